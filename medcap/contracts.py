@@ -1,0 +1,116 @@
+"""The plain values that pass between layers: records in, predictions out. Nothing here needs torch."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Literal, NamedTuple, TypeAlias
+
+if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import NDArray
+
+Task: TypeAlias = Literal["concepts", "captions"]
+SPLITS = ("train", "val", "test")
+
+Answer: TypeAlias = str | tuple[str, ...]
+"""What a model says of one image: a caption, or an ordered set of concepts."""
+
+Truth: TypeAlias = tuple[str, ...]
+"""What an answer is scored against: an image's concepts, or its reference captions."""
+
+Box: TypeAlias = tuple[float, float, float, float]
+"""Left, top, right and bottom, as shares of the image's width and height."""
+
+
+class ImageRef(NamedTuple):
+    """Where one image's bytes are: a file, a member of a zip, or a row of a Parquet file."""
+
+    path: str
+    member: str | None = None
+    row: int | None = None
+
+    def __str__(self) -> str:
+        if self.row is not None:
+            return f"{self.path} (row {self.row})"
+        return self.path if self.member is None else f"{self.path} ({self.member})"
+
+
+@dataclass(frozen=True, slots=True)
+class Record:
+    """One example. A model sees the mean of its images' features."""
+
+    id: str
+    images: tuple[ImageRef, ...]
+    concepts: tuple[str, ...] | None = None
+    """None when unlabelled. An empty tuple is a label: a study with no finding."""
+    captions: tuple[str, ...] = ()
+    group: str | None = None
+    """The patient or article, which a split keeps on one side."""
+
+    def truth(self, task: Task) -> Truth | None:
+        return self.concepts if task == "concepts" else self.captions or None
+
+
+class Problem(NamedTuple):
+    """A record's image that is missing or cannot be read."""
+
+    id: str
+    image: str
+    reason: str
+
+
+@dataclass
+class Corpus:
+    """A data set, as every source yields it."""
+
+    name: str
+    splits: dict[str, list[Record]]
+    """Keyed by some of `SPLITS`."""
+    concept_names: dict[str, str] = field(default_factory=dict)
+    concept_types: dict[str, str] = field(default_factory=dict)
+    """Each concept's UMLS semantic type, by name."""
+    skip_empty: bool = False
+    """Whether concept F1 leaves out images with no true concept, as ImageCLEF did up to 2021."""
+    synthetic: bool = False
+    regions: dict[str, dict[str, Box]] = field(default_factory=dict)
+    """Where findings are known to be, by record id and then by concept."""
+    problems: list[Problem] = field(default_factory=list)
+    """Labelled rows whose image is missing or unreadable. They are in no split."""
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """Where a model looked for one concept or word."""
+
+    token: str
+    heatmap: NDArray[np.float32]
+    """Weights over a grid of rows and columns, which is stretched over `box`."""
+    box: Box = (0.0, 0.0, 1.0, 1.0)
+    gate: float | None = None
+
+
+class Neighbour(NamedTuple):
+    """A training record behind a retrieved answer."""
+
+    id: str
+    similarity: float
+    answer: Answer
+
+
+@dataclass(frozen=True)
+class Prediction:
+    """A model's result for one image. Either `concepts` or `caption` is set, by the model's task."""
+
+    id: str = ""
+    concepts: tuple[str, ...] | None = None
+    caption: str | None = None
+    confidences: dict[str, float] = field(default_factory=dict)
+    """From 0 to 1, for each predicted concept."""
+    names: dict[str, str] = field(default_factory=dict)
+    """The predicted concepts' names, where the training data had them."""
+    evidence: tuple[Evidence, ...] = ()
+    neighbours: tuple[Neighbour, ...] = ()
+
+    @property
+    def answer(self) -> Answer:
+        return self.concepts if self.concepts is not None else self.caption or ""

@@ -1,0 +1,35 @@
+"""The error that users see, and the pieces that its messages are made of."""
+
+import difflib
+import importlib
+from collections.abc import Iterable
+from types import ModuleType
+
+
+class MedcapError(Exception):
+    """A fault that the user can mend. The message names the file or value, and the remedy."""
+
+
+def listing(items: Iterable[object], most: int = 10) -> str:
+    """Join the first few items, and count the rest."""
+    words = [str(item) for item in items]
+    more = f" and {len(words) - most:,} more" if len(words) > most else ""
+    return ", ".join(words[:most]) + more
+
+
+def suggest(given: str, choices: Iterable[str]) -> str:
+    """Name the valid choices, the nearest one first."""
+    names = sorted(choices)
+    near = difflib.get_close_matches(given, names, n=1)
+    return (f"Did you mean '{near[0]}'? " if near else "") + f"Choices: {listing(names, 40)}."
+
+
+def require(module: str, extra: str, purpose: str) -> ModuleType:
+    """Import an optional dependency, or name the extra that provides it."""
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise MedcapError(
+            f"{purpose} needs the '{extra}' extra ({error}). "
+            f'Install it from your medcap checkout: pip install ".[{extra}]"'
+        ) from error

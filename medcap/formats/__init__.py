@@ -1,0 +1,1 @@
+"""Tables, submissions and whole-file writes, all without torch."""

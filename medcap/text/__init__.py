@@ -1,0 +1,1 @@
+"""Text normalisation, and codecs from concepts or captions to ids and back."""
