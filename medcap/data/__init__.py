@@ -1,0 +1,1 @@
+from medcap.data.demo import Demo as Demo
