@@ -1,0 +1,75 @@
+"""What each year of ImageCLEF's caption task asks of a submission."""
+
+from dataclasses import dataclass
+
+from medcap.contracts import Task
+from medcap.errors import MedcapError, listing
+
+ZIP_MEMBER = "submission.csv"
+SEPARATOR_NAMES = {"\t": "a tab", "|": "'|'", ",": "a comma", ";": "';'"}
+
+
+@dataclass(frozen=True)
+class Edition:
+    year: int
+    separator: str
+    """Between the id and the answer. A comma means true CSV: a header, and quotes where needed."""
+    most_concepts: int = 100
+    joiner: str = ";"
+    has_captions: bool = True
+    unconfirmed: str | None = None
+    """The rules that were not read from the organisers' own program or files."""
+
+    @property
+    def is_csv(self) -> bool:
+        return self.separator == ","
+
+    @property
+    def zipped(self) -> bool:
+        return self.year >= 2025
+
+    @property
+    def strict(self) -> bool:
+        """Whether the order of the ids, padding, blank lines and the form of a concept are checked."""
+        return self.year >= 2026
+
+    @property
+    def skip_empty(self) -> bool:
+        """Whether F1 leaves out images with no true concept."""
+        return self.year <= 2021
+
+    @property
+    def has_secondary_f1(self) -> bool:
+        return self.year >= 2022
+
+    def mistakes_for_header(self, image_id: str) -> bool:
+        return self.year >= 2023 and "ID" in image_id
+
+
+EDITIONS = {
+    edition.year: edition
+    for edition in (
+        Edition(2017, "\t", 50, joiner=",", unconfirmed="the layout and the limit of 50 concepts"),
+        Edition(2018, "\t", 1286),
+        Edition(2019, "\t", has_captions=False, unconfirmed="the limit of 100 concepts"),
+        Edition(2020, "\t", 150, has_captions=False),
+        Edition(2021, "|", unconfirmed="the layout, the limit of 100 concepts and F1's rule for empty truth"),
+        Edition(2022, "|"),
+        Edition(2023, "|"),
+        Edition(2024, ","),
+        Edition(2025, ","),
+        Edition(2026, ","),
+    )
+}
+
+
+def find_edition(year: int, task: Task) -> Edition:
+    offered = [edition.year for edition in EDITIONS.values() if edition.has_captions or task == "concepts"]
+    if year not in offered:
+        cause = "had no caption task" if year in EDITIONS else "is not one that medcap knows"
+        raise MedcapError(f"edition={year} {cause}. Choices for task={task}: {listing(offered, 40)}.")
+    return EDITIONS[year]
+
+
+def header_of(task: Task) -> str:
+    return "ID,CUIs" if task == "concepts" else "ID,Caption"

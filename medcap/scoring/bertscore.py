@@ -1,0 +1,63 @@
+"""BERTScore F1 through the `bert-score` package, on the text that ImageCLEF scores from 2023."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from medcap.contracts import Truth
+from medcap.errors import MedcapError, require
+from medcap.scoring.kernel import Floats, Indices, Kernel, References
+from medcap.text.normalise import text_2023
+
+
+@lru_cache(maxsize=1)
+def _load(model: str, layer: int | None) -> Any:
+    package = require("bert_score", "bertscore", "BERTScore")
+    tuned = package.utils.model2layers
+    if layer is None:
+        # The package knows the oldest models by their names from before hub names had an owner.
+        layer = tuned.get(model, tuned.get(model.rpartition("/")[2]))
+    if layer is None:
+        raise MedcapError(f"bert-score has no tuned layer for '{model}'. Choose one with bertscore_layer=N.")
+    try:
+        scorer = package.BERTScorer(model_type=model, num_layers=layer, nthreads=0)
+    except (OSError, ValueError, AssertionError) as error:
+        raise MedcapError(
+            f"Cannot load layer {layer} of '{model}' for BERTScore: {str(error).strip().splitlines()[0]} "
+            "Check the network, or give a folder or another name as bertscore_model=."
+        ) from error
+    # DeBERTa's tokenizer states no limit, and the stand-in for "none" overflows when it truncates.
+    if scorer._tokenizer.model_max_length > 1_000_000:
+        scorer._tokenizer.model_max_length = 1_000_000
+    return scorer
+
+
+class BertScore(Kernel):
+    """The best reference counts."""
+
+    pair_budget = 4_000
+
+    def __init__(
+        self, truth: Sequence[Truth], answers: Sequence[str], *, model: str, layer: int | None, idf: bool
+    ) -> None:
+        self._references = References(truth)
+        self._wanted = [text_2023(text) for text in self._references.texts]
+        self._given = [text_2023(text) for text in answers]
+        self._scorer, self._idf = _load(model, layer), idf
+
+    def __call__(self, images: Indices, answers: Indices) -> Floats:
+        references, answers, starts = self._references.expand(images, answers)
+        pairs = [(self._given[a], self._wanted[r]) for a, r in zip(answers, references, strict=True)]
+        scores = np.array([not given and not wanted for given, wanted in pairs], dtype=np.float64)
+        full = [index for index, pair in enumerate(pairs) if all(text.strip() for text in pair)]
+        if full:
+            scores[full] = self._f1([pairs[index][0] for index in full], [pairs[index][1] for index in full])
+        return np.maximum.reduceat(scores, starts)
+
+    def _f1(self, given: list[str], wanted: list[str]) -> Floats:
+        self._scorer._idf, self._scorer._idf_dict = self._idf, None
+        if self._idf:
+            self._scorer.compute_idf(self._wanted)
+        return np.asarray(self._scorer.score(given, wanted)[2], dtype=np.float64)

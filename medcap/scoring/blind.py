@@ -1,0 +1,117 @@
+"""The best answer that ignores the image, for each score: what a model has to beat."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from typing import TypeVar
+
+import numpy as np
+
+from medcap.contracts import Answer, Task, Truth
+from medcap.scoring.kernel import Floats
+from medcap.scoring.overlap import concept_set
+from medcap.scoring.registry import LATEST, build_kernel
+from medcap.text.normalise import plain_words, rouge_words, stems_2017, text_2023
+
+T = TypeVar("T")
+MOST_CONCEPTS = 100
+MOST_WORDS = 150
+COUNTED_CAPTIONS = 20_000
+JUDGED_IMAGES = 1_000
+TRIED_CAPTIONS = 400
+CENTRAL_CAPTIONS = 20
+
+
+def blind_answers(
+    task: Task, train: Sequence[Truth], val: Sequence[Truth], *, skip_empty: bool = False
+) -> dict[str, Answer]:
+    """For each default score, candidates come from `train`, and the best on `val` wins.
+
+    `train` also stands in for a `val` with nothing to score.
+    """
+    if task == "concepts":
+        counts = Counter(concept for truth in train for concept in concept_set(truth))
+        spelling = {concept.upper(): concept for concept in sorted({c for truth in train for c in truth})}
+        ranked = tuple(spelling[concept] for concept in _commonest(counts, MOST_CONCEPTS))
+        judged = [t for t in val if t or not skip_empty] or [t for t in train if t or not skip_empty]
+        return {"f1": _best("f1", sorted(judged), [ranked[:size] for size in range(len(ranked) + 1)])}
+    train = _sample([truth for truth in train if truth], COUNTED_CAPTIONS)
+    judged = _sample([truth for truth in val if truth] or train, JUDGED_IMAGES)
+    captions = _sample([caption for truth in train for caption in truth], COUNTED_CAPTIONS)
+    likeliest = _beginnings(_likeliest(captions, rouge_words))
+    content = _content_words(captions)
+    # The 2017 BLEU falls when a word pair matches, so a list in an order that nobody writes can do better.
+    for_bleu = [" ".join(order(text.split())) for text in _beginnings(content) for order in (list, sorted)]
+    for_cider = [*likeliest, *_beginnings(content), *_phrases(captions), *_central(captions, train)]
+    candidates = {"rouge1": likeliest, "bleu": for_bleu, "cider": for_cider}
+    return {name: _best(name, judged, texts) for name, texts in candidates.items()}
+
+
+def _sample(items: list[T], most: int) -> list[T]:
+    """At most `most` items, the same ones whatever their order."""
+    items = sorted(items)  # type: ignore[type-var]
+    return [items[place] for place in np.random.default_rng(0).permutation(len(items))[:most]]
+
+
+def _commonest(counts: Counter[T], most: int) -> list[T]:
+    return sorted(counts, key=lambda item: (-counts[item], item))[:most]
+
+
+def _beginnings(words: list[str]) -> list[str]:
+    sizes = [size for size in range(len(words) + 1) if size <= 40 or size % 5 == 0 or size == len(words)]
+    return [" ".join(words[:size]) for size in sizes]
+
+
+def _likeliest(captions: list[str], split: Callable[[str], list[str]]) -> list[str]:
+    """Words by the share of captions that hold them. A word's second use competes as a word of its own."""
+    uses = Counter(
+        (word, use)
+        for text in captions
+        for word, count in Counter(split(text)).items()
+        for use in range(count)
+    )
+    return [word for word, _ in _commonest(uses, MOST_WORDS)]
+
+
+def _content_words(captions: list[str]) -> list[str]:
+    """The likeliest stems, each as its commonest whole word, because a stem may change if stemmed again."""
+    words = Counter(word for text in captions for word in plain_words(text))
+    spelling = {" ".join(stems_2017(word)): word for word in reversed(_commonest(words, len(words)))}
+    return [spelling.get(stem, stem) for stem in _likeliest(captions, stems_2017)]
+
+
+def _phrases(captions: list[str]) -> list[str]:
+    """The commonest phrases of two, three or four words, joined end to end where they overlap."""
+    texts = [text_2023(caption).split() for caption in captions]
+    candidates = []
+    for order in (2, 3, 4):
+        counts = Counter(
+            tuple(text[at : at + order]) for text in texts for at in range(len(text) - order + 1)
+        )
+        words: list[str] = []
+        for phrase in _commonest(counts, 12):
+            overlap = max(size for size in range(order) if not size or tuple(words[-size:]) == phrase[:size])
+            words += phrase[overlap:]
+            candidates.append(" ".join(words))
+    return candidates
+
+
+def _central(captions: list[str], train: Sequence[Truth]) -> list[str]:
+    """The training captions with the best CIDEr against other training images."""
+    tried = _commonest(Counter(captions), CENTRAL_CAPTIONS) + captions[-TRIED_CAPTIONS:]
+    if not tried:
+        return []
+    means = _means("cider", train[:TRIED_CAPTIONS], tried)
+    return [tried[place] for place in np.argsort(-means, kind="stable")[:CENTRAL_CAPTIONS]]
+
+
+def _means(name: str, truth: Sequence[Truth], candidates: Sequence[Answer]) -> Floats:
+    kernel = build_kernel(name, truth, candidates, LATEST)
+    images, answers = np.arange(len(truth)), np.arange(len(candidates))
+    if exact := kernel.exact_means(answers):
+        return exact[1]
+    scores = kernel(np.tile(images, len(answers)), np.repeat(answers, len(images)))
+    return np.asarray(scores.reshape(len(answers), -1).mean(axis=1))
+
+
+def _best(name: str, truth: Sequence[Truth], candidates: Sequence[Answer]) -> Answer:
+    return candidates[int(_means(name, truth, candidates).argmax()) if truth else 0]

@@ -1,0 +1,85 @@
+"""How well each label is found, for people who care about some labels more than the mean."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from medcap.contracts import Truth
+from medcap.scoring.overlap import concept_set
+
+
+class LabelScores(NamedTuple):
+    """One label's counts of images and its rates. A rate with nothing to divide by is None."""
+
+    label: str
+    support: int
+    """Images that truly have the label."""
+    predicted: int
+    correct: int
+    precision: float | None
+    recall: float | None
+    specificity: float | None
+    f1: float | None
+    auroc: float | None
+
+
+def per_label(
+    truth: Sequence[Truth],
+    answers: Sequence[Iterable[str]],
+    confidences: Sequence[Mapping[str, float]] | None = None,
+) -> list[LabelScores]:
+    """A row for each label that is true or predicted somewhere, commonest first. Case is ignored.
+
+    A label that is absent from an image's confidences has confidence 0 there.
+    """
+    wanted = [set(concept_set(concepts)) for concepts in truth]
+    given = [set(concept_set(concepts)) for concepts in answers]
+    support = Counter(label for labels in wanted for label in labels)
+    predicted = Counter(label for labels in given for label in labels)
+    correct = Counter(label for a, b in zip(wanted, given, strict=True) for label in a & b)
+    spelling = {
+        label.upper(): label
+        for side in (answers, truth)
+        for label in sorted({label for labels in side for label in labels})
+    }
+    on_true: defaultdict[str, list[float]] = defaultdict(list)
+    on_false: defaultdict[str, list[float]] = defaultdict(list)
+    for labels, stated in zip(wanted, confidences, strict=True) if confidences is not None else ():
+        for label, value in {name.upper(): value for name, value in stated.items()}.items():
+            (on_true if label in labels else on_false)[label].append(value)
+    rows = []
+    for label in sorted(spelling, key=lambda label: (-support[label], label)):
+        positives, negatives, hits = support[label], len(truth) - support[label], correct[label]
+        ranked = confidences is not None and positives and negatives
+        rows.append(
+            LabelScores(
+                spelling[label],
+                support=positives,
+                predicted=predicted[label],
+                correct=hits,
+                precision=_ratio(hits, predicted[label]),
+                recall=_ratio(hits, positives),
+                specificity=_ratio(negatives - (predicted[label] - hits), negatives),
+                f1=_ratio(2 * hits, positives + predicted[label]),
+                auroc=_auroc(on_true[label], positives, on_false[label], negatives) if ranked else None,
+            )
+        )
+    return rows
+
+
+def _ratio(part: int, whole: int) -> float | None:
+    return part / whole if whole else None
+
+
+def _auroc(on_true: list[float], positives: int, on_false: list[float], negatives: int) -> float:
+    """The share of (positive, negative) pairs ranked rightly, a tie counting half.
+
+    The negatives with no stated confidence are counted, never listed: there may be billions over all labels.
+    """
+    true = np.array(on_true + [0.0] * (positives - len(on_true)))
+    false = np.sort(on_false)
+    wins = (np.searchsorted(false, true, "left") + np.searchsorted(false, true, "right")).sum() / 2
+    wins += (negatives - len(false)) * (np.sign(true) + 1).sum() / 2
+    return float(wins / (positives * negatives))

@@ -1,0 +1,87 @@
+"""Concept F1 and ROUGE-1, which are one formula: twice the overlap of two bags over their summed sizes."""
+
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+from scipy import sparse
+
+from medcap.contracts import Truth
+from medcap.scoring.kernel import Floats, Indices, Kernel, References
+from medcap.scoring.ngrams import Counts, count_ngrams, lengths, row_sums
+from medcap.text.normalise import rouge_words, text_2023
+
+# An empty side holds this one item, so that it scores 1 against another empty side and 0 otherwise.
+_NOTHING = [""]
+_SECONDARY = frozenset(
+    {
+        *("C0002978", "C0040405", "C0024485", "C0032743", "C0041618", "C1306645", "C1140618"),
+        *("C0037949", "C0030797", "C0023216", "C0037303", "C0817096", "C0006141", "C0000726"),
+    }
+)
+
+
+def secondary_concepts(edition: int | None) -> frozenset[str]:
+    """The modalities and body regions that secondary F1 covers."""
+    return _SECONDARY | {"C0920367"} if edition is None or edition >= 2025 else _SECONDARY
+
+
+def concept_set(concepts: Iterable[str], within: frozenset[str] | None = None) -> list[str]:
+    found = {concept.upper() for concept in concepts}
+    return sorted(found if within is None else found & within)
+
+
+class _Overlap(Kernel):
+    def __init__(self, truth: list[list[str]], answers: list[list[str]]) -> None:
+        counts = next(count_ngrams(truth + answers, 1))
+        # A word's k-th use in a text gets its own column, which turns the clipped overlap into a product.
+        layers = [counts > uses for uses in range(max(int(counts.max()), 1))]
+        items = sparse.hstack(layers, format="csr", dtype=np.float64)
+        self._truth, self._answers = items[: len(truth)], items[len(truth) :]
+        self._truth_sizes, self._answer_sizes = lengths(truth), lengths(answers)
+
+    def __call__(self, images: Indices, answers: Indices) -> Floats:
+        common = row_sums(self._truth[images].multiply(self._answers[answers]))
+        return 2 * common / np.maximum(self._truth_sizes[images] + self._answer_sizes[answers], 1)
+
+    def exact_means(self, answers: Indices) -> tuple[Floats, Floats] | None:
+        truth = self._truth, self._truth_sizes
+        chosen = self._answers[answers], self._answer_sizes[answers]
+        return _mean_against(*truth, *chosen), _mean_against(*chosen, *truth)
+
+
+def _mean_against(bags: Counts, sizes: Indices, others: Counts, other_sizes: Indices) -> Floats:
+    """Others of one size share a denominator, so each size is added up into a single bag."""
+    total = np.zeros(len(sizes))
+    for size in np.unique(other_sizes):
+        pooled = others[np.flatnonzero(other_sizes == size)].sum(axis=0)
+        total += 2 * (bags @ pooled) / np.maximum(sizes + size, 1)
+    return total / len(other_sizes)
+
+
+class ConceptF1(_Overlap):
+    def __init__(
+        self, truth: Sequence[Truth], answers: Sequence[Iterable[str]], within: frozenset[str] | None = None
+    ) -> None:
+        super().__init__(
+            [concept_set(concepts, within) or _NOTHING for concepts in truth],
+            [concept_set(concepts, within) or _NOTHING for concepts in answers],
+        )
+
+
+class Rouge1(_Overlap):
+    """The F score of Google's `rouge-score`, with no stemmer. The best reference counts."""
+
+    def __init__(self, truth: Sequence[Truth], answers: Sequence[str]) -> None:
+        self._references = References(truth)
+        super().__init__(list(map(self._words, self._references.texts)), list(map(self._words, answers)))
+
+    @staticmethod
+    def _words(text: str) -> list[str]:
+        return rouge_words(text) or ([] if text_2023(text) else _NOTHING)
+
+    def __call__(self, images: Indices, answers: Indices) -> Floats:
+        references, answers, starts = self._references.expand(images, answers)
+        return np.maximum.reduceat(super().__call__(references, answers), starts)
+
+    def exact_means(self, answers: Indices) -> tuple[Floats, Floats] | None:
+        return super().exact_means(answers) if self._references.counts.max() == 1 else None

@@ -1,0 +1,142 @@
+"""Scores for a whole split: per image, their mean, and the summary that `metrics.json` holds."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from medcap.contracts import Answer, Task, Truth
+from medcap.errors import MedcapError
+from medcap.scoring.bleu import Bleu
+from medcap.scoring.gain import gain_shares
+from medcap.scoring.intervals import exact_mean, mean_with_interval
+from medcap.scoring.kernel import Floats
+from medcap.scoring.overlap import concept_set
+from medcap.scoring.registry import (
+    LATEST,
+    SCORES,
+    ScoreRules,
+    build_kernel,
+    check_score,
+    counts_image,
+    default_scores,
+)
+
+_SUFFIXES = ("", "_low", "_high", "_gain", "_gain_low", "_gain_high", "_baseline")
+
+
+class _Scored:
+    """One score on the images that count for it, taken in sorted order so that row order changes no digit."""
+
+    def __init__(
+        self,
+        name: str,
+        truth: Sequence[Truth],
+        answers: Sequence[Answer],
+        skip_empty: bool,
+        rules: ScoreRules,
+        blind: Answer | None = None,
+    ) -> None:
+        if len(truth) != len(answers):
+            raise ValueError(f"{len(truth)} truths cannot be scored against {len(answers)} answers.")
+        self.places = [
+            place for place, wanted in enumerate(truth) if counts_image(name, wanted, skip_empty, rules)
+        ]
+        self.places.sort(key=lambda place: (truth[place], answers[place]))
+        self.images = np.arange(len(self.places))
+        self.values: Floats = np.zeros(0)
+        if not self.places:
+            return
+        given = [
+            _canonical(answers[place]) if name in SCORES["concepts"] else answers[place]
+            for place in self.places
+        ]
+        kinds = list(dict.fromkeys(given if blind is None else [*given, blind]))
+        index = {answer: position for position, answer in enumerate(kinds)}
+        self.answers = np.array([index[answer] for answer in given])
+        self.blind = None if blind is None else np.full(len(given), index[blind])
+        self.kernel = build_kernel(name, [truth[place] for place in self.places], kinds, rules)
+        self.values = self.kernel(self.images, self.answers)
+
+    def figures(self) -> tuple[float | None, ...]:
+        """One value for each of `_SUFFIXES`."""
+        if not self.places:
+            return (None,) * len(_SUFFIXES)
+        gain = mean_with_interval(gain_shares(self.kernel, self.answers, self.values))
+        baseline = None if self.blind is None else exact_mean(self.kernel(self.images, self.blind))
+        return *mean_with_interval(self.values), *gain, baseline
+
+
+def _canonical(answer: Answer) -> Answer:
+    return " ".join(answer.split()) if isinstance(answer, str) else tuple(concept_set(answer))
+
+
+def per_image(
+    name: str,
+    truth: Sequence[Truth],
+    answers: Sequence[Answer],
+    *,
+    skip_empty: bool = False,
+    rules: ScoreRules = LATEST,
+) -> Floats:
+    """Each image's score, or NaN where the score leaves the image out."""
+    scored = _Scored(name, truth, answers, skip_empty, rules)
+    values = np.full(len(truth), np.nan)
+    values[scored.places] = scored.values
+    return values
+
+
+def mean_score(
+    name: str,
+    truth: Sequence[Truth],
+    answers: Sequence[Answer],
+    *,
+    skip_empty: bool = False,
+    rules: ScoreRules = LATEST,
+) -> float:
+    scored = _Scored(name, truth, answers, skip_empty, rules)
+    if not scored.places:
+        raise MedcapError(
+            f"{name} leaves out all {len(truth):,} images, because none has a true label that it covers. "
+            "Check the labels, or choose another score."
+        )
+    return exact_mean(scored.values)
+
+
+def summarise(
+    task: Task,
+    truth: Sequence[Truth],
+    answers: Sequence[Answer],
+    *,
+    scores: Sequence[str] | None = None,
+    skip_empty: bool = False,
+    blind: Mapping[str, Answer] | None = None,
+    rules: ScoreRules = LATEST,
+    manual_truth: Sequence[Truth] | None = None,
+) -> dict[str, float | int | None]:
+    """One split of `metrics.json`. A score that leaves out every image is None.
+
+    `manual_truth` replaces `truth` for secondary F1.
+    """
+    if not answers:
+        raise MedcapError("There are no images to score. Check that the split has labelled images.")
+    metrics: dict[str, float | int | None] = {}
+    precisions: dict[str, float] = {}
+    for name in dict.fromkeys(default_scores(task) if scores is None else scores):
+        check_score(task, name)
+        wanted = manual_truth if name == "secondary_f1" and manual_truth is not None else truth
+        scored = _Scored(name, wanted, answers, skip_empty, rules, (blind or {}).get(name))
+        metrics.update(zip((name + suffix for suffix in _SUFFIXES), scored.figures(), strict=True))
+        if name == "secondary_f1":
+            metrics["secondary_images"] = len(scored.places)
+        if scored.places and isinstance(scored.kernel, Bleu):
+            orders = scored.kernel.precisions(scored.images, scored.answers)
+            precisions = {f"bleu{order}": exact_mean(values) for order, values in enumerate(orders, 1)}
+    main = default_scores(task)[0]
+    metrics["images"] = sum(counts_image(main, wanted, skip_empty, rules) for wanted in truth)
+    given = [_canonical(answer) for answer in answers]
+    metrics["distinct"] = len(set(given)) / len(given)
+    sizes = [len(answer.split() if isinstance(answer, str) else answer) for answer in given]
+    mean = sum(sizes) / len(sizes)
+    if task == "concepts":
+        return {**metrics, "concepts_min": min(sizes), "concepts_mean": mean, "concepts_max": max(sizes)}
+    return {**metrics, **precisions, "words_mean": mean}

@@ -1,0 +1,54 @@
+"""What the ImageCLEF organisers do to a caption before they score it."""
+
+import re
+import string
+from collections.abc import Callable
+from functools import cache, lru_cache
+from importlib.resources import files
+
+_PUNCTUATION = re.compile(f"[{re.escape(string.punctuation)}]")
+_DIGITS = re.compile(r"\d+")
+_ROUGE_WORD = re.compile("[a-z0-9]+")
+# All that NLTK's tokenizer of 2017 did to text with no ASCII punctuation. Each splits after three letters.
+_CONTRACTIONS = re.compile(r"\b(?:(?:cannot|gimme|gonna|gotta|lemme)\b|wanna$)")
+
+
+@cache
+def stop_words() -> frozenset[str]:
+    """NLTK's English stop list as it was in 2017."""
+    lines = files("medcap.text").joinpath("stopwords.txt").read_text(encoding="utf-8").splitlines()
+    return frozenset(line for line in lines if not line.startswith("#"))
+
+
+@cache
+def _stemmer() -> Callable[[str], str]:
+    from nltk.stem.snowball import EnglishStemmer  # Slow to import, and only BLEU needs it.
+
+    stem: Callable[[str], str] = EnglishStemmer().stem
+    return stem
+
+
+@lru_cache(maxsize=1 << 18)
+def _stems_of_word(word: str) -> tuple[str, ...]:
+    pieces = _CONTRACTIONS.sub(lambda match: f" {match[0][:3]} {match[0][3:]} ", word).split()
+    return tuple(_stemmer()(piece) for piece in pieces if piece not in stop_words())
+
+
+def plain_words(text: str) -> list[str]:
+    """Lower-case words, with ASCII punctuation deleted."""
+    return _PUNCTUATION.sub("", text.lower()).split()
+
+
+def stems_2017(text: str) -> list[str]:
+    """The words that BLEU counted in 2017, 2018 and 2021: stems, less stop words."""
+    return [stem for word in plain_words(text) for stem in _stems_of_word(word)]
+
+
+def text_2023(text: str) -> str:
+    """The text that is scored from 2023: lower case, `number` for digits, no ASCII punctuation."""
+    return _PUNCTUATION.sub("", _DIGITS.sub("number", text.strip().lower()))
+
+
+def rouge_words(text: str) -> list[str]:
+    """The words that ROUGE counts. Any character outside a to z ends a word."""
+    return _ROUGE_WORD.findall(text_2023(text))
