@@ -1,0 +1,57 @@
+"""What single cells mean: a list, a yes or no, a number that stands for an id, or nothing."""
+
+import ast
+import json
+import re
+import warnings
+
+MISSING = frozenset(["", "-", "na", "n/a", "nan", "<na>", "null", "none", "\\n"])
+"""How pandas, R and databases write an empty cell, in lower case."""
+UNCERTAIN = -1
+_YES = "true yes y x present positive pos + ✓ ✔ wahr vrai verdadero vero waar ja oui sí si"
+_NO = "false no n absent negative neg falsch faux falso onwaar nein nee non"
+_FLAGS = (
+    dict.fromkeys(_YES.split(), 1) | dict.fromkeys([*_NO.split(), *MISSING], 0) | {"uncertain": UNCERTAIN}
+)
+_WHOLE = re.compile(r"(-?\d+)[.,]0+")
+_STRING = r"""(?:'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+")"""
+_ITEM = re.compile(rf"np\.\w+\(({_STRING}|\d+)\)|({_STRING}|-?\d+(?:\.\d+)?)")
+_BRACKETS = {"[": "]", "(": ")", "{": "}"}
+
+
+def flag(cell: str) -> int | None:
+    """1, 0 or `UNCERTAIN`, or None for a cell that is none of them. An empty cell is 0."""
+    text = whole_number(cell.replace("−", "-"))
+    return int(text) if text in ("0", "1", "-1") else _FLAGS.get(text.lower())
+
+
+def whole_number(cell: str) -> str:
+    """`12.0` as `12`: pandas turns a column of integers into floats if it has a gap."""
+    return match[1] if cell.endswith("0") and (match := _WHOLE.fullmatch(cell)) else cell
+
+
+def parse_list(cell: str) -> list[str] | None:
+    """The items of a JSON list or of a printed Python or NumPy collection. None for any other text."""
+    if cell[:1] not in _BRACKETS or cell[-1] != _BRACKETS[cell[0]]:
+        return [] if cell == "set()" else None
+    try:
+        items = json.loads(cell)
+        if isinstance(items, list) and all(isinstance(item, str | int | float) for item in items):
+            return [str(item) for item in items]
+    except (ValueError, RecursionError):
+        pass
+    # NumPy prints no commas, and Python would read ['a' 'b'] as one string, so take the items one by one.
+    if _ITEM.sub("", cell[1:-1]).replace(",", "").strip():
+        return None
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            texts = [wrapped or bare for wrapped, bare in _ITEM.findall(cell[1:-1])]
+            return [_literal(text) for text in texts]
+    except (SyntaxError, ValueError):
+        return None
+
+
+def _literal(text: str) -> str:
+    if text[0] not in "'\"":
+        return text
+    return str(ast.literal_eval(text)) if "\\" in text else text[1:-1]
