@@ -1,0 +1,141 @@
+"""Find the images in a folder or a zip, and give each an id of its own."""
+
+import logging
+import os
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from medcap.contracts import ImageRef
+from medcap.data.dicom_pixels import HEAD_BYTES, holds_no_image, is_dicom
+from medcap.data.image_bytes import open_bytes, open_zip
+from medcap.errors import MedcapError, listing
+from medcap.formats.ids import strip_image_suffix
+
+log = logging.getLogger(__name__)
+_LITTER = {"__macosx", "thumbs.db", "ehthumbs.db", "desktop.ini", "icon\r", "@eadir", "$recycle.bin"}
+_LITTER |= {"system volume information", "lost+found"}
+_DICOM_SUFFIXES = (".dcm", ".dicom", ".ima")
+_DOCUMENT_SUFFIXES = (".csv", ".tsv", ".txt", ".json", ".jsonl", ".xlsx", ".xml", ".md", ".zip", ".parquet")
+
+
+class Entry(NamedTuple):
+    """A file on the disk or in a zip."""
+
+    relative: str
+    """Its path below the root, with forward slashes."""
+    ref: ImageRef
+
+    @property
+    def name(self) -> str:
+        return self.relative.rpartition("/")[2]
+
+
+def find_images(root: Path) -> list[tuple[str, ImageRef]]:
+    """Every image in a file, a nested folder or a zip, sorted by id."""
+    if root.is_file() and not _is_zip(root.name):
+        return [(strip_image_suffix(root.name), ImageRef(str(root.absolute())))]
+    images, others = sort_out(list_files(root))
+    if others:
+        names = listing((entry.relative for entry in others), 3)
+        log.info("Passed over %d file(s) in %s that are not images: %s.", len(others), root, names)
+    return sorted(zip(unique_ids(images), (entry.ref for entry in images), strict=True))
+
+
+def list_files(root: Path, *, into_zips: bool = False) -> list[Entry]:
+    """The files below a folder or in a zip, less the system's litter. `into_zips` takes zips for folders."""
+    if not root.exists():
+        raise MedcapError(f"{root} does not exist. Check the path.")
+    litter: list[str] = []
+    if root.is_dir():
+        entries = []
+        for entry in _walk(str(root.absolute()), "", (), litter):
+            if into_zips and _is_zip(entry.relative):
+                entries.extend(_members(entry.ref.path, entry.relative + "/", litter))
+            else:
+                entries.append(entry)
+    else:
+        entries = list(_members(str(root.absolute()), "", litter))
+    if litter:
+        log.info("Passed over %d hidden or system file(s) in %s: %s.", len(litter), root, listing(litter, 3))
+    return sorted(entries, key=lambda entry: entry.relative)
+
+
+def sort_out(entries: Iterable[Entry]) -> tuple[list[Entry], list[Entry]]:
+    """The images, and the rest. A damaged image counts as an image, so that it is reported, not lost."""
+    images: list[Entry] = []
+    others: list[Entry] = []
+    for entry in entries:
+        (images if _is_image(entry) else others).append(entry)
+    return images, others
+
+
+def unique_ids(entries: Sequence[Entry]) -> list[str]:
+    """The name less its suffix; where that repeats, the relative path less its suffix; then the whole path."""
+    # Each entry's candidates, the shortest last. Those that clash move on together, until none does.
+    forms = [[e.relative, strip_image_suffix(e.relative), strip_image_suffix(e.name)] for e in entries]
+    while True:
+        counts = Counter(form[-1] for form in forms)
+        clashing = [form for form in forms if counts[form[-1]] > 1]
+        if not clashing:
+            return [form[-1] for form in forms]
+        if all(len(form) == 1 for form in clashing):
+            raise MedcapError(f"The zip holds {clashing[0][0]} twice. Make it again, with one copy.")
+        for form in clashing:
+            if len(form) > 1:
+                form.pop()
+
+
+def _is_zip(name: str) -> bool:
+    return name.lower().endswith(".zip")
+
+
+def _is_litter(name: str) -> bool:
+    return (name.startswith((".", "~$")) and name not in (".", "..")) or name.lower() in _LITTER
+
+
+def _walk(folder: str, prefix: str, above: tuple[str, ...], litter: list[str]) -> Iterator[Entry]:
+    real = os.path.realpath(folder)
+    if real in above:  # A link to a folder that holds it.
+        return
+    try:
+        with os.scandir(folder) as scan:
+            children = sorted(scan, key=lambda child: child.name)
+    except OSError as error:
+        raise MedcapError(f"Cannot list {folder}: {error.strerror}. Check its permissions.") from error
+    for child in children:
+        if _is_litter(child.name):
+            litter.append(prefix + child.name)
+        elif child.is_dir():
+            yield from _walk(child.path, f"{prefix}{child.name}/", (*above, real), litter)
+        elif child.is_file() or child.is_symlink():  # A broken link is reported as a missing image.
+            yield Entry(prefix + child.name, ImageRef(child.path))
+
+
+def _members(path: str, prefix: str, litter: list[str]) -> Iterator[Entry]:
+    for member in open_zip(path).namelist():
+        relative = member.replace("\\", "/").removeprefix("./")  # Some Windows tools write backslashes.
+        if relative.endswith("/") or not relative:
+            continue
+        if any(map(_is_litter, relative.split("/"))):
+            litter.append(prefix + relative)
+        else:
+            yield Entry(prefix + relative, ImageRef(path, member))
+
+
+def _is_image(entry: Entry) -> bool:
+    name = entry.name.lower()
+    named_dicom = name.endswith(_DICOM_SUFFIXES)
+    if not named_dicom and strip_image_suffix(name) != name:
+        return True
+    if name == "dicomdir" or name.endswith(_DOCUMENT_SUFFIXES):
+        return False
+    try:
+        with open_bytes(entry.ref) as stream:
+            if not is_dicom(stream.read(HEAD_BYTES)):
+                return named_dicom
+            stream.seek(0)
+            return not holds_no_image(stream)
+    except Exception:  # A file that cannot be opened may be an image, and loading it gives the reason.
+        return True

@@ -1,0 +1,70 @@
+"""The bytes behind an `ImageRef`. Zips are read in place, so nothing is ever unpacked onto the disk."""
+
+import functools
+import io
+import os
+import threading
+import zipfile
+import zlib
+from pathlib import Path
+from typing import BinaryIO
+
+from medcap.contracts import ImageRef
+from medcap.data.limits import MAX_MEMBER_BYTES, Unreadable
+from medcap.data.parquet_images import read_row
+from medcap.errors import MedcapError
+
+_opening = threading.Lock()
+
+
+def stamp(path: str) -> tuple[int, int]:
+    """A file's size and time of change, which stand for its content."""
+    status = Path(path).stat()
+    return status.st_size, status.st_mtime_ns
+
+
+def open_zip(path: str) -> zipfile.ZipFile:
+    """A handle that all threads share, because listing a large zip takes far longer than reading a member."""
+    try:
+        with _opening:
+            return _zip(path, stamp(path), os.getpid())
+    except (zipfile.BadZipFile, NotImplementedError, UnicodeDecodeError) as error:
+        raise MedcapError(f"{path} is not a whole zip file ({error}). Download or make it again.") from error
+
+
+@functools.lru_cache(maxsize=32)
+def _zip(path: str, version: tuple[int, int], process: int) -> zipfile.ZipFile:
+    # `process` is in the key because a forked worker would share its parent's position in the file.
+    return zipfile.ZipFile(path)
+
+
+def open_bytes(image: ImageRef) -> BinaryIO:
+    if image.row is not None:
+        return io.BytesIO(read_row(image.path, stamp(image.path), image.row))
+    if image.member is None:
+        return Path(image.path).open("rb")
+    archive = open_zip(image.path)
+    try:
+        entry = archive.getinfo(image.member)
+    except KeyError:
+        raise Unreadable("the zip has no such member") from None
+    if entry.flag_bits & 1:
+        raise Unreadable("the zip needs a password; unpack it first")
+    if entry.file_size > MAX_MEMBER_BYTES:
+        raise Unreadable(
+            f"it unpacks to {entry.file_size:,} bytes, over the limit of {MAX_MEMBER_BYTES // 1024**3} GiB"
+        )
+    try:
+        with archive.open(entry) as member:
+            return io.BytesIO(member.read(entry.file_size))
+    except NotImplementedError as error:
+        raise Unreadable("the zip uses a compression that Python cannot read; unpack it first") from error
+
+
+def checksum(file: ImageRef) -> tuple[int, int]:
+    """The size and CRC-32 of a file or a zip's member, for which the zip's directory has both."""
+    if file.member is None:
+        data = Path(file.path).read_bytes()
+        return len(data), zlib.crc32(data)
+    entry = open_zip(file.path).getinfo(file.member)
+    return entry.file_size, entry.CRC

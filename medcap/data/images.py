@@ -1,0 +1,102 @@
+"""The one image loader, shared by training and prediction."""
+
+from typing import BinaryIO
+
+from PIL import ExifTags, Image, UnidentifiedImageError
+
+from medcap.contracts import ImageRef
+from medcap.data.deep_pixels import is_deep_grey, stretch_colour, stretch_grey
+from medcap.data.dicom_pixels import HEAD_BYTES, is_dicom, read_dicom
+from medcap.data.image_bytes import open_bytes
+from medcap.data.limits import MAX_PIXELS, Unreadable, check_pixels
+from medcap.errors import MedcapError
+
+LOADER_VERSION = 1
+"""Raise this whenever a file would give other pixels: cached features depend on it."""
+
+# Named, so that a file's content cannot choose a reader that starts another program, as EPS does.
+_FORMATS = ("JPEG", "PNG", "TIFF", "BMP", "GIF", "WEBP", "JPEG2000", "PPM")
+_UPRIGHT = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
+
+if Image.MAX_IMAGE_PIXELS is not None:  # Pillow would warn of images that are within medcap's limit.
+    Image.MAX_IMAGE_PIXELS = max(Image.MAX_IMAGE_PIXELS, MAX_PIXELS)
+
+
+def load_image(image: ImageRef | Image.Image) -> Image.Image:
+    """An upright 8-bit RGB picture, fully decoded. Safe to call from several threads."""
+    try:
+        if isinstance(image, Image.Image):
+            check_pixels(*image.size)
+            return _finish(image)
+        with open_bytes(image) as stream:
+            return decode(stream)
+    except Exception as error:  # Decoders raise every kind of error on a damaged file.
+        name = "the given image" if isinstance(image, Image.Image) else image
+        raise MedcapError(
+            f"Cannot read {name}: {reason(error)}. Replace the image or leave it out."
+        ) from error
+
+
+def decode(stream: BinaryIO) -> Image.Image:
+    """Judge the format by the content, whatever the file's name."""
+    head = stream.read(HEAD_BYTES)
+    stream.seek(0)
+    if not head:
+        raise Unreadable("the file is empty")
+    if is_dicom(head):
+        return Image.fromarray(read_dicom(stream)).convert("RGB")
+    try:
+        picture = Image.open(stream, formats=_FORMATS)
+    except UnidentifiedImageError:
+        raise Unreadable(_what_it_is(head)) from None
+    check_pixels(*picture.size)
+    return _finish(picture, stretch_colour(picture, lambda: Image.open(stream, formats=_FORMATS)))
+
+
+def reason(error: Exception) -> str:
+    """One line on why an image failed, without its name."""
+    if isinstance(error, FileNotFoundError):
+        return "the file is missing"
+    if isinstance(error, Image.DecompressionBombError):
+        return f"it is over the limit of {MAX_PIXELS // 10**6} megapixels; scale it down"
+    if isinstance(error, OSError) and error.strerror:
+        return error.strerror.lower()
+    text = " ".join(str(error).split()).rstrip(".") or type(error).__name__
+    return (
+        text if isinstance(error, Unreadable | MedcapError) else f"it is damaged or cut short ({text[:200]})"
+    )
+
+
+def _what_it_is(head: bytes) -> str:
+    if head.lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"<"):
+        return "it is a web page or XML, not an image, as a failed download leaves"
+    if head.startswith(b"version https://git-lfs"):
+        return "it is a Git LFS pointer, not the image; run git lfs pull"
+    return "it is not a readable JPEG, PNG, TIFF, BMP, GIF, WebP or DICOM image"
+
+
+def _finish(original: Image.Image, stretched: Image.Image | None = None) -> Image.Image:
+    original.load()  # Before the orientation is read: Pillow turns a TIFF itself, and then drops the tag.
+    picture = stretch_grey(original) if is_deep_grey(original) else stretched or original
+    if picture.has_transparency_data:
+        layer = (picture.convert("LA") if picture.mode == "La" else picture).convert("RGBA")
+        picture = Image.alpha_composite(Image.new("RGBA", layer.size, "black"), layer)
+    picture = picture.convert("RGB")
+    picture.info = {}  # Or a second pass through the loader would turn the picture again.
+    turn = _UPRIGHT.get(_orientation(original))
+    return picture if turn is None else picture.transpose(turn)
+
+
+def _orientation(picture: Image.Image) -> int:
+    try:
+        return int(picture.getexif().get(ExifTags.Base.Orientation, 1))
+    except Exception:  # Viewers show a picture whose EXIF block is damaged, as it is stored.
+        return 1

@@ -1,0 +1,105 @@
+"""Decode every image once before training, and remember the good ones' digests."""
+
+import functools
+import hashlib
+import logging
+import os
+import sqlite3
+from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+from medcap.contracts import ImageRef
+from medcap.data.image_bytes import open_bytes, stamp
+from medcap.data.images import LOADER_VERSION, decode, reason
+from medcap.progress import Progress
+
+log = logging.getLogger(__name__)
+SAVE_EVERY = 500
+MOST_THREADS = 8
+
+
+def inspect_images(
+    images: Iterable[ImageRef], cache_dir: Path
+) -> tuple[dict[ImageRef, str], dict[ImageRef, str]]:
+    """The SHA-256 of each good image's bytes, and the reason for each bad one, both in the given order.
+
+    Bad images are tried again each time: a permission or a missing decoder can change while the file does not.
+    """
+    refs = list(dict.fromkeys(images))
+    version = functools.cache(lambda path: (os.path.realpath(path), stamp(path)))
+    keys: dict[ImageRef, bytes] = {}
+    bad: dict[ImageRef, str] = {}
+    for ref in refs:
+        try:
+            keys[ref] = hashlib.sha256(ascii((LOADER_VERSION, version(ref.path), ref[1:])).encode()).digest()
+        except (OSError, ValueError) as error:
+            bad[ref] = reason(error)
+
+    memory = _Memory(cache_dir / "images.sqlite")
+    good = memory.recall(keys)
+    # In storage order, so that a Parquet row group is read once.
+    new = sorted(keys.keys() - good.keys(), key=lambda ref: (ref.path, ref.member or "", ref.row or 0))
+    threads = min(MOST_THREADS, os.cpu_count() or 1)
+    with Progress("Checking images", len(new)) as progress, ThreadPoolExecutor(threads) as pool:
+        for start in range(0, len(new), SAVE_EVERY):
+            batch = new[start : start + SAVE_EVERY]
+            for ref, (digest, fault) in zip(batch, pool.map(_inspect, batch), strict=True):
+                (bad if fault else good)[ref] = fault or digest
+                progress.advance()
+            memory.keep([(keys[ref], good[ref]) for ref in batch if ref in good])
+    return {ref: good[ref] for ref in refs if ref in good}, {ref: bad[ref] for ref in refs if ref in bad}
+
+
+def _inspect(image: ImageRef) -> tuple[str, str]:
+    try:
+        with open_bytes(image) as stream:
+            digest = hashlib.file_digest(stream, "sha256").hexdigest()  # type: ignore[arg-type]
+            stream.seek(0)
+            decode(stream)
+    except Exception as error:  # Decoders raise every kind of error on a damaged file.
+        return "", reason(error)
+    return digest, ""
+
+
+class _Memory:
+    """Digests by key. SQLite's transactions cover kills and concurrent runs, and a failure costs only time."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.warned = False
+
+    def recall(self, keys: dict[ImageRef, bytes]) -> dict[ImageRef, str]:
+        known = {}
+        with self._optional(), closing(self._connect()) as database, database:
+            database.execute("BEGIN")  # One read lock for all the look-ups.
+            for ref, key in keys.items():
+                if row := database.execute("SELECT digest FROM digests WHERE key = ?", (key,)).fetchone():
+                    known[ref] = row[0]
+        return known
+
+    def keep(self, rows: list[tuple[bytes, str]]) -> None:
+        if rows and not self.warned:
+            with self._optional(), closing(self._connect()) as database, database:
+                database.executemany("INSERT OR REPLACE INTO digests VALUES (?, ?)", rows)
+
+    def _connect(self) -> sqlite3.Connection:
+        self.path.parent.mkdir(parents=True, exist_ok=True)
+        database = sqlite3.connect(self.path, timeout=60)
+        database.execute(
+            "CREATE TABLE IF NOT EXISTS digests (key BLOB PRIMARY KEY, digest TEXT) WITHOUT ROWID"
+        )
+        return database
+
+    @contextmanager
+    def _optional(self) -> Iterator[None]:
+        try:
+            yield
+        except (sqlite3.Error, OSError) as error:
+            self.warned = True
+            log.warning(
+                "Cannot use %s (%s), so images are checked afresh. Delete it, or choose another cache_dir.",
+                self.path,
+                error,
+            )

@@ -1,0 +1,23 @@
+"""Pixel values of any depth, brought to 8 bits."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+def to_8_bits(values: NDArray[Any], black: float, white: float) -> NDArray[np.uint8]:
+    """Map `black` to 0 and `white` to 255, clipping beyond them. Either may be the larger."""
+    if black == white:
+        return np.zeros(values.shape, np.uint8)
+    # Doubles only where singles would merge levels: a large image is several copies of this array.
+    scaled = values.astype(np.result_type(values.dtype, np.float32))
+    scaled -= black
+    scaled *= 255 / (white - black)
+    np.nan_to_num(scaled, copy=False)
+    return np.rint(scaled.clip(0, 255, out=scaled), out=scaled).astype(np.uint8)
+
+
+def value_range(values: NDArray[Any]) -> tuple[float, float]:
+    finite = values[np.isfinite(values)] if values.dtype.kind == "f" else values
+    return (float(finite.min()), float(finite.max())) if finite.size else (0.0, 0.0)

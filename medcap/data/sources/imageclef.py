@@ -1,0 +1,114 @@
+"""The ImageCLEF caption task's downloads, 2017 to 2026, recognised from their names and contents."""
+
+import logging
+from dataclasses import dataclass
+from pathlib import Path
+from typing import get_args
+
+from medcap.contracts import SPLITS, Corpus, ImageRef, Task
+from medcap.data.discovery import Entry, list_files
+from medcap.data.source import Source
+from medcap.data.sources.file_names import is_table, split_of, task_of, years_in
+from medcap.data.sources.joining import complete, existing_file, existing_folder, list_images
+from medcap.data.sources.release import Release, on_disk
+from medcap.errors import MedcapError, listing
+from medcap.formats.tables import read_table
+
+log = logging.getLogger(__name__)
+YEARS = range(2017, 2027)
+LAST_TO_SKIP_EMPTY = 2021
+
+
+@dataclass(frozen=True, kw_only=True)
+class ImageClef(Source):
+    root: str
+    edition: int | None
+    train_concepts_file: str | None
+    train_captions_file: str | None
+    train_dir: str | None
+    val_concepts_file: str | None
+    val_captions_file: str | None
+    val_dir: str | None
+    test_concepts_file: str | None
+    test_captions_file: str | None
+    test_dir: str | None
+    val_share: float
+    split_seed: int
+
+    def load(self, cache_dir: Path) -> Corpus:
+        if self.edition is not None and self.edition not in YEARS:
+            raise MedcapError(f"data.edition={self.edition} is not a year from {YEARS[0]} to {YEARS[-1]}.")
+        root = existing_folder(self.root, "root")
+        release = Release.recognise(root, self._of_one_edition(list_files(root, into_zips=True), root))
+        self._override(release)
+        if not release.labels and "test" not in release.images:
+            raise MedcapError(
+                f"Found no ImageCLEF label file in {root}. Its name must hold the split and the task, as "
+                "train_concepts.csv does. Or name the files: data.train_concepts_file=FILE data.train_dir=DIR."
+            )
+        corpus = Corpus("imageclef", {}, skip_empty=self._skips_empty(release, cache_dir))
+        release.read(corpus, cache_dir)
+        return complete(corpus, self.val_share, self.split_seed)
+
+    def _of_one_edition(self, files: list[Entry], root: Path) -> list[Entry]:
+        years = _years([entry for entry in files if task_of(entry.relative) and split_of(entry.relative)])
+        if len(years) < 2:
+            return files
+        if self.edition not in years:
+            raise MedcapError(
+                f"{root} holds label files of {listing(sorted(years))}. "
+                f"Choose one, as in data.edition={max(years)}, or give that edition's own folder."
+            )
+        others = years - {self.edition}
+        # An image's own name may hold any year, such as its article's.
+        return [
+            e
+            for e in files
+            if not others & years_in(e.relative if is_table(e.name) else e.relative.rpartition("/")[0])
+        ]
+
+    def _override(self, release: Release) -> None:
+        for split in SPLITS:
+            for task in get_args(Task):
+                if (name := getattr(self, key := f"{split}_{task}_file")) is not None:
+                    release.labels[split, task] = [
+                        Entry(Path(name).name, ImageRef(str(existing_file(name, key))))
+                    ]
+            if (name := getattr(self, f"{split}_dir")) is not None:
+                release.images[split] = list_images(name, f"{split}_dir")
+        # Images that an override has claimed are not also strays.
+        claimed = {entry.ref for split in SPLITS for entry in release.images.get(split, [])}
+        release.images[None] = [entry for entry in release.images.get(None, []) if entry.ref not in claimed]
+
+    def _skips_empty(self, release: Release, cache_dir: Path) -> bool:
+        """The edition decides one thing: whether F1 leaves out images with no true concept."""
+        tables = release.label_files()
+        images = [found[-1] for found in release.images.values() if found]
+        clues = {
+            "data.edition": {self.edition} if self.edition else set(),
+            "the label files' names": _years(tables),
+            "the images' names": _years([entry for entry in images if "imageclef" in entry.name.lower()]),
+            "the folder's name": years_in(release.root.absolute().name) & set(YEARS),
+        }
+        clue = next((clue for clue, years in clues.items() if len(years) == 1), None)
+        if clue in (None, "the folder's name") and tables:
+            # Label files gained a header in the year that the rule changed, which outweighs a folder's name.
+            skip = read_table(on_disk(tables[0], cache_dir)).header is None
+            if clue is None or skip != (min(clues[clue]) <= LAST_TO_SKIP_EMPTY):
+                era = f"{LAST_TO_SKIP_EMPTY} or earlier" if skip else f"{LAST_TO_SKIP_EMPTY + 1} or later"
+                return _announce(era, f"the label files having {'no' if skip else 'a'} header", skip)
+        if clue is None:
+            return False
+        year = min(clues[clue])
+        return _announce(str(year), clue, year <= LAST_TO_SKIP_EMPTY)
+
+
+def _years(files: list[Entry]) -> set[int]:
+    """Each file's year: the one in its name, else the one in its folders."""
+    return {year for entry in files for year in years_in(entry.name) or years_in(entry.relative)} & set(YEARS)
+
+
+def _announce(edition: str, clue: str, skip_empty: bool) -> bool:
+    rule = "leaves out" if skip_empty else "counts"
+    log.info("ImageCLEF %s, by %s: F1 %s images with no true concept.", edition, clue, rule)
+    return skip_empty

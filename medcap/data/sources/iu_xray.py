@@ -1,0 +1,131 @@
+"""IU X-ray, as R2Gen's `annotation.json` (the form of MIMIC-CXR too) or as Kaggle's two tables."""
+
+import logging
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from medcap.contracts import Corpus
+from medcap.data.discovery import list_files
+from medcap.data.source import Source
+from medcap.data.sources.file_names import SPLIT_NAMES
+from medcap.data.sources.joining import (
+    ImageIndex,
+    Labelled,
+    add_split,
+    complete,
+    existing_folder,
+    list_images,
+    refuse_repeats,
+    without_copies,
+)
+from medcap.data.sources.json_files import objects, read_json
+from medcap.data.sources.release import on_disk
+from medcap.errors import MedcapError, listing, suggest
+from medcap.formats.tables import read_table
+
+log = logging.getLogger(__name__)
+_ANNOTATION, _REPORTS, _PROJECTIONS = "annotation.json", "indiana_reports.csv", "indiana_projections.csv"
+
+
+@dataclass(frozen=True, kw_only=True)
+class IuXray(Source):
+    root: str
+    images: str | None
+    tags: str
+    sections: Sequence[str]
+    val_share: float
+    test_share: float
+    split_seed: int
+
+    def load(self, cache_dir: Path) -> Corpus:
+        root = existing_folder(self.root, "root")
+        files = list_files(root, into_zips=True)
+        paths = {}
+        for name in (_ANNOTATION, _REPORTS, _PROJECTIONS):
+            found = without_copies([entry for entry in files if entry.name.lower() == name])
+            if len(found) > 1:
+                raise MedcapError(
+                    f"{root} holds {listing(e.relative for e in found)}. Give the folder of one."
+                )
+            if found:
+                paths[name] = on_disk(found[0], cache_dir)
+        if _ANNOTATION in paths:
+            splits, test_share = _read_annotation(paths[_ANNOTATION]), 0.0
+        elif len(paths) == 2:
+            splits, test_share = (
+                {"train": self._read_tables(paths[_REPORTS], paths[_PROJECTIONS])},
+                self.test_share,
+            )
+        else:
+            raise MedcapError(
+                f"{root} holds neither {_ANNOTATION} nor both {_REPORTS} and {_PROJECTIONS}. "
+                "Give the folder that does."
+            )
+        if self.images is None:
+            index = ImageIndex(files, root)
+        else:
+            index = ImageIndex(list_images(self.images, "images"), Path(self.images))
+        corpus = Corpus("iu_xray", {})
+        for split, rows in splits.items():
+            add_split(corpus, split, rows, index)
+        index.report_unlisted()
+        return complete(corpus, self.val_share, self.split_seed, test_share)
+
+    def _read_tables(self, reports: Path, projections: Path) -> list[Labelled]:
+        files = defaultdict(list)
+        for uid, name in _columns(projections, "uid", "filename"):
+            files[uid].append(name)
+        sections = [self.sections] if isinstance(self.sections, str) else self.sections
+        rows = []
+        for uid, tags, *texts in _columns(reports, "uid", self.tags, *sections):
+            caption = " ".join(text for text in texts if text)
+            rows.append(Labelled(uid, tuple(files[uid]), _concepts(tags), (caption,) if caption else (), uid))
+        refuse_repeats(reports, "uid", (row.id for row in rows))
+        untagged, blank = sum(row.concepts is None for row in rows), sum(not row.captions for row in rows)
+        if untagged or blank:
+            log.info(
+                "In %s, %d studies are not indexed, and %d have no report text.", reports, untagged, blank
+            )
+        return rows
+
+
+def _concepts(tags: str) -> tuple[str, ...] | None:
+    """The indexers wrote "normal" for a study with no finding, and "No Indexing" for one that they left."""
+    if tags.lower() in ("", "no indexing"):
+        return None
+    names = (tag.strip() for tag in tags.split(";"))
+    return tuple(dict.fromkeys(name for name in names if name.lower() not in ("", "normal")))
+
+
+def _columns(path: Path, *names: str) -> list[list[str]]:
+    table = read_table(path)
+    header = [name.lower() for name in table.header or ()]
+    for name in map(str, names):
+        if name.lower() not in header:
+            remedy = suggest(name, table.header) if table.header else "Its first row must name the columns."
+            raise MedcapError(f"{path} has no column '{name}'. {remedy}")
+    places = [header.index(name.lower()) for name in names]
+    return [[cells[place] if place < len(cells) else "" for place in places] for _, cells in table.rows]
+
+
+def _read_annotation(path: Path) -> dict[str, list[Labelled]]:
+    content = read_json(path)
+    splits: dict[str, list[Labelled]] = defaultdict(list)
+    for key in content:
+        if key.lower() not in SPLIT_NAMES:
+            raise MedcapError(f"{path}: '{key}' is not a split. {suggest(key, SPLIT_NAMES)}")
+        split = SPLIT_NAMES[key.lower()]
+        report = str | None if split == "test" else str
+        for study in objects(path, content, key, id=int | str, image_path=list | str, report=report):
+            names = [study["image_path"]] if isinstance(study["image_path"], str) else study["image_path"]
+            text = (study.get("report") or "").strip()
+            group = str(study.get("subject_id", study["id"]))
+            splits[split].append(
+                Labelled(str(study["id"]), tuple(map(str, names)), None, (text,) if text else (), group)
+            )
+        refuse_repeats(path, f"{key} id", (row.id for row in splits[split]))
+    if not any(splits.values()):
+        raise MedcapError(f"{path} lists no study. Download it again.")
+    return splits

@@ -1,0 +1,41 @@
+"""Annotation files in JSON, with faults named by their place."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from medcap.errors import MedcapError
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    data = path.read_bytes()
+    try:
+        text = data.decode(json.detect_encoding(data))
+    except UnicodeDecodeError:
+        text = data.decode("cp1252", errors="replace")
+    try:
+        content = json.loads(text, strict=False)
+    except json.JSONDecodeError as error:
+        raise MedcapError(
+            f"{path}, line {error.lineno}, column {error.colno}: not valid JSON ({error.msg}). "
+            "Mend it, or download it again."
+        ) from error
+    if not isinstance(content, dict):
+        raise MedcapError(f"{path} must hold one JSON object, not a {type(content).__name__}.")
+    return content
+
+
+def objects(path: Path, content: dict[str, Any], key: str, **fields: Any) -> list[dict[str, Any]]:
+    """The list of objects under `key`, each checked to have these fields, of these types."""
+    items = content.get(key)
+    if not isinstance(items, list):
+        raise MedcapError(f"{path} has no list named '{key}'. Give a file in this data set's layout.")
+    for number, item in enumerate(items):
+        for name, kind in fields.items():
+            value = item.get(name) if isinstance(item, dict) else None
+            if not isinstance(value, kind):
+                fault = (
+                    f"has no '{name}'" if value is None else f"has {name}={value!r:.80}, of the wrong type"
+                )
+                raise MedcapError(f"{path}: {key}[{number}] {fault}. Mend or remove that entry.")
+    return items

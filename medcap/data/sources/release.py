@@ -1,0 +1,110 @@
+"""A folder of label tables and images, loose or zipped, as ImageCLEF and ROCOv2 hand them out."""
+
+import functools
+import hashlib
+import logging
+import re
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from medcap.contracts import SPLITS, Corpus, Task
+from medcap.data.discovery import Entry
+from medcap.data.image_bytes import open_bytes
+from medcap.data.images import reason
+from medcap.data.sources.file_names import is_table, names_concepts, split_of, task_of
+from medcap.data.sources.joining import ImageIndex, add_split, read_labels, without_copies
+from medcap.errors import MedcapError, listing
+from medcap.formats.atomic import whole_file
+from medcap.formats.concept_names import read_concept_names
+
+log = logging.getLogger(__name__)
+
+
+@dataclass
+class Release:
+    """The files of each split. A source may replace any that were recognised, before `read`."""
+
+    root: Path
+    labels: dict[tuple[str, Task], list[Entry]] = field(default_factory=dict)
+    images: dict[str | None, list[Entry]] = field(default_factory=dict)
+    """By split, with None for files whose path names no split."""
+    names: list[Entry] = field(default_factory=list)
+
+    @classmethod
+    def recognise(cls, root: Path, files: Sequence[Entry]) -> "Release":
+        labels: dict[tuple[str, Task], list[Entry]] = defaultdict(list)
+        images: dict[str | None, list[Entry]] = defaultdict(list)
+        names = []
+        split_of_folder = functools.cache(split_of)
+        for entry in files:
+            if not is_table(entry.name):
+                # The folder first: later editions file images under a split other than the one in their names.
+                images[split_of_folder(entry.relative.rpartition("/")[0]) or split_of(entry.name)].append(
+                    entry
+                )
+            elif names_concepts(entry.relative):
+                names.append(entry)
+            elif (split := split_of(entry.relative)) and (task := task_of(entry.relative)):
+                labels[split, task].append(entry)
+        return cls(root, dict(labels), dict(images), names)
+
+    def label_files(self) -> list[Entry]:
+        return [entry for found in self.labels.values() for entry in found]
+
+    def read(self, corpus: Corpus, cache_dir: Path, groups: Mapping[str, str] | None = None) -> None:
+        """Fill the corpus's splits, problems and concept names."""
+        if self.labels:
+            log.info("Labels: %s.", listing((entry.relative for entry in self.label_files()), 6))
+        unsorted = ImageIndex(self.images.get(None, []), self.root)
+        for split in SPLITS:
+            own = ImageIndex(self.images.get(split, []), self.root)
+            concepts = [
+                on_disk(entry, cache_dir)
+                for entry in without_copies(self.labels.get((split, "concepts"), []))
+            ]
+            captions = [
+                on_disk(entry, cache_dir)
+                for entry in without_copies(self.labels.get((split, "captions"), []))
+            ]
+            if concepts or captions:
+                rows = read_labels(concepts, captions)
+                if not rows:
+                    raise MedcapError(f"{(concepts or captions)[0]} has no rows. Download it again.")
+                rows = [replace(row, group=groups.get(row.id)) for row in rows] if groups else rows
+                add_split(corpus, split, rows, own if own.entries else unsorted)
+                own.report_unlisted()
+            elif split == "test" and own.entries:
+                corpus.splits[split] = own.unlabelled()
+            elif own.entries:
+                log.warning(
+                    "%d %s image(s) in %s have no label file and are not used.",
+                    len(own.entries),
+                    split,
+                    self.root,
+                )
+        unsorted.report_unlisted()
+        for entry in self.names:
+            corpus.concept_names |= read_concept_names(on_disk(entry, cache_dir))
+
+
+def on_disk(table: Entry, cache_dir: Path) -> Path:
+    """A table's path. One in a zip is copied to the cache, under a name that cannot lead out of it."""
+    if table.ref.member is None:
+        return Path(table.ref.path)
+    try:
+        with open_bytes(table.ref) as stream:
+            data = stream.read()
+    except Exception as error:  # zipfile and each decompressor have errors of their own.
+        raise MedcapError(f"Cannot read {table.ref}: {reason(error)}.") from error
+    copy = (
+        cache_dir
+        / "tables"
+        / hashlib.sha256(data).hexdigest()[:16]
+        / re.sub(r"[^A-Za-z0-9.-]", "_", table.name)
+    )
+    if not copy.is_file():
+        with whole_file(copy) as partial:
+            partial.write_bytes(data)
+    return copy

@@ -1,0 +1,78 @@
+"""ROCO: `{train,validation,test}/{radiology,non-radiology}/`, each with text files and `images/`."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from medcap.contracts import Corpus
+from medcap.data.discovery import list_files
+from medcap.data.source import Source
+from medcap.data.sources.file_names import SPLIT_NAMES
+from medcap.data.sources.joining import (
+    ImageIndex,
+    add_split,
+    complete,
+    existing_folder,
+    read_labels,
+)
+from medcap.errors import MedcapError, suggest
+from medcap.formats.tables import read_table
+
+_SUBSETS = {
+    "radiology": ["radiology"],
+    "non-radiology": ["non-radiology"],
+    "all": ["radiology", "non-radiology"],
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Roco(Source):
+    root: str
+    subset: str
+    val_share: float
+    split_seed: int
+
+    def load(self, cache_dir: Path) -> Corpus:
+        if self.subset not in _SUBSETS:
+            raise MedcapError(
+                f"data.subset={self.subset} is not a choice. {suggest(str(self.subset), _SUBSETS)}"
+            )
+        corpus = Corpus("roco", {}, skip_empty=True)
+        for split, folder in self._folders():
+            index = ImageIndex(list_files(folder, into_zips=True), folder)
+            concepts, captions = (
+                [path] if path.is_file() else [] for path in (folder / "cuis.txt", folder / "captions.txt")
+            )
+            if concepts or captions:
+                articles = _articles(folder / "licences.txt")
+                rows = [replace(row, group=articles.get(row.id)) for row in read_labels(concepts, captions)]
+                add_split(corpus, split, rows, index)
+                index.report_unlisted()
+            elif split == "test":
+                corpus.splits.setdefault(split, []).extend(index.unlabelled())
+            else:
+                raise MedcapError(f"{folder} has neither cuis.txt nor captions.txt. Copy them from ROCO.")
+        return complete(corpus, self.val_share, self.split_seed)
+
+    def _folders(self) -> list[tuple[str, Path]]:
+        root = existing_folder(self.root, "root")
+        for top in (root, root / "data", *sorted(root.glob("*/data"))):
+            folders = [
+                (split, top / name / subset)
+                for name, split in SPLIT_NAMES.items()
+                for subset in _SUBSETS[self.subset]
+                if (top / name / subset).is_dir()
+            ]
+            if folders:
+                return folders
+        raise MedcapError(
+            f"{root} is not in ROCO's layout: it has no train/{_SUBSETS[self.subset][0]} folder. "
+            "Give the folder that holds train, validation and test. For ROCOv2, use data=rocov2."
+        )
+
+
+def _articles(licences: Path) -> dict[str, str]:
+    """Each figure's article: the PMC id that starts its original file name."""
+    rows = read_table(licences).rows if licences.is_file() else []
+    return {
+        row.cells[0]: row.cells[1].partition("_")[0] for row in rows if len(row.cells) > 1 and row.cells[1]
+    }

@@ -1,0 +1,129 @@
+"""ROCOv2: Zenodo's files, zipped or unpacked, or the Parquet shards of its Hugging Face copy."""
+
+import logging
+import re
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+
+from medcap.contracts import Corpus, ImageRef, Record
+from medcap.data.discovery import Entry, list_files
+from medcap.data.parquet_images import COLUMN, open_parquet, with_small_groups
+from medcap.data.source import Source
+from medcap.data.sources.file_names import split_of
+from medcap.data.sources.joining import complete, existing_folder, refuse_repeats
+from medcap.data.sources.release import Release, on_disk
+from medcap.data.zenodo import fetch_files
+from medcap.errors import MedcapError, listing
+from medcap.formats.ids import strip_image_suffix
+from medcap.formats.tables import read_table
+
+log = logging.getLogger(__name__)
+_SPLITS = ("train", "valid", "test")
+_TABLES = (
+    "cui_mapping.csv",
+    *(f"{split}_{task}.csv" for split in _SPLITS for task in ("concepts", "captions")),
+)
+_LICENCES = "license_information.csv"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Rocov2(Source):
+    root: str
+    download: bool
+    record_url: str
+    val_share: float
+    split_seed: int
+
+    def load(self, cache_dir: Path) -> Corpus:
+        if self.download:
+            self._fetch(Path(self.root).expanduser())
+        root = existing_folder(self.root, "root", "To fetch ROCOv2 there, add data.download=true.")
+        files = list_files(root, into_zips=True)
+        release = Release.recognise(root, files)
+        shards = [entry for entry in files if entry.name.endswith(".parquet") and entry.ref.member is None]
+        corpus = Corpus("rocov2", {})
+        articles = _articles(files, cache_dir)
+        if shards and not (release.labels and any(entry.name.endswith(".jpg") for entry in files)):
+            Release(root, names=release.names).read(corpus, cache_dir)
+            _read_shards(corpus, shards, articles, cache_dir)
+        elif release.labels:
+            release.read(corpus, cache_dir, articles)
+        else:
+            raise MedcapError(
+                f"{root} holds neither ROCOv2's label files, such as train_concepts.csv, nor Parquet shards. "
+                "Give the folder that does, or add data.download=true."
+            )
+        return complete(corpus, self.val_share, self.split_seed)
+
+    def _fetch(self, root: Path) -> None:
+        """A saved run keeps `download=true`, so a whole folder must not need the network."""
+        zips = [
+            f"{split}_images.zip"
+            for split in _SPLITS
+            if not any((root / name).is_dir() for name in (split, f"{split}_images"))
+        ]
+        if absent := [name for name in (*_TABLES, *zips) if not (root / name).is_file()]:
+            log.info("ROCOv2 is licensed for non-commercial use only. Read its terms before you use it.")
+            fetch_files(
+                self.record_url, absent, root, optional=[] if (root / _LICENCES).is_file() else [_LICENCES]
+            )
+
+
+def _articles(files: list[Entry], cache_dir: Path) -> dict[str, str]:
+    """Each figure's article, where the table of licences is there to say."""
+    articles = {}
+    for entry in files:
+        if entry.name == _LICENCES:
+            for _, (name, *cells) in read_table(on_disk(entry, cache_dir)).rows:
+                if article := re.search(r"PMC\d+", " ".join(cells)):
+                    articles[strip_image_suffix(name)] = article[0]
+    return articles
+
+
+def _read_shards(corpus: Corpus, shards: list[Entry], articles: dict[str, str], cache_dir: Path) -> None:
+    _check_all_there(shards)
+    for shard in shards:
+        path = Path(shard.ref.path)
+        if (split := split_of(shard.relative)) is None:
+            raise MedcapError(f"{path} names no split. Start its name with train, validation or test.")
+        with open_parquet(path) as file:
+            columns = file.schema_arrow.names
+            if absent := {COLUMN, "image_id"} - set(columns):
+                raise MedcapError(
+                    f"{path} has no column {listing(sorted(absent))}, only {listing(columns)}. "
+                    "ROCOv2's shards have image, image_id, caption and cui."
+                )
+            rows = file.read([name for name in ("image_id", "caption", "cui") if name in columns]).to_pylist()
+        images = str(with_small_groups(path, cache_dir))
+        for number, row in enumerate(rows):
+            if row["image_id"] in (None, ""):
+                raise MedcapError(f"{path}, row {number}: image_id is empty. Download the shard again.")
+            name, caption = strip_image_suffix(str(row["image_id"])), (row.get("caption") or "").strip()
+            record = Record(
+                name,
+                (ImageRef(images, row=number),),
+                _concepts(row.get("cui")),
+                (caption,) if caption else (),
+                articles.get(name),
+            )
+            corpus.splits.setdefault(split, []).append(record)
+    for split, records in corpus.splits.items():
+        refuse_repeats(f"The {split} shards", "image_id", (record.id for record in records))
+
+
+def _concepts(cell: list[str | None] | str | None) -> tuple[str, ...] | None:
+    if cell is None:
+        return None
+    cuis = cell.split(";") if isinstance(cell, str) else cell
+    return tuple(dict.fromkeys(cui.strip().upper() for cui in cuis if cui and cui.strip()))
+
+
+def _check_all_there(shards: list[Entry]) -> None:
+    """A shard's name says how many there are, and an interrupted download leaves fewer."""
+    matches = (re.search(r"^(.*)-\d+-of-(\d+)", shard.relative) for shard in shards)
+    for (stem, total), count in Counter((match[1], int(match[2])) for match in matches if match).items():
+        if count < total:
+            log.warning(
+                "Only %d of the %d %s shards are there, so that split is incomplete.", count, total, stem
+            )
