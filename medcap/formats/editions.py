@@ -1,10 +1,12 @@
 """What each year of ImageCLEF's caption task asks of a submission."""
 
+import re
 from dataclasses import dataclass
 
 from medcap.contracts import Task
 from medcap.errors import MedcapError, listing
 
+CUI = re.compile("C[0-9]+")
 ZIP_MEMBER = "submission.csv"
 SEPARATOR_NAMES = {"\t": "a tab", "|": "'|'", ",": "a comma", ";": "';'"}
 
@@ -44,6 +46,13 @@ class Edition:
 
     def mistakes_for_header(self, image_id: str) -> bool:
         return self.year >= 2023 and "ID" in image_id
+
+    def require_ids(self, has_ids: bool) -> None:
+        if self.strict and not has_ids:
+            raise MedcapError(
+                f"A {self.year} submission must follow the order of the official list of images. "
+                "Give that list as ids=FILE."
+            )
 
 
 EDITIONS = {

@@ -12,10 +12,9 @@ from typing import TextIO
 from medcap.contracts import Answer, Task
 from medcap.errors import MedcapError, listing
 from medcap.formats.atomic import whole_file
-from medcap.formats.editions import ZIP_MEMBER, Edition, find_edition, header_of
+from medcap.formats.editions import CUI, ZIP_MEMBER, Edition, find_edition, header_of
 
 log = logging.getLogger(__name__)
-CUI = re.compile("C[0-9]+")
 
 
 def check_destination(path: Path, task: Task, edition: int, *, has_ids: bool) -> None:
@@ -27,10 +26,7 @@ def check_destination(path: Path, task: Task, edition: int, *, has_ids: bool) ->
         raise MedcapError(
             f"A {edition} submission is {kind}. Give {path} the suffix {' or '.join(suffixes)}."
         )
-    if rules.strict and not has_ids:
-        raise MedcapError(
-            f"A {edition} submission must follow the order of the official list of images. Give it as ids=FILE."
-        )
+    rules.require_ids(has_ids)
 
 
 def write_submission(path: Path, task: Task, edition: int, rows: Iterable[tuple[str, Answer]]) -> None:
@@ -108,8 +104,8 @@ def _concepts(image_id: str, concepts: tuple[str, ...], rules: Edition) -> list[
         writable = concept and concept.isprintable() and not set(concept) & set(',;|"')
         if not (CUI.fullmatch(concept) if rules.strict else writable):
             raise MedcapError(
-                f"The label {concept!r} of image {image_id} cannot go in a {rules.year} submission, which holds "
-                "UMLS CUIs such as C0040405. Use a model trained on CUIs, or leave edition= out."
+                f"The label {concept!r} of image {image_id} cannot go in a {rules.year} submission, which "
+                "holds CUIs such as C0040405. Use a model trained on CUIs, or leave edition= out."
             )
     return unique
 

@@ -31,6 +31,9 @@ def _load(model: str, layer: int | None) -> Any:
     # DeBERTa's tokenizer states no limit, and the stand-in for "none" overflows when it truncates.
     if scorer._tokenizer.model_max_length > 1_000_000:
         scorer._tokenizer.model_max_length = 1_000_000
+    # The package encodes an empty reference, for the idf weights, by a method that transformers 5 dropped.
+    if not hasattr(scorer._tokenizer, "build_inputs_with_special_tokens"):
+        scorer._tokenizer.build_inputs_with_special_tokens = lambda _: scorer._tokenizer.encode("")
     return scorer
 
 
@@ -60,4 +63,4 @@ class BertScore(Kernel):
         self._scorer._idf, self._scorer._idf_dict = self._idf, None
         if self._idf:
             self._scorer.compute_idf(self._wanted)
-        return np.asarray(self._scorer.score(given, wanted)[2], dtype=np.float64)
+        return np.asarray(self._scorer.score(given, wanted)[2].tolist(), dtype=np.float64)

@@ -1,4 +1,4 @@
-"""Means and their 95% bootstrap intervals. Both are seeded, and neither depends on the order of the values."""
+"""Means and their 95% bootstrap intervals. Neither depends on the order of the values."""
 
 import math
 

@@ -2,9 +2,10 @@
 
 import re
 import string
-from collections.abc import Callable
 from functools import cache, lru_cache
 from importlib.resources import files
+
+from medcap.text.stemmer import english_stemmer
 
 _PUNCTUATION = re.compile(f"[{re.escape(string.punctuation)}]")
 _DIGITS = re.compile(r"\d+")
@@ -20,18 +21,10 @@ def stop_words() -> frozenset[str]:
     return frozenset(line for line in lines if not line.startswith("#"))
 
 
-@cache
-def _stemmer() -> Callable[[str], str]:
-    from nltk.stem.snowball import EnglishStemmer  # Slow to import, and only BLEU needs it.
-
-    stem: Callable[[str], str] = EnglishStemmer().stem
-    return stem
-
-
 @lru_cache(maxsize=1 << 18)
 def _stems_of_word(word: str) -> tuple[str, ...]:
     pieces = _CONTRACTIONS.sub(lambda match: f" {match[0][:3]} {match[0][3:]} ", word).split()
-    return tuple(_stemmer()(piece) for piece in pieces if piece not in stop_words())
+    return tuple(english_stemmer()(piece) for piece in pieces if piece not in stop_words())
 
 
 def plain_words(text: str) -> list[str]:

@@ -1,0 +1,86 @@
+"""Combine prediction files for the same images into one.
+
+    medcap merge task=concepts inputs=[det1.csv,det2.csv] rule=union out=det3.csv
+    medcap merge task=concepts inputs=[a.csv,b.csv,c.csv] rule=vote out=run.zip edition=2026 ids=test_ids.txt
+    medcap merge task=captions inputs=[pred1.csv,pred2.csv] rule=most_known out=pred3.csv
+
+For concepts: union, intersection, or vote (those in over half of the inputs).
+For captions: most_known (the one with the most words that are not <unk>; the first wins a tie).
+"""
+
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal, cast
+
+from medcap.app.command import run_command
+from medcap.app.options import option
+from medcap.contracts import Answer, Task
+from medcap.errors import MedcapError
+from medcap.formats import by_id
+from medcap.formats.answers import write_answers
+from medcap.formats.submissions import check_destination, write_submission
+from medcap.scoring.merging import most_known, vote
+
+
+@dataclass(frozen=True)
+class Options:
+    inputs: tuple[Path, ...] = option("two or more prediction files, as [FILE,FILE]")
+    rule: Literal["union", "intersection", "vote", "most_known"] = option("how answers are combined")
+    out: Path = option("the file to write")
+    task: Task = option("what the files hold", "concepts")
+    votes: int | None = option("for rule=vote, how many inputs must agree; otherwise over half", None)
+    edition: int | None = option("write this ImageCLEF year's submission in place of a CSV", None)
+    ids: Path | None = option("the images to write, in order; otherwise those of the first input", None)
+
+
+def merge(options: Options) -> None:
+    _check(options)
+    count = len(options.inputs)
+    least = {"union": 1, "intersection": count}.get(options.rule, options.votes or count // 2 + 1)
+    inputs = [by_id.read_predictions(path, options.task) for path in options.inputs]
+    ids = list(inputs[0]) if options.ids is None else by_id.read_distinct_ids(options.ids)
+    columns = [
+        by_id.in_order(ids, options.ids or options.inputs[0], found, path, found if options.ids else ())
+        for path, found in zip(options.inputs, inputs, strict=True)
+    ]
+    merged: list[Answer] = [
+        most_known(cast(Sequence[str], answers)) if options.task == "captions" else vote(answers, least)
+        for answers in zip(*columns, strict=True)
+    ]
+    if options.edition is None:
+        write_answers(options.out, options.task, zip(ids, merged, strict=True))
+    else:
+        write_submission(options.out, options.task, options.edition, zip(ids, merged, strict=True))
+    print(f"Wrote {len(ids):,} images to {options.out}")
+
+
+def _check(options: Options) -> None:
+    count = len(options.inputs)
+    if count < 2:
+        raise MedcapError("Merging needs two or more files. Give them as inputs=[FILE,FILE], with no spaces.")
+    if (options.rule == "most_known") != (options.task == "captions"):
+        raise MedcapError(
+            f"rule={options.rule} does not merge {options.task}. "
+            "Use union, intersection or vote with task=concepts, and most_known with task=captions."
+        )
+    if options.votes is not None and (options.rule != "vote" or not 1 <= options.votes <= count):
+        raise MedcapError(
+            f"votes={options.votes} cannot be used. It needs rule=vote, and runs from 1 to {count}."
+        )
+    by_id.refuse_overwrite(options.out, [*options.inputs, *filter(None, [options.ids])])
+    if options.edition is not None:
+        check_destination(options.out, options.task, options.edition, has_ids=options.ids is not None)
+    elif options.out.suffix.lower() in (".zip", ".xlsx"):
+        raise MedcapError(
+            f"{options.out} would hold plain CSV. Name it .csv, or add edition= for a submission."
+        )
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    return run_command(Options, merge, argv, __doc__)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
