@@ -30,7 +30,7 @@ def holds_no_image(stream: BinaryIO) -> bool:
     try:
         header = read_partial(stream, stop_when=lambda tag, vr, length: tag.group > 0x0008, force=True)
         kind = header.get("SOPClassUID") or header.file_meta.get("MediaStorageSOPClassUID")
-        if kind is None or not kind.type or "Image Storage" in kind.name:
+        if not kind or "Image Storage" in kind.name:
             return False
         stream.seek(0)
         header = read_partial(stream, stop_when=lambda tag, vr, length: tag.group > 0x0028, force=True)
@@ -125,7 +125,7 @@ def _grey(stored: NDArray[Any], dataset: Dataset, frame: int) -> NDArray[np.uint
 
 
 def _frame_settings(dataset: Dataset, frame: int, sequence: str) -> Dataset:
-    """Enhanced DICOM keeps the rescale and the window with each frame, or in a group that all frames share."""
+    """Enhanced DICOM keeps the rescale and the window with each frame, or in a group for all frames."""
     own = (dataset.get("PerFrameFunctionalGroupsSequence") or [])[frame : frame + 1]
     for group in (*own, *(dataset.get("SharedFunctionalGroupsSequence") or [])):
         if group.get(sequence):

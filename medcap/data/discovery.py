@@ -2,8 +2,10 @@
 
 import logging
 import os
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,6 +18,7 @@ from medcap.formats.ids import strip_image_suffix
 log = logging.getLogger(__name__)
 _LITTER = {"__macosx", "thumbs.db", "ehthumbs.db", "desktop.ini", "icon\r", "@eadir", "$recycle.bin"}
 _LITTER |= {"system volume information", "lost+found"}
+_ZIP_UTF8_FLAG = 0x800
 _DICOM_SUFFIXES = (".dcm", ".dicom", ".ima")
 _DOCUMENT_SUFFIXES = (".csv", ".tsv", ".txt", ".json", ".jsonl", ".xlsx", ".xml", ".md", ".zip", ".parquet")
 
@@ -24,7 +27,7 @@ class Entry(NamedTuple):
     """A file on the disk or in a zip."""
 
     relative: str
-    """Its path below the root, with forward slashes."""
+    """Its path below the root, with forward slashes, spelt the same on every system."""
     ref: ImageRef
 
     @property
@@ -35,11 +38,13 @@ class Entry(NamedTuple):
 def find_images(root: Path) -> list[tuple[str, ImageRef]]:
     """Every image in a file, a nested folder or a zip, sorted by id."""
     if root.is_file() and not _is_zip(root.name):
-        return [(strip_image_suffix(root.name), ImageRef(str(root.absolute())))]
+        return [(strip_image_suffix(_as_text(root.name)), ImageRef(str(root.absolute())))]
     images, others = sort_out(list_files(root))
     if others:
         names = listing((entry.relative for entry in others), 3)
-        log.info("Passed over %d file(s) in %s that are not images: %s.", len(others), root, names)
+        log.info(
+            "Passed over %d file(s) in %s that hold no image medcap reads: %s.", len(others), root, names
+        )
     return sorted(zip(unique_ids(images), (entry.ref for entry in images), strict=True))
 
 
@@ -72,7 +77,7 @@ def sort_out(entries: Iterable[Entry]) -> tuple[list[Entry], list[Entry]]:
 
 
 def unique_ids(entries: Sequence[Entry]) -> list[str]:
-    """The name less its suffix; where that repeats, the relative path less its suffix; then the whole path."""
+    """The name less its suffix; where that repeats, the relative path less its suffix; then all of it."""
     # Each entry's candidates, the shortest last. Those that clash move on together, until none does.
     forms = [[e.relative, strip_image_suffix(e.relative), strip_image_suffix(e.name)] for e in entries]
     while True:
@@ -81,7 +86,7 @@ def unique_ids(entries: Sequence[Entry]) -> list[str]:
         if not clashing:
             return [form[-1] for form in forms]
         if all(len(form) == 1 for form in clashing):
-            raise MedcapError(f"The zip holds {clashing[0][0]} twice. Make it again, with one copy.")
+            raise MedcapError(f"Two images are both called {clashing[0][0]}. Remove or rename one.")
         for form in clashing:
             if len(form) > 1:
                 form.pop()
@@ -89,6 +94,15 @@ def unique_ids(entries: Sequence[Entry]) -> list[str]:
 
 def _is_zip(name: str) -> bool:
     return name.lower().endswith(".zip")
+
+
+def _as_text(name: str) -> str:
+    """Undo a locale that is not UTF-8, and macOS's habit of parting a letter from its accent."""
+    if name.isascii():
+        return name
+    with suppress(UnicodeError):
+        name = name.encode("utf-8", "surrogateescape").decode("utf-8")
+    return unicodedata.normalize("NFC", name)
 
 
 def _is_litter(name: str) -> bool:
@@ -105,21 +119,28 @@ def _walk(folder: str, prefix: str, above: tuple[str, ...], litter: list[str]) -
     except OSError as error:
         raise MedcapError(f"Cannot list {folder}: {error.strerror}. Check its permissions.") from error
     for child in children:
+        relative = prefix + _as_text(child.name)
         if _is_litter(child.name):
-            litter.append(prefix + child.name)
+            litter.append(relative)
         elif child.is_dir():
-            yield from _walk(child.path, f"{prefix}{child.name}/", (*above, real), litter)
+            yield from _walk(child.path, relative + "/", (*above, real), litter)
         elif child.is_file() or child.is_symlink():  # A broken link is reported as a missing image.
-            yield Entry(prefix + child.name, ImageRef(child.path))
+            yield Entry(relative, ImageRef(child.path))
 
 
 def _members(path: str, prefix: str, litter: list[str]) -> Iterator[Entry]:
-    for member in open_zip(path).namelist():
-        relative = member.replace("\\", "/").removeprefix("./")  # Some Windows tools write backslashes.
+    for info in open_zip(path).infolist():
+        relative = member = info.filename
+        if not info.flag_bits & _ZIP_UTF8_FLAG:
+            with suppress(UnicodeError):  # macOS writes UTF-8 and does not say so.
+                relative = member.encode("cp437").decode("utf-8")
+        relative = _as_text(relative).replace("\\", "/").removeprefix("./")  # Windows tools may write \.
         if relative.endswith("/") or not relative:
             continue
         if any(map(_is_litter, relative.split("/"))):
             litter.append(prefix + relative)
+        elif _is_zip(relative):
+            log.warning("%s holds another zip, %s, which is not read. Unpack the outer one.", path, relative)
         else:
             yield Entry(prefix + relative, ImageRef(path, member))
 

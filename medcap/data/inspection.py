@@ -25,7 +25,7 @@ def inspect_images(
 ) -> tuple[dict[ImageRef, str], dict[ImageRef, str]]:
     """The SHA-256 of each good image's bytes, and the reason for each bad one, both in the given order.
 
-    Bad images are tried again each time: a permission or a missing decoder can change while the file does not.
+    Bad images are tried again each time: permissions and decoders can change while the file does not.
     """
     refs = list(dict.fromkeys(images))
     version = functools.cache(lambda path: (os.path.realpath(path), stamp(path)))
@@ -64,7 +64,7 @@ def _inspect(image: ImageRef) -> tuple[str, str]:
 
 
 class _Memory:
-    """Digests by key. SQLite's transactions cover kills and concurrent runs, and a failure costs only time."""
+    """Digests by key. SQLite's transactions cover kills and concurrent runs. A failure costs only time."""
 
     def __init__(self, path: Path) -> None:
         self.path = path

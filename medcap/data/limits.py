@@ -11,7 +11,7 @@ class Unreadable(Exception):
 def check_pixels(width: int, height: int) -> None:
     if width * height > MAX_PIXELS:
         raise Unreadable(
-            f"at {width:,} x {height:,} it is over the limit of {MAX_PIXELS // 10**6} megapixels; scale it down"
+            f"{width:,} x {height:,} is over the limit of {MAX_PIXELS // 10**6} megapixels; scale it down"
         )
     if width * height == 0:
         raise Unreadable("it has no pixels")

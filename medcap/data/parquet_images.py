@@ -6,6 +6,8 @@ import hashlib
 import itertools
 import logging
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -20,12 +22,15 @@ REGROUPED_ROWS = 16
 _reading = threading.Lock()
 
 
-def open_parquet(path: str | Path) -> Any:
+@contextmanager
+def open_parquet(path: str | Path) -> Iterator[Any]:
     parquet = require("pyarrow.parquet", "parquet", f"Reading {path}")
-    try:
-        return parquet.ParquetFile(path, buffer_size=1024**2, pre_buffer=False)
-    except (OSError, ValueError) as error:
-        raise MedcapError(f"{path} is not a whole Parquet file ({error}). Download it again.") from error
+    # Python opens the file, because pyarrow takes some paths for URLs and refuses any that is not UTF-8.
+    with Path(path).open("rb") as stream:
+        try:
+            yield parquet.ParquetFile(stream, buffer_size=1024**2, pre_buffer=False)
+        except (OSError, ValueError) as error:
+            raise MedcapError(f"{path} is not a whole Parquet file ({error}). Download it again.") from error
 
 
 def read_row(path: str, version: tuple[int, int], row: int) -> bytes:
@@ -68,7 +73,11 @@ def with_small_groups(path: Path, cache_dir: Path) -> Path:
             log.info("%s has very large row groups: copying its images once to %s.", path, copy)
             parquet = require("pyarrow.parquet", "parquet", f"Reading {path}")
             schema = file.schema_arrow.empty_table().select([COLUMN]).schema
-            with whole_file(copy) as partial, parquet.ParquetWriter(partial, schema) as writer:
+            with (
+                whole_file(copy) as partial,
+                partial.open("wb") as out,
+                parquet.ParquetWriter(out, schema) as writer,
+            ):
                 for batch in file.iter_batches(REGROUPED_ROWS, columns=[COLUMN], use_threads=False):
                     writer.write_batch(batch)
     return copy

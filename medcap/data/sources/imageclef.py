@@ -12,11 +12,11 @@ from medcap.data.sources.file_names import is_table, split_of, task_of, years_in
 from medcap.data.sources.joining import complete, existing_file, existing_folder, list_images
 from medcap.data.sources.release import Release, on_disk
 from medcap.errors import MedcapError, listing
+from medcap.formats.editions import EDITIONS
 from medcap.formats.tables import read_table
 
 log = logging.getLogger(__name__)
-YEARS = range(2017, 2027)
-LAST_TO_SKIP_EMPTY = 2021
+FIRST_WITH_HEADER = 2022
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,15 +36,17 @@ class ImageClef(Source):
     split_seed: int
 
     def load(self, cache_dir: Path) -> Corpus:
-        if self.edition is not None and self.edition not in YEARS:
-            raise MedcapError(f"data.edition={self.edition} is not a year from {YEARS[0]} to {YEARS[-1]}.")
+        if self.edition is not None and self.edition not in EDITIONS:
+            raise MedcapError(
+                f"data.edition={self.edition} is not a year from {min(EDITIONS)} to {max(EDITIONS)}."
+            )
         root = existing_folder(self.root, "root")
         release = Release.recognise(root, self._of_one_edition(list_files(root, into_zips=True), root))
         self._override(release)
         if not release.labels and "test" not in release.images:
             raise MedcapError(
-                f"Found no ImageCLEF label file in {root}. Its name must hold the split and the task, as "
-                "train_concepts.csv does. Or name the files: data.train_concepts_file=FILE data.train_dir=DIR."
+                f"Found no ImageCLEF label file in {root}. Its name must hold the split and the task, like "
+                "train_concepts.csv. Or name the files: data.train_concepts_file=FILE data.train_dir=DIR."
             )
         corpus = Corpus("imageclef", {}, skip_empty=self._skips_empty(release, cache_dir))
         release.read(corpus, cache_dir)
@@ -85,30 +87,33 @@ class ImageClef(Source):
         tables = release.label_files()
         images = [found[-1] for found in release.images.values() if found]
         clues = {
-            "data.edition": {self.edition} if self.edition else set(),
+            "your choice": {self.edition} if self.edition else set(),
             "the label files' names": _years(tables),
             "the images' names": _years([entry for entry in images if "imageclef" in entry.name.lower()]),
-            "the folder's name": years_in(release.root.absolute().name) & set(YEARS),
         }
-        clue = next((clue for clue, years in clues.items() if len(years) == 1), None)
-        if clue in (None, "the folder's name") and tables:
-            # Label files gained a header in the year that the rule changed, which outweighs a folder's name.
-            skip = read_table(on_disk(tables[0], cache_dir)).header is None
-            if clue is None or skip != (min(clues[clue]) <= LAST_TO_SKIP_EMPTY):
-                era = f"{LAST_TO_SKIP_EMPTY} or earlier" if skip else f"{LAST_TO_SKIP_EMPTY + 1} or later"
-                return _announce(era, f"the label files having {'no' if skip else 'a'} header", skip)
-        if clue is None:
+        for clue, years in clues.items():
+            if len(years) == 1:
+                return _announce(str(min(years)), clue, EDITIONS[min(years)].skip_empty)
+        if not tables:
             return False
-        year = min(clues[clue])
-        return _announce(str(year), clue, year <= LAST_TO_SKIP_EMPTY)
+        # Label files gained a header in the year that the rule changed.
+        if read_table(on_disk(tables[0], cache_dir)).header is None:
+            year, era, clue = FIRST_WITH_HEADER - 1, "earlier", "the lack of a header"
+        else:
+            year, era, clue = FIRST_WITH_HEADER, "later", "the label files' header"
+        return _announce(f"{year} or {era}", clue, EDITIONS[year].skip_empty)
 
 
 def _years(files: list[Entry]) -> set[int]:
     """Each file's year: the one in its name, else the one in its folders."""
-    return {year for entry in files for year in years_in(entry.name) or years_in(entry.relative)} & set(YEARS)
+    return {year for entry in files for year in years_in(entry.name) or years_in(entry.relative)} & set(
+        EDITIONS
+    )
 
 
 def _announce(edition: str, clue: str, skip_empty: bool) -> bool:
     rule = "leaves out" if skip_empty else "counts"
-    log.info("ImageCLEF %s, by %s: F1 %s images with no true concept.", edition, clue, rule)
+    log.info(
+        "ImageCLEF %s, by %s (see data.edition): F1 %s images with no true concept.", edition, clue, rule
+    )
     return skip_empty

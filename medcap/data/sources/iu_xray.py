@@ -23,7 +23,9 @@ from medcap.data.sources.joining import (
 from medcap.data.sources.json_files import objects, read_json
 from medcap.data.sources.release import on_disk
 from medcap.errors import MedcapError, listing, suggest
-from medcap.formats.tables import read_table
+from medcap.formats import columns
+from medcap.formats.labels import column_text, label_sets, tidy_caption
+from medcap.formats.tables import Table, read_table
 
 log = logging.getLogger(__name__)
 _ANNOTATION, _REPORTS, _PROJECTIONS = "annotation.json", "indiana_reports.csv", "indiana_projections.csv"
@@ -75,13 +77,19 @@ class IuXray(Source):
 
     def _read_tables(self, reports: Path, projections: Path) -> list[Labelled]:
         files = defaultdict(list)
-        for uid, name in _columns(projections, "uid", "filename"):
-            files[uid].append(name)
+        table, (uid, filename) = _read_columns(projections, "uid", "filename")
+        for study, name in zip(columns.ids_in(table, uid), columns.ids_in(table, filename), strict=True):
+            files[study].append(name)
         sections = [self.sections] if isinstance(self.sections, str) else self.sections
+        table, (uid, tags, *parts) = _read_columns(reports, "uid", self.tags, *sections)
+        studies, concepts = columns.ids_in(table, uid), label_sets(table, column_text(table, tags), ";")
+        texts = (column_text(table, part) for part in parts)
         rows = []
-        for uid, tags, *texts in _columns(reports, "uid", self.tags, *sections):
-            caption = " ".join(text for text in texts if text)
-            rows.append(Labelled(uid, tuple(files[uid]), _concepts(tags), (caption,) if caption else (), uid))
+        for study, labels, *pieces in zip(studies, concepts, *texts, strict=True):
+            caption = " ".join(tidy_caption(piece) for piece in pieces if piece)
+            rows.append(
+                Labelled(study, tuple(files[study]), _findings(labels), (caption,) if caption else (), study)
+            )
         refuse_repeats(reports, "uid", (row.id for row in rows))
         untagged, blank = sum(row.concepts is None for row in rows), sum(not row.captions for row in rows)
         if untagged or blank:
@@ -91,23 +99,19 @@ class IuXray(Source):
         return rows
 
 
-def _concepts(tags: str) -> tuple[str, ...] | None:
+def _findings(tags: tuple[str, ...]) -> tuple[str, ...] | None:
     """The indexers wrote "normal" for a study with no finding, and "No Indexing" for one that they left."""
-    if tags.lower() in ("", "no indexing"):
+    if [tag.lower() for tag in tags] in ([], ["no indexing"]):
         return None
-    names = (tag.strip() for tag in tags.split(";"))
-    return tuple(dict.fromkeys(name for name in names if name.lower() not in ("", "normal")))
+    return tuple(tag for tag in tags if tag.lower() != "normal")
 
 
-def _columns(path: Path, *names: str) -> list[list[str]]:
-    table = read_table(path)
-    header = [name.lower() for name in table.header or ()]
-    for name in map(str, names):
-        if name.lower() not in header:
-            remedy = suggest(name, table.header) if table.header else "Its first row must name the columns."
-            raise MedcapError(f"{path} has no column '{name}'. {remedy}")
-    places = [header.index(name.lower()) for name in names]
-    return [[cells[place] if place < len(cells) else "" for place in places] for _, cells in table.rows]
+def _read_columns(path: Path, *names: str) -> tuple[Table, list[int]]:
+    table = read_table(path, names=map(str, names))
+    if table.header is None:
+        raise MedcapError(f"{path} has no header. Its first row must name the columns: {listing(names)}.")
+    columns.check_widths(table, ())
+    return table, [columns.named(table, name) for name in names]
 
 
 def _read_annotation(path: Path) -> dict[str, list[Labelled]]:

@@ -1,6 +1,7 @@
 """What the published layouts share: label rows joined to image files, with every mismatch reported."""
 
 import logging
+import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -43,11 +44,10 @@ class ImageIndex:
             self._by_folder_and_stem["/".join(parts[-2:])].append(entry)
 
     def find(self, name: str) -> ImageRef | None:
-        path = name.replace("\\", "/").removeprefix("./")
+        path = unicodedata.normalize("NFC", name).replace("\\", "/").removeprefix("./")
         parts = strip_image_suffix(path).split("/")
-        # R2Gen names every study's images 0.png and 1.png, so a folder in the name must match too.
         found = self._by_stem.get(parts[-1], [])
-        if len(parts) > 1:
+        if len(parts) > 1:  # R2Gen calls every study's images 0.png and 1.png, so the folder must match too.
             flat = found if len(found) == 1 and "/" not in found[0].relative else []
             found = self._by_folder_and_stem.get("/".join(parts[-2:]), flat)
         if len(found) > 1:
@@ -83,7 +83,7 @@ class ImageIndex:
 
 
 def without_copies(entries: list[Entry]) -> list[Entry]:
-    """Keep one of each set of copies, such as an unpacked image and its zip's, or one in each task's folder."""
+    """One of each set of copies, such as an unpacked image and its zip's, or one in each task's folder."""
     if len(entries) < 2:
         return entries
     distinct: dict[tuple[str, int, int], Entry] = {}

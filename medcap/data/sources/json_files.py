@@ -5,14 +5,11 @@ from pathlib import Path
 from typing import Any
 
 from medcap.errors import MedcapError
+from medcap.formats.decoding import decode, read_bytes
 
 
 def read_json(path: Path) -> dict[str, Any]:
-    data = path.read_bytes()
-    try:
-        text = data.decode(json.detect_encoding(data))
-    except UnicodeDecodeError:
-        text = data.decode("cp1252", errors="replace")
+    text = decode(path, read_bytes(path))
     try:
         content = json.loads(text, strict=False)
     except json.JSONDecodeError as error:

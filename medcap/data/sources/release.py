@@ -40,7 +40,7 @@ class Release:
         split_of_folder = functools.cache(split_of)
         for entry in files:
             if not is_table(entry.name):
-                # The folder first: later editions file images under a split other than the one in their names.
+                # The folder first: an image that a later edition reuses may name another split.
                 images[split_of_folder(entry.relative.rpartition("/")[0]) or split_of(entry.name)].append(
                     entry
                 )

@@ -25,6 +25,7 @@ _TABLES = (
     *(f"{split}_{task}.csv" for split in _SPLITS for task in ("concepts", "captions")),
 )
 _LICENCES = "license_information.csv"
+_EXTRAS = (_LICENCES, *(f"{split}_concepts_manual.csv" for split in _SPLITS))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -66,7 +67,10 @@ class Rocov2(Source):
         if absent := [name for name in (*_TABLES, *zips) if not (root / name).is_file()]:
             log.info("ROCOv2 is licensed for non-commercial use only. Read its terms before you use it.")
             fetch_files(
-                self.record_url, absent, root, optional=[] if (root / _LICENCES).is_file() else [_LICENCES]
+                self.record_url,
+                absent,
+                root,
+                optional=[name for name in _EXTRAS if not (root / name).is_file()],
             )
 
 
@@ -94,7 +98,9 @@ def _read_shards(corpus: Corpus, shards: list[Entry], articles: dict[str, str], 
                     f"{path} has no column {listing(sorted(absent))}, only {listing(columns)}. "
                     "ROCOv2's shards have image, image_id, caption and cui."
                 )
-            rows = file.read([name for name in ("image_id", "caption", "cui") if name in columns]).to_pylist()
+            rows = file.read(
+                [name for name in ("image_id", "caption", "cui") if name in columns], use_threads=False
+            ).to_pylist()
         images = str(with_small_groups(path, cache_dir))
         for number, row in enumerate(rows):
             if row["image_id"] in (None, ""):
