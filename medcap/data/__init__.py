@@ -4,3 +4,4 @@ from medcap.data.sources.imageclef import ImageClef as ImageClef
 from medcap.data.sources.iu_xray import IuXray as IuXray
 from medcap.data.sources.roco import Roco as Roco
 from medcap.data.sources.rocov2 import Rocov2 as Rocov2
+from medcap.data.sources.table import LabelTable as LabelTable

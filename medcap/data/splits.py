@@ -11,7 +11,7 @@ from medcap.errors import MedcapError
 def split_by_group(
     records: Iterable[Record], shares: Mapping[str, float], seed: int
 ) -> dict[str, list[Record]]:
-    """Each part gets its share of the records, as nearly as whole groups allow. Only a share of 0 gets none."""
+    """Each part gets its share of the records, as nearly as whole groups allow. A share of 0 gets none."""
     if min(shares.values()) < 0 or not sum(shares.values()) > 0:
         raise MedcapError(f"Cannot split by the shares {dict(shares)}. None may be negative, nor all zero.")
     names = sorted((name for name in shares if shares[name]), key=lambda name: (shares[name], name))

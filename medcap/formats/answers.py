@@ -61,8 +61,14 @@ def _answers(table: Table, task: Task, key: int) -> Sequence[Answer]:
     if task == "captions":
         own, foreign = foreign, own
     found = columns.usual(table, own + headers.EITHER_NAMES, [key])
+    if task == "concepts" and len(numbered := columns.label_columns(table, [key])) > 1:
+        columns.check_widths(table, ())
+        return label_sets(
+            table, [";".join(cells) for cells in zip(*map(table.column, numbered), strict=True)]
+        )
     if table.header is None:
         found = [key + 1]
+        columns.check_headerless(table, key + 1)
     elif not found:
         if task == "concepts" and (flags := columns.flag_columns(table, [key])):
             columns.check_widths(table, ())

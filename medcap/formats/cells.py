@@ -13,6 +13,11 @@ _NO = "false no n absent negative neg falsch faux falso onwaar nein nee non"
 _FLAGS = (
     dict.fromkeys(_YES.split(), 1) | dict.fromkeys([*_NO.split(), *MISSING], 0) | {"uncertain": UNCERTAIN}
 )
+_SPLITS = {
+    "train": "train training tr trn",
+    "val": "val valid validation validate dev development tune tuning",
+    "test": "test testing te tst holdout hold-out hold_out held-out",
+}
 _WHOLE = re.compile(r"(-?\d+)[.,]0+")
 _STRING = r"""(?:'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+")"""
 _ITEM = re.compile(rf"np\.\w+\(({_STRING}|\d+)\)|({_STRING}|-?\d+(?:\.\d+)?)")
@@ -23,6 +28,12 @@ def flag(cell: str) -> int | None:
     """1, 0 or `UNCERTAIN`, or None for a cell that is none of them. An empty cell is 0."""
     text = whole_number(cell.replace("−", "-"))
     return int(text) if text in ("0", "1", "-1") else _FLAGS.get(text.lower())
+
+
+def split_name(cell: str) -> str | None:
+    """`train`, `val` or `test` for any usual spelling of one, such as `Training set`."""
+    word = re.sub(r"[\W_]*(set|split|data|cohort)?\W*$", "", cell.strip().lower())
+    return next((split for split, words in _SPLITS.items() if word in words.split()), None)
 
 
 def whole_number(cell: str) -> str:

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Sequence
 
 from medcap.errors import MedcapError, listing, suggest
 from medcap.formats import headers
-from medcap.formats.cells import MISSING, flag, whole_number
+from medcap.formats.cells import MISSING, flag, split_name, whole_number
 from medcap.formats.headers import name_key
 from medcap.formats.labels import column_text
 from medcap.formats.tables import Table
@@ -16,6 +16,7 @@ _NOT_FINDINGS = re.compile(
     r"(patient)?(sex|gender|age)|male|female|fold|kfold|view|viewposition|followup|frame|visit|site"
     r"|(series|instance)(number|no)|(is)?(train|test|val|valid)|notes?|comments?|remarks?"
 )
+_NUMBERED = re.compile(r"(label|finding|diagnosis|concept|cui|tag)\d+")
 _ROUNDED = re.compile(r"\d([.,]\d+)?E\+\d+", re.IGNORECASE)
 
 
@@ -68,11 +69,31 @@ def ids_in(table: Table, index: int) -> list[str]:
     return ids
 
 
-def is_flags(table: Table, index: int) -> bool:
+def is_flags(table: Table, index: int, *, empty: bool = False) -> bool:
     """Whether most of a column says yes or no, so that a slip in it is reported and not passed over."""
     counts = Counter(table.column(index))
     filled = {cell: count for cell, count in counts.items() if cell.lower() not in MISSING}
-    return sum(count for cell, count in filled.items() if flag(cell) is not None) * 2 > sum(filled.values())
+    flags = sum(count for cell, count in filled.items() if flag(cell) is not None)
+    return flags * 2 > sum(filled.values()) if filled else empty
+
+
+def label_columns(table: Table, taken: Collection[int]) -> list[int]:
+    """The likeliest column with a usual name for labels, and any of `label 1`, `label 2` and so on."""
+    numbered = [
+        index
+        for index, key in enumerate(map(name_key, table.header or ()))
+        if index not in taken and _NUMBERED.fullmatch(key) and not is_flags(table, index)
+    ]
+    return usual(table, headers.LABEL_NAMES, taken)[:1] + numbered
+
+
+def split_columns(table: Table, taken: Collection[int]) -> list[int]:
+    """The column that has a split's usual name or, whatever its name, only the names of splits."""
+    if found := usual(table, headers.SPLIT_NAMES, taken):
+        return found[:1]
+    first = table.rows[0].cells[: table.width] if table.rows else ()
+    likely = [index for index, cell in enumerate(first) if index not in taken and split_name(cell)]
+    return [index for index in likely if all(map(split_name, set(table.column(index))))][:1]
 
 
 def flag_columns(table: Table, taken: Collection[int]) -> list[int]:
@@ -113,14 +134,30 @@ def is_prose(cells: Sequence[str]) -> bool:
 
 def runs_to_end(table: Table, index: int) -> bool:
     """Whether a text column takes in the cells to its right, as a last column with no quotes does."""
-    return table.header is None or index == table.width - 1
+    if table.header is None:
+        return not split_columns(table, range(index + 1))
+    return index == table.width - 1
+
+
+def check_headerless(table: Table, index: int) -> None:
+    """Refuse a table with no header whose last column is a field of its own, and not more labels or text."""
+    if table.header or table.width < index + 2 or len(table.rows) < 3 or not runs_to_end(table, index):
+        return
+    last = table.column(table.width - 1)
+    if table.delimiter != "|" and all(re.fullmatch(r"(?![Cc]\d{7})[\w.-]*\d[\w.-]*", cell) for cell in last):
+        raise MedcapError(
+            f"{table.path} has {table.width} columns and no header, so what they hold is not clear. "
+            "Add a header, such as id,labels,patient_id, with a name for each 0/1 finding."
+        )
 
 
 def check_widths(table: Table, open_ended: Collection[int]) -> None:
     """Refuse rows with more cells than the header, unless the last column can take them in."""
     width = table.width
     lines = [row.line for row in table.rows if len(row.cells) > width and any(row.cells[width:])]
-    if lines and not (width - 1 in open_ended and table.delimiter):
+    texts = headers.LABEL_NAMES + headers.CAPTION_NAMES + headers.EITHER_NAMES
+    # With another column of text, nothing says which of the two holds the stray delimiter.
+    if lines and (width - 1 not in open_ended or not table.ragged or usual(table, texts, [width - 1])):
         raise MedcapError(
             f"{table.path}, line {listing(lines)}: there are more cells than the header's {width}. "
             f"Name every column, and put quotes around any cell that holds '{table.delimiter or ','}'."

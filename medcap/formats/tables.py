@@ -28,6 +28,8 @@ class Table:
     rows: list[Row]
     delimiter: str | None = None
     text: str = field(default="", repr=False)
+    ragged: bool = False
+    """Whether cells past the header's end can only come from a delimiter that lacks its quotes."""
 
     @cached_property
     def width(self) -> int:
@@ -148,6 +150,9 @@ def _take_header(table: Table, first: int, headed: bool) -> None:
         names = [" ".join(cell.split()) for cell in cells]
         while names and not names[-1]:
             names.pop()
+        table.ragged = table.delimiter is not None and len(names) == len(cells)
+        if table.text.startswith('"') and _has_row_names(rows, len(cells)):
+            names.insert(0, "")  # R's write.table gives its row numbers no header cell.
         table.header = tuple(names)
         if repeats := [row.line for row in rows if row.cells == cells]:
             log.info("%s: the header is repeated at line %s.", table.path, listing(repeats))
@@ -163,3 +168,7 @@ def _take_header(table: Table, first: int, headed: bool) -> None:
                 *(table.path, listing(rows[index].line for index in short)),
             )
     table.rows = rows
+
+
+def _has_row_names(rows: Sequence[Row], width: int) -> bool:
+    return len(rows) > 1 and all(len(row.cells) == width + 1 and row.cells[0].isdecimal() for row in rows)

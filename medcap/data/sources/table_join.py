@@ -1,0 +1,182 @@
+"""Join a table's rows to their images, by whichever column and way of naming the files bear out."""
+
+import logging
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+from medcap.contracts import ImageRef
+from medcap.data.discovery import list_files, sort_out, unique_ids
+from medcap.data.sources.dicom_fields import field_keyword, read_fields
+from medcap.data.sources.table_lookup import Finder, Lookup, Target
+from medcap.errors import MedcapError, listing
+from medcap.formats import columns, headers
+from medcap.formats.cells import parse_list
+from medcap.formats.headers import name_key
+from medcap.formats.tables import Table
+
+log = logging.getLogger(__name__)
+FIELDS = (
+    "SOPInstanceUID",
+    "SeriesInstanceUID",
+    "AccessionNumber",
+    "StudyInstanceUID",
+    "StudyID",
+    "PatientID",
+)
+"""The header fields that are tried unasked, the narrowest first."""
+_TRIAL_ROWS = 1000
+
+
+class Export:
+    """The images under `root`, and the header fields of those that are DICOM."""
+
+    def __init__(self, root: Path, join: str | None) -> None:
+        self.root = root
+        if join is None:
+            self.ways = ["file", *FIELDS, "folder"]
+        else:
+            self.ways = [join.lower() if join.lower() in ("file", "folder") else field_keyword(join)]
+        self.entries, others = sort_out(list_files(root))
+        if not self.entries:
+            raise MedcapError(f"{root} holds no images. Set data.images to the folder or zip that has them.")
+        if others:
+            names = listing((entry.relative for entry in others), 3)
+            log.info("Passed over %d file(s) in %s that are not images: %s.", len(others), root, names)
+        keywords = {way for way in self.ways if way not in ("file", "folder")} | {"PatientID"}
+        self.fields = read_fields(self.entries, sorted(keywords))
+        self.lookup = cache(self._lookup)
+
+    def patients(self, images: Sequence[ImageRef]) -> set[str]:
+        return {patient for image in images if (patient := self.fields.get(image, {}).get("PatientID"))}
+
+    def _lookup(self, way: str) -> Lookup:
+        if way == "file":
+            pairs = zip(unique_ids(self.entries), self.entries, strict=True)
+            return Lookup([Target(name, entry.relative, (entry.ref,)) for name, entry in pairs], paths=True)
+        found: dict[str, list[ImageRef]] = {}
+        for relative, image in self.entries:
+            if way == "folder":
+                while relative := relative.rpartition("/")[0]:
+                    found.setdefault(relative, []).append(image)
+            elif self.fields and (value := self.fields.get(image, {}).get(way)):
+                found.setdefault(value, []).append(image)
+        names = {path: path.rpartition("/")[2] if way == "folder" else path for path in found}
+        uses = Counter(names.values())
+        targets = [
+            Target(name if uses[name] == 1 else path, path, tuple(found[path]))
+            for path, name in names.items()
+        ]
+        return Lookup(targets, paths=way == "folder")
+
+
+@dataclass
+class Join:
+    column: int
+    way: str
+    find: Finder
+
+    def describe(self, table: Table) -> str:
+        what = f"{self.way} names" if self.way in ("file", "folder") else f"the DICOM field {self.way}"
+        return f"'{table.name(self.column)}' to {what}"
+
+
+def choose_join(table: Table, candidates: Sequence[int], export: Export) -> Join:
+    """The likeliest join among those that find images. Two that work and disagree are an error."""
+    cells = {column: table.column(column) for column in candidates}
+    joins = [
+        Join(column, way, _with_lists(export.lookup(way).finder(cells[column]), way))
+        for column in candidates
+        for way in _ways(table, column, export.ways)
+        if export.lookup(way).targets
+    ]
+    for step in (len(table.rows) // _TRIAL_ROWS + 1, 1):
+        trials = [[join.find(cell) if cell else () for cell in cells[join.column][::step]] for join in joins]
+        hits = [sum(map(bool, trial)) for trial in trials]
+        if any(hits):
+            break
+    else:
+        raise MedcapError(_nothing_joins(table, candidates, export))
+    (best, found), *rivals = [
+        (join, trial) for join, trial, count in zip(joins, trials, hits, strict=True) if count * 2 > max(hits)
+    ]
+    for rival, others in rivals:
+        for row, ours, theirs in zip(table.rows[::step], found, others, strict=True):
+            if len(ours) == len(theirs) == 1 and set(ours[0].images).isdisjoint(theirs[0].images):
+                raise MedcapError(
+                    f"{table.path}, line {row.line}: joining {best.describe(table)} gives {ours[0].images[0]}, "
+                    f"but joining {rival.describe(table)} gives {theirs[0].images[0]}. Choose one: "
+                    f"data.id_column={rival.column + 1} data.join={rival.way}."
+                )
+    return best
+
+
+def join_rows(table: Table, join: Join, export: Export) -> list[Target]:
+    """Each row's images. A row that has none gets a target with no images, named as in the table."""
+    targets = []
+    for row, name in zip(table.rows, columns.ids_in(table, join.column), strict=True):
+        found = join.find(name)
+        if len(found) > 1:
+            raise MedcapError(
+                f"{table.path}, line {row.line}: '{name}' could be any of "
+                f"{listing((target.path for target in found), 3)}. "
+                "Write it in full in the table, with its folder and suffix, or set data.images to one folder."
+            )
+        targets.append(found[0] if found else Target(name, name, ()))
+        if len(targets[-1].images) > 1 and len(patients := export.patients(targets[-1].images)) > 1:
+            raise MedcapError(
+                f"{table.path}, line {row.line}: '{name}' joins to images of {len(patients)} patients, by "
+                "their headers. Join by a field that is unique, such as data.join=StudyInstanceUID."
+            )
+    used = {image for target in targets for image in target.images}
+    if unlisted := [entry.relative for entry in export.entries if entry.ref not in used]:
+        log.warning(
+            "%d image(s) in %s are in no row of the table and are not used: %s.",
+            *(len(unlisted), export.root, listing(unlisted, 5)),
+        )
+    return targets
+
+
+def _ways(table: Table, column: int, ways: list[str]) -> list[str]:
+    """A column whose name says what it holds skips the other fields, where numbers match by chance."""
+    key = name_key(table.name(column))
+    if len(ways) > 1 and key in headers.PATIENT_NAMES:
+        return ["file", "PatientID", "folder"]
+    if len(ways) > 1 and key in headers.STUDY_NAMES and key.startswith("acc"):
+        return ["AccessionNumber", "file", "folder"]
+    return ways
+
+
+def _with_lists(find: Finder, way: str) -> Finder:
+    """Let a cell name several files, which then form one record."""
+
+    def find_all(cell: str) -> Sequence[Target]:
+        if found := find(cell):
+            return found
+        names = parse_list(cell) or cell.replace("|", ";").split(";")
+        if names == [cell]:
+            return ()
+        each = [find(name.strip()) for name in dict.fromkeys(names) if name.strip()]
+        for found in each:
+            if len(found) != 1:
+                return found
+        parts = sorted({found[0] for found in each})
+        images = tuple(image for part in parts for image in part.images)
+        return [Target("+".join(part.id for part in parts), cell, images)] if parts else ()
+
+    return find_all if way == "file" else find
+
+
+def _nothing_joins(table: Table, candidates: Sequence[int], export: Export) -> str:
+    ours = "; ".join(f"'{table.name(index)}' has {listing(table.column(index)[:2])}" for index in candidates)
+    theirs = "; ".join(
+        f"{way} {'is empty' if not targets else 'has ' + listing(target.path for target in targets[:2])}"
+        for way in export.ways
+        if (targets := export.lookup(way).targets) or len(export.ways) == 1
+    )
+    return (
+        f"No row of {table.path} matches an image in {export.root}. In the table, {ours}. "
+        f"Among the images, {theirs}. Check data.images, or set data.id_column and data.join."
+    )

@@ -1,0 +1,119 @@
+"""The ways in which a table's id can point at images: a file's name, a folder's, or a DICOM field."""
+
+import re
+import unicodedata
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+from medcap.contracts import ImageRef
+from medcap.formats.cells import whole_number
+from medcap.formats.ids import strip_image_suffix
+
+
+class Target(NamedTuple):
+    """The images that one id stands for."""
+
+    id: str
+    path: str
+    images: tuple[ImageRef, ...]
+
+
+Finder = Callable[[str], Sequence[Target]]
+"""From a cell to its target. More than one target means that the cell is ambiguous."""
+
+
+def loose(name: str) -> str:
+    """What is left of an id whatever a spreadsheet or a file system did to its case, accents and zeros."""
+    if not name.isascii():
+        # Under a locale that is not UTF-8, a file's name arrives as escaped bytes.
+        name = name.encode("utf-8", "surrogateescape").decode("utf-8", "surrogateescape")
+        name = unicodedata.normalize("NFC", name.replace("\u200b", "").replace("\xa0", " "))
+    name = whole_number(name.removeprefix("'"))
+    if re.fullmatch(r"\d{1,3}([, ]\d{3})+", name):
+        name = re.sub("[, ]", "", name)
+    return name.lstrip("0") or "0" if name.isdecimal() else name.casefold()
+
+
+def _shared_folders(paths: set[str]) -> int:
+    first, last = min(paths).split("/")[:-1], max(paths).split("/")[:-1]
+    pairs = list(zip(first, last, strict=False))
+    return next((depth for depth, (one, other) in enumerate(pairs) if one != other), len(pairs))
+
+
+class Lookup:
+    """Targets by their path or its end, as spelled or else loosely."""
+
+    def __init__(self, targets: Sequence[Target], *, paths: bool) -> None:
+        self.targets, self.paths = targets, paths
+        self._exact = self._index(str)
+
+    def finder(self, names: Iterable[str]) -> Finder:
+        """`names` is the whole column: a folder that all of it shares need not exist here."""
+        keys = {self._key(name) for name in names}
+        shared = _shared_folders(keys) if self.paths else 0
+
+        def find(name: str) -> Sequence[Target]:
+            key = self._key(name)
+            found = self._exact.get(key) or self._search(key, shared, self._exact, str)
+            if not found:
+                # 7 may be 007 with its zeros lost, but not if another row says 007.
+                found = self._search(key, shared, self._loose, loose)
+                found = [target for target in found if keys.isdisjoint(self._ends(target))]
+            if len(found) > 1 and self.paths:
+                whole = name.replace("\\", "/")
+                found = (
+                    [target for target in found if whole in (target.path, target.id)]
+                    or [target for target in found if target.path.endswith("/" + whole)]
+                    or found
+                )
+            return found
+
+        return find
+
+    def _key(self, name: str) -> str:
+        if self.paths and ("/" in name or "\\" in name):
+            name = "/".join(part for part in re.split(r"[/\\]", name) if part not in ("", "."))
+        return strip_image_suffix(name)
+
+    def _ends(self, target: Target) -> list[str]:
+        key = strip_image_suffix(target.path)
+        if not (self.paths and "/" in key):
+            return [key]
+        parts = key.split("/")
+        return ["/".join(parts[start:]) for start in range(len(parts))]
+
+    def _index(self, spell: Callable[[str], str]) -> dict[str, list[Target]]:
+        index: dict[str, list[Target]] = {}
+        for target in self.targets:
+            for end in self._ends(target):
+                index.setdefault(spell(end), []).append(target)
+        return index
+
+    @cached_property
+    def _loose(self) -> dict[str, list[Target]]:
+        return self._index(loose)
+
+    @cached_property
+    def _folders(self) -> set[str]:
+        return {loose(part) for target in self.targets for part in target.path.split("/")[:-1]}
+
+    def _search(
+        self, key: str, shared: int, index: Mapping[str, list[Target]], spell: Callable[[str], str]
+    ) -> list[Target]:
+        parts = key.split("/") if self.paths else [key]
+        for start in range(len(parts)):
+            found = index.get(spell("/".join(parts[start:])), [])
+            # Many sets reuse names in each patient's folder, so p1/a must never settle for p2/a.
+            if start and (start > shared or loose(parts[start - 1]) in self._folders):
+                found = self._whole.get(loose("/".join(parts[start:])), []) if found else []
+            if found:
+                return found
+        return []
+
+    @cached_property
+    def _whole(self) -> dict[str, list[Target]]:
+        index: dict[str, list[Target]] = {}
+        for target in self.targets:
+            index.setdefault(loose(strip_image_suffix(target.path)), []).append(target)
+        return index
