@@ -7,7 +7,7 @@ from scipy import sparse
 
 from medcap.contracts import Truth
 from medcap.scoring.kernel import Floats, Indices, Kernel, References
-from medcap.scoring.ngrams import Counts, count_ngrams, lengths, row_sums
+from medcap.scoring.ngrams import Counts, count_ngrams, lengths, row_sums, shared_columns
 from medcap.text.normalise import rouge_words, text_2023
 
 # An empty side holds this one item, so that it scores 1 against another empty side and 0 otherwise.
@@ -34,9 +34,13 @@ class _Overlap(Kernel):
     def __init__(self, truth: list[list[str]], answers: list[list[str]]) -> None:
         counts = next(count_ngrams(truth + answers, 1))
         # A word's k-th use in a text gets its own column, which turns the clipped overlap into a product.
-        layers = [counts > uses for uses in range(max(int(counts.max()), 1))]
-        items = sparse.hstack(layers, format="csr", dtype=np.float64)
-        self._truth, self._answers = items[: len(truth)], items[len(truth) :]
+        layers = [shared_columns(counts[: len(truth)], counts[len(truth) :])]
+        while layers[-1][0].nnz:
+            layers.append(shared_columns(*(side - (side > 0) for side in layers[-1])))
+        self._truth, self._answers = (
+            sparse.hstack([layer > 0 for layer in side], format="csr", dtype=np.float64)
+            for side in zip(*layers, strict=True)
+        )
         self._truth_sizes, self._answer_sizes = lengths(truth), lengths(answers)
 
     def __call__(self, images: Indices, answers: Indices) -> Floats:
