@@ -1,0 +1,34 @@
+"""What can be scored without looking at the images."""
+
+from dataclasses import dataclass
+from typing import get_args
+
+from medcap.contracts import Answer, Corpus, Task
+from medcap.scoring import blind_answers, summarise
+
+
+@dataclass
+class Baseline:
+    task: Task
+    score: str
+    value: float | None
+    low: float | None
+    high: float | None
+    answer: Answer | None
+
+
+def blind_baselines(corpus: Corpus) -> list[Baseline]:
+    """On validation, for each task that both training and validation have labels for."""
+    baselines = []
+    for task in get_args(Task):
+        train, val = (
+            [truth for record in corpus.splits.get(split, ()) if (truth := record.truth(task)) is not None]
+            for split in ("train", "val")
+        )
+        if not (any(train) and any(val)):
+            continue
+        for score, answer in blind_answers(task, train, val, skip_empty=corpus.skip_empty).items():
+            figures = summarise(task, val, [answer] * len(val), scores=[score], skip_empty=corpus.skip_empty)
+            value, low, high = (figures[score + end] for end in ("", "_low", "_high"))
+            baselines.append(Baseline(task, score, value, low, high, answer))
+    return baselines

@@ -1,0 +1,61 @@
+"""Show what is in a data set, with no training: its labels, their extraction errors, leaks and baselines.
+
+    medcap audit data=demo
+    medcap audit data=roco data.root=roco-dataset/data out=outputs/roco-audit
+    medcap audit data=table data.labels=labels.csv data.images=scans patient_data=false
+
+It prints a summary, and writes audit.json and the self-contained page audit.html.
+"""
+
+import logging
+import sys
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from medcap.app.command import run_command
+from medcap.app.options import option, overrides
+from medcap.errors import MedcapError
+from medcap.formats.atomic import write_json, write_text
+
+log = logging.getLogger("medcap.audit")
+
+
+@dataclass(frozen=True)
+class Options:
+    data: tuple[str, ...] = overrides("the data set and its settings, as for train", "data")
+    out: Path = option("the folder to write to; an earlier audit in it is replaced", Path("outputs/audit"))
+    patient_data: bool = option("whether the results may hold images, captions, ids and paths", True)
+    cache_dir: Path | None = option("where checked images are remembered, as for train", None)
+
+
+def audit(options: Options) -> None:
+    from medcap.analysis.audit import audit_corpus, audit_page, print_audit
+    from medcap.app.config import compose_data
+    from medcap.app.corpus import read_corpus
+    from medcap.data.cache_home import cache_home
+
+    if options.out.exists() and not options.out.is_dir():
+        raise MedcapError(f"{options.out} is a file. Give out= a folder, for audit.json and audit.html.")
+    cache_dir = cache_home(options.cache_dir)
+    data = compose_data(options.data)
+    corpus = read_corpus(data, cache_dir)
+    if data.get("limit") is not None:  # A sample hides leaks, so the page must not pass for the whole set's.
+        corpus.name += f" (a sample of up to {data['limit']:,} per split)"
+    options.out.mkdir(parents=True, exist_ok=True)  # Before the slow part, in case it cannot be made.
+    result = audit_corpus(corpus, cache_dir, patient_data=options.patient_data)
+    page, figures = options.out / "audit.html", options.out / "audit.json"
+    write_text(page, audit_page(result))
+    write_json(figures, asdict(result))
+    print_audit(result)
+    print(f"\nWrote {page} and {figures}")
+    if options.patient_data:
+        log.info("Both may hold patients' images, text or ids. Add patient_data=false for an audit without.")
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    return run_command(Options, audit, argv, __doc__)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
