@@ -105,7 +105,7 @@ class Prediction:
     concepts: tuple[str, ...] | None = None
     caption: str | None = None
     confidences: dict[str, float] = field(default_factory=dict)
-    """From 0 to 1, for each predicted concept."""
+    """From 0 to 1, for each predicted concept, and for the runners-up where the model rates them."""
     names: dict[str, str] = field(default_factory=dict)
     """The predicted concepts' names, where the training data had them."""
     evidence: tuple[Evidence, ...] = ()

@@ -53,7 +53,9 @@ def guarded(body: Callable[[], int | None]) -> int:
         if error.strerror is None:
             raise
         place = f"{error.filename}: " if error.filename else ""
-        print(f"error: {place}{error.strerror}. Check the path, its permissions and the disk.", file=sys.stderr)
+        print(
+            f"error: {place}{error.strerror}. Check the path, its permissions and the disk.", file=sys.stderr
+        )
         return USER_ERROR
 
 

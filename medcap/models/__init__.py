@@ -1,0 +1,29 @@
+"""Networks, in plain PyTorch.
+
+Shapes: B images, K rows (beams or samples) per image, N regions, C feature width, T steps,
+V vocabulary, E embedding width, D hidden width, A attention width.
+"""
+
+from medcap.models.decoders.attention import AttentionDecoder
+from medcap.models.decoders.base import Decoded, Decoder, DecoderState, Step
+from medcap.models.decoders.lstm import LstmDecoder
+from medcap.models.encoders.base import Encoder
+from medcap.models.encoders.timm import TimmEncoder
+from medcap.models.encoders.tiny import TinyEncoder
+from medcap.models.features import EncoderSpec, Features
+from medcap.models.standardiser import Standardiser
+
+__all__ = [
+    "AttentionDecoder",
+    "Decoded",
+    "Decoder",
+    "DecoderState",
+    "Encoder",
+    "EncoderSpec",
+    "Features",
+    "LstmDecoder",
+    "Standardiser",
+    "Step",
+    "TimmEncoder",
+    "TinyEncoder",
+]

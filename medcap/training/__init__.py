@@ -1,0 +1,20 @@
+"""Gradient training: the LightningModules, the DataModule, schedules and callbacks."""
+
+from medcap.training.augmentation import Augmentation
+from medcap.training.datamodule import DataModule
+from medcap.training.metrics import ConceptF1
+from medcap.training.module import BaseModule
+from medcap.training.schedules import Frozen, Schedule, TwoPhase
+from medcap.training.sequence_modules import AttentionModule, NicModule
+
+__all__ = [
+    "AttentionModule",
+    "Augmentation",
+    "BaseModule",
+    "ConceptF1",
+    "DataModule",
+    "Frozen",
+    "NicModule",
+    "Schedule",
+    "TwoPhase",
+]

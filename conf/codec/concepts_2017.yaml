@@ -1,0 +1,5 @@
+defaults:
+  - concepts
+  - _self_
+
+order: file

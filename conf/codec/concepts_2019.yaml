@@ -1,0 +1,6 @@
+defaults:
+  - concepts
+  - _self_
+
+order: file
+max_concepts: 19

@@ -1,0 +1,47 @@
+defaults:
+  - _self_
+  - data: demo
+  # The task, then the model, then the experiment fill these in. The command line beats them all.
+  - encoder: null
+  - decoder: null
+  - codec: null
+  - loss: null
+  - search: null
+  - schedule: null
+  - optim: null
+  - augment: null
+  - task: concepts
+  - trainer: default
+  - logger: csv
+  - model: attn_lstm
+  - experiment: null
+
+name: run # names the default run folder and the W&B run; each model and experiment sets it
+seed: 0
+out: null # the run folder; null makes a new one under outputs/
+keep: best # which epoch best.ckpt holds: best (by the score that `select` names) or last
+train_sample: 0 # also estimate the training score, on at most this many images
+cache: true # run a frozen encoder once per image
+cache_dir: null # null is $MEDCAP_CACHE, or else the user's cache folder
+
+init:
+  model: null # a run or checkpoint to take all the weights and the vocabulary from
+  encoder: null # one to take only the encoder from
+
+data:
+  batch_size: 32 # over all devices and accumulated passes
+  workers: null # loader processes for each device; null is none on a CPU and up to 8 on a GPU
+  skip_bad: false # go on without missing or unreadable images, and list them in skipped.csv
+  names: null # a table of concept names
+  types: null # MRSTY.RRF, or a table of semantic types
+  limit: null # use a fixed sample of at most this many records of each split
+
+trainer:
+  accelerator: auto
+  devices: 1 # processes on each node
+  num_nodes: 1
+  precision: auto # 32 on a CPU; on a GPU bf16-mixed where supported, else 16-mixed
+  max_epochs: 12
+  accumulate_grad_batches: 1 # split each batch into this many passes, to save memory
+  checkpoint_minutes: 15 # also write last.ckpt this often within an epoch
+  log_every_n_steps: 10

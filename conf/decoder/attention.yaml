@@ -1,0 +1,8 @@
+# The 2019 paper's model A.
+_target_: medcap.models.AttentionDecoder
+embedding_size: 512 # d
+hidden_size: 1024 # D
+attention_size: 512
+gate: true
+dropout: 0.0
+standardise: false # scale each feature channel by its training mean and spread

@@ -1,0 +1,5 @@
+defaults:
+  - attention
+  - _self_
+
+embedding_size: 300

@@ -1,0 +1,5 @@
+defaults:
+  - attention
+  - _self_
+
+hidden_size: 512

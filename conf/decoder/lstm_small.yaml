@@ -1,0 +1,9 @@
+defaults:
+  - lstm
+  - _self_
+
+source: pooled
+embedding_size: 256
+hidden_size: 512
+dropout: 0.5
+standardise: true

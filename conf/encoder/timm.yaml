@@ -1,0 +1,8 @@
+_target_: medcap.models.TimmEncoder
+name: ??? # any timm name, such as convnext_tiny.fb_in22k or hf-hub:OWNER/MODEL
+pretrained: true # false gives random weights
+weights: null # a file to load in place of the download
+image_size: null # null is the network's own
+resize: null # stretch to this size, then crop to image_size
+output_stride: null
+layer: null # cut a sequential network after this module

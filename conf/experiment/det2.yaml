@@ -1,0 +1,11 @@
+# @package _global_
+# DET1, trained on end to end.
+defaults:
+  - det1
+  - override /schedule: end_to_end
+
+name: det2
+init:
+  model: ??? # the det1 run
+trainer:
+  max_epochs: 259

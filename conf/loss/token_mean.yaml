@@ -1,0 +1,5 @@
+defaults:
+  - no_alpha
+  - _self_
+
+per: token

@@ -1,0 +1,5 @@
+defaults:
+  - adam
+  - _self_
+
+lr: 1.0e-4

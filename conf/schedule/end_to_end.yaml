@@ -1,0 +1,5 @@
+defaults:
+  - two_phase
+  - _self_
+
+unfreeze_epoch: 0

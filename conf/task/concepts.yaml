@@ -1,0 +1,7 @@
+# @package _global_
+defaults:
+  - override /codec: concepts
+  - override /search: greedy
+
+task: concepts
+select: f1

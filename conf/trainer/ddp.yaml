@@ -1,0 +1,3 @@
+# Every GPU, or every process that torchrun or srun started.
+accelerator: gpu
+devices: auto

@@ -1,0 +1,2 @@
+# One GPU when there is one, else the CPU.
+accelerator: auto

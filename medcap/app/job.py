@@ -1,0 +1,190 @@
+"""One training job, as each of its processes runs it: from checked data to the files of the run folder."""
+
+import logging
+from contextlib import ExitStack
+from dataclasses import replace
+from pathlib import Path
+
+import torch
+from pytorch_lightning.loggers import Logger
+
+from medcap.app.command import command_line
+from medcap.app.corpus import CheckedData, check_images, labelled, read_corpus, write_problems
+from medcap.app.plan import Plan
+from medcap.app.results import SplitResult, data_title, score_split, show_result, write_results
+from medcap.app.runs import RunFolder
+from medcap.data.cache_home import cache_home
+from medcap.data.sampling import fixed_sample
+from medcap.inference import Predictor
+from medcap.inference.checkpoint import BEST, About, load_checkpoint, read_checkpoint, save_checkpoint
+from medcap.inference.examples import FeatureStore
+from medcap.inference.world import World
+from medcap.models.encoders.base import inferring
+from medcap.scoring import blind_answers, mean_score
+from medcap.training import DataModule
+from medcap.training.fit import default_workers, fit
+from medcap.training.keeper import LAST, Stopped
+from medcap.training.state import RunState
+
+log = logging.getLogger(__name__)
+TRAINING_SPLITS = ("train", "val")
+
+
+def read_data(plan: Plan) -> CheckedData:
+    """The labelled training and validation records. Training never looks at the test split."""
+    cache_dir = cache_home(plan.settings.cache_dir)
+    corpus = read_corpus(plan.config["data"], cache_dir)
+    data = check_images(corpus, TRAINING_SPLITS, cache_dir, skip_bad=plan.data.skip_bad)
+    splits = {split: labelled(data.corpus, split, plan.task) for split in TRAINING_SPLITS}
+    return replace(data, corpus=replace(data.corpus, splits=splits))
+
+
+class Job:
+    def __init__(
+        self, plan: Plan, data: CheckedData, run: RunFolder, world: World, device: torch.device
+    ) -> None:
+        self.plan, self.corpus, self.run, self.world, self.device = plan, data.corpus, run, world, device
+        self.train, self.val = data.corpus.splits["train"], data.corpus.splits["val"]
+        cache_dir = cache_home(plan.settings.cache_dir) if plan.settings.cache else None
+        self.store = FeatureStore(cache_dir, data.digests, world, data.corpus.skip_empty)
+        self.has_test = "test" in data.other_splits
+        self.title = data_title(self.corpus.name, self.corpus.synthetic)
+
+    def execute(self) -> None:
+        tracker, leads = self.plan.tracker, self.world.leads
+        with ExitStack() as stack:
+            loggers, exit_code = [], 1
+            if leads:
+                stack.enter_context(self.run.locked())
+                stack.enter_context(self.run.logging())
+                loggers = tracker.start(self.run, self.plan.config)
+                stack.callback(lambda: tracker.finish(exit_code))
+                write_problems(self.run.path / "skipped.csv", self.corpus.problems)
+            log.info("Run folder: %s", self.run.path)
+            log.info(
+                "Data: %s, %d training and %d validation images", self.title, len(self.train), len(self.val)
+            )
+            try:
+                if self.plan.trains:
+                    self._train(loggers)
+                else:
+                    self._fit_once()
+                self._conclude()
+            except Stopped as stop:
+                exit_code = 128 + stop.number
+                raise
+            exit_code = 0
+
+    def _about(self) -> About:
+        task, corpus = self.plan.task, self.corpus
+        truths = [[record.truth(task) or () for record in records] for records in (self.train, self.val)]
+        seen = {concept for split in truths for truth in split for concept in truth}
+        return About(
+            data=self.plan.config["data"],
+            synthetic=corpus.synthetic,
+            skip_empty=corpus.skip_empty,
+            concept_names={key: name for key, name in corpus.concept_names.items() if key in seen},
+            concept_types={key: name for key, name in corpus.concept_types.items() if key in seen},
+            blind=blind_answers(task, truths[0], truths[1], skip_empty=corpus.skip_empty),
+            scores=self.plan.scores,
+        )
+
+    def _new_predictor(self) -> Predictor:
+        predictor = self.plan.predictor([record.truth(self.plan.task) or () for record in self.train])
+        if predictor.holds_training_data:
+            log.warning(
+                "This model's checkpoint holds the training images' ids, features and labels or text."
+            )
+        return predictor.to(self.device)
+
+    def _fit_once(self) -> None:
+        predictor = self._new_predictor()
+        train, val = (self.store.open(predictor.needs(), records) for records in (self.train, self.val))
+        with inferring(predictor):
+            predictor.fit(train, val)
+            predictor.calibrate(val)
+        self.world.lead(lambda: save_checkpoint(self.run.path / BEST, predictor, self._about()))
+
+    def _train(self, loggers: list[Logger]) -> None:
+        plan, last = self.plan, self.run.checkpoints / LAST
+        if resuming := self.world.lead(last.is_file):
+            predictor, about = load_checkpoint(last, trust=True)
+            about = replace(about, data=plan.config["data"])
+        else:
+            predictor, about = self._new_predictor(), self.world.lead(self._about)
+        module = plan.module(predictor.to(self.device))
+        if resuming:
+            module.state = RunState(**read_checkpoint(last)["progress"])
+            log.info(
+                "Resuming after %d epochs and %d steps of the next.", module.state.epoch, module.state.batch
+            )
+        if module.state.epoch < plan.trainer.max_epochs:
+            module.choose_phase()
+        data = DataModule(
+            predictor,
+            module.codec,
+            self.store,
+            self.train,
+            self.val,
+            state=module.state,
+            batch_size=plan.data.batch_size,
+            accumulate=plan.trainer.accumulate_grad_batches,
+            workers=default_workers(self.device) if plan.data.workers is None else plan.data.workers,
+            augmentation=plan.augmentation,
+            seed=plan.settings.seed,
+        )
+        train, val = data.examples("train"), data.examples("val")
+        if not resuming and not plan.starts_from_model:
+            with inferring(predictor):
+                predictor.fit(train, val)
+        truths = val.truths(plan.task)
+        baselines = {
+            name: mean_score(name, truths, [answer] * len(truths), skip_empty=about.skip_empty)
+            for name, answer in about.blind.items()
+        }
+        fit(
+            module,
+            data,
+            plan.trainer,
+            device=self.device,
+            checkpoints=self.run.checkpoints,
+            history=self.run.history_file,
+            about=about,
+            keep_last=plan.settings.keep == "last",
+            baselines=baselines,
+            loggers=loggers,
+        )
+
+    def _conclude(self) -> None:
+        """Score the saved checkpoint, not the model in memory, so that the figures are those of the file."""
+        predictor, about = load_checkpoint(self.run.path, trust=True)
+        predictor.to(self.device)
+        splits = {"val": self.val}
+        if sample := self.plan.settings.train_sample:
+            splits["train"] = [self.train[index] for index in fixed_sample(len(self.train), sample)]
+        cache = about.phase != "end_to_end"
+        found = {
+            split: predictor.predict_all(self.store.open(predictor.needs(), records, cache=cache))
+            for split, records in splits.items()
+        }
+        if self.world.leads:
+            results = {
+                split: score_split(predictor.task, splits[split], found[split], about) for split in splits
+            }
+            write_results(self.run.path, results)
+            self.plan.tracker.report(results)
+            self._show(results, about)
+
+    def _show(self, results: dict[str, SplitResult], about: About) -> None:
+        select = self.plan.settings.select
+        for split, result in results.items():
+            log.info("Final %s %s: %.4f", split, select, result.metrics[select])
+        show_result(
+            "val", results["val"], self.title, "" if about.epoch is None else f", epoch {about.epoch}"
+        )
+        run = self.run.path
+        run = run.relative_to(Path.cwd()) if run.is_relative_to(Path.cwd()) else run
+        print(f"\nSaved in {run}. Next:")
+        if self.has_test:
+            print(f"  {command_line('evaluate', run=run, split='test')}")
+        print(f"  {command_line('predict', run=run, input='IMAGES', out='predictions.csv')}")

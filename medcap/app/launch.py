@@ -1,0 +1,81 @@
+"""Starts or resumes a run: checks first, then the run folder, then one process or several."""
+
+import logging
+from pathlib import Path
+
+import torch
+
+from medcap.app.command import command_line
+from medcap.app.config import Config
+from medcap.app.job import Job, read_data
+from medcap.app.plan import Plan
+from medcap.app.processes import Placement, joined, placement, supervise
+from medcap.app.runs import RunFolder, refuse_used
+from medcap.errors import MedcapError
+from medcap.inference.world import choose_device
+from medcap.training.fit import TrainerSettings
+from medcap.training.keeper import LAST, Stopped
+
+log = logging.getLogger(__name__)
+
+
+def launch(config: Config, run: RunFolder | None = None) -> tuple[RunFolder, int]:
+    """Train a new run, or go on with `run`. The exit code is 128 plus the signal's number if one stopped it."""
+    if run is None and (run := RunFolder.requeued(config)) is not None:
+        config = run.read_config()
+    plan, place = Plan(config), placement()
+    device = choose_device(plan.trainer.accelerator, place.local_rank if place else 0)
+    plan.trainer.precision_on(device)
+    processes = _processes_to_start(plan.trainer, place, device)
+    if place is not None and place.rank > 0:
+        logging.getLogger("medcap").setLevel(logging.ERROR)
+    with joined(place, device) as world:
+        if run is None and config["out"] is not None:
+            world.lead(lambda: refuse_used(Path(config["out"])))
+        if run is None or not (run.checkpoints / LAST).is_file():
+            world.each(plan.rehearse)
+        data = world.lead(lambda: read_data(plan))
+        opened = world.lead(lambda: _open_folder(config, run, data.fingerprint(plan.task)))
+        if processes > 1:
+            del data, plan
+            return opened, supervise([f"resume={opened.path}"], processes)
+        try:
+            Job(plan, data, opened, world, device).execute()
+        except Stopped as stop:
+            log.warning("Stopped by %s. Go on with: %s", stop, command_line("train", resume=opened.path))
+            return opened, 128 + stop.number
+    return opened, 0
+
+
+def _open_folder(config: Config, run: RunFolder | None, fingerprint: str) -> RunFolder:
+    if run is None:
+        return RunFolder.create(config, fingerprint)
+    if fingerprint != config["provenance"]["data_fingerprint"]:
+        raise MedcapError(
+            f"The data's images, ids or labels have changed since {run.path} began, so it cannot be resumed. "
+            f"Restore the data, or start a new run from its weights with init.model={run.path}"
+        )
+    with run.locked():
+        run.write_config({**config, "out": str(run.path)})
+    return run
+
+
+def _processes_to_start(settings: TrainerSettings, place: Placement | None, device: torch.device) -> int:
+    available = torch.cuda.device_count() if device.type == "cuda" else 1
+    wanted = settings.devices if isinstance(settings.devices, int) else available
+    if place is not None:
+        if settings.devices not in ("auto", 1) and wanted * settings.num_nodes != place.size:
+            raise MedcapError(
+                f"The launcher started {place.size} processes, and trainer.devices times trainer.num_nodes is "
+                f"{wanted * settings.num_nodes}. Make them agree, or use trainer.devices=auto."
+            )
+        return 1
+    if settings.num_nodes > 1:
+        raise MedcapError(
+            "Several nodes need a launcher: run this command with srun or torchrun, one task per GPU."
+        )
+    if device.type == "cuda" and wanted > available:
+        raise MedcapError(
+            f"trainer.devices={wanted}, and there are {available} GPUs. Use trainer.devices=auto."
+        )
+    return wanted

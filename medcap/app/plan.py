@@ -1,0 +1,141 @@
+"""A training config turned into objects, so that whatever cannot work is refused before any data is read."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import torch
+
+from medcap.app.config import PART_GROUPS, Config
+from medcap.app.corpus import open_source
+from medcap.app.loggers import Tracker
+from medcap.components import build_component, construct, find_class
+from medcap.contracts import Task, Truth
+from medcap.errors import MedcapError, listing
+from medcap.inference import Predictor
+from medcap.inference.builder import Builder
+from medcap.inference.checkpoint import find_checkpoint, predictor_state, read_checkpoint
+from medcap.models import Encoder
+from medcap.scoring import check_score, default_scores
+from medcap.training import Augmentation, BaseModule, Schedule
+from medcap.training.fit import TrainerSettings
+from medcap.training.optimisation import Optimisation
+
+_NODES = (*PART_GROUPS, "data", "model", "trainer", "logger", "init", "task", "provenance")
+_TRAINING_GROUPS = ("loss", "optim", "schedule", "augment")
+
+
+@dataclass(frozen=True)
+class RunSettings:
+    """The config's top-level values."""
+
+    name: str
+    seed: int
+    out: str | None
+    cache: bool
+    cache_dir: str | None
+    select: str
+    keep: str
+    train_sample: int
+
+    def __post_init__(self) -> None:
+        if self.keep not in ("best", "last"):
+            raise MedcapError(f"keep={self.keep} is not a choice. Use best or last.")
+        if self.seed < 0 or self.train_sample < 0:
+            raise MedcapError("seed and train_sample must be 0 or more.")
+
+
+class Plan:
+    def __init__(self, config: Config) -> None:
+        self.config = config
+        self.task: Task = config["task"]
+        self.settings = construct(RunSettings, {key: config[key] for key in config if key not in _NODES}, "")
+        self.trainer = construct(TrainerSettings, config["trainer"], "trainer")
+        self.data = open_source(config["data"])[1]
+        self.tracker = build_component(config["logger"], Tracker, "logger", trusted=True)
+        check_score(self.task, self.settings.select)
+        self.scores = list(dict.fromkeys((self.settings.select, *default_scores(self.task))))
+        self.trains = config["model"].get("module") is not None
+        if not self.trains and (unused := [group for group in _TRAINING_GROUPS if config[group]]):
+            raise MedcapError(
+                f"This model takes no gradient step, so it has no {listing(unused)}. Leave that out."
+            )
+        if self.trains and (absent := [group for group in _TRAINING_GROUPS[:-1] if not config[group]]):
+            raise MedcapError(f"This model needs a choice of {listing(absent)}. See --help for the choices.")
+        self.augmentation = config["augment"] and build_component(
+            config["augment"], Augmentation, "augment", trusted=True
+        )
+        self._encoder: Encoder | None = None
+
+    def rehearse(self) -> None:
+        """Build everything with an empty vocabulary. It also fetches the encoder's weights."""
+        predictor = self.predictor(None)
+        if self.trains:
+            self.module(predictor).schedule.check(self.trainer.max_epochs)
+
+    @property
+    def starts_from_model(self) -> bool:
+        return self.config["init"]["model"] is not None
+
+    def predictor(self, truths: Sequence[Truth] | None) -> Predictor:
+        """A new predictor, with the weights that `init` names."""
+        recipe, builder = dict(self.config), Builder(trusted=True)
+        if self._encoder is None and recipe["encoder"]:
+            borrowed = Builder(trusted=True, restoring=self._initial is not None)
+            self._encoder = borrowed.component(recipe["encoder"], Encoder, "encoder")
+        if self._initial is not None and self.starts_from_model:
+            recipe["codec"], truths = self._inherited_codec(self._initial["medcap"]["recipe"]), None
+        torch.manual_seed(self.settings.seed)
+        predictor = builder.predictor(recipe, truths, self._encoder)
+        if self._initial is not None:
+            state = predictor_state(self._initial)
+            if self.starts_from_model:
+                _take_weights(predictor, state, "init.model", "Choose that run's model, encoder and decoder")
+            elif predictor.encoder is not None:
+                own = {k.removeprefix("encoder."): v for k, v in state.items() if k.startswith("encoder.")}
+                _take_weights(predictor.encoder, own, "init.encoder", "Choose that run's encoder")
+        return predictor
+
+    def module(self, predictor: Predictor) -> BaseModule:
+        config = self.config
+        kind = find_class({"_target_": config["model"]["module"]}, BaseModule, "model.module", trusted=True)
+        loss = build_component(config["loss"], object, "loss", trusted=True)
+        schedule = build_component(config["schedule"], Schedule, "schedule", trusted=True)
+        return kind(predictor, loss, Optimisation(config["optim"]), schedule, self.settings.select)
+
+    @cached_property
+    def _initial(self) -> dict[str, Any] | None:
+        given = {key: value for key, value in self.config["init"].items() if value is not None}
+        if not given:
+            return None
+        if len(given) > 1:
+            raise MedcapError("Give init.model or init.encoder, not both: init.model takes the encoder too.")
+        ((key, run),) = given.items()
+        if not self.config["encoder"] or (self.starts_from_model and not self.trains):
+            raise MedcapError(f"This model has no weights to take from init.{key}. Leave that out.")
+        if self.config["encoder"].get("weights") is not None:
+            raise MedcapError(f"encoder.weights and init.{key} both give the encoder's weights. Keep one.")
+        return read_checkpoint(find_checkpoint(run))
+
+    def _inherited_codec(self, source: Mapping[str, Any]) -> dict[str, Any]:
+        """The weights only make sense with the vocabulary that they were trained with."""
+        mine, theirs = self.config["codec"], source.get("codec") or {}
+        if any(mine.get(key) != theirs.get(key) for key in ("_target_", "stems")):
+            raise MedcapError(
+                f"init.model was trained for task={source['task']} with another codec. "
+                "Choose that run's task and codec, or take its encoder alone with init.encoder=RUN."
+            )
+        return {**theirs, **mine}
+
+
+def _take_weights(target: torch.nn.Module, state: Mapping[str, Any], option: str, remedy: str) -> None:
+    wanted = target.state_dict()
+    shapes = [{key: getattr(value, "shape", None) for key, value in part.items()} for part in (wanted, state)]
+    if differing := sorted(
+        key for key in {*wanted, *state} if shapes[0].get(key, ...) != shapes[1].get(key, ...)
+    ):
+        raise MedcapError(
+            f"The weights of {option} do not fit: they differ in {listing(differing, 3)}. {remedy}."
+        )
+    target.load_state_dict(state)

@@ -1,0 +1,33 @@
+"""`resume=RUN`: the saved config, with the few changes that leave it the same run."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from medcap.app.config import Config, amended, apply_overrides
+from medcap.app.options import unquote
+from medcap.app.overrides import is_path_key, key_of
+from medcap.app.runs import RunFolder
+from medcap.errors import MedcapError
+
+_CHANGEABLE = ("trainer.", "logger.", "cache", "data.workers")
+_MACHINE_KEYS = ("accelerator", "devices", "num_nodes")
+
+
+def resumed_config(arguments: Sequence[str]) -> tuple[Config, RunFolder]:
+    named = [argument for argument in arguments if key_of(argument) == "resume"]
+    path = Path(unquote(named[-1].partition("=")[2])).expanduser().absolute()
+    run = RunFolder(path.parents[1] if path.is_file() and path.suffix == ".ckpt" else path)
+    config = run.read_config()
+    changes = [argument for argument in arguments if argument not in named]
+    for key in map(key_of, changes):
+        if not (
+            key == "trainer" or key.startswith(_CHANGEABLE) or (key.startswith("data.") and is_path_key(key))
+        ):
+            raise MedcapError(
+                f"{key} cannot change in a resumed run; trainer, the data's paths, data.workers and the cache can. "
+                f"To train on with other settings, start a new run with init.model={run.path}"
+            )
+    if chosen := [argument for argument in changes if key_of(argument) == "trainer"]:
+        machine = amended("trainer", None, chosen)
+        config["trainer"] |= {key: machine[key] for key in _MACHINE_KEYS}
+    return apply_overrides(config, [argument for argument in changes if argument not in chosen]), run

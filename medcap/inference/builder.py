@@ -1,0 +1,80 @@
+"""From plain settings to objects.
+
+Hydra's `instantiate` calls any function and resolves `${oc.env:...}`, so it must not see a checkpoint's
+settings. This builder resolves nothing, and builds only classes of the expected kind.
+"""
+
+import inspect
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from torch import nn
+
+from medcap.components import build_component, find_class
+from medcap.contracts import Truth
+from medcap.errors import MedcapError
+from medcap.inference.predictors.base import Predictor
+from medcap.models import Encoder
+from medcap.search import Search
+from medcap.text import Codec
+
+T = TypeVar("T")
+PARTS = ("encoder", "codec", "decoder", "search")
+_OFFLINE = {"pretrained": False, "weights": None}
+
+
+@dataclass(frozen=True)
+class Builder:
+    """A constructor that names a `builder` argument gets this one, to build parts of its own.
+
+    A part's optional `saved_settings()` gives what it learnt or looked up, to be built again from.
+    """
+
+    trusted: bool
+    restoring: bool = False
+    """The weights will come from a checkpoint, so no part may download or read any."""
+
+    def component(self, settings: Mapping[str, Any], kind: type[T], group: str, **given: Any) -> T:
+        if self.restoring:
+            settings = {**settings, **{key: value for key, value in _OFFLINE.items() if key in settings}}
+        if "builder" in inspect.signature(find_class(settings, kind, group, trusted=self.trusted)).parameters:
+            given["builder"] = self
+        return build_component(settings, kind, group, trusted=self.trusted, **given)
+
+    def predictor(
+        self, recipe: Mapping[str, Any], truths: Sequence[Truth] | None = None, encoder: Encoder | None = None
+    ) -> Predictor:
+        """Build from `task`, `model` and the `PARTS`. `truths` fit the codec; `encoder` saves building it again."""
+        task = recipe["task"]
+        model = {key: value for key, value in recipe["model"].items() if key != "module"}
+        wanted = inspect.signature(find_class(model, Predictor, "model", trusted=self.trusted)).parameters
+        for group in PARTS:
+            if recipe.get(group) and group not in wanted:
+                raise MedcapError(f"This model has no {group}. Leave {group}= out, or choose another model.")
+            if not recipe.get(group) and group in wanted and wanted[group].default is inspect.Parameter.empty:
+                raise MedcapError(f"This model needs a choice of {group}=. See --help for the choices.")
+        parts: dict[str, Any] = {}
+        if recipe.get("encoder"):
+            parts["encoder"] = encoder or self.component(recipe["encoder"], Encoder, "encoder")
+        if recipe.get("codec"):
+            parts["codec"] = codec = self.component(recipe["codec"], Codec, "codec")
+            if codec.task != task:
+                raise MedcapError(f"This codec is for task={codec.task}. Set that task, or leave codec= out.")
+            if truths is not None:
+                codec.fit(truths)
+        if recipe.get("decoder"):
+            sizes = {"spec": parts["encoder"].spec, "vocabulary": len(parts["codec"])}
+            parts["decoder"] = self.component(recipe["decoder"], nn.Module, "decoder", **sizes)
+        if recipe.get("search"):
+            parts["search"] = self.component(recipe["search"], Search, "search")
+        predictor = self.component(model, Predictor, "model", task=task, **parts)
+        predictor.recipe = {"task": task, "model": saved(model, predictor)}
+        predictor.recipe |= {group: saved(recipe[group], part) for group, part in parts.items()}
+        return predictor
+
+
+def saved(settings: Mapping[str, Any], part: object) -> dict[str, Any]:
+    """The settings that rebuild `part`, which was built from `settings`."""
+    learnt = part.saved_settings() if hasattr(part, "saved_settings") else {}
+    return {**settings, **learnt, **{key: value for key, value in _OFFLINE.items() if key in settings}}

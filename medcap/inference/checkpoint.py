@@ -1,0 +1,130 @@
+"""medcap's checkpoint format: tensors and plain values, enough to predict with no data and no network."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from medcap import __version__
+from medcap.contracts import Answer
+from medcap.errors import MedcapError
+from medcap.formats.atomic import whole_file
+from medcap.inference.builder import Builder
+from medcap.inference.predictors.base import Predictor
+
+FORMAT_VERSION = 1
+BEST = Path("checkpoints", "best.ckpt")
+
+
+@dataclass(frozen=True)
+class About:
+    """What a checkpoint remembers of its data and its training."""
+
+    data: dict[str, Any] = field(default_factory=dict)
+    """The data's settings, so that `evaluate` can find it again."""
+    synthetic: bool = False
+    skip_empty: bool = False
+    concept_names: dict[str, str] = field(default_factory=dict)
+    concept_types: dict[str, str] = field(default_factory=dict)
+    blind: dict[str, Answer] = field(default_factory=dict)
+    """The best image-blind answer for each score."""
+    scores: list[str] = field(default_factory=list)
+    """The scores to report, with the one that chose the checkpoint first."""
+    epoch: int | None = None
+    phase: str | None = None
+
+
+def header(predictor: Predictor, about: About) -> dict[str, Any]:
+    """The `medcap` entry of a checkpoint file. Lightning's `last.ckpt` has it too."""
+    return {
+        "format": FORMAT_VERSION,
+        "version": __version__,
+        "recipe": predictor.recipe,
+        "about": asdict(about),
+    }
+
+
+def write_tensors(path: Path, content: Mapping[str, Any]) -> None:
+    with whole_file(path) as partial, partial.open("wb") as file:
+        try:
+            torch.save(content, file)
+        except RuntimeError as error:  # torch hides a full disk behind its own error.
+            raise (
+                error.__context__ if isinstance(error.__context__, OSError) else OSError(str(error))
+            ) from None
+
+
+def save_checkpoint(path: Path, predictor: Predictor, about: About) -> None:
+    state = {
+        key: value.cpu() if torch.is_tensor(value) else value for key, value in predictor.state_dict().items()
+    }
+    write_tensors(path, {"medcap": header(predictor, about), "state": state})
+
+
+def find_checkpoint(run: str | os.PathLike[str]) -> Path:
+    path = Path(run).expanduser()
+    if path.is_file():
+        return path
+    if not path.is_dir():
+        raise MedcapError(f"There is no run folder or checkpoint file at {path}. Check the path.")
+    if (path / BEST).is_file():
+        return path / BEST
+    if (path / "config.yaml").is_file():
+        raise MedcapError(f"{path} has no {BEST} yet. Finish the run with: python -m medcap.train resume=RUN")
+    raise MedcapError(f"{path} is not a run folder: it has no {BEST}. In a sweep, name one job's folder.")
+
+
+def read_checkpoint(path: Path) -> dict[str, Any]:
+    try:
+        content = torch.load(path, map_location="cpu", weights_only=True)
+    except PermissionError:
+        raise
+    except Exception as error:  # Damaged zips and pickles raise errors of every kind.
+        raise MedcapError(
+            f"{path} is damaged, or holds more than tensors and plain values ({type(error).__name__}). "
+            "Give a checkpoint that medcap.train wrote, or copy it again."
+        ) from error
+    head = content.get("medcap") if isinstance(content, dict) else None
+    if not isinstance(head, dict) or not isinstance(head.get("format"), int):
+        raise MedcapError(
+            f"{path} is not a medcap checkpoint. For an encoder's weights, use encoder.weights=FILE."
+        )
+    if head["format"] > FORMAT_VERSION:
+        raise MedcapError(
+            f"{path} has format {head['format']}, from medcap {head.get('version')}, and this medcap "
+            f"reads up to format {FORMAT_VERSION}. Upgrade medcap."
+        )
+    return dict(content)
+
+
+def predictor_state(content: Mapping[str, Any]) -> dict[str, Any]:
+    if "state" in content:
+        return dict(content["state"])
+    prefix = "predictor."
+    return {
+        key.removeprefix(prefix): value
+        for key, value in content["state_dict"].items()
+        if key.startswith(prefix)
+    }
+
+
+def load_checkpoint(
+    run: str | os.PathLike[str], *, trust: bool = False, changes: Mapping[str, Any] | None = None
+) -> tuple[Predictor, About]:
+    """`changes` replaces whole parts of the saved recipe, such as its search."""
+    path = find_checkpoint(run)
+    content = read_checkpoint(path)
+    try:
+        recipe = {**content["medcap"]["recipe"], **(changes or {})}
+        with torch.random.fork_rng(devices=[]):  # Loading a model leaves the caller's random numbers alone.
+            predictor = Builder(trusted=trust, restoring=True).predictor(recipe)
+        predictor.load_state_dict(predictor_state(content))
+        about = About(**content["medcap"]["about"])
+    except (KeyError, TypeError, AttributeError, RuntimeError) as error:
+        raise MedcapError(
+            f"{path} does not fit its own settings, so it was altered or damaged: {error}"
+        ) from error
+    return predictor.eval(), about

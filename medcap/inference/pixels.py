@@ -1,0 +1,48 @@
+"""From images to the pixels that an encoder takes. Training and prediction both come through here."""
+
+import os
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import torch
+from PIL import Image
+from torch import Tensor
+
+from medcap.contracts import Box, ImageRef
+from medcap.data.images import LOADER_VERSION, load_image
+
+PREPROCESSING = f"loader {LOADER_VERSION}, bicubic square, central crop"
+"""Part of the feature cache's key: change it with any change to the pixels."""
+
+Picture = ImageRef | Image.Image
+
+
+def load_square(image: Picture, side: int) -> Tensor:
+    """[3, side, side] bytes. Stretching, unlike cropping, keeps the edges where findings and markers often lie."""
+    resized = load_image(image).resize((side, side), Image.Resampling.BICUBIC)
+    return torch.from_numpy(np.array(resized)).permute(2, 0, 1)
+
+
+def central_crop(pixels: Tensor, size: int) -> Tensor:
+    margin = (pixels.shape[-1] - size) // 2
+    return pixels[..., margin : margin + size, margin : margin + size]
+
+
+def crop_box(resize: int, size: int) -> Box:
+    """The part of the image that `central_crop` keeps."""
+    near = (resize - size) // 2 / resize
+    return (near, near, near + size / resize, near + size / resize)
+
+
+def pixel_batches(images: Sequence[Picture], resize: int, size: int, batch_size: int) -> Iterator[Tensor]:
+    """Threads decode the next batch while the caller works on this one."""
+    with ThreadPoolExecutor(min(16, os.cpu_count() or 1)) as pool:
+
+        def begin(first: int) -> Iterator[Tensor]:
+            return pool.map(lambda image: load_square(image, resize), images[first : first + batch_size])
+
+        coming = begin(0)
+        for first in range(0, len(images), batch_size):
+            current, coming = coming, begin(first + batch_size)
+            yield central_crop(torch.stack(list(current)), size)

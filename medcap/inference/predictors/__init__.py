@@ -1,0 +1,1 @@
+"""One predictor for each family of models."""

@@ -1,0 +1,60 @@
+"""The one interface that evaluation, prediction and reports know."""
+
+from dataclasses import replace
+from typing import Any
+
+from torch import nn
+
+from medcap.contracts import Prediction, Task
+from medcap.inference.examples import Examples, Need
+from medcap.models import Encoder, Features, Standardiser
+from medcap.models.encoders.base import inferring
+
+STANDARDISER_IMAGES = 1024
+
+
+class Predictor(nn.Module):
+    """Features in, concepts or captions out.
+
+    A checkpoint holds its recipe and its `state_dict`. State that is not a fixed-size tensor goes through
+    `get_extra_state` and `set_extra_state`, as tensors and plain values.
+    """
+
+    encoder: Encoder | None
+    kinds: tuple[str, ...] = ()
+    holds_training_data = False
+    """Whether its checkpoint contains the training records' ids, labels or text."""
+    recipe: dict[str, Any]
+    """The settings that build it again with no data and no network. The builder sets it."""
+
+    def __init__(self, task: Task, encoder: Encoder | None = None) -> None:
+        super().__init__()
+        self.task = task
+        self.encoder = encoder
+
+    def needs(self) -> list[Need]:
+        return [] if self.encoder is None else [Need(self.encoder, self.kinds)]
+
+    def fit(self, train: Examples, val: Examples) -> None:
+        """Whatever it takes from the data without a gradient step, once, before any such steps."""
+        sample = train.sample(STANDARDISER_IMAGES)
+        for module in self.modules():
+            if isinstance(module, Standardiser):
+                module.fit(features.split()[0][module.kind] for features in sample)
+
+    def calibrate(self, val: Examples) -> None:
+        """Choose thresholds and the like on validation. It is called before each scoring of validation."""
+
+    def predict(self, features: Features, *, explain: bool = False) -> list[Prediction]:
+        """One prediction for each image, with no id. `explain` asks for `Prediction.evidence`."""
+        raise NotImplementedError
+
+    def predict_all(self, examples: Examples, *, explain: bool = False) -> list[Prediction]:
+        with inferring(self):
+            batches = examples.map(
+                lambda features: self.predict(features, explain=explain), "Predicting batches"
+            )
+        predictions = (prediction for batch in batches for prediction in batch)
+        return [
+            replace(found, id=record.id) for record, found in zip(examples.records, predictions, strict=True)
+        ]

@@ -1,0 +1,77 @@
+"""An encoder, a decoder and a search: every model that writes its answer one token at a time."""
+
+from dataclasses import replace
+
+import torch
+from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
+
+from medcap.contracts import Evidence, Prediction, Task
+from medcap.errors import MedcapError
+from medcap.inference.pixels import crop_box
+from medcap.inference.predictors.base import Predictor
+from medcap.models import Decoded, Decoder, Encoder, Features
+from medcap.search import Hypothesis, Search
+from medcap.text import Codec
+
+
+class SequencePredictor(Predictor):
+    encoder: Encoder
+
+    def __init__(self, task: Task, encoder: Encoder, codec: Codec, decoder: Decoder, search: Search) -> None:
+        super().__init__(task, encoder)
+        if not isinstance(decoder, Decoder):
+            raise MedcapError(
+                "This model needs a sequence decoder, such as decoder=attention or decoder=lstm."
+            )
+        if task not in search.tasks:
+            raise MedcapError(f"This search cannot do task={task}. Use search=greedy or search=beam.")
+        self.codec, self.decoder, self.search = codec, decoder, search
+        self.kinds = decoder.kinds
+
+    def teacher_forced(self, features: Features, tokens: Tensor, lengths: Tensor) -> tuple[Decoded, Tensor]:
+        """Decode padded `tokens` [B, T], and give the targets [B, T + 1] too, each with END after its last token."""
+        inputs = torch.nn.functional.pad(tokens, (1, 0), value=self.codec.start)
+        targets = torch.nn.functional.pad(tokens, (0, 1)).scatter(1, lengths[:, None], self.codec.end)
+        return self.decoder(features, inputs, lengths + 1), targets
+
+    def predict(self, features: Features, *, explain: bool = False) -> list[Prediction]:
+        found = self.search(self.decoder, features, self.codec)
+        predictions = [self._prediction(hypothesis) for hypothesis in found]
+        if explain and self.decoder.attends:
+            pairs = zip(predictions, self._evidence(features, found), strict=True)
+            predictions = [replace(prediction, evidence=evidence) for prediction, evidence in pairs]
+        return predictions
+
+    def _prediction(self, hypothesis: Hypothesis) -> Prediction:
+        answer = self.codec.decode(hypothesis.tokens)
+        if isinstance(answer, str):
+            return Prediction(caption=answer)
+        confidences: dict[str, float] = {}
+        for token, confidence in zip(*hypothesis, strict=True):
+            confidences.setdefault(self.codec.token(token), confidence)
+        return Prediction(concepts=answer, confidences=confidences)
+
+    def _evidence(self, features: Features, found: list[Hypothesis]) -> list[tuple[Evidence, ...]]:
+        """Replay the chosen tokens, so that no search has to carry attention maps along."""
+        device = self.encoder.mean.device
+        rows = [torch.tensor(hypothesis.tokens, dtype=torch.long, device=device) for hypothesis in found]
+        lengths = torch.tensor([len(row) for row in rows], device=device)
+        decoded, _ = self.teacher_forced(features, pad_sequence(rows, batch_first=True), lengths)
+        assert decoded.attention is not None
+        maps = decoded.attention.unflatten(-1, self.encoder.spec.grid).cpu().numpy()
+        gates = None if decoded.gate is None else decoded.gate.tolist()
+        box = crop_box(self.encoder.resize, self.encoder.image_size)
+        return [
+            tuple(
+                Evidence(
+                    self.codec.token(token),
+                    maps[image, step].copy(),
+                    box,
+                    gates[image][step] if gates else None,
+                )
+                for step, token in enumerate(hypothesis.tokens)
+                if self.task == "captions" or token not in hypothesis.tokens[:step]
+            )
+            for image, hypothesis in enumerate(found)
+        ]

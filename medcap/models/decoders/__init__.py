@@ -1,0 +1,1 @@
+"""Networks from features to the next concept or word."""

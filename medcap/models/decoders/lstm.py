@@ -1,0 +1,70 @@
+"""The NIC language model of Lyndon, Kumar and Kim (ImageCLEF 2017), section 3.2."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
+
+from medcap.errors import MedcapError
+from medcap.models.decoders.base import Decoded, Decoder, DecoderState, Step, step_mask
+from medcap.models.features import EncoderSpec, Features
+from medcap.models.standardiser import Standardiser
+
+
+class LstmDecoder(Decoder):
+    """The image is the first input, from a zero state, and is not seen again. That step's output is not scored."""
+
+    def __init__(
+        self,
+        spec: EncoderSpec,
+        vocabulary: int,
+        source: str,
+        embedding_size: int,
+        hidden_size: int,
+        layers: int,
+        dropout: float,
+        standardise: bool,
+        init_range: float | None,
+    ) -> None:
+        super().__init__()
+        if source not in ("pooled", "logits"):
+            raise MedcapError(f"decoder.source={source} is not a choice. Use pooled or logits.")
+        self.kinds = (source,)
+        width = spec.width(source)
+        self.standardise = Standardiser(source, width) if standardise else nn.Identity()
+        self.image_embedding = nn.Linear(width, embedding_size)
+        self.embedding = nn.Embedding(vocabulary, embedding_size)
+        self.lstm = nn.LSTM(embedding_size, hidden_size, layers, batch_first=True)
+        self.dropout = nn.Dropout(dropout)
+        self.reduce = nn.Linear(hidden_size, embedding_size)
+        self.project = nn.Linear(embedding_size, vocabulary)
+        if init_range is not None:
+            for parameter in self.parameters():
+                nn.init.uniform_(parameter, -init_range, init_range)
+
+    def start(self, features: Features) -> DecoderState:
+        return _state(*self.lstm(self._image(features))[1])
+
+    def step(self, state: DecoderState, tokens: Tensor) -> Step:
+        before = tuple(state.rows[name].transpose(0, 1).contiguous() for name in ("hidden", "memory"))
+        output, after = self.lstm(self.embedding(tokens)[:, None], before)
+        return Step(self._logits(output[:, 0]), _state(*after))
+
+    def forward(self, features: Features, inputs: Tensor, lengths: Tensor) -> Decoded:
+        sequence = torch.cat([self._image(features), self.embedding(inputs)], dim=1)
+        packed = pack_padded_sequence(sequence, lengths.cpu() + 1, batch_first=True, enforce_sorted=False)
+        output, _ = pad_packed_sequence(
+            self.lstm(packed)[0], batch_first=True, total_length=sequence.shape[1]
+        )
+        return Decoded(self._logits(output[:, 1:][step_mask(lengths, inputs.shape[1])]))
+
+    def _image(self, features: Features) -> Tensor:
+        embedded: Tensor = self.image_embedding(self.standardise(features[self.kinds[0]]))
+        return embedded[:, None]
+
+    def _logits(self, output: Tensor) -> Tensor:
+        logits: Tensor = self.project(self.reduce(self.dropout(output)))
+        return logits
+
+
+def _state(hidden: Tensor, memory: Tensor) -> DecoderState:
+    return DecoderState({"hidden": hidden.transpose(0, 1), "memory": memory.transpose(0, 1)}, {})

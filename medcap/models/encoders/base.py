@@ -1,0 +1,113 @@
+"""What every encoder shares: normalisation, rounding, its own description and its stages."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import cached_property
+
+import torch
+from torch import Tensor, nn
+
+from medcap.errors import MedcapError
+from medcap.models.features import EncoderSpec, Features
+
+MOST_STAGES = 5
+
+
+@contextmanager
+def fixed_initialisation() -> Iterator[None]:
+    """Random encoder weights ignore the run's seed, so that the runs of a sweep share cached features."""
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(0)
+        yield
+
+
+@contextmanager
+def inferring(module: nn.Module) -> Iterator[None]:
+    """Evaluation mode, no gradients and full precision, wherever it is called from."""
+    modes = [(part, part.training) for part in module.modules()]
+    module.eval()
+    try:
+        with torch.no_grad(), torch.autocast("cpu", enabled=False), torch.autocast("cuda", enabled=False):
+            yield
+    finally:
+        for part, mode in modes:
+            part.training = mode
+
+
+class Encoder(nn.Module):
+    """Subclasses implement `extract`, and name their stages' last modules in `stage_ends`.
+
+    Images are stretched to a square of `resize` pixels (by default `image_size`), then cropped to `image_size`.
+    """
+
+    mean: Tensor
+    std: Tensor
+
+    def __init__(
+        self, image_size: int, mean: Sequence[float], std: Sequence[float], resize: int | None = None
+    ) -> None:
+        super().__init__()
+        self.image_size = image_size
+        self.resize = image_size if resize is None else resize
+        if not 0 < self.image_size <= self.resize:
+            raise MedcapError(
+                f"encoder.image_size={image_size} must be positive and at most encoder.resize={self.resize}."
+            )
+        self.register_buffer("mean", torch.tensor(list(mean)).view(-1, 1, 1))
+        self.register_buffer("std", torch.tensor(list(std)).view(-1, 1, 1))
+        self.stage_ends: list[str] = []
+        self.identity = type(self).__qualname__
+        """Part of the feature cache's key: whatever changes the features besides weights and image sizes."""
+
+    def extract(self, pixels: Tensor) -> dict[str, Tensor]:
+        """From normalised pixels [B, 3, H, W] to `grid` [B, rows, columns, C], `pooled` and perhaps `logits`."""
+        raise NotImplementedError
+
+    def forward(self, images: Tensor, kinds: Sequence[str]) -> Features:
+        """From images [B, 3, H, W], with values from 0 to 255, to features."""
+        pixels = (images.to(self.mean.device).float() / 255 - self.mean) / self.std
+        found = self.extract(pixels.contiguous(memory_format=torch.channels_last))
+        tensors = {kind: found[kind].flatten(1, 2) if kind == "grid" else found[kind] for kind in kinds}
+        return Features(len(images), {kind: _as_cached(tensor) for kind, tensor in tensors.items()})
+
+    @cached_property
+    def spec(self) -> EncoderSpec:
+        try:
+            with inferring(self):
+                found = self.extract(self.mean.new_zeros(1, 3, self.image_size, self.image_size))
+        except (RuntimeError, AssertionError, ValueError) as error:
+            raise MedcapError(
+                f"The encoder cannot take images of {self.image_size} px ({error}). Set encoder.image_size."
+            ) from error
+        _, rows, columns, _ = found["grid"].shape
+        return EncoderSpec({kind: tensor.shape[-1] for kind, tensor in found.items()}, (rows, columns))
+
+    def stages(self) -> dict[str, list[nn.Module]]:
+        """Every module, in at most `MOST_STAGES` groups from input to output."""
+        count = max(len(self.stage_ends), 1)
+        stages: dict[str, list[nn.Module]] = {}
+        passed, inside = 0, False
+        for name, module in self.named_modules():
+            if inside and not name.startswith(f"{self.stage_ends[passed]}."):
+                passed, inside = passed + 1, False
+            inside = inside or (passed < count - 1 and name == self.stage_ends[passed])
+            stages.setdefault(f"stage{passed * min(count, MOST_STAGES) // count + 1}", []).append(module)
+        return stages
+
+    def stage_parameters(self) -> dict[str, list[nn.Parameter]]:
+        return {
+            name: [parameter for module in modules for parameter in module.parameters(recurse=False)]
+            for name, modules in self.stages().items()
+        }
+
+
+def _as_cached(features: Tensor) -> Tensor:
+    """Round to half precision, as the cache stores them, and leave the gradient unrounded."""
+    features = features.float()
+    rounded = features.detach().half().float()
+    if not bool(rounded.isfinite().all()):
+        raise MedcapError(
+            f"The encoder's features reach {float(features.detach().abs().max()):.3g}, outside half precision's "
+            "range. Its weights are untrained or ruined: check encoder.weights, or lower schedule.lr."
+        )
+    return rounded + (features - features.detach()) if features.requires_grad else rounded

@@ -1,0 +1,181 @@
+"""Any timm network as an encoder."""
+
+import sys
+from collections import OrderedDict
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import timm
+import torch
+from torch import Tensor, nn
+
+from medcap.errors import MedcapError, listing, suggest
+from medcap.models.encoders.base import Encoder, fixed_initialisation
+
+
+class TimmEncoder(Encoder):
+    """`layer`, such as `features.23`, cuts a sequential network after that module.
+
+    `arguments` go to the network's constructor. `classifier=False` drops its head, and with it the logits.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        pretrained: bool,
+        weights: str | None = None,
+        image_size: int | None = None,
+        resize: int | None = None,
+        output_stride: int | None = None,
+        layer: str | None = None,
+        classifier: bool = True,
+        arguments: dict[str, Any] | None = None,
+    ) -> None:
+        arguments = dict(arguments or {})
+        if output_stride is not None:
+            arguments["output_stride"] = output_stride
+        with fixed_initialisation():
+            network, arguments = _create(name, pretrained and weights is None, image_size, arguments)
+        card = network.pretrained_cfg
+        super().__init__(image_size or card["input_size"][-1], card["mean"], card["std"], resize)
+        self.stage_ends = [f"network.{stage['module']}" for stage in getattr(network, "feature_info", ())]
+        self.cut = layer is not None
+        self.network: Any = network if layer is None else _cut(network, layer)
+        if weights is not None:
+            classifier &= _load_weights(self.network, network, Path(weights))
+        elif not pretrained:
+            _settle_statistics(self.network, self.image_size)
+        self.classifier = classifier and not self.cut and network.num_classes > 0
+        if not self.classifier and not self.cut:
+            network.reset_classifier(0)
+        present = {name for name, _ in self.named_modules()}
+        self.stage_ends = [end for end in self.stage_ends if end in present]
+        self._saved = {
+            "name": card["architecture"],
+            "image_size": self.image_size,
+            "classifier": self.classifier,
+            "arguments": {**arguments, **({"num_classes": network.num_classes} if self.classifier else {})},
+        }
+        self.identity = f"timm {card['architecture']} {layer} {sorted(self._saved['arguments'].items())}"
+        self.network.to(memory_format=torch.channels_last)
+
+    def saved_settings(self) -> dict[str, Any]:
+        return self._saved
+
+    def extract(self, pixels: Tensor) -> dict[str, Tensor]:
+        if self.cut:
+            grid = self.network(pixels).permute(0, 2, 3, 1)
+            return {"grid": grid, "pooled": grid.mean((1, 2))}
+        features = self.network.forward_features(pixels)
+        found = {
+            "grid": self._as_grid(features),
+            "pooled": self.network.forward_head(features, pre_logits=True),
+        }
+        if self.classifier:
+            found["logits"] = self.network.forward_head(features)
+        return found
+
+    def _as_grid(self, features: Tensor) -> Tensor:
+        if features.dim() == 3:
+            patches = features[:, getattr(self.network, "num_prefix_tokens", 0) :]
+            side = int(patches.shape[1] ** 0.5)
+            return patches[:, -side * side :].reshape(len(patches), side, side, -1)
+        last = (
+            getattr(self.network, "output_fmt", "NCHW") == "NHWC"
+            or features.shape[1] != self.network.num_features
+        )
+        return features if last else features.permute(0, 2, 3, 1)
+
+
+def _create(
+    name: str, download: bool, image_size: int | None, arguments: dict[str, Any]
+) -> tuple[Any, dict[str, Any]]:
+    """The network, and the arguments that rebuild it from its architecture's name alone."""
+    on_hub = name.startswith(("hf-hub:", "hf_hub:"))
+    if not (on_hub and download) and not timm.is_model(name):
+        known = timm.list_models(f"{name[:3]}*") or timm.list_models()
+        raise MedcapError(
+            f"timm has no network '{name}'. {suggest(name, known)} An hf-hub: name needs encoder.pretrained=true."
+        )
+    try:
+        if on_hub:
+            card, _, stored = timm.models.load_model_config_from_hf(name[7:])
+            arguments = {**stored, **arguments}
+        else:
+            found = timm.models.get_pretrained_cfg(name)
+            card = found.to_dict() if found else {}
+        if card.get("fixed_input_size") and image_size not in (None, card["input_size"][-1]):
+            arguments = {**arguments, "img_size": image_size}
+        return timm.create_model(name, pretrained=download, checkpoint_path=None, **arguments), arguments
+    except (TypeError, AssertionError) as error:
+        raise MedcapError(
+            f"timm's {name} does not take {arguments} ({error}). Set encoder.output_stride=null, or mend those."
+        ) from error
+    except Exception as error:  # The hub client raises many kinds, by version and by fault.
+        raise MedcapError(
+            f"Cannot get the weights of {name}: {(str(error) or type(error).__name__).splitlines()[0]}\n"
+            "Check the name and the network, give a file with encoder.weights=FILE, "
+            "or ask for random weights with encoder.pretrained=false."
+        ) from error
+
+
+def _cut(network: nn.Module, layer: str) -> nn.Module:
+    parent, _, child = layer.partition(".")
+    first, trunk = next(network.named_children())
+    names = [name for name, _ in trunk.named_children()]
+    if parent != first or not isinstance(trunk, nn.Sequential) or child not in names:
+        raise MedcapError(
+            f"Cannot cut the encoder at '{layer}'. encoder.layer names a child of the network's first, "
+            "sequential module, such as VGG16's features.23. Use encoder.layer=null for the whole network."
+        )
+    return nn.Sequential(OrderedDict({parent: trunk[: names.index(child) + 1]}))
+
+
+def _load_weights(target: nn.Module, network: Any, path: Path) -> bool:
+    """Fill every weight of `target` or fail. Only the head may be absent: the result says if it was there."""
+    if not path.is_file():
+        raise MedcapError(f"encoder.weights: there is no file {path}.")
+    wanted = target.state_dict()
+    try:
+        state = timm.models.load_state_dict(str(path), weights_only=True)
+        source = sys.modules[type(network).__module__]
+        convert = getattr(source, "checkpoint_filter_fn", None)
+        if convert is not None and any(
+            key not in state or state[key].shape != wanted[key].shape for key in wanted
+        ):
+            state = convert(state, network)
+        state = {
+            key: value for key, value in state.items() if key in wanted and value.shape == wanted[key].shape
+        }
+    except Exception as error:  # Pickle and safetensors each have their own errors.
+        raise MedcapError(
+            f"Cannot read {path} as weights ({type(error).__name__}). "
+            "Give a .safetensors file, or a state dict that torch.save wrote."
+        ) from error
+    head = network.pretrained_cfg.get("classifier") or ()
+    head = tuple(f"{name}." for name in ([head] if isinstance(head, str) else head))
+    missing = [key for key in wanted if key not in state and not key.endswith("num_batches_tracked")]
+    if lacking := [key for key in missing if not key.startswith(head)]:
+        raise MedcapError(
+            f"{path} does not fit {network.pretrained_cfg['architecture']}: it lacks {listing(lacking, 3)}. "
+            "Choose the encoder that these weights belong to."
+        )
+    target.load_state_dict(state, strict=False)
+    return not missing
+
+
+def _settle_statistics(network: nn.Module, image_size: int) -> None:
+    """Measure a random network's BatchNorm statistics on noise. Without it InceptionV3 emits about 1e12."""
+    norms = [module for module in network.modules() if isinstance(module, nn.BatchNorm2d)]
+    if not norms:
+        return
+    momenta = [norm.momentum for norm in norms]
+    for norm in norms:
+        norm.momentum = 1.0
+    with fixed_initialisation(), torch.no_grad():
+        coarse, fine = torch.randn(4, 3, 4, 4), torch.randn(4, 3, image_size, image_size)
+        with suppress(RuntimeError):  # The size is too small, which `Encoder.spec` explains.
+            network.train()(nn.functional.interpolate(coarse, image_size, mode="bilinear") + 0.5 * fine)
+    for norm, momentum in zip(norms, momenta, strict=True):
+        norm.momentum = momentum

@@ -1,0 +1,123 @@
+"""Predict for an image file, or for every image in a folder or a zip.
+
+python -m medcap.predict run=RUN input=scan.dcm
+python -m medcap.predict run=RUN input=DIR out=predictions.csv
+python -m medcap.predict run=RUN input=DIR out=submission.zip edition=2026 ids=test_ids.csv
+"""
+
+import logging
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+
+from medcap.app.command import run_command
+from medcap.app.options import option, overrides
+from medcap.contracts import Prediction
+from medcap.errors import MedcapError
+
+log = logging.getLogger("medcap.predict")
+
+
+@dataclass(frozen=True)
+class Options:
+    run: Path = option("a run folder or a checkpoint file")
+    input: Path = option("an image, or a folder or zip of images")
+    out: Path | None = option("the file to write; without it, predictions are printed", None)
+    edition: int | None = option("write this year's ImageCLEF submission", None)
+    ids: Path | None = option("the ids to predict, in the order to write them", None)
+    confidences: Path | None = option("also write the concepts' confidences and names to this table", None)
+    skip_bad: bool = option("go on without missing or unreadable images, and list them beside `out`", False)
+    search: tuple[str, ...] = overrides("another search, or changes to the run's own", "search")
+    device: str = option("auto, cpu, gpu or cuda:N", "auto")
+    cache_dir: Path | None = option("where checked images are remembered", None)
+    trust: bool = option("let the checkpoint build classes from outside medcap", False)
+
+
+def predict(options: Options) -> None:
+    _check_files(options)
+    from medcap.app.corpus import write_problems
+    from medcap.app.inputs import gather_inputs
+    from medcap.app.trained import load_model
+    from medcap.data.cache_home import cache_home
+    from medcap.formats.answers import write_answers
+    from medcap.formats.submissions import check_destination, write_submission
+    from medcap.formats.table_writer import table_writer
+    from medcap.progress import track
+
+    out, edition = options.out, options.edition
+    model = load_model(options.run, options.search, trust=options.trust, device=options.device)
+    if out is not None and edition is not None:
+        check_destination(out, model.task, edition, has_ids=options.ids is not None)
+    if options.confidences is not None and model.task != "concepts":
+        raise MedcapError("confidences= is for concept models, and this one writes captions. Leave it out.")
+    images, problems = gather_inputs(
+        options.input, options.ids, cache_home(options.cache_dir), skip_bad=options.skip_bad
+    )
+    readable = {name: image for name, image in images.items() if image is not None}
+    predictions = track(model.stream(readable.items()), "Predicting", len(readable))
+    with ExitStack() as stack:
+        if options.confidences is not None:
+            write = stack.enter_context(
+                table_writer(options.confidences, ("ID", "Label", "Confidence", "Name"))
+            )
+            predictions = _noting_confidences(predictions, write)
+        if out is None:
+            _print(predictions)
+        elif edition is None:
+            write_answers(out, model.task, ((found.id, found.answer) for found in predictions))
+        else:  # A submission needs a row for every id, so a skipped image gets an empty answer.
+            empty = () if model.task == "concepts" else ""
+            rows = ((name, next(predictions).answer if name in readable else empty) for name in images)
+            write_submission(out, model.task, edition, rows)
+    for problem in problems:
+        log.warning("Skipped %s: %s: %s", *problem)
+    if out is not None:
+        write_problems(out.with_name(f"{out.stem}.skipped.csv"), problems)
+        print(f"Wrote {len(readable):,} predictions to {out}")
+
+
+def _check_files(options: Options) -> None:
+    if options.edition is not None and options.out is None:
+        raise MedcapError("A submission is a file. Add out=FILE.")
+    if (
+        options.out
+        and options.edition is None
+        and options.out.suffix.lower() in (".zip", ".xlsx", ".json", ".jsonl")
+    ):
+        raise MedcapError(
+            f"{options.out} would hold CSV text. Name it .csv, or add edition=YEAR for a submission."
+        )
+    paths = {name: getattr(options, name) for name in ("run", "input", "ids", "confidences", "out")}
+    seen: dict[Path, str] = {}
+    for name, path in paths.items():
+        if (
+            path is not None
+            and seen.setdefault(path.resolve(), name) != name
+            and name in ("confidences", "out")
+        ):
+            raise MedcapError(f"{name}={path} would overwrite {seen[path.resolve()]}=. Choose another file.")
+
+
+def _noting_confidences(
+    predictions: Iterable[Prediction], write: Callable[[Sequence[object]], object]
+) -> Iterator[Prediction]:
+    for found in predictions:
+        for concept, confidence in (dict.fromkeys(found.concepts or (), 1.0) | found.confidences).items():
+            write((found.id, concept, round(confidence, 6), found.names.get(concept, "")))
+        yield found
+
+
+def _print(predictions: Iterable[Prediction]) -> None:
+    for found in predictions:
+        named = (f"{c} ({found.names[c]})" if c in found.names else c for c in found.concepts or ())
+        print(f"{found.id}: {found.caption or '; '.join(named)}")
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    return run_command(Options, predict, argv, __doc__)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

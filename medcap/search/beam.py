@@ -1,0 +1,81 @@
+"""Beam search, batched over images and beams."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import torch
+from torch import Tensor
+
+from medcap.errors import MedcapError
+from medcap.search.base import Hypothesis, Search
+
+if TYPE_CHECKING:
+    from medcap.models import Decoder, Features
+    from medcap.text import Codec
+
+
+class BeamSearch(Search):
+    """Each step keeps an image's `width` likeliest continuations, and sets aside those that end.
+
+    Finished sequences are ranked by log-probability over length (END included) to the power `length_penalty`.
+    An unfinished one is returned only if none finished.
+    """
+
+    def __init__(self, width: int, max_length: int, length_penalty: float, no_repeat_ngram: int) -> None:
+        super().__init__(max_length, no_repeat_ngram)
+        if width < 1 or length_penalty < 0:
+            raise MedcapError("search.width must be 1 or more, and search.length_penalty 0 or more.")
+        self.width, self.length_penalty = width, length_penalty
+
+    def __call__(self, decoder: Decoder, features: Features, codec: Codec) -> list[Hypothesis]:
+        state = decoder.start(features)
+        device = next(decoder.parameters()).device
+        results = [Hypothesis([], []) for _ in range(features.size)]
+        images = torch.arange(features.size, device=device)
+        best = torch.full((features.size,), -torch.inf, device=device)  # of the finished sequences
+        history = torch.full((features.size, 1), codec.start, device=device)  # [B * K, steps + 1]
+        totals = torch.zeros(features.size, 1, device=device)  # the log-probability after each step
+        for length in range(1, self.max_length + 1):
+            logits, state, *_ = decoder.step(state, history[:, -1])
+            scores, tokens, parents = self._extend(
+                self.allowed(logits, history[:, 1:], codec), totals, len(images)
+            )
+            history = torch.cat([history[parents], tokens[..., None]], dim=-1)  # [B, K, steps + 1]
+            totals = torch.cat([totals[parents], scores[..., None]], dim=-1)
+
+            ended = tokens == codec.end
+            finished, beams = (scores / length**self.length_penalty).masked_fill(~ended, -torch.inf).max(1)
+            for index in (finished > best).nonzero().flatten().tolist():
+                row = (index, int(beams[index]))
+                results[int(images[index])] = _hypothesis(history[row][:-1], totals[row][:-1])
+            best = torch.maximum(best, finished)
+            totals[..., -1].masked_fill_(ended, -torch.inf)
+
+            if length == self.max_length:
+                for index in best.isinf().nonzero().flatten().tolist():
+                    results[int(images[index])] = _hypothesis(history[index, 0], totals[index, 0])
+                break
+            # Log-probabilities only fall, so this bounds whatever a live beam can still reach.
+            hope = totals[..., -1].amax(1) / self.max_length**self.length_penalty
+            going = (hope > best).nonzero().squeeze(1)
+            if not len(going):
+                break
+            state = decoder.reorder(
+                state, parents[going].flatten(), going if len(going) < len(images) else None
+            )
+            images, best = images[going], best[going]
+            history, totals = history[going].flatten(0, 1), totals[going].flatten(0, 1)
+        return results
+
+    def _extend(self, scores: Tensor, totals: Tensor, images: int) -> tuple[Tensor, Tensor, Tensor]:
+        """Each image's best continuations, best first: total, token and parent row, each [B, K]."""
+        scores, tokens = scores.topk(min(self.width, scores.shape[1]))
+        candidates = (scores + totals[:, -1:]).view(images, -1)
+        chosen, places = candidates.topk(min(self.width, candidates.shape[1]))
+        first_rows = torch.arange(images, device=scores.device)[:, None] * (len(scores) // images)
+        return chosen, tokens.view(images, -1).gather(1, places), first_rows + places // scores.shape[1]
+
+
+def _hypothesis(history: Tensor, totals: Tensor) -> Hypothesis:
+    return Hypothesis(history[1:].tolist(), totals.diff().exp().tolist())

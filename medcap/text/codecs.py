@@ -1,0 +1,172 @@
+"""Codecs: from an image's concepts or captions to ids, and back."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from medcap.contracts import Answer, Task, Truth
+from medcap.errors import MedcapError
+from medcap.text.normalise import stems_2017
+
+SPECIALS = ("<pad>", "<start>", "<end>")
+UNKNOWN = "<unk>"
+_WORD = re.compile(r"\d+(?:[.,]\d+)+|\w+(?:[-'’/]\w+)*|[^\w\s]")
+
+
+class Codec:
+    task: Task
+    start: int
+    end: int
+    banned: tuple[int, ...]
+    """Ids that a search must never emit."""
+    longest: int
+    """The cap on a training target's length, or else the longest one seen."""
+
+    def __len__(self) -> int:
+        raise NotImplementedError
+
+    def fit(self, truths: Sequence[Truth]) -> None:
+        """Learn the vocabulary from the training split."""
+
+    def targets(self, truth: Truth) -> list[list[int]]:
+        """An image's training targets, without START and END. With none, the image is left out of training."""
+        raise NotImplementedError
+
+    def token(self, index: int) -> str:
+        raise NotImplementedError
+
+    def decode(self, ids: Sequence[int]) -> Answer:
+        raise NotImplementedError
+
+
+class Vocabulary(Codec):
+    """Three special tokens, then the training tokens from the commonest down."""
+
+    start, end = 1, 2
+    banned: tuple[int, ...] = (0, 1)
+
+    def __init__(self, tokens: Sequence[str], longest: int) -> None:
+        self.longest = longest
+        self._adopt(tokens)
+
+    def __len__(self) -> int:
+        return len(SPECIALS) + len(self.tokens)
+
+    def saved_settings(self) -> dict[str, Any]:
+        return {"tokens": self.tokens, "longest": self.longest}
+
+    def token(self, index: int) -> str:
+        return SPECIALS[index] if index < len(SPECIALS) else self.tokens[index - len(SPECIALS)]
+
+    def _adopt(self, tokens: Iterable[str]) -> None:
+        self.tokens = list(tokens)
+        self._ids = {token.upper(): index for index, token in enumerate(self.tokens, len(SPECIALS))}
+
+
+def _commonest(spellings: Counter[str], least: int) -> list[str]:
+    """Tokens seen `least` times, whatever their case, each in its commonest spelling."""
+    totals: Counter[str] = Counter()
+    usual: dict[str, str] = {}
+    for token, count in sorted(spellings.items(), key=lambda item: (-item[1], item[0].swapcase())):
+        totals[token.upper()] += count
+        usual.setdefault(token.upper(), token)
+    return [usual[key] for key in sorted(totals, key=lambda key: (-totals[key], key)) if totals[key] >= least]
+
+
+class ConceptCodec(Vocabulary):
+    """`order` is `file` or `commonest`. Images with over `max_concepts` are left out of training."""
+
+    task: Task = "concepts"
+
+    def __init__(
+        self,
+        order: str,
+        min_count: int,
+        max_concepts: int | None,
+        tokens: Sequence[str] = (),
+        longest: int = 1,
+    ) -> None:
+        if order not in ("file", "commonest"):
+            raise MedcapError(f"codec.order={order} is not a choice. Use file or commonest.")
+        super().__init__(tokens, longest)
+        self.order, self.min_count, self.max_concepts = order, min_count, max_concepts
+
+    def fit(self, truths: Sequence[Truth]) -> None:
+        self._adopt(
+            _commonest(Counter(concept for truth in truths for concept in set(truth)), self.min_count)
+        )
+        if not self.tokens:
+            raise MedcapError(
+                f"No concept occurs in {self.min_count} or more training images. "
+                "Check the labels, or lower codec.min_count."
+            )
+        lengths = (len(target) for truth in truths for target in self.targets(truth))
+        self.longest = max(lengths, default=1) if self.max_concepts is None else self.max_concepts
+
+    def targets(self, truth: Truth) -> list[list[int]]:
+        concepts = dict.fromkeys(concept.upper() for concept in truth)
+        if self.max_concepts is not None and len(concepts) > self.max_concepts:
+            return []
+        ids = [self._ids[concept] for concept in concepts if concept in self._ids]
+        return [sorted(ids) if self.order == "commonest" else ids]
+
+    def decode(self, ids: Sequence[int]) -> Answer:
+        return tuple(dict.fromkeys(self.token(index) for index in ids))
+
+
+class WordCodec(Vocabulary):
+    """Readable words and punctuation, or with `stems` the 2017 scoring preprocessing.
+
+    Words seen under `min_count` times are trained as the unknown token, which only `emit_unknown` lets out.
+    """
+
+    task: Task = "captions"
+
+    def __init__(
+        self,
+        stems: bool,
+        min_count: int,
+        emit_unknown: bool,
+        max_words: int | None,
+        tokens: Sequence[str] = (UNKNOWN,),
+        longest: int = 1,
+    ) -> None:
+        super().__init__(tokens, longest)
+        self.stems, self.min_count, self.max_words = stems, min_count, max_words
+        self.unknown = len(SPECIALS)
+        if not emit_unknown:
+            self.banned = (*self.banned, self.unknown)
+
+    def fit(self, truths: Sequence[Truth]) -> None:
+        spellings: Counter[str] = Counter()
+        self.longest = 1
+        for caption in (caption for truth in truths for caption in truth):
+            words = self._split(caption)
+            self.longest = max(self.longest, len(words[: self.max_words]))
+            # A capital that only opens a sentence says nothing of the word's spelling.
+            spellings.update(
+                word.lower() if before == "." and word[1:] == word[1:].lower() and word.isalpha() else word
+                for before, word in zip([".", *words], words, strict=False)
+            )
+        self._adopt([UNKNOWN, *_commonest(spellings, self.min_count)])
+        if len(self.tokens) == 1:
+            raise MedcapError(
+                f"No word occurs {self.min_count} times in the training captions. Lower codec.min_count."
+            )
+
+    def targets(self, truth: Truth) -> list[list[int]]:
+        return [
+            [self._ids.get(word.upper(), self.unknown) for word in self._split(caption)[: self.max_words]]
+            for caption in truth
+        ]
+
+    def decode(self, ids: Sequence[int]) -> Answer:
+        text = " ".join(self.token(index) for index in ids)
+        if self.stems:
+            return text
+        text = re.sub(r" ([.,;:!?%)\]])|([(\[]) ", r"\1\2", text)
+        return re.sub(r"(^|[.!?] )([a-z])(?![A-Z])", lambda found: found[1] + found[2].upper(), text)
+
+    def _split(self, caption: str) -> list[str]:
+        return stems_2017(caption) if self.stems else _WORD.findall(caption)

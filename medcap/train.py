@@ -1,0 +1,60 @@
+"""Train a model.
+
+  python -m medcap.train model=attn_lstm loss=weighted                  # on the synthetic demo set
+  python -m medcap.train model=attn_lstm data=roco data.root=DIR out=RUN
+  python -m medcap.train model=nic task=captions schedule=two_phase data=roco data.root=DIR
+  python -m medcap.train data=table data.labels=FILE data.images=DIR
+  python -m medcap.train experiment=cradle_d data=imageclef data.root=DIR trainer=ddp logger=wandb
+  python -m medcap.train -m loss=standard,weighted seed=0,1,2 out=SWEEP # one run folder per job
+  python -m medcap.train resume=RUN
+
+Any value can be set, such as seed, trainer.max_epochs, data.batch_size, optim.lr, encoder.weights or cache_dir.
+Add --cfg to print the whole config without training, and --config-dir DIR for your own config groups.
+"""
+
+import sys
+import textwrap
+from collections.abc import Sequence
+
+import yaml
+
+from medcap.app.command import guarded
+from medcap.app.config import choices, compose_config, take_config_dirs
+from medcap.app.overrides import key_of, protect
+from medcap.app.resuming import resumed_config
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    return guarded(lambda: _train(list(sys.argv[1:] if argv is None else argv)))
+
+
+def _train(arguments: list[str]) -> int:
+    arguments, config_dirs = take_config_dirs(arguments)
+    if {"-h", "--help"} & set(arguments):
+        print(f"{__doc__}\nConfig groups, as group=choice:")
+        for group, names in choices(config_dirs).items():
+            print(
+                textwrap.fill(
+                    ", ".join(names), 100, initial_indent=f"  {group:<12}", subsequent_indent=" " * 14
+                )
+            )
+        return 0
+    if show := bool({"--cfg", "-c"} & set(arguments)):
+        arguments = [
+            argument for argument in arguments if argument not in ("--cfg", "-c", "job", "--resolve")
+        ]
+    run = None
+    if "resume" in map(key_of, arguments):
+        config, run = resumed_config(arguments)
+    else:
+        config = compose_config(protect(arguments), config_dirs)
+    if show:
+        print(yaml.safe_dump(config, sort_keys=False, allow_unicode=True), end="")
+        return 0
+    from medcap.app.launch import launch  # Importing torch takes seconds, which help and typing errors skip.
+
+    return launch(config, run)[1]
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,92 @@
+"""Training batches: which examples each process gets at each step, and their tensors."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.utils.data import Dataset
+
+from medcap.contracts import ImageRef
+from medcap.inference.examples import CachedFeatures
+from medcap.inference.pixels import central_crop, load_square
+from medcap.inference.world import World
+from medcap.training.augmentation import Augmentation
+
+
+class Target(NamedTuple):
+    """One training example. A record with several captions gives several."""
+
+    images: tuple[ImageRef, ...]
+    ids: list[int]
+
+
+class Share(NamedTuple):
+    """One process's part of one global batch, for one forward pass."""
+
+    examples: list[int]
+    total_examples: int
+    """In the whole global batch, like `total_ids`: the losses' denominators."""
+    total_ids: int
+    filler: bool
+    """A batch too small to go round is padded with an example that counts for nothing."""
+
+
+class Batch(NamedTuple):
+    inputs: dict[str, Tensor]
+    """Cached features by kind, or else `pixels`."""
+    images_per_example: list[int]
+    ids: Tensor  # [B, longest], padded with zeros
+    lengths: Tensor  # [B]
+    share: Share
+
+
+def epoch_shares(
+    targets: Sequence[Target], batch_size: int, seed: int, first_batch: int, world: World, accumulate: int
+) -> list[Share]:
+    """This rank's shares, `accumulate` to a batch. The global batches do not depend on how they are shared."""
+    order = np.random.default_rng(seed).permutation(len(targets)).tolist()
+    shares = []
+    for first in range(first_batch * batch_size, len(order), batch_size):
+        batch = order[first : first + batch_size]
+        total_ids = sum(len(targets[index].ids) for index in batch)
+        for turn in range(accumulate):
+            mine = batch[turn * world.size + world.rank :: accumulate * world.size]
+            shares.append(Share(mine or batch[:1], len(batch), total_ids, filler=not mine))
+    return shares
+
+
+@dataclass(frozen=True)
+class TrainingSet(Dataset[Batch]):
+    """Indexed by a whole `Share`, so that a batch is one read of the cache."""
+
+    targets: Sequence[Target]
+    cached: CachedFeatures | None
+    resize: int
+    image_size: int
+    augmentation: Augmentation | None
+    seed: int
+
+    def __getitem__(self, share: Share) -> Batch:
+        targets = [self.targets[index] for index in share.examples]
+        if self.cached is not None:
+            inputs = self.cached.read([image for target in targets for image in target.images]).tensors
+        else:
+            inputs = {
+                "pixels": torch.stack([view for index in share.examples for view in self._pixels(index)])
+            }
+        longest = max(len(target.ids) for target in targets)
+        ids = torch.tensor(
+            [target.ids + [0] * (longest - len(target.ids)) for target in targets], dtype=torch.long
+        )
+        lengths = torch.tensor([len(target.ids) for target in targets])
+        return Batch(inputs, [len(target.images) for target in targets], ids, lengths, share)
+
+    def _pixels(self, index: int) -> list[Tensor]:
+        squares = [load_square(image, self.resize) for image in self.targets[index].images]
+        if self.augmentation is None:
+            return [central_crop(square, self.image_size) for square in squares]
+        random = np.random.default_rng((self.seed, index))
+        return [self.augmentation(square, self.image_size, random) for square in squares]

@@ -1,0 +1,158 @@
+"""Sets Lightning's Trainer up for one process of a job, and runs it."""
+
+import logging
+import os
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+from pytorch_lightning import Trainer
+from pytorch_lightning.loggers import Logger
+from pytorch_lightning.plugins.environments import LightningEnvironment
+from pytorch_lightning.strategies import DDPStrategy, SingleDeviceStrategy
+from pytorch_lightning.utilities.warnings import PossibleUserWarning
+
+from medcap.errors import MedcapError, suggest
+from medcap.inference.checkpoint import About
+from medcap.inference.world import World
+from medcap.training.datamodule import DataModule
+from medcap.training.health import EncoderHealth
+from medcap.training.keeper import LAST, Keeper, WholeCheckpoints
+from medcap.training.module import BaseModule
+from medcap.training.recorder import Recorder
+
+log = logging.getLogger(__name__)
+PRECISIONS = {"32": "32-true", "bf16": "bf16-mixed", "16": "16-mixed"}
+
+
+@dataclass(frozen=True)
+class TrainerSettings:
+    accelerator: str
+    devices: int | str
+    num_nodes: int
+    precision: str
+    max_epochs: int
+    accumulate_grad_batches: int
+    checkpoint_minutes: float
+    log_every_n_steps: int
+
+    def __post_init__(self) -> None:
+        if self.devices != "auto" and (not isinstance(self.devices, int) or self.devices < 1):
+            raise MedcapError(
+                f"trainer.devices={self.devices} is not valid. Give auto or a number of processes for each node, "
+                "and choose among GPUs with CUDA_VISIBLE_DEVICES."
+            )
+        for name in ("num_nodes", "max_epochs", "accumulate_grad_batches", "log_every_n_steps"):
+            if getattr(self, name) < 1:
+                raise MedcapError(f"trainer.{name} must be 1 or more.")
+        if self.precision not in (choices := ("auto", *PRECISIONS, *PRECISIONS.values())):
+            raise MedcapError(
+                f"trainer.precision={self.precision} is not a choice. {suggest(self.precision, choices)}"
+            )
+
+    def precision_on(self, device: torch.device) -> str:
+        if self.precision == "auto":
+            if device.type == "cpu":  # bf16 is twice as fast on some CPUs, and many times slower on others.
+                return "32-true"
+            return "bf16-mixed" if torch.cuda.is_bf16_supported(including_emulation=False) else "16-mixed"
+        precision = PRECISIONS.get(self.precision, self.precision)
+        if precision == "16-mixed" and device.type == "cpu":
+            raise MedcapError(
+                "fp16 needs a GPU. On a CPU use trainer.precision=32 or trainer.precision=bf16-mixed."
+            )
+        return precision
+
+
+class _Launched(LightningEnvironment):
+    """The processes already run and are connected. Lightning sees each as a node with one device."""
+
+    def __init__(self, world: World) -> None:
+        super().__init__()
+        self._world = world
+
+    @property
+    def creates_processes_externally(self) -> bool:
+        return True
+
+    def local_rank(self) -> int:
+        return 0
+
+    def node_rank(self) -> int:
+        return self._world.rank
+
+    def teardown(self) -> None:
+        """The base class would remove WORLD_SIZE, which is the launcher's."""
+
+
+def default_workers(device: torch.device) -> int:
+    """On a CPU, workers would take their cores from the model."""
+    return (
+        0 if device.type == "cpu" else min(8, max(1, (os.cpu_count() or 1) // torch.cuda.device_count() - 1))
+    )
+
+
+def fit(
+    module: BaseModule,
+    data: DataModule,
+    settings: TrainerSettings,
+    *,
+    device: torch.device,
+    checkpoints: Path,
+    history: Path,
+    about: About,
+    keep_last: bool,
+    baselines: Mapping[str, float],
+    loggers: Sequence[Logger],
+) -> None:
+    """Train from `module.state` onwards, leaving the best predictor in `checkpoints`."""
+    world, state = data.store.world, module.state
+    recorder = Recorder(module, data, history, settings.max_epochs, settings.log_every_n_steps, baselines)
+    keeper = Keeper(module, data, checkpoints, about, keep_last, settings.checkpoint_minutes)
+    strategy = (
+        SingleDeviceStrategy(device)
+        if world.size == 1
+        else DDPStrategy(
+            parallel_devices=[device],
+            find_unused_parameters=module.schedule.trains_encoder,
+            broadcast_buffers=False,
+        )
+    )
+    for name in ("pytorch_lightning", "lightning_fabric"):
+        logging.getLogger(name).setLevel(logging.WARNING)
+    with warnings.catch_warnings():
+        # Lightning's hints about workers, evaluation mode and Slurm concern choices that are made on purpose here.
+        warnings.simplefilter("ignore", PossibleUserWarning)
+        warnings.filterwarnings(
+            "ignore", message=".*(GPU available but not used|LeafSpec|overridden `transfer_batch).*"
+        )
+        trainer = Trainer(
+            accelerator=device.type,
+            devices=1 if device.type == "cpu" else [device.index],
+            num_nodes=world.size,
+            strategy=strategy,
+            plugins=[WholeCheckpoints(state.epoch), _Launched(world)],
+            precision=settings.precision_on(device),  # type: ignore[arg-type]
+            max_epochs=settings.max_epochs,
+            accumulate_grad_batches=data.accumulate,
+            gradient_clip_val=module.optimisation.clip_norm,
+            callbacks=[EncoderHealth(module, data), recorder, keeper],
+            logger=list(loggers) or False,
+            default_root_dir=checkpoints.parent,
+            reload_dataloaders_every_n_epochs=1,
+            use_distributed_sampler=False,
+            num_sanity_val_steps=0,
+            inference_mode=False,
+            enable_checkpointing=False,
+            enable_progress_bar=False,
+            enable_model_summary=False,
+        )
+        trainer.fit_loop.epoch_progress.current.processed = state.epoch
+        if state.epoch < settings.max_epochs:
+            trainer.fit(module, datamodule=data, ckpt_path=checkpoints / LAST if state.step else None)
+    if module.schedule.trains_encoder and state.frozen:
+        log.warning(
+            "Validation kept improving, so the encoder never trained. "
+            "Resume with a higher trainer.max_epochs, or set schedule.unfreeze_epoch."
+        )

@@ -1,0 +1,143 @@
+"""Watches the encoder: its drift from its first weights, and its dead ReLUs."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from functools import cached_property, partial
+from typing import Any
+
+import torch
+from pytorch_lightning import Callback, LightningModule, Trainer
+from torch import Tensor, nn
+
+from medcap.data.sampling import fixed_sample
+from medcap.inference.cache import ENCODER_BATCH
+from medcap.inference.pixels import pixel_batches
+from medcap.models import Encoder
+from medcap.models.encoders.base import inferring
+from medcap.training.datamodule import DataModule
+from medcap.training.module import BaseModule
+
+log = logging.getLogger(__name__)
+PROBE_IMAGES = 32
+EARLY_CHECKS = (3, 10, 30, 100, 300, 1000, 3000)
+"""Steps into an end-to-end epoch at which to look, because the harm is done long before a large epoch ends."""
+DEAD_RISE = 0.05
+DRIFT = 0.25
+SCORE_FALL = 0.25
+
+
+def dead_relus(encoder: Encoder, probe: Sequence[Tensor]) -> dict[str, float]:
+    """The share of ReLU channels that are zero at every position of every probe image, by stage and overall."""
+    alive: dict[tuple[str, int, int], Tensor] = {}
+
+    def note(stage: str, module: nn.Module, inputs: Any, output: Tensor) -> None:
+        channels = output.movedim(1 if output.dim() == 4 else -1, 0)
+        fired = channels.amax(tuple(range(1, channels.dim()))) > 0
+        key = (stage, id(module), len(fired))
+        alive[key] = alive.get(key, fired) | fired
+
+    hooks = [
+        module.register_forward_hook(partial(note, stage))
+        for stage, modules in encoder.stages().items()
+        for module in modules
+        if isinstance(module, nn.ReLU | nn.ReLU6)
+    ]
+    try:
+        with inferring(encoder):
+            for pixels in probe if hooks else ():
+                encoder(pixels, ())
+    finally:
+        for hook in hooks:
+            hook.remove()
+    groups = {f"_{stage}": [v for key, v in alive.items() if key[0] == stage] for stage in encoder.stages()}
+    groups[""] = list(alive.values())
+    return {f"dead_relu{name}": float((~torch.cat(v)).float().mean()) for name, v in groups.items() if v}
+
+
+def drift(encoder: Encoder, first: Mapping[str, Sequence[Tensor]]) -> dict[str, float]:
+    """The distance from the first weights over their norm, by stage and overall."""
+    squares = {}
+    for stage, parameters in encoder.stage_parameters().items():
+        moved = sum(
+            float((p.detach().cpu() - p0).square().sum())
+            for p, p0 in zip(parameters, first[stage], strict=True)
+        )
+        squares[f"drift_{stage}"] = (moved, sum(float(p0.square().sum()) for p0 in first[stage]))
+    squares["drift"] = (
+        sum(moved for moved, _ in squares.values()),
+        sum(size for _, size in squares.values()),
+    )
+    return {name: (moved / size) ** 0.5 for name, (moved, size) in squares.items() if size}
+
+
+class EncoderHealth(Callback):
+    def __init__(self, module: BaseModule, data: DataModule) -> None:
+        self.module, self.data, self.state = module, data, module.state
+        self.first_weights: dict[str, list[Tensor]] = {}
+        self.first: dict[str, float] = {}
+        self._warned: set[str] = set()
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"first_weights": self.first_weights, "first": self.first}
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        self.first_weights, self.first = state_dict["first_weights"], state_dict["first"]
+
+    @cached_property
+    def probe(self) -> list[Tensor]:
+        records, encoder = self.data.records["train"], self.data.encoder
+        images = [records[index].images[0] for index in fixed_sample(len(records), PROBE_IMAGES)]
+        return list(pixel_batches(images, encoder.resize, encoder.image_size, ENCODER_BATCH))
+
+    def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        if self.first or not trainer.is_global_zero:
+            return
+        if self.module.schedule.trains_encoder:
+            stages = self.data.encoder.stage_parameters()
+            self.first_weights = {
+                name: [p.detach().cpu().clone() for p in group] for name, group in stages.items()
+            }
+        self.first = self._measure()
+
+    def on_train_batch_start(
+        self, trainer: Trainer, pl_module: LightningModule, batch: Any, batch_idx: int
+    ) -> None:
+        early = self.state.epoch == self.state.unfrozen_at and self.state.batch in EARLY_CHECKS
+        if early and trainer.is_global_zero and batch_idx % self.data.accumulate == 0:
+            self._judge(self._measure())
+
+    def on_train_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        if not trainer.is_global_zero:
+            return
+        now = self.first if self.state.frozen else self._measure()
+        self.state.row |= {f"encoder/{name}": value for name, value in now.items()}
+        self._judge(now)
+        before, score = (
+            self.state.scores[: self.state.unfrozen_at or 0],
+            self.state.row[f"val/{self.module.score}"],
+        )
+        if before and score < (1 - SCORE_FALL) * max(before):
+            self._warn("score", f"the validation score fell from {max(before):.3f} to {score:.3f}")
+
+    def _measure(self) -> dict[str, float]:
+        moved = drift(self.data.encoder, self.first_weights) if self.first_weights else {"drift": 0.0}
+        return {**moved, **dead_relus(self.data.encoder, self.probe)}
+
+    def _judge(self, now: Mapping[str, float]) -> None:
+        for name, value in now.items():
+            kind, _, stage = name.partition("_stage")
+            if stage and kind == "dead_relu" and value > self.first[name] + DEAD_RISE:
+                self._warn(
+                    kind, f"dead ReLUs in stage {stage} rose from {self.first[name]:.1%} to {value:.1%}"
+                )
+            elif stage and kind == "drift" and not value <= DRIFT:
+                self._warn(kind, f"the weights of stage {stage} have moved by {value:.0%} of their size")
+
+    def _warn(self, kind: str, sign: str) -> None:
+        if kind not in self._warned:
+            self._warned.add(kind)
+            log.warning(
+                "End-to-end training may be ruining the encoder: by step %d, %s. "
+                "Lower schedule.lr, or use schedule=gradual. Each phase's best checkpoint is kept.",
+                *(self.state.step, sign),
+            )
