@@ -54,7 +54,7 @@ def list_files(root: Path, *, into_zips: bool = False) -> list[Entry]:
         raise MedcapError(f"{root} does not exist. Check the path.")
     litter: list[str] = []
     if root.is_dir():
-        entries = []
+        entries: list[Entry] = []
         for entry in _walk(str(root.absolute()), "", (), litter):
             if into_zips and _is_zip(entry.relative):
                 entries.extend(_members(entry.ref.path, entry.relative + "/", litter))

@@ -2,6 +2,7 @@
 
 import functools
 import hashlib
+import io
 import logging
 import os
 import sqlite3
@@ -9,6 +10,7 @@ from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from pathlib import Path
+from typing import cast
 
 from medcap.contracts import ImageRef
 from medcap.data.image_bytes import open_bytes, stamp
@@ -55,7 +57,7 @@ def inspect_images(
 def _inspect(image: ImageRef) -> tuple[str, str]:
     try:
         with open_bytes(image) as stream:
-            digest = hashlib.file_digest(stream, "sha256").hexdigest()  # type: ignore[arg-type]
+            digest = hashlib.file_digest(cast("io.BufferedIOBase", stream), "sha256").hexdigest()
             stream.seek(0)
             decode(stream)
     except Exception as error:  # Decoders raise every kind of error on a damaged file.

@@ -15,7 +15,8 @@ def to_8_bits(values: NDArray[Any], black: float, white: float) -> NDArray[np.ui
     scaled -= black
     scaled *= 255 / (white - black)
     np.nan_to_num(scaled, copy=False)
-    return np.rint(scaled.clip(0, 255, out=scaled), out=scaled).astype(np.uint8)
+    np.rint(scaled.clip(0, 255, out=scaled), out=scaled)
+    return np.asarray(scaled, np.uint8)
 
 
 def value_range(values: NDArray[Any]) -> tuple[float, float]:

@@ -3,6 +3,7 @@
 import io
 import json
 import logging
+import math
 import shutil
 from collections.abc import Sequence
 from pathlib import Path
@@ -64,12 +65,12 @@ def _fetch_file(file: _File, path: Path) -> None:
     with whole_file(path) as partial:
         with (
             partial.open("wb") as stream,
-            Progress(f"{path.name} (MB)", -(-file.size // MEGABYTE)) as progress,
+            Progress(f"{path.name} (MB)", math.ceil(file.size / MEGABYTE)) as progress,
         ):
             _download(file.url, _Counting(stream, progress))
         if (actual := pooch.file_hash(str(partial), algorithm or "md5")) != expected.lower():
             raise MedcapError(
-                f"{path.name} arrived with checksum {actual}, not the record's {expected}, and was discarded. "
+                f"{path.name} has checksum {actual}, not the record's {expected}, and was discarded. "
                 "Run the command again."
             )
 

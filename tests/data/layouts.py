@@ -99,7 +99,9 @@ def roco(root):
         put(folder / "captions.txt", "".join(f"{row.id}\t {row.captions[0]}\n" for row in rows))
         cuis = ("".join(f"\t{cui}" for cui in row.concepts) for row in rows)
         put(folder / "cuis.txt", "".join(f"{row.id}\t{text}\n" for row, text in zip(rows, cuis, strict=True)))
-        licences = [(row.id, f"PMC{split}{n // 2}_figure-{n}.jpg", "CC BY") for n, row in enumerate(rows)]
+        licences = [
+            (row.id, f"PMC{rows[n // 2 * 2].id[-5:]}_figure-{n}.jpg", "CC BY") for n, row in enumerate(rows)
+        ]
         put_csv(folder / "licences.txt", ("ROCO_ID", "PMC_ID", "CC"), licences)
     return Layout("roco", splits, skip_empty=True)
 

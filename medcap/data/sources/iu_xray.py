@@ -110,6 +110,8 @@ def _read_columns(path: Path, *names: str) -> tuple[Table, list[int]]:
     table = read_table(path, names=map(str, names))
     if table.header is None:
         raise MedcapError(f"{path} has no header. Its first row must name the columns: {listing(names)}.")
+    if not table.rows:
+        raise MedcapError(f"{path} has a header but no rows. Download it again.")
     columns.check_widths(table, ())
     return table, [columns.named(table, name) for name in names]
 
@@ -121,14 +123,16 @@ def _read_annotation(path: Path) -> dict[str, list[Labelled]]:
         if key.lower() not in SPLIT_NAMES:
             raise MedcapError(f"{path}: '{key}' is not a split. {suggest(key, SPLIT_NAMES)}")
         split = SPLIT_NAMES[key.lower()]
-        report = str | None if split == "test" else str
-        for study in objects(path, content, key, id=int | str, image_path=list | str, report=report):
+        for study in objects(path, content, key, id=int | str, image_path=list | str, report=str | None):
             names = [study["image_path"]] if isinstance(study["image_path"], str) else study["image_path"]
             text = (study.get("report") or "").strip()
             group = str(study.get("subject_id", study["id"]))
             splits[split].append(
                 Labelled(str(study["id"]), tuple(map(str, names)), None, (text,) if text else (), group)
             )
+        blank = [row.id for row in splits[split] if not row.captions]
+        if blank and (split != "test" or len(blank) < len(splits[split])):
+            log.warning("%s: %d %s studies have no 'report': %s.", path, len(blank), key, listing(blank, 5))
         refuse_repeats(path, f"{key} id", (row.id for row in splits[split]))
     if not any(splits.values()):
         raise MedcapError(f"{path} lists no study. Download it again.")

@@ -11,7 +11,7 @@ from medcap.formats.decoding import decode, read_bytes
 def read_json(path: Path) -> dict[str, Any]:
     text = decode(path, read_bytes(path))
     try:
-        content = json.loads(text, strict=False)
+        content = json.loads(text, strict=False, parse_float=_number)
     except json.JSONDecodeError as error:
         raise MedcapError(
             f"{path}, line {error.lineno}, column {error.colno}: not valid JSON ({error.msg}). "
@@ -20,6 +20,11 @@ def read_json(path: Path) -> dict[str, Any]:
     if not isinstance(content, dict):
         raise MedcapError(f"{path} must hold one JSON object, not a {type(content).__name__}.")
     return content
+
+
+def _number(text: str) -> int | float:
+    """pandas writes an id of 7 as 7.0."""
+    return int(value) if (value := float(text)).is_integer() else value
 
 
 def objects(path: Path, content: dict[str, Any], key: str, **fields: Any) -> list[dict[str, Any]]:

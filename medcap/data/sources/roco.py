@@ -6,6 +6,7 @@ from pathlib import Path
 from medcap.contracts import Corpus
 from medcap.data.discovery import list_files
 from medcap.data.source import Source
+from medcap.data.sources.articles import read_articles
 from medcap.data.sources.file_names import SPLIT_NAMES
 from medcap.data.sources.joining import (
     ImageIndex,
@@ -15,7 +16,6 @@ from medcap.data.sources.joining import (
     read_labels,
 )
 from medcap.errors import MedcapError, suggest
-from medcap.formats.tables import read_table
 
 _SUBSETS = {
     "radiology": ["radiology"],
@@ -43,7 +43,8 @@ class Roco(Source):
                 [path] if path.is_file() else [] for path in (folder / "cuis.txt", folder / "captions.txt")
             )
             if concepts or captions:
-                articles = _articles(folder / "licences.txt")
+                licences = folder / "licences.txt"
+                articles = read_articles(licences) if licences.is_file() else {}
                 rows = [replace(row, group=articles.get(row.id)) for row in read_labels(concepts, captions)]
                 add_split(corpus, split, rows, index)
                 index.report_unlisted()
@@ -68,11 +69,3 @@ class Roco(Source):
             f"{root} is not in ROCO's layout: it has no train/{_SUBSETS[self.subset][0]} folder. "
             "Give the folder that holds train, validation and test. For ROCOv2, use data=rocov2."
         )
-
-
-def _articles(licences: Path) -> dict[str, str]:
-    """Each figure's article: the PMC id that starts its original file name."""
-    rows = read_table(licences).rows if licences.is_file() else []
-    return {
-        row.cells[0]: row.cells[1].partition("_")[0] for row in rows if len(row.cells) > 1 and row.cells[1]
-    }

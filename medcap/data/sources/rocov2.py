@@ -10,13 +10,13 @@ from medcap.contracts import Corpus, ImageRef, Record
 from medcap.data.discovery import Entry, list_files
 from medcap.data.parquet_images import COLUMN, open_parquet, with_small_groups
 from medcap.data.source import Source
+from medcap.data.sources.articles import read_articles
 from medcap.data.sources.file_names import split_of
 from medcap.data.sources.joining import complete, existing_folder, refuse_repeats
 from medcap.data.sources.release import Release, on_disk
 from medcap.data.zenodo import fetch_files
 from medcap.errors import MedcapError, listing
 from medcap.formats.ids import strip_image_suffix
-from medcap.formats.tables import read_table
 
 log = logging.getLogger(__name__)
 _SPLITS = ("train", "valid", "test")
@@ -44,7 +44,8 @@ class Rocov2(Source):
         release = Release.recognise(root, files)
         shards = [entry for entry in files if entry.name.endswith(".parquet") and entry.ref.member is None]
         corpus = Corpus("rocov2", {})
-        articles = _articles(files, cache_dir)
+        licences = [entry for entry in files if entry.name == _LICENCES]
+        articles = read_articles(on_disk(licences[0], cache_dir)) if licences else {}
         if shards and not (release.labels and any(entry.name.endswith(".jpg") for entry in files)):
             Release(root, names=release.names).read(corpus, cache_dir)
             _read_shards(corpus, shards, articles, cache_dir)
@@ -72,17 +73,6 @@ class Rocov2(Source):
                 root,
                 optional=[name for name in _EXTRAS if not (root / name).is_file()],
             )
-
-
-def _articles(files: list[Entry], cache_dir: Path) -> dict[str, str]:
-    """Each figure's article, where the table of licences is there to say."""
-    articles = {}
-    for entry in files:
-        if entry.name == _LICENCES:
-            for _, (name, *cells) in read_table(on_disk(entry, cache_dir)).rows:
-                if article := re.search(r"PMC\d+", " ".join(cells)):
-                    articles[strip_image_suffix(name)] = article[0]
-    return articles
 
 
 def _read_shards(corpus: Corpus, shards: list[Entry], articles: dict[str, str], cache_dir: Path) -> None:

@@ -1,6 +1,9 @@
 import json
 import logging
+import os
 import shutil
+import subprocess
+import sys
 import unicodedata
 
 import pytest
@@ -89,6 +92,12 @@ def test_a_drawn_split_keeps_articles_whole_and_follows_its_seed(root, load):
         load("roco", val_share=1)
 
 
+def test_articles_are_found_in_any_column(root, load):
+    layouts.roco(root)
+    put(root / "data/train/radiology/licences.txt", "CC,PMC_ID,ROCO_ID\nCC0,PMC77_f1.jpg,ROCO_00001\n")
+    assert [record.group for record in load("roco").splits["train"][:2]] == ["PMC77", None]
+
+
 def test_roco_subsets(root, load):
     layouts.roco(root)
     other = root / "data/train/non-radiology"
@@ -129,6 +138,26 @@ def test_accents_match_however_the_system_spells_them(root, load):
     put(root / "Training-Images" / unicodedata.normalize("NFD", "côte.JPG"), image_bytes(3))
     append(root / "Training_Set_Concepts.csv", "côte,C0817096\n")
     assert seen(load("imageclef").splits["train"][-1:]) == {Figure("côte", (3,), ("C0817096",), ())}
+
+
+def test_accented_paths_load_under_an_ascii_locale(root):
+    layouts.imageclef_2021(root / "loose")
+    layouts.rocov2_parquet(root / "shards")
+    put(root / "loose/Training-Images/côte.jpg", image_bytes(3))
+    append(root / "loose/Training_Set_Concepts.csv", "côte,C0817096\n")
+    code = """
+import pathlib, sys
+from medcap.data.inspection import inspect_images
+from tests.data.layouts import source
+root = pathlib.Path(sys.argv[1])
+for name, folder in (("imageclef", "loose"), ("rocov2", "shards")):
+    train = source(name, root=root / folder).load(root / "cache").splits["train"]
+    print(len(inspect_images([record.images[0] for record in train], root / "cache")[0]))
+"""
+    locale = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    command = [sys.executable, "-c", code, root]
+    done = subprocess.run(command, capture_output=True, env=os.environ | locale, cwd=layouts.CONF.parents[1])
+    assert done.stdout.split() == [b"11", b"10"], done.stderr
 
 
 def test_imageclef_overrides(root, load, tmp_path):
@@ -211,11 +240,13 @@ def test_a_study_never_borrows_another_studys_view(root, load):
     assert len(corpus.splits["train"]) == 9
 
 
-def test_mimic_patients_are_groups_and_images_may_be_elsewhere(root, load, tmp_path):
+def test_mimic_patients_are_groups_and_images_may_be_elsewhere(root, load, tmp_path, caplog):
     layouts.iu_xray_r2gen(root)
     edit_json(root / "annotation.json", lambda content: content["train"][0].update(subject_id=10000032))
+    edit_json(root / "annotation.json", lambda content: content["train"][1].update(id=7.0, report=None))
     corpus = load("iu_xray", images=(root / "images").rename(tmp_path / "files"))
-    assert [record.group for record in corpus.splits["train"][:2]] == ["10000032", "CXR2_IM-0002"]
+    assert [record.group for record in corpus.splits["train"][:2]] == ["10000032", "7"]
+    assert "1 train studies have no 'report': 7." in caplog.text
 
 
 def test_iu_xray_columns_can_be_chosen(root, load):
