@@ -7,6 +7,7 @@ from typing import NamedTuple
 from medcap.contracts import Answer, Task
 from medcap.errors import MedcapError, listing
 from medcap.formats import columns, headers
+from medcap.formats.bulk import collector_paused
 from medcap.formats.ids import strip_image_suffix
 from medcap.formats.labels import column_text, flag_sets, join_labels, label_sets, tidy_caption
 from medcap.formats.tables import Table, read_table, write_table
@@ -18,6 +19,7 @@ class AnswerRow(NamedTuple):
     answer: Answer
 
 
+@collector_paused()
 def read_answers(path: Path | str, task: Task) -> list[AnswerRow]:
     """The rows in file order. A repeated id is kept, for the caller to judge."""
     table = read_table(path)

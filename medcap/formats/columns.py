@@ -144,10 +144,12 @@ def check_headerless(table: Table, index: int) -> None:
     if table.header or table.width < index + 2 or len(table.rows) < 3 or not runs_to_end(table, index):
         return
     last = table.column(table.width - 1)
-    if table.delimiter != "|" and all(re.fullmatch(r"(?![Cc]\d{7})[\w.-]*\d[\w.-]*", cell) for cell in last):
+    # Captions hold commas and semicolons, so there only codes and numbers give a further column away.
+    field = r"[\w.-]*\d[\w.-]*" if table.delimiter in (",", ";") else ".+"
+    if table.delimiter != "|" and all(re.fullmatch(rf"(?![Cc]\d{{7}}){field}", cell) for cell in last):
         raise MedcapError(
             f"{table.path} has {table.width} columns and no header, so what they hold is not clear. "
-            "Add a header, such as id,labels,patient_id, with a name for each 0/1 finding."
+            "Add a header that names each one, such as id,labels,patient_id."
         )
 
 
@@ -157,7 +159,7 @@ def check_widths(table: Table, open_ended: Collection[int]) -> None:
     lines = [row.line for row in table.rows if len(row.cells) > width and any(row.cells[width:])]
     texts = headers.LABEL_NAMES + headers.CAPTION_NAMES + headers.EITHER_NAMES
     # With another column of text, nothing says which of the two holds the stray delimiter.
-    if lines and (width - 1 not in open_ended or not table.ragged or usual(table, texts, [width - 1])):
+    if lines and (width - 1 not in open_ended or not table.ragged or usual(table, texts, [0, width - 1])):
         raise MedcapError(
             f"{table.path}, line {listing(lines)}: there are more cells than the header's {width}. "
             f"Name every column, and put quotes around any cell that holds '{table.delimiter or ','}'."

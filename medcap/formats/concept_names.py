@@ -1,6 +1,7 @@
 """Files that give each concept a name or a semantic type."""
 
 import logging
+import re
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -49,7 +50,7 @@ def _pairs(path: Path, value_names: tuple[str, ...], what: str) -> list[tuple[st
     found = columns.usual(table, value_names, [key]) or columns.other_columns(table, [key])
     if not found or (table.header and len(found) > 1 and not columns.usual(table, value_names, [key])):
         raise MedcapError(f"{path} needs two columns, headed 'CUI' and '{what}'.")
-    if table.header is None and table.delimiter == "|" and table.width > 3 and value_names is _TYPES:
+    if table.header is None and table.width > 3 and re.fullmatch(r"T\d{3}", table.column(1)[0]):
         values = table.column(3)  # MRSTY.RRF under another name
     else:
         columns.check_widths(table, found[:1])

@@ -41,12 +41,13 @@ def find_delimiter(text: str, count_names: Callable[[Sequence[str]], int]) -> tu
     sample = text[:500_000]
     lines = _LINE_END.split(sample)
 
-    def merit(delimiter: str) -> tuple[int, int]:
-        rows = [row for row in islice(_rows(sample, delimiter, [], []), _SAMPLE_ROWS) if len(row.cells) > 1]
+    def merit(delimiter: str) -> tuple[int, float]:
+        top = list(islice(_rows(sample, delimiter, [], []), _SAMPLE_ROWS))
+        rows = [row for row in top if len(row.cells) > 1]
         names = max((count_names(row.cells) for row in rows[:30]), default=0)
         # Leading tabs are padding when another delimiter follows them.
         firsts = (_FIRST_DELIMITER.match(lines[row.line - 1].lstrip("\t")) for row in rows)
-        return names, sum(first[1] == delimiter for first in firsts if first)
+        return names, sum(first[1] == delimiter for first in firsts if first) / max(len(top), 1)
 
     return max(",\t;|", key=merit), text
 

@@ -2,7 +2,6 @@
 
 import re
 import unicodedata
-from collections import Counter
 from collections.abc import Collection, Sequence
 
 from medcap.formats.delimited import Row
@@ -60,7 +59,7 @@ def find_header(rows: Sequence[Row], names: Collection[str]) -> tuple[int, bool]
     """The index of the table's first row, below any title, and whether that row is a header."""
     top = [row.cells for row in rows[:TOP_ROWS]]
     filled = [sum(map(bool, cells)) for cells in top]
-    one_column = Counter(len(cells) > 1 for cells in top)[True] * 2 <= len(top) and max(filled[-3:]) == 1
+    one_column = sum(len(cells) > 1 for cells in top) * 2 < len(top)
     best, merit = 0, (0, 0)
     for index, cells in enumerate(top):
         count = count_names(cells, names)

@@ -60,7 +60,7 @@ def flag_sets(table: Table, columns: Sequence[int], *, uncertain: bool | None) -
     """The names of each row's ticked columns. With `uncertain=None`, -1 is absent, with a warning."""
     found: list[list[str]] = [[] for _ in table.rows]
     doubts = 0
-    for index in columns:
+    for index in sorted(columns, key=lambda index: table.name(index).casefold()):
         name, cells = tidy_label(table.name(index)), table.column(index)
         values = {cell: flag(cell) for cell in dict.fromkeys(cells)}
         for cell, value in values.items():
@@ -138,5 +138,5 @@ def _split(table: Table, cell: str, separator: str, known: dict[str, str]) -> tu
 
 
 def tidy_label(label: str) -> str:
-    text = unicodedata.normalize("NFC", " ".join(label.replace("\u200b", "").split()))
+    text = unicodedata.normalize("NFC", " ".join(re.sub("[\0\u200b]", "", label).split()))
     return text.upper() if _CUI.fullmatch(text) else whole_number(text)

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from medcap.errors import MedcapError, listing, suggest
 from medcap.formats.atomic import whole_file
+from medcap.formats.bulk import collector_paused
 from medcap.formats.decoding import MAX_CELL_CHARACTERS, decode, is_zip, read_bytes
 from medcap.formats.delimited import Row, find_delimiter, join_cells, split_rows
 from medcap.formats.headers import TOP_ROWS, count_names, find_header, name_key
@@ -48,7 +49,13 @@ class Table:
             end -= 1
         if end - start > 1 and self.delimiter:
             pieces = self._lines[row.line - 1].split(self.delimiter)[start:end]
-            if tuple(piece.strip() for piece in pieces) == row.cells[start:end]:
+            # In `One, "two", three` the quotes are prose: a CSV writer puts no space before its own.
+            texts = [piece.strip()[1:-1] if piece.startswith(' "') else piece.strip() for piece in pieces]
+            cells = row.cells[start:end]
+            if len(pieces) == len(cells) and all(
+                cell == piece.strip() or (place and cell == texts[place])
+                for place, (cell, piece) in enumerate(zip(cells, pieces, strict=True))
+            ):
                 return self.delimiter.join(pieces).strip()
         return (self.delimiter or "\t").join(row.cells[start:end]).strip()
 
@@ -57,6 +64,7 @@ class Table:
         return list(io.StringIO(self.text, newline=""))
 
 
+@collector_paused()
 def read_table(
     path: Path | str, *, sheet: str | int | None = None, names: Iterable[str] = (), header: bool | None = None
 ) -> Table:

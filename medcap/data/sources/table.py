@@ -16,6 +16,7 @@ from medcap.data.sources.table_join import Export, choose_join, join_rows
 from medcap.data.sources.table_lookup import Target
 from medcap.errors import MedcapError, listing, suggest
 from medcap.formats import columns
+from medcap.formats.bulk import collector_paused
 from medcap.formats.concept_names import read_concept_names
 from medcap.formats.ids import strip_image_suffix
 from medcap.formats.tables import Table, read_table
@@ -50,6 +51,7 @@ class LabelTable(Source):
         ):
             raise MedcapError("data.label_separator must be some text, such as \"'/'\".")
 
+    @collector_paused()
     def load(self, cache_dir: Path) -> Corpus:
         path = Path(self.labels).expanduser()
         choices = (self.label_columns, self.caption_columns, self.split_column, self.group_column)
@@ -85,6 +87,9 @@ class LabelTable(Source):
         captions = content.read_captions(table, roles)
         splits = content.read_splits(table, roles)
         tests = [place for place, split in enumerate(splits) if split == "test"]
+        if concepts and content.blank_rows(table, roles, range(len(targets))):
+            log.warning("%s: the label column is empty in every row, so there are no labels.", table.path)
+            concepts = None
         hidden = bool(concepts and tests and content.blank_rows(table, roles, tests))
         if hidden:
             log.info("%s: no test row has a label, so the test split is unlabelled, not normal.", table.path)
@@ -119,6 +124,7 @@ class LabelTable(Source):
         cells = content.read_groups(table, roles)
         kinds: list[Sequence[Sequence[str] | set[str]]] = []
         if self.group_column is None and export.fields:
+            log.info("Patients come from the DICOM field PatientID.")
             kinds.append(real_patients([export.patients(target.images) for target, _ in records]))
         if roles.group:
             kinds.append([[cells[place] for place in places if cells[place]] for _, places in records])

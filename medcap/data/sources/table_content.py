@@ -48,8 +48,8 @@ def find_roles(
     if split is None:
         roles.split = columns.split_columns(table, [key, *roles.all()])
     if group is None:
-        names = headers.PATIENT_NAMES + headers.STUDY_NAMES
-        roles.group = columns.usual(table, names, roles.all())[:1]
+        patients = columns.usual(table, headers.PATIENT_NAMES, roles.all())
+        roles.group = (patients or columns.usual(table, headers.STUDY_NAMES, [key, *roles.all()]))[:1]
     if labels is None:
         roles.labels = columns.label_columns(table, [key, *roles.all()])
     if captions is None:

@@ -57,12 +57,14 @@ class Export:
             pairs = zip(unique_ids(self.entries), self.entries, strict=True)
             return Lookup([Target(name, entry.relative, (entry.ref,)) for name, entry in pairs], paths=True)
         found: dict[str, list[ImageRef]] = {}
-        for relative, image in self.entries:
-            if way == "folder":
+        if way == "folder":
+            for relative, image in self.entries:
                 while relative := relative.rpartition("/")[0]:
                     found.setdefault(relative, []).append(image)
-            elif self.fields and (value := self.fields.get(image, {}).get(way)):
-                found.setdefault(value, []).append(image)
+        else:
+            for image, fields in self.fields.items():
+                if way in fields:
+                    found.setdefault(fields[way], []).append(image)
         names = {path: path.rpartition("/")[2] if way == "folder" else path for path in found}
         uses = Counter(names.values())
         targets = [
@@ -106,9 +108,9 @@ def choose_join(table: Table, candidates: Sequence[int], export: Export) -> Join
         for row, ours, theirs in zip(table.rows[::step], found, others, strict=True):
             if len(ours) == len(theirs) == 1 and set(ours[0].images).isdisjoint(theirs[0].images):
                 raise MedcapError(
-                    f"{table.path}, line {row.line}: joining {best.describe(table)} gives {ours[0].images[0]}, "
-                    f"but joining {rival.describe(table)} gives {theirs[0].images[0]}. Choose one: "
-                    f"data.id_column={rival.column + 1} data.join={rival.way}."
+                    f"{table.path}, line {row.line}: joining {best.describe(table)} gives "
+                    f"{ours[0].images[0]}, but joining {rival.describe(table)} gives {theirs[0].images[0]}. "
+                    f"Choose one, such as data.id_column={rival.column + 1} data.join={rival.way}."
                 )
     return best
 

@@ -1,0 +1,169 @@
+import csv
+import gzip
+import io
+import zipfile
+
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from medcap.errors import MedcapError
+from medcap.formats import decoding
+from medcap.formats.tables import read_table, write_table
+from tests.data.table_sets import workbook
+
+TEXT = st.text(st.sampled_from("ab é€1.,;|\t\"'\n=-@"), max_size=12)
+ANY_TEXT = st.text(st.characters(codec="utf-8", exclude_characters="\0\ufeff"), max_size=8)
+
+
+@pytest.fixture(scope="module")
+def path(tmp_path_factory):
+    return tmp_path_factory.mktemp("tables") / "table.csv"
+
+
+def cells(table):
+    return [row.cells for row in table.rows]
+
+
+@settings(max_examples=250)
+@given(
+    texts=st.lists(TEXT, min_size=1, max_size=5),
+    delimiter=st.sampled_from(",;\t|"),
+    encoding=st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "utf-16-be", "cp1252"]),
+    end=st.sampled_from(["\n", "\r\n", "\r"]),
+    quoting=st.sampled_from([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]),
+    header=st.sampled_from([None, ("id", "caption"), ("IMAGE ID", "Report")]),
+    title=st.booleans(),
+    blanks=st.booleans(),
+)
+def test_any_dialect_gives_the_same_rows(
+    path, texts, delimiter, encoding, end, quoting, header, title, blanks
+):
+    rows = [(f"{number:04d}", f"<{text}>") for number, text in enumerate(texts)]
+    lines = []
+    for row in [["Chest films 2024"]] * title + [header] * bool(header) + rows:
+        stream = io.StringIO()
+        csv.writer(stream, delimiter=delimiter, quoting=quoting).writerow(row)
+        lines += [stream.getvalue().removesuffix("\r\n")] + ["", delimiter] * blanks
+    path.write_bytes(end.join(lines).encode(encoding))
+    table = read_table(path)
+    assert (table.header, cells(table)) == (header, rows)
+
+
+@settings(max_examples=250)
+@given(st.lists(st.tuples(TEXT | ANY_TEXT, TEXT | ANY_TEXT).filter(any), min_size=1, max_size=5))
+def test_written_text_reads_back_exactly_and_is_no_formula(path, rows):
+    write_table(path, ("ID", "Caption"), rows)
+    assert cells(read_table(path)) == rows
+    with path.open(encoding="utf-8", newline="") as stream:
+        written = list(csv.reader(stream))
+    assert len(written) == len(rows) + 1
+    assert not any(cell.lstrip().startswith(tuple("=+-@")) for row in written for cell in row)
+
+
+@settings(max_examples=200)
+@given(
+    st.binary(max_size=40) | TEXT.map(str.encode),
+    st.sampled_from([b"", b"PK\3\4", b"\x1f\x8b", b'{"', b"\xff\xfe"]),
+)
+def test_any_bytes_give_rows_or_a_message(path, data, start):
+    path.write_bytes(start + data)
+    try:
+        assert all(any(row.cells) for row in read_table(path).rows)
+    except MedcapError as error:
+        assert str(path) in str(error)
+
+
+@pytest.mark.parametrize("last", ["plain", 'a screw of 2"', '"quoted" word'])
+def test_an_unclosed_quote_swallows_no_row(path, last):
+    rows = [("a1", "NA"), ("a2", '"Opens and never closes'), ("a3", "null"), ("a4", last)]
+    path.write_text("".join(f"{name}\t{text}\n" for name, text in rows), encoding="utf-8")
+    assert cells(read_table(path)) == rows
+
+
+@pytest.mark.parametrize(
+    ("text", "warning"),
+    [
+        ('id,caption\na1,"cut sh', "line 2: a quote is never closed"),
+        ('id,caption\na1,"opens\na2,ends"\n', "line 2: quotes enclose lines that look like rows"),
+        ("id,a,b\na1,1,0\na2,1", "line 3: there are fewer cells"),
+    ],
+)
+def test_doubtful_rows_are_named(path, caplog, text, warning):
+    path.write_text(text, encoding="utf-8")
+    read_table(path)
+    assert warning in caplog.text
+
+
+def test_lines_count_as_an_editor_shows_them(path):
+    path.write_bytes(b'sep=;\r\nid;caption\r\n\r\n="01";"x\r\ny"\r\nid;caption\r\n02; z \r\n')
+    assert read_table(path).rows == [(4, ("01", "x\r\ny")), (7, ("02", "z"))]
+
+
+def test_a_caption_that_is_a_column_name_makes_no_header(path):
+    path.write_text("a1,Normal\na2,Image\na3,Findings\n", encoding="utf-8")
+    assert len(read_table(path).rows) == 3
+
+
+@pytest.mark.parametrize(
+    ("data", "message"),
+    [
+        (b"\n\n", "is empty"),
+        (b"\xd0\xcf\x11\xe0\0", "old .xls"),
+        (b"<html><table>", "web page"),
+        ("id,a\n1,é\n".encode() + b"2,\xe9", "line 3: this is not UTF-8"),
+        (b'{"id": 1}\n{"id": 2', "line 2: this is not valid JSON"),
+        (b"id,a\n1," + b"x" * 1_000_001, "line 2: a cell holds 1,000,001 characters"),
+        (gzip.compress(b"id,a\n1,2")[:-6], "cut short"),
+    ],
+    ids=range(7),
+)
+def test_refusals_name_the_cause(path, data, message):
+    path.write_bytes(data)
+    with pytest.raises(MedcapError, match=message):
+        read_table(path)
+
+
+@pytest.mark.parametrize("kind", ["xlsx", "zip", "gzip"])
+def test_the_unpacked_size_is_limited(path, monkeypatch, kind):
+    text = "id,a\n" + "1,x\n" * 9000
+    if kind == "xlsx":
+        workbook(Data=[["id", "a"], ["1", "x" * 30_000]]).save(path)
+    elif kind == "zip":
+        with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
+            archive.writestr("a.csv", text)
+    else:
+        path.write_bytes(gzip.compress(text.encode()))
+    assert read_table(path).header == ("id", "a")
+    monkeypatch.setattr(decoding, "MAX_TABLE_BYTES", 2 * path.stat().st_size)
+    with pytest.raises(MedcapError, match="more than the limit"):
+        read_table(path)
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"orient": "records", "indent": 2}, {"orient": "records", "lines": True}]
+)
+def test_json_from_pandas(path, options):
+    pd.DataFrame({"id": ["01", "02"], "labels": [["é", "b"], None]}).to_json(path, **options)
+    assert cells(read_table(path)) == [("01", '["é", "b"]'), ("02", "")]
+
+
+def test_a_sheet_reads_as_excel_shows_it(path):
+    book = workbook(Notes=[["Read me"]], Data=[["id", "patient", "x"], [7, "P1", True], [8.0, None, 0.5]])
+    book["Data"]["A2"].number_format = "0000"
+    book["Data"].merge_cells("B2:B3")
+    book.save(path)
+    assert read_table(path).rows == [(2, ("0007", "P1", "TRUE")), (3, ("8", "P1", "0.5"))]
+
+
+def test_several_likely_sheets_need_a_choice(path):
+    workbook(A=[["id", "label"], ["a1", "x"]], B=[["id", "label"], ["b1", "=A1"]]).save(path)
+    assert cells(read_table(path, sheet="a")) == cells(read_table(path, sheet=1)) == [("a1", "x")]
+    for sheet, message in [
+        (None, "several sheets"),
+        ("C", "no sheet 'C'"),
+        ("B", "B2: a formula has no saved"),
+    ]:
+        with pytest.raises(MedcapError, match=message):
+            read_table(path, sheet=sheet)
