@@ -35,6 +35,9 @@ data:
   names: null # a table of concept names
   types: null # MRSTY.RRF, or a table of semantic types
   limit: null # use a fixed sample of at most this many records of each split
+  folds: 5 # for cross-validation, train and val are pooled and cut into this many folds, by group
+  fold: null # the fold to hold out, from 0; null keeps the data's own splits
+  fold_as: val # test makes it the test split, and takes validation from the other folds
 
 trainer:
   accelerator: auto

@@ -9,6 +9,7 @@ from typing import Any
 
 from medcap.components import build_component, construct
 from medcap.contracts import Corpus, ImageRef, Problem, Record, Task
+from medcap.data.folds import fold_splits
 from medcap.data.inspection import inspect_images
 from medcap.data.sampling import fixed_sample
 from medcap.data.source import Source
@@ -30,10 +31,17 @@ class DataSettings:
     names: str | None
     types: str | None
     limit: int | None
+    folds: int
+    fold: int | None
+    fold_as: str
 
     def __post_init__(self) -> None:
         if self.batch_size < 1 or (self.limit is not None and self.limit < 1) or (self.workers or 0) < 0:
             raise MedcapError("data.batch_size and data.limit must be 1 or more, and data.workers 0 or more.")
+        if self.folds < 2 or not 0 <= (self.fold or 0) < self.folds or self.fold_as not in ("val", "test"):
+            raise MedcapError(
+                "data.folds must be 2 or more, data.fold from 0 to one less, and data.fold_as val or test."
+            )
 
 
 def open_source(data: Mapping[str, Any], *, trusted: bool = True) -> tuple[Source, DataSettings]:
@@ -50,6 +58,8 @@ def read_corpus(data: Mapping[str, Any], cache_dir: Path, *, trusted: bool = Tru
         corpus.concept_names = corpus.concept_names | read_concept_names(Path(settings.names))
     if settings.types is not None:
         corpus.concept_types = corpus.concept_types | read_semantic_types(Path(settings.types))
+    if settings.fold is not None:
+        corpus.splits = fold_splits(corpus.splits, settings.folds, settings.fold, settings.fold_as)
     if (limit := settings.limit) is not None:
         corpus.splits = {
             name: [rows[i] for i in fixed_sample(len(rows), limit)] for name, rows in corpus.splits.items()

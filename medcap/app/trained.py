@@ -1,18 +1,21 @@
 """A trained run together with a split of data, for the commands that score or explain it."""
 
+import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from medcap.app.config import amended
+from medcap.app.config import Config, amended
 from medcap.app.corpus import CheckedData, check_images, read_corpus
 from medcap.app.overrides import key_of
 from medcap.data.cache_home import cache_home
 from medcap.errors import MedcapError
 from medcap.inference import Examples
-from medcap.inference.checkpoint import find_checkpoint, read_checkpoint
+from medcap.inference.checkpoint import BEST, About, find_checkpoint, read_checkpoint
 from medcap.inference.examples import FeatureStore
 from medcap.inference.model import Model
+
+log = logging.getLogger(__name__)
 
 
 def load_model(run: Path, search: Sequence[str], *, trust: bool, device: str) -> Model:
@@ -22,6 +25,26 @@ def load_model(run: Path, search: Sequence[str], *, trust: bool, device: str) ->
         saved = read_checkpoint(find_checkpoint(run))["medcap"]["recipe"].get("search")
         changes["search"] = amended("search", saved, search)
     return Model.load(run, trust=trust, device=device, changes=changes)
+
+
+def expand_runs(paths: Sequence[Path]) -> list[Path]:
+    """A sweep's folder stands for its finished jobs."""
+    runs = []
+    for path in paths:
+        jobs = [] if (path / BEST).is_file() else sorted(path.glob(f"*/{BEST.as_posix()}"))
+        finished = [job.parents[1] for job in jobs if (job.parents[1] / "metrics.json").is_file()]
+        if len(finished) < len(jobs):
+            log.warning("Leaving out %d unfinished jobs of %s.", len(jobs) - len(finished), path)
+        runs += finished or [path]
+    if not runs:
+        raise MedcapError("runs= is empty. Give run folders, as in runs=[RUN,RUN].")
+    return runs
+
+
+def data_settings(about: About, arguments: Sequence[str]) -> tuple[Config, bool]:
+    """A run's data settings as the arguments amend them, and whether the user chose the source."""
+    saved = {**about.data, **({"download": False} if "download" in about.data else {})}
+    return amended("data", saved, arguments), "data" in map(key_of, arguments)
 
 
 @dataclass(frozen=True)
@@ -42,15 +65,18 @@ def open_split(
     cache: bool,
 ) -> OpenSplit:
     """The run's own data, unless the arguments change or replace it."""
-    saved = {**model.about.data, **({"download": False} if "download" in model.about.data else {})}
-    settings = amended("data", saved, data_arguments)
+    settings, chosen = data_settings(model.about, data_arguments)
     home = cache_home(cache_dir)
-    corpus = read_corpus(settings, home, trusted=trust or "data" in map(key_of, data_arguments))
+    corpus = read_corpus(settings, home, trusted=trust or chosen)
     data = check_images(corpus, [split], home, skip_bad=settings["skip_bad"])
     if not (records := data.corpus.splits[split]):
         raise MedcapError(f"{corpus.name} has no {split} images. Its splits: {', '.join(data.other_splits)}.")
+    scores = [name for name in model.about.scores if trust or "." not in name]
+    if len(scores) < len(model.about.scores):  # A function of the author's is code, like a class of theirs.
+        log.warning("Leaving out the run's own score, %s. Pass trust=true to run it.", model.about.scores[0])
     about = replace(
         model.about,
+        scores=scores,
         skip_empty=corpus.skip_empty,
         concept_names=model.about.concept_names | corpus.concept_names,
         concept_types=model.about.concept_types | corpus.concept_types,

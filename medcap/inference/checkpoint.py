@@ -33,6 +33,8 @@ class About:
     """The best image-blind answer for each score."""
     scores: list[str] = field(default_factory=list)
     """The scores to report, with the one that chose the checkpoint first."""
+    refitted: bool = False
+    """Whether it was trained on the validation split too."""
     epoch: int | None = None
     phase: str | None = None
 

@@ -4,7 +4,7 @@ from medcap.training.augmentation import Augmentation
 from medcap.training.datamodule import DataModule
 from medcap.training.metrics import ConceptF1
 from medcap.training.module import BaseModule
-from medcap.training.schedules import Frozen, Schedule, TwoPhase
+from medcap.training.schedules import Frozen, Gradual, Schedule, TwoPhase
 from medcap.training.sequence_modules import AttentionModule, NicModule
 
 __all__ = [
@@ -14,6 +14,7 @@ __all__ = [
     "ConceptF1",
     "DataModule",
     "Frozen",
+    "Gradual",
     "NicModule",
     "Schedule",
     "TwoPhase",

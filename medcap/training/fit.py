@@ -124,9 +124,13 @@ def fit(
     with warnings.catch_warnings():
         # Lightning's hints about workers, evaluation mode and Slurm concern choices that are made on purpose here.
         warnings.simplefilter("ignore", PossibleUserWarning)
-        warnings.filterwarnings(
-            "ignore", message=".*(GPU available but not used|LeafSpec|overridden `transfer_batch).*"
-        )
+        for notice in (
+            "GPU available but not",
+            "LeafSpec",
+            "overridden `transfer_batch",
+            "`broadcast_buffers",
+        ):
+            warnings.filterwarnings("ignore", message=f".*{notice}")
         trainer = Trainer(
             accelerator=device.type,
             devices=1 if device.type == "cpu" else [device.index],

@@ -65,3 +65,46 @@ class TwoPhase(Schedule):
                 f"The encoder would never train: it stays frozen for {earliest} epochs or more, of "
                 f"{max_epochs}. Raise trainer.max_epochs, set a lower schedule.unfreeze_epoch, or use schedule=frozen."
             )
+
+
+class Gradual(TwoPhase):
+    """Frozen, then one stage at a time from the output down, with BatchNorm's statistics fixed.
+
+    A stage joins every `epochs_per_stage`, its rate rises from zero over `warmup_epochs`, and each stage's
+    full rate is `layer_decay` times that of the stage above. The decoder and the top stage run at `lr`,
+    which halves every `half_life` epochs.
+    """
+
+    def __init__(
+        self,
+        unfreeze_epoch: int | None,
+        patience: int,
+        lr: float,
+        fixed_statistics: bool,
+        epochs_per_stage: float,
+        warmup_epochs: float,
+        layer_decay: float,
+        half_life: float | None,
+    ) -> None:
+        super().__init__(unfreeze_epoch, patience, lr, fixed_statistics)
+        if min(epochs_per_stage, warmup_epochs, layer_decay) < 0 or (
+            half_life is not None and half_life <= 0
+        ):
+            raise MedcapError(
+                "The schedule's epochs and layer_decay must be 0 or more, and its half_life above 0."
+            )
+        self.epochs_per_stage, self.warmup_epochs, self.layer_decay = (
+            epochs_per_stage,
+            warmup_epochs,
+            layer_decay,
+        )
+        self.half_life = half_life
+
+    def rates(self, optimiser_rate: float, stages: int, epochs: float) -> Rates:
+        top = self.lr if self.half_life is None else self.lr * 0.5 ** (epochs / self.half_life)
+        rates: list[float | None] = []
+        for depth in reversed(range(stages)):
+            age = epochs - depth * self.epochs_per_stage
+            warmth = min(1.0, age / self.warmup_epochs) if self.warmup_epochs else 1.0
+            rates.append(top * self.layer_decay**depth * warmth if age > 0 else None)
+        return Rates(top, rates)

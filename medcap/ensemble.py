@@ -1,0 +1,67 @@
+"""Combine trained runs into one run, which then evaluates and predicts like any other.
+
+  python -m medcap.ensemble runs=[RUN,RUN] out=RUN
+  python -m medcap.ensemble runs=[SWEEP] out=RUN        # every finished job of a sweep
+
+The runs' weights are chosen on the first run's validation split. Runs that were trained on some of those
+images, as the folds of a cross-validation are, get equal weights.
+"""
+
+import logging
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from medcap.app.command import run_command
+from medcap.app.options import option, overrides
+
+log = logging.getLogger("medcap.ensemble")
+_SPLIT_KEYS = ("fold", "folds", "fold_as", "seed", "limit")
+
+
+@dataclass(frozen=True)
+class Options:
+    runs: tuple[Path, ...] = option("run folders, checkpoint files or sweep folders")
+    out: Path | None = option("the new run folder; by default one under outputs/", None)
+    data: tuple[str, ...] = overrides("other data, or changes to the first run's, as in training", "data")
+    cache_dir: Path | None = option("where features are kept", None)
+    trust: bool = option("let the checkpoints build classes from outside medcap", False)
+
+
+def ensemble(options: Options) -> int:
+    from medcap.app.config import compose_config
+    from medcap.app.corpus import open_source
+    from medcap.app.launch import launch
+    from medcap.app.overrides import protect
+    from medcap.app.trained import data_settings, expand_runs
+    from medcap.inference.checkpoint import load_checkpoint
+
+    runs = expand_runs(options.runs)
+    loaded = [load_checkpoint(run, trust=options.trust) for run in runs]
+    (first, about), abouts = loaded[0], [about for _, about in loaded]
+    data, trusted = data_settings(about, options.data)
+    open_source(data, trusted=trusted or options.trust)
+    splits = {tuple(other.data.get(key) for key in _SPLIT_KEYS) for other in abouts}
+    tune = trusted or (len(splits) == 1 and not any(other.refitted for other in abouts))
+    if not tune:
+        log.warning(
+            "Some of these runs were trained on the validation images. They get equal weights, and the "
+            "validation score below is too high: judge this ensemble on a test split."
+        )
+    paths = [f"{key}={value}" for key in ("out", "cache_dir") if (value := getattr(options, key)) is not None]
+    config = compose_config(protect(["model=prior", f"task={first.task}", "name=ensemble", *paths]))
+    del loaded, first
+    # A score of the user's own is code, which a checkpoint may not choose unless it is trusted.
+    select = about.scores[0] if options.trust or "." not in about.scores[0] else config["select"]
+    model = {"_target_": "medcap.inference.EnsemblePredictor", "runs": [str(run.absolute()) for run in runs]}
+    model_settings = {**model, "trust": options.trust, "tune": tune, "score": select}
+    return launch({**config, "data": data, "select": select, "model": model_settings})[1]
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    return run_command(Options, ensemble, argv, __doc__)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
