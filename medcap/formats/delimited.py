@@ -73,7 +73,7 @@ def split_rows(path: Path, text: str, delimiter: str) -> list[Row]:
 
 def join_cells(cells: Sequence[object]) -> str:
     """One line of CSV, which `split_rows` reads back exactly and no spreadsheet runs as a formula."""
-    texts = []
+    texts: list[str] = []
     for cell in cells:
         text = "" if cell is None else str(cell)
         if isinstance(cell, str) and _FORMULA.match(text):

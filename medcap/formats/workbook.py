@@ -27,7 +27,7 @@ class Workbook:
         self.path = path
         with self._reading():
             book = openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=True, keep_links=False)
-        self._sheets = {sheet.title: sheet for sheet in book.worksheets}
+        self._sheets: dict[str, Any] = {sheet.title: sheet for sheet in book.worksheets}
         self.names = list(self._sheets)
         self.visible = [name for name, sheet in self._sheets.items() if sheet.sheet_state == "visible"]
 
