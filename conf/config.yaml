@@ -15,6 +15,7 @@ defaults:
   - logger: csv
   - model: attn_lstm
   - experiment: null
+  - sweep: null
 
 name: run # names the default run folder and the W&B run; each model and experiment sets it
 seed: 0

@@ -6,6 +6,7 @@
   python -m medcap.train data=table data.labels=FILE data.images=DIR
   python -m medcap.train experiment=cradle_d data=imageclef data.root=DIR trainer=ddp logger=wandb
   python -m medcap.train -m loss=standard,weighted seed=0,1,2 out=SWEEP # one run folder per job
+  python -m medcap.train sweep=ablation seed=0,1,2 data=roco data.root=DIR
   python -m medcap.train resume=RUN
 
 Any value can be set, such as seed, trainer.max_epochs, data.batch_size, optim.lr, encoder.weights or cache_dir.
@@ -22,6 +23,10 @@ from medcap.app.command import guarded
 from medcap.app.config import choices, compose_config, take_config_dirs
 from medcap.app.overrides import key_of, protect
 from medcap.app.resuming import resumed_config
+from medcap.app.sweeps.grid import Grid, is_hydra_key
+from medcap.errors import MedcapError
+
+MULTIRUN = ("-m", "--multirun")
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -43,17 +48,32 @@ def _train(arguments: list[str]) -> int:
         arguments = [
             argument for argument in arguments if argument not in ("--cfg", "-c", "job", "--resolve")
         ]
-    run = None
-    if "resume" in map(key_of, arguments):
+    run, grid, keys = None, None, [key_of(argument) for argument in arguments]
+    if {*MULTIRUN, "sweep"} & set(keys):
+        if "resume" in keys:
+            raise MedcapError("resume= takes one run and no sweep. Name one job's folder, and leave -m out.")
+        grid = Grid([argument for argument in arguments if argument not in MULTIRUN], config_dirs)
+        config = grid.first
+    elif idle := [key for key in keys if is_hydra_key(key) and key != "hydra.searchpath"]:
+        raise MedcapError(
+            f"{idle[0]} applies only to a sweep. Add -m, or name a single run's folder with out=."
+        )
+    elif "resume" in keys:
         config, run = resumed_config(arguments)
     else:
         config = compose_config(protect(arguments), config_dirs)
     if show:
         print(yaml.safe_dump(config, sort_keys=False, allow_unicode=True), end="")
         return 0
-    from medcap.app.launch import launch  # Importing torch takes seconds, which help and typing errors skip.
+    # Importing torch takes seconds, which help and typing errors skip.
+    from medcap.app.launch import launch
+    from medcap.app.sweeps.running import run_sweep
+    from medcap.training.stopping import Stopped
 
-    return launch(config, run)[1]
+    try:
+        return launch(config, run)[1] if grid is None else run_sweep(grid)
+    except Stopped as stop:
+        return stop.exit_code
 
 
 if __name__ == "__main__":

@@ -23,8 +23,9 @@ from medcap.models.encoders.base import inferring
 from medcap.scoring import blind_answers, mean_score
 from medcap.training import DataModule
 from medcap.training.fit import default_workers, fit
-from medcap.training.keeper import LAST, Stopped
+from medcap.training.keeper import LAST
 from medcap.training.state import RunState
+from medcap.training.stopping import Stopped
 
 log = logging.getLogger(__name__)
 TRAINING_SPLITS = ("train", "val")
@@ -71,7 +72,7 @@ class Job:
                     self._fit_once()
                 self._conclude()
             except Stopped as stop:
-                exit_code = 128 + stop.number
+                exit_code = stop.exit_code
                 raise
             exit_code = 0
 

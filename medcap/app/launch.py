@@ -14,13 +14,14 @@ from medcap.app.runs import RunFolder, refuse_used
 from medcap.errors import MedcapError
 from medcap.inference.world import choose_device
 from medcap.training.fit import TrainerSettings
-from medcap.training.keeper import LAST, Stopped
+from medcap.training.keeper import LAST
+from medcap.training.stopping import STOP_SIGNALS, Stopped, stopping_at_once
 
 log = logging.getLogger(__name__)
 
 
-def launch(config: Config, run: RunFolder | None = None) -> tuple[RunFolder, int]:
-    """Train a new run, or go on with `run`. The exit code is 128 plus the signal's number if one stopped it."""
+def launch(config: Config, run: RunFolder | None = None, *, in_sweep: bool = False) -> tuple[RunFolder, int]:
+    """Train a new run, or go on with `run`, and give the exit code. A signal raises `Stopped`."""
     if run is None and (run := RunFolder.requeued(config)) is not None:
         config = run.read_config()
     plan, place = Plan(config), placement()
@@ -29,21 +30,25 @@ def launch(config: Config, run: RunFolder | None = None) -> tuple[RunFolder, int
     processes = _processes_to_start(plan.trainer, place, device)
     if place is not None and place.rank > 0:
         logging.getLogger("medcap").setLevel(logging.ERROR)
-    with joined(place, device) as world:
+    with stopping_at_once(), joined(place, device) as world:
         if run is None and config["out"] is not None:
             world.lead(lambda: refuse_used(Path(config["out"])))
         if run is None or not (run.checkpoints / LAST).is_file():
             world.each(plan.rehearse)
         data = world.lead(lambda: read_data(plan))
         opened = world.lead(lambda: _open_folder(config, run, data.fingerprint(plan.task)))
-        if processes > 1:
+        # A CUDA error spoils its process for good, which would fail every later job of a sweep.
+        if processes > 1 or (in_sweep and place is None and device.type == "cuda"):
             del data, plan
-            return opened, supervise([f"resume={opened.path}"], processes)
+            code = supervise([f"resume={opened.path}"], processes)
+            if code - 128 in STOP_SIGNALS:
+                raise Stopped(code - 128)
+            return opened, code
         try:
             Job(plan, data, opened, world, device).execute()
         except Stopped as stop:
             log.warning("Stopped by %s. Go on with: %s", stop, command_line("train", resume=opened.path))
-            return opened, 128 + stop.number
+            raise
     return opened, 0
 
 

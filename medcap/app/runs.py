@@ -52,7 +52,7 @@ class RunFolder:
     def create(cls, config: dict[str, Any], fingerprint: str) -> RunFolder:
         """Claim `config["out"]`, or a new folder under `outputs/`, and save the config there."""
         if config["out"] is None:
-            folder = fresh_folder(Path("outputs").absolute(), _default_name(config))
+            folder = fresh_folder(Path("outputs").absolute(), default_name(config))
         else:
             folder = Path(config["out"])
             refuse_used(folder)
@@ -64,10 +64,11 @@ class RunFolder:
             refuse_used(folder)
         versions = {"medcap": __version__, "python": platform.python_version()}
         provenance = {
+            **config.get("provenance", {}),
             "format": FORMAT_VERSION,
             "data_fingerprint": fingerprint,
             "versions": versions | {name: metadata.version(name) for name in PACKAGES},
-            "slurm_job": _slurm_job(config),
+            "slurm_job": slurm_job(config),
         }
         run.write_config({**config, "out": str(folder), "provenance": provenance})
         return run
@@ -75,9 +76,9 @@ class RunFolder:
     @classmethod
     def requeued(cls, config: dict[str, Any]) -> RunFolder | None:
         """The run that this same command began before Slurm requeued its job."""
-        if (job := _slurm_job(config)) is None or os.environ.get("SLURM_RESTART_COUNT", "0") == "0":
+        if (job := slurm_job(config)) is None or not was_requeued():
             return None
-        run = cls(Path(config["out"] or Path("outputs", _default_name(config))).absolute())
+        run = cls(Path(config["out"] or Path("outputs", default_name(config))).absolute())
         return (
             run if run.config_file.is_file() and run.read_config()["provenance"]["slurm_job"] == job else None
         )
@@ -164,15 +165,21 @@ def fresh_folder(parent: Path, name: str) -> Path:
     return folder
 
 
-def _default_name(config: dict[str, Any]) -> str:
-    job = _slurm_job(config)
+def default_name(config: dict[str, Any]) -> str:
+    job = slurm_job(config)
     when = f"slurm-{job}" if job else datetime.now().strftime("%Y%m%d-%H%M%S")
-    return f"{when}-" + "".join(
-        char if char.isalnum() or char in "._-" else "_" for char in str(config["name"])
-    )
+    return f"{when}-{plain_name(str(config['name']))}"
 
 
-def _slurm_job(config: dict[str, Any]) -> str | None:
+def plain_name(text: str) -> str:
+    return "".join(char if char.isalnum() or char in "._-" else "_" for char in text)
+
+
+def was_requeued() -> bool:
+    return os.environ.get("SLURM_RESTART_COUNT", "0") != "0"
+
+
+def slurm_job(config: dict[str, Any]) -> str | None:
     """Names one command of one Slurm job, because a job's script may train several runs."""
     if "SLURM_JOB_ID" not in os.environ:
         return None

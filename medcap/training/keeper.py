@@ -16,17 +16,10 @@ from medcap.errors import MedcapError
 from medcap.inference.checkpoint import About, header, read_checkpoint, save_checkpoint, write_tensors
 from medcap.training.datamodule import DataModule
 from medcap.training.module import BaseModule
+from medcap.training.stopping import STOP_SIGNALS, Stopped
 
 log = logging.getLogger(__name__)
 LAST = "last.ckpt"
-
-
-class Stopped(Exception):
-    """A signal stopped the run, after `last.ckpt` was written."""
-
-    def __init__(self, number: int) -> None:
-        super().__init__(signal.Signals(number).name)
-        self.number = number
 
 
 class WholeCheckpoints(TorchCheckpointIO):
@@ -67,7 +60,7 @@ class Keeper(Callback):
         """These replace Lightning's handlers, and it puts the process's own back when it ends."""
         self._saved_at = time.monotonic()
         if threading.current_thread() is threading.main_thread():
-            for number in (signal.SIGINT, signal.SIGTERM):
+            for number in STOP_SIGNALS:
                 signal.signal(number, self._note_signal)
 
     def on_train_batch_end(

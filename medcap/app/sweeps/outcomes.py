@@ -1,0 +1,31 @@
+"""What became of each job. It travels in a file, because the job may run on another machine."""
+
+import json
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from medcap.formats.atomic import write_json
+
+RECORDS = ".jobs"
+
+
+@dataclass(frozen=True)
+class Outcome:
+    number: int
+    folder: str
+    settings: dict[str, str]
+    """The values of the keys that the sweep varies."""
+    status: str = "unfinished"
+    """Then finished, failed or stopped. A job that was killed outright stays unfinished."""
+    score: str = ""
+    value: float | None = None
+    baseline: float | None = None
+    error: str = ""
+
+    def save(self, sweep: Path) -> None:
+        write_json(sweep / RECORDS / f"{self.number}.json", asdict(self))
+
+
+def read_outcomes(sweep: Path) -> list[Outcome]:
+    found = (Outcome(**json.loads(path.read_bytes())) for path in (sweep / RECORDS).glob("*.json"))
+    return sorted(found, key=lambda outcome: outcome.number)

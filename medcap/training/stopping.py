@@ -1,0 +1,37 @@
+"""Ctrl-C and SIGTERM as one exception."""
+
+import signal
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
+
+
+class Stopped(BaseException):
+    """Like KeyboardInterrupt, it must not be mistaken for a damaged file or a failed job."""
+
+    def __init__(self, number: int) -> None:
+        super().__init__(signal.Signals(number).name)
+        self.exit_code = 128 + number
+
+
+@contextmanager
+def on_stop_signal(handler: Callable[[int, object], None]) -> Iterator[None]:
+    """Only the main thread receives signals, so in any other this does nothing."""
+    numbers = STOP_SIGNALS if threading.current_thread() is threading.main_thread() else ()
+    before = {number: signal.signal(number, handler) for number in numbers}
+    try:
+        yield
+    finally:
+        for number, previous in before.items():
+            signal.signal(number, previous)
+
+
+@contextmanager
+def stopping_at_once() -> Iterator[None]:
+    def stop(number: int, frame: object) -> None:
+        raise Stopped(number)
+
+    with on_stop_signal(stop):
+        yield
