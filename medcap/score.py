@@ -141,7 +141,8 @@ def _label_rows(
     if options.confidences is None:
         return per_label(truth, answers)
     # An image with no row has no label above zero.
-    stated = {name: {} for name in ids} | by_id.read_confidences(options.confidences)
+    stated: dict[str, dict[str, float]] = {name: {} for name in ids}
+    stated |= by_id.read_confidences(options.confidences)
     return per_label(truth, answers, by_id.in_order(ids, options.truth, stated, options.confidences, known))
 
 
@@ -159,6 +160,8 @@ def _explain_rules(
         wanted, given = ({label.upper() for labels in side for label in labels} for side in (truth, answers))
         if wanted.isdisjoint(given):
             log.warning("No predicted label occurs in the truth. Check task= and the labels' spelling.")
+    if blank := truth.count(("",)):
+        log.warning("%s has no caption for %d images. They count, as empty references.", options.truth, blank)
     if "secondary_f1" in names and options.manual_truth is None:
         log.warning("Secondary F1 uses truth= here. The organisers use the manual truth: give manual_truth=.")
     if options.edition == 2021 and empty:

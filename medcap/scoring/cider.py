@@ -7,7 +7,7 @@ from scipy import sparse
 
 from medcap.contracts import Truth
 from medcap.scoring.kernel import Floats, Indices, Kernel, References
-from medcap.scoring.ngrams import count_ngrams, lengths, row_sums, shared_columns
+from medcap.scoring.ngrams import Counts, count_ngrams, lengths, row_sums, shared_columns
 from medcap.text.normalise import text_2023
 
 ORDERS = 4
@@ -25,7 +25,7 @@ class Cider(Kernel):
         self._reference_lengths, self._answer_lengths = np.split(np.maximum(lengths(texts) - 1, 0), [split])
         owners = np.repeat(np.arange(len(truth)), self._references.counts)
         by_image = sparse.csr_array((np.ones(split), (owners, np.arange(split))))
-        self._orders = []
+        self._orders: list[tuple[Counts, ...]] = []
         for weights in count_ngrams(texts, ORDERS):
             images_with = (by_image @ weights[:split] > 0).sum(axis=0)
             weights.data *= np.log(len(truth) / np.maximum(images_with, 1))[weights.indices]

@@ -45,7 +45,7 @@ class _Overlap(Kernel):
 
     def __call__(self, images: Indices, answers: Indices) -> Floats:
         common = row_sums(self._truth[images].multiply(self._answers[answers]))
-        return 2 * common / np.maximum(self._truth_sizes[images] + self._answer_sizes[answers], 1)
+        return np.asarray(2 * common / np.maximum(self._truth_sizes[images] + self._answer_sizes[answers], 1))
 
     def exact_means(self, answers: Indices) -> tuple[Floats, Floats] | None:
         truth = self._truth, self._truth_sizes

@@ -83,6 +83,14 @@ def test_table_with_a_baseline(cli):
     assert out.isascii() and max(map(len, out.splitlines())) <= 80
 
 
+def test_empty_references_are_reported(cli):
+    write("blank.csv", "ID,Caption\nimg_1,\nimg_2,hip\n")
+    assert (
+        "no caption for 1 "
+        in cli("score", "task=captions", "truth=blank.csv", "predictions=captions.csv").err
+    )
+
+
 def test_several_references(cli):
     write("references.csv", "ID,Caption\nimg_1,a lung\nimg_2,right hip\nimg_1,right knee\n")
     assert scored(cli, "task=captions", "truth=references.csv", "predictions=captions_2.csv")["rouge1"] == 1
