@@ -1,13 +1,13 @@
 """Soft-edged grey shapes, painted in coordinates that run from -1 to 1 across and down."""
 
 import math
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-Plane: TypeAlias = NDArray[np.float32]
+Plane: TypeAlias = NDArray[np.floating[Any]]
 
 
 class Canvas:
@@ -58,7 +58,7 @@ class Canvas:
 
 def inside(distance: Plane, soft: float) -> Plane:
     """1 where the signed distance is negative and 0 where it is positive, with an edge `soft` wide."""
-    return np.clip(0.5 - distance / soft, 0, 1, dtype=np.float32)
+    return np.asarray(np.clip(0.5 - distance / soft, 0, 1), dtype=np.float32)
 
 
 def turn(x: Plane, y: Plane, angle: float) -> tuple[Plane, Plane]:
