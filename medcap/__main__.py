@@ -14,6 +14,8 @@ VERBS = {
     "score": "score any tool's predictions as the ImageCLEF organisers do",
     "check": "list every fault in a submission",
     "merge": "combine prediction files",
+    "ensemble": "combine trained runs into one",
+    "audit": "show what is in a data set: label errors, leaks and baselines",
 }
 
 

@@ -65,12 +65,13 @@ def _extraction(audit: Audit) -> Iterator[Finding]:
     if audit.concept_groups:
         first = audit.concept_groups[0]
         text = counted(len(audit.concept_groups), "group has", "groups have")
+        members = listing((audit.names.get(concept, concept) for concept in first.concepts), 6)
         cause = f', set off by the word "{first.word}"' if first.word else ""
         yield Finding(
             "note",
             "groups",
             f"{text} concepts that nearly always occur together. The commonest is "
-            f"{listing(first.concepts, 6)}, on {counted(first.with_all, unit(audit))}{cause}.",
+            f"{members}, on {counted(first.with_all, unit(audit))}{cause}.",
         )
     if suspects := [concept for concept, cue in audit.cues.items() if cue.suspect]:
         text = counted(len(suspects), "concept follows", "concepts follow")
