@@ -30,7 +30,7 @@ def inspect_images(
     Bad images are tried again each time: permissions and decoders can change while the file does not.
     """
     refs = list(dict.fromkeys(images))
-    version = functools.cache(lambda path: (os.path.realpath(path), stamp(path)))
+    version = functools.cache(lambda path: (os.path.abspath(path), stamp(path)))  # noqa: PTH100 (speed)
     keys: dict[ImageRef, bytes] = {}
     bad: dict[ImageRef, str] = {}
     for ref in refs:
