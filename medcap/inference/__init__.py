@@ -2,8 +2,21 @@
 
 from medcap.inference.examples import Examples, Need
 from medcap.inference.predictors.base import Predictor
+from medcap.inference.predictors.concept_guided import ConceptGuidedPredictor
 from medcap.inference.predictors.ensemble import EnsemblePredictor
+from medcap.inference.predictors.knn import KnnPredictor
 from medcap.inference.predictors.prior import PriorPredictor
 from medcap.inference.predictors.sequence import SequencePredictor
+from medcap.inference.predictors.word_guided import WordGuidedPredictor
 
-__all__ = ["EnsemblePredictor", "Examples", "Need", "Predictor", "PriorPredictor", "SequencePredictor"]
+__all__ = [
+    "ConceptGuidedPredictor",
+    "EnsemblePredictor",
+    "Examples",
+    "KnnPredictor",
+    "Need",
+    "Predictor",
+    "PriorPredictor",
+    "SequencePredictor",
+    "WordGuidedPredictor",
+]

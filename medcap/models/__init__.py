@@ -7,7 +7,10 @@ V vocabulary, E embedding width, D hidden width, A attention width.
 from medcap.models.decoders.attention import AttentionDecoder
 from medcap.models.decoders.base import Decoded, Decoder, DecoderState, Step
 from medcap.models.decoders.lstm import LstmDecoder
+from medcap.models.decoders.pretrained import PretrainedDecoder
+from medcap.models.decoders.transformer import TransformerDecoder
 from medcap.models.encoders.base import Encoder
+from medcap.models.encoders.hf import HfEncoder
 from medcap.models.encoders.timm import TimmEncoder
 from medcap.models.encoders.tiny import TinyEncoder
 from medcap.models.features import EncoderSpec, Features
@@ -21,9 +24,12 @@ __all__ = [
     "Encoder",
     "EncoderSpec",
     "Features",
+    "HfEncoder",
     "LstmDecoder",
+    "PretrainedDecoder",
     "Standardiser",
     "Step",
     "TimmEncoder",
     "TinyEncoder",
+    "TransformerDecoder",
 ]

@@ -2,6 +2,19 @@
 
 from medcap.search.base import Hypothesis, Search
 from medcap.search.beam import BeamSearch
+from medcap.search.consensus import ConsensusSearch
+from medcap.search.expected_f1 import ExpectedF1Search
+from medcap.search.expected_rouge import ExpectedRougeSearch
 from medcap.search.greedy import GreedySearch
+from medcap.search.sampling import SamplingSearch
 
-__all__ = ["BeamSearch", "GreedySearch", "Hypothesis", "Search"]
+__all__ = [
+    "BeamSearch",
+    "ConsensusSearch",
+    "ExpectedF1Search",
+    "ExpectedRougeSearch",
+    "GreedySearch",
+    "Hypothesis",
+    "SamplingSearch",
+    "Search",
+]

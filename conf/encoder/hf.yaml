@@ -1,0 +1,9 @@
+# Needs the hf extra.
+_target_: medcap.models.HfEncoder
+name: ??? # a vision or CLIP-style model on the Hugging Face hub, or its folder
+pretrained: true # false gives random weights
+weights: null # a file to load in place of the download
+image_size: null # null is the model's own, as for mean and std
+resize: null # stretch to this size, then crop to image_size
+mean: null
+std: null

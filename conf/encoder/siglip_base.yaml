@@ -1,0 +1,6 @@
+defaults:
+  - hf
+  - _self_
+
+name: google/siglip-base-patch16-224
+image_size: 224

@@ -1,0 +1,103 @@
+"""Retrieval: an answer made from those of the most similar training images."""
+
+import logging
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+
+import torch
+from torch import Tensor
+
+from medcap.contracts import Neighbour, Prediction, Task
+from medcap.errors import MedcapError
+from medcap.inference.examples import Examples
+from medcap.inference.memory import Memory, informative
+from medcap.inference.predictors.base import Predictor
+from medcap.models import Encoder, Features
+from medcap.scoring import mean_score
+from medcap.search import ExpectedF1Search, Search
+
+log = logging.getLogger(__name__)
+TUNING_IMAGES = 4096
+
+
+class KnnPredictor(Predictor):
+    """`k` is a number of neighbours, or a list from which validation's `score` chooses.
+
+    With no search, it gives the nearest caption, or the neighbours' r commonest concepts, r being their mean count.
+    """
+
+    kinds = ("pooled",)
+    holds_training_data = True
+    count: Tensor
+
+    def __init__(
+        self, task: Task, encoder: Encoder, k: int | Sequence[int], score: str, search: Search | None = None
+    ) -> None:
+        super().__init__(task, encoder)
+        choices = list(k) if isinstance(k, Sequence) else [k]
+        if not choices or any(type(choice) is not int or choice < 1 for choice in choices):
+            raise MedcapError(f"model.k={k} is not valid. Give a whole number from 1, or a list of them.")
+        if search is not None and not (isinstance(search, ExpectedF1Search) and task in search.tasks):
+            raise MedcapError(
+                "model=knn cannot use this search. Leave search= out, or for concepts use search=expected_f1."
+            )
+        self.choices, self.score, self.search = sorted(set(choices)), score, search
+        self.memory = Memory(task, encoder.spec, self.kinds)
+        self.register_buffer("count", torch.tensor(self.choices[0]))
+
+    def fit(self, train: Examples, val: Examples) -> None:
+        self.memory.fit(informative(train, self.task))
+
+    def calibrate(self, val: Examples) -> None:
+        if len(self.choices) == 1 or (self.task == "captions" and self.search is None):
+            return
+        val = informative(val, self.task).sample(TUNING_IMAGES)
+        batches = val.map(
+            lambda features: self.memory.nearest(self.memory(features), self.choices[-1] + 1),
+            "Finding neighbours",
+        )
+        # A model that was fitted on validation too must not be tuned on finding each image itself.
+        others = [
+            [neighbour for neighbour in nearest if neighbour.id != record.id] or list(nearest)
+            for record, nearest in zip(val.records, (row for batch in batches for row in batch), strict=True)
+        ]
+        truths = val.truths(self.task)
+
+        def quality(count: int) -> float:
+            answers = [self.answer(neighbours[:count]).answer for neighbours in others]
+            return mean_score(self.score, truths, answers, skip_empty=val.skip_empty)
+
+        self.count.fill_(max(self.choices, key=quality))
+        log.info("Validation chose k=%d.", int(self.count))
+
+    def predict(self, features: Features, *, explain: bool = False) -> list[Prediction]:
+        return [
+            replace(self.answer(neighbours), neighbours=neighbours)
+            for neighbours in self.memory.nearest(self.memory(features), int(self.count))
+        ]
+
+    def answer(self, neighbours: Sequence[Neighbour]) -> Prediction:
+        """From one image's neighbours, nearest first."""
+        return self._concepts(neighbours) if self.task == "concepts" else self._caption(neighbours)
+
+    def _caption(self, neighbours: Sequence[Neighbour]) -> Prediction:
+        return Prediction(caption=str(neighbours[0].answer))
+
+    def _concepts(self, neighbours: Sequence[Neighbour]) -> Prediction:
+        spellings: dict[str, str] = {}
+        sets = [
+            list(
+                dict.fromkeys(spellings.setdefault(concept.upper(), concept) for concept in neighbour.answer)
+            )
+            for neighbour in neighbours
+        ]
+        votes = Counter(concept for concepts in sets for concept in concepts)
+        ranked = votes.most_common()  # Ties go to the nearer image's concept.
+        if isinstance(self.search, ExpectedF1Search):
+            chosen = self.search.from_sets(sets)[0]
+        else:
+            chosen = [concept for concept, _ in ranked[: int(votes.total() / len(sets) + 0.5)]]
+        return Prediction(
+            concepts=tuple(chosen), confidences={concept: count / len(sets) for concept, count in ranked}
+        )

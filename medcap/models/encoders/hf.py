@@ -1,0 +1,175 @@
+"""Any Hugging Face vision model as an encoder, or the vision tower of a CLIP-style model."""
+
+import inspect
+import json
+import math
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import timm
+import torch
+from torch import Tensor, nn
+
+from medcap.errors import MedcapError, listing
+from medcap.models.encoders.base import Encoder, fixed_initialisation
+from medcap.models.hub import plain_config, quiet_transformers
+
+_UNFIT = {
+    "timm_wrapper": "Use encoder=timm encoder.name=hf-hub:OWNER/MODEL.",
+    "timm_backbone": "Use encoder=timm.",
+    "vit_mae": "It hides and shuffles patches at random. Use encoder=timm encoder.name=vit_base_patch16_224.mae.",
+}
+
+
+class HfEncoder(Encoder):
+    """`name` is a model on the hub, or a folder. Besides `grid` and `pooled` it gives `mean`, the grid's mean.
+
+    `config` is the architecture, as a checkpoint saves it. With it, and `pretrained=False`, `name` is not read.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        pretrained: bool,
+        weights: str | None = None,
+        image_size: int | None = None,
+        resize: int | None = None,
+        mean: Sequence[float] | None = None,
+        std: Sequence[float] | None = None,
+        config: dict[str, Any] | None = None,
+    ) -> None:
+        with quiet_transformers("encoder=hf") as library, fixed_initialisation():
+            config = plain_config(_architecture(library, name) if config is None else config)
+            network = _create(library, name, config, pretrained, weights)
+            if image_size is None or mean is None or std is None:
+                card = _preprocessing(library, name)
+                image_size = card["size"] if image_size is None else image_size
+                mean, std = card["mean"] if mean is None else mean, card["std"] if std is None else std
+        assert image_size is not None and mean is not None and std is not None
+        if not all(isinstance(values, Sequence) and len(values) == 3 for values in (mean, std)):
+            raise MedcapError("encoder.mean and encoder.std take three numbers each, such as [0.5,0.5,0.5].")
+        super().__init__(image_size, [float(v) for v in mean], [float(v) for v in std], resize)
+        self.network: Any = network.train()
+        self.stage_ends = [f"network.{block}" for block in _blocks(network)]
+        self.identity = f"hf {json.dumps(config, sort_keys=True)}"
+        self._saved = {"config": config, "image_size": image_size, "mean": list(mean), "std": list(std)}
+        self._patch = config.get("patch_size")
+        stretches = "interpolate_pos_encoding" in inspect.signature(network.forward).parameters
+        other_size = image_size != config.get("image_size", image_size)
+        self._arguments = {"interpolate_pos_encoding": True} if stretches and other_size else {}
+
+    def saved_settings(self) -> dict[str, Any]:
+        return self._saved
+
+    def extract(self, pixels: Tensor) -> dict[str, Tensor]:
+        output = self.network(pixel_values=pixels, **self._arguments)
+        hidden, pooled = output.last_hidden_state, getattr(output, "pooler_output", None)
+        if hidden.dim() == 4:
+            grid = hidden.permute(0, 2, 3, 1)
+        else:
+            side = math.isqrt(hidden.shape[1])
+            if isinstance(self._patch, int):  # Class and register tokens can add up to a further row.
+                side = min(side, self.image_size // self._patch)
+            grid = hidden[:, -side * side :].unflatten(1, (side, side))
+            if pooled is None and hidden.shape[1] > side * side:
+                pooled = hidden[:, 0]
+        mean = grid.mean((1, 2))
+        return {"grid": grid, "pooled": mean if pooled is None else pooled.flatten(1), "mean": mean}
+
+
+def _reason(error: Exception) -> str:
+    return (str(error).strip() or type(error).__name__).splitlines()[0]
+
+
+def _architecture(library: Any, name: str) -> dict[str, Any]:
+    try:
+        config = library.AutoConfig.from_pretrained(name, trust_remote_code=False)
+    except Exception as error:  # The hub client raises many kinds, by version and by fault.
+        raise MedcapError(
+            f"Cannot read the Hugging Face model '{name}': {_reason(error)}\nCheck the name and the network, "
+            "or give the model's folder as encoder.name. medcap never runs a model's own code."
+        ) from error
+    return dict((getattr(config, "vision_config", None) or config).to_dict())
+
+
+def _create(library: Any, name: str, config: Mapping[str, Any], pretrained: bool, weights: str | None) -> Any:
+    kind = str(config.get("model_type"))
+    # A backbone is a second model, which transformers may fetch by name while it builds the first.
+    if kind in _UNFIT or kind not in library.CONFIG_MAPPING or {"backbone", "backbone_config"} & set(config):
+        remedy = _UNFIT.get(kind, "Choose a plain vision model, or upgrade transformers.")
+        raise MedcapError(f"{name} is a {kind} model, which cannot be the encoder. {remedy}")
+    settings = library.CONFIG_MAPPING[kind].from_dict(dict(config))
+    network_class = library.MODEL_MAPPING.get(type(settings), None)
+    if getattr(network_class, "main_input_name", None) != "pixel_values":
+        raise MedcapError(
+            f"{name} is a {kind} model, which does not take images alone. "
+            "Choose a vision model, such as facebook/dinov2-small, or a CLIP-style one."
+        )
+    # These optional pooling layers are untrained in most checkpoints. The class token or the mean serves.
+    optional = "add_pooling_layer" in inspect.signature(network_class).parameters
+    arguments = {"add_pooling_layer": False} if optional else {}
+    if weights is None and not pretrained:
+        return network_class(settings, **arguments)
+    source = {"state_dict": _read_weights(Path(weights))} if weights is not None else {}
+    try:
+        network, report = network_class.from_pretrained(
+            None if source else name,
+            config=settings,
+            dtype=torch.float32,
+            ignore_mismatched_sizes=True,
+            output_loading_info=True,
+            **source,
+            **arguments,
+        )
+    except Exception as error:
+        raise MedcapError(
+            f"Cannot get the weights of {name}: {_reason(error)}\nCheck the network, give a file with "
+            "encoder.weights=FILE, or ask for random weights with encoder.pretrained=false."
+        ) from error
+    unfilled = {*report["missing_keys"], *(entry[0] for entry in report["mismatched_keys"])}
+    if lacking := sorted(key for key in unfilled if not key.endswith(("mask_token", "num_batches_tracked"))):
+        raise MedcapError(
+            f"{weights or name} does not fit {network_class.__name__}: it lacks {listing(lacking, 3)}. "
+            "Choose the encoder that these weights belong to."
+        )
+    return network
+
+
+def _read_weights(path: Path) -> dict[str, Tensor]:
+    if not path.is_file():
+        raise MedcapError(f"encoder.weights: there is no file {path}. A model's folder goes in encoder.name.")
+    try:
+        return dict(timm.models.load_state_dict(str(path), weights_only=True))
+    except Exception as error:  # Pickle and safetensors each have their own errors.
+        raise MedcapError(
+            f"Cannot read {path} as weights ({type(error).__name__}). "
+            "Give a .safetensors file, or a state dict that torch.save wrote."
+        ) from error
+
+
+def _preprocessing(library: Any, name: str) -> dict[str, Any]:
+    """The side and the normalisation that the model was trained with."""
+    try:
+        card, _ = library.ImageProcessingMixin.get_image_processor_dict(name)
+        size = (
+            card["crop_size"] if card.get("do_center_crop", True) and card.get("crop_size") else card["size"]
+        )
+        side = size if isinstance(size, int) else size.get("height") or size["shortest_edge"]
+        if not card.get("do_normalize", True):
+            return {"size": side, "mean": [0.0] * 3, "std": [1.0] * 3}
+        return {"size": side, "mean": card["image_mean"], "std": card["image_std"]}
+    except Exception as error:
+        raise MedcapError(
+            f"{name} does not say how to prepare its images ({_reason(error)}). "
+            "Give encoder.image_size=N 'encoder.mean=[R,G,B]' 'encoder.std=[R,G,B]'."
+        ) from error
+
+
+def _blocks(network: nn.Module) -> list[str]:
+    """The names in the network's heaviest list of layers, from input to output."""
+    lists = {name: module for name, module in network.named_modules() if isinstance(module, nn.ModuleList)}
+    if not lists:
+        return []
+    name = max(lists, key=lambda name: sum(parameter.numel() for parameter in lists[name].parameters()))
+    return [f"{name}.{index}" for index in range(len(lists[name]))]

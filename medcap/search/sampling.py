@@ -1,0 +1,79 @@
+"""Random sequences from any decoder, for searches that choose among them."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import torch
+
+from medcap.errors import MedcapError
+from medcap.search.base import Hypothesis, Search
+
+if TYPE_CHECKING:
+    from medcap.models import Decoder, Features
+    from medcap.text import Codec
+
+ROWS_AT_ONCE = 256
+
+
+class SamplingSearch(Search):
+    """Subclasses turn the result of `draw` into one answer.
+
+    Sample k of every image takes the same Gumbel noise at each step (common random numbers), so an image's
+    samples depend on `seed` and on that image alone.
+    """
+
+    def __init__(
+        self, samples: int, temperature: float, seed: int, max_length: int, no_repeat_ngram: int
+    ) -> None:
+        super().__init__(max_length, no_repeat_ngram)
+        if samples < 1 or not temperature > 0 or seed < 0:
+            raise MedcapError(
+                "search.samples must be 1 or more, search.temperature above 0, and search.seed 0 or more."
+            )
+        self.samples, self.temperature, self.seed = samples, temperature, seed
+
+    def draw(self, decoder: Decoder, features: Features, codec: Codec) -> list[list[Hypothesis]]:
+        """Each image's samples. One that has `max_length` tokens never ended.
+
+        The confidences are the decoder's own probabilities, whatever the temperature.
+        """
+        chunks = torch.arange(features.size).split(max(1, ROWS_AT_ONCE // self.samples))
+        return [found for chunk in chunks for found in self._draw(decoder, features.select(chunk), codec)]
+
+    def _draw(self, decoder: Decoder, features: Features, codec: Codec) -> list[list[Hypothesis]]:
+        device = next(decoder.parameters()).device
+        random = torch.Generator().manual_seed(self.seed)
+        results = [[Hypothesis([], []) for _ in range(self.samples)] for _ in range(features.size)]
+        images = torch.arange(features.size, device=device)
+        state = decoder.reorder(decoder.start(features), images.repeat_interleave(self.samples))
+        places = torch.arange(features.size * self.samples, device=device)  # of each row, in `results`
+        history = torch.full((len(places), 1), codec.start, device=device)
+        live = torch.ones_like(places, dtype=torch.bool)
+        for _ in range(self.max_length):
+            logits, state, *_ = decoder.step(state, history[:, -1])
+            scores = self.allowed(logits, history[:, 1:], codec)
+            uniform = torch.rand(self.samples, scores.shape[1], generator=random).clamp_(min=1e-20)
+            noise = -(-uniform.to(device).log()).log()
+            tokens = noise[places % self.samples].add_(scores, alpha=1 / self.temperature).argmax(1)
+            chances = scores.gather(1, tokens[:, None]).squeeze(1).exp()
+            live = live & (tokens != codec.end)
+            for place, token, chance in zip(
+                *(v[live].tolist() for v in (places, tokens, chances)), strict=True
+            ):
+                sample = results[place // self.samples][place % self.samples]
+                sample.tokens.append(token)
+                sample.confidences.append(chance)
+            history = torch.cat([history, tokens[:, None]], dim=1)
+
+            # A decoder needs as many rows for one image as for another, so some finished rows ride along.
+            by_image = live.view(len(images), -1)
+            going, width = by_image.any(1).nonzero().squeeze(1), int(by_image.sum(1).max())
+            if not len(going):
+                break
+            if (len(going), width) != by_image.shape:
+                live_first = by_image[going].byte().argsort(dim=1, descending=True, stable=True)[:, :width]
+                rows = (going[:, None] * by_image.shape[1] + live_first).flatten()
+                state = decoder.reorder(state, rows, going if len(going) < len(images) else None)
+                images, places, history, live = images[going], places[rows], history[rows], live[rows]
+        return results
