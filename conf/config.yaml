@@ -21,6 +21,7 @@ name: run # names the default run folder and the W&B run; each model and experim
 seed: 0
 out: null # the run folder; null makes a new one under outputs/
 keep: best # which epoch best.ckpt holds: best (by the score that `select` names) or last
+bertscore_model: null # for select=bertscore; null is the organisers' model
 train_sample: 0 # also estimate the training score, on at most this many images
 cache: true # run a frozen encoder once per image
 cache_dir: null # null is $MEDCAP_CACHE, or else the user's cache folder
@@ -45,7 +46,7 @@ trainer:
   devices: 1 # processes on each node
   num_nodes: 1
   precision: auto # 32 on a CPU; on a GPU bf16-mixed where supported, else 16-mixed
-  max_epochs: 12
+  max_epochs: 10
   accumulate_grad_batches: 1 # split each batch into this many passes, to save memory
   checkpoint_minutes: 15 # also write last.ckpt this often within an epoch
   log_every_n_steps: 10

@@ -5,7 +5,6 @@ defaults:
   - override /schedule: end_to_end
 
 name: det2
-init:
-  model: ??? # the det1 run
+required: init.model # the det1 run
 trainer:
   max_epochs: 259

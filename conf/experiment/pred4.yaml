@@ -4,7 +4,6 @@ defaults:
   - pred2
 
 name: pred4
-init:
-  encoder: ??? # the det2 run
+required: init.encoder # the det2 run
 trainer:
   max_epochs: 43

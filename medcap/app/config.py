@@ -7,7 +7,7 @@ from typing import Any
 from hydra import compose, initialize_config_dir
 from hydra.core.global_hydra import GlobalHydra
 from hydra.core.override_parser.overrides_parser import OverridesParser
-from hydra.errors import HydraException, MissingConfigException
+from hydra.errors import HydraException
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
@@ -63,7 +63,7 @@ def compose_raw(overrides: Sequence[str], config_dirs: Sequence[Path] = ()) -> D
 def compose_config(overrides: Sequence[str], config_dirs: Sequence[Path] = ()) -> Config:
     try:
         composed = compose_raw(overrides, config_dirs)
-    except (HydraException, OmegaConfBaseException) as error:
+    except (HydraException, OmegaConfBaseException, ValueError) as error:
         raise MedcapError(_explain(error, overrides, config_dirs)) from error
     _refuse_hidden_conflicts(composed, overrides, config_dirs)
     return resolved(composed)
@@ -76,11 +76,16 @@ def compose_data(arguments: Sequence[str]) -> Config:
 
 def resolved(composed: DictConfig) -> Config:
     try:
-        if missing := sorted(OmegaConf.missing_keys(composed)):
+        missing = sorted(OmegaConf.missing_keys(composed))
+        # An overlay's `???` cannot replace a default, so an overlay names the key that it needs in `required`.
+        if "required" in composed and OmegaConf.select(composed, composed.required) is None:
+            missing.append(composed.required)
+        if missing:
             raise MedcapError(f"Missing a value: add {' '.join(f'{key}=...' for key in missing)}")
         config: Any = OmegaConf.to_container(composed, resolve=True)
     except OmegaConfBaseException as error:
         raise MedcapError(f"Cannot resolve {error.full_key}: {str(error).splitlines()[0]}") from error
+    config.pop("required", None)
     return with_absolute_paths({**dict.fromkeys(PART_GROUPS), **config})
 
 
@@ -123,17 +128,13 @@ def _explain(error: Exception, overrides: Sequence[str], config_dirs: Sequence[P
     groups = choices(config_dirs)
     for argument in overrides:
         group, name = key_of(argument), argument.partition("=")[2]
-        if (
-            group in groups
-            and name not in (*groups[group], "null")
-            and isinstance(error, MissingConfigException)
-        ):
+        if group in groups and name not in groups[group] and not argument.startswith("~"):
             return f"{group}={name} is not a choice. {suggest(name, groups[group])}"
     try:
         base: Any = OmegaConf.to_container(
             compose_raw([a for a in overrides if key_of(a) in groups], config_dirs)
         )
-    except (HydraException, OmegaConfBaseException):
+    except (HydraException, OmegaConfBaseException, ValueError):
         return str(error)
     known = {*_keys(base), *groups}
     for argument in overrides:

@@ -88,6 +88,7 @@ class Job:
             concept_types={key: name for key, name in corpus.concept_types.items() if key in seen},
             blind=blind_answers(task, truths[0], truths[1], skip_empty=corpus.skip_empty),
             scores=self.plan.scores,
+            bertscore_model=self.plan.rules.bertscore_model,
         )
 
     def _new_predictor(self) -> Predictor:
@@ -121,6 +122,8 @@ class Job:
             )
         if module.state.epoch < plan.trainer.max_epochs:
             module.choose_phase()
+            # A run that is extended has no final scores until it ends again.
+            self.world.lead(lambda: self.run.metrics_file.unlink(missing_ok=True))
         data = DataModule(
             predictor,
             module.codec,

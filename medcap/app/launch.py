@@ -7,6 +7,7 @@ import torch
 
 from medcap.app.command import command_line
 from medcap.app.config import Config
+from medcap.app.cpu_kernels import use_fast_products
 from medcap.app.job import Job, read_data
 from medcap.app.plan import Plan
 from medcap.app.processes import Placement, joined, placement, supervise
@@ -24,6 +25,7 @@ def launch(config: Config, run: RunFolder | None = None, *, in_sweep: bool = Fal
     """Train a new run, or go on with `run`, and give the exit code. A signal raises `Stopped`."""
     if run is None and (run := RunFolder.requeued(config)) is not None:
         config = run.read_config()
+    use_fast_products()
     plan, place = Plan(config), placement()
     device = choose_device(plan.trainer.accelerator, place.local_rank if place else 0)
     plan.trainer.precision_on(device)

@@ -17,7 +17,7 @@ from medcap.inference import Predictor
 from medcap.inference.builder import Builder
 from medcap.inference.checkpoint import find_checkpoint, predictor_state, read_checkpoint
 from medcap.models import Encoder
-from medcap.scoring import check_score, default_scores
+from medcap.scoring import ScoreRules, check_score, default_scores, per_image
 from medcap.training import Augmentation, BaseModule, Schedule
 from medcap.training.fit import TrainerSettings
 from medcap.training.optimisation import Optimisation
@@ -36,6 +36,7 @@ class RunSettings:
     cache: bool
     cache_dir: str | None
     select: str
+    bertscore_model: str | None
     keep: str
     train_sample: int
 
@@ -56,6 +57,7 @@ class Plan:
         self.tracker = build_component(config["logger"], Tracker, "logger", trusted=True)
         check_score(self.task, self.settings.select)
         self.scores = list(dict.fromkeys((self.settings.select, *default_scores(self.task))))
+        self.rules = ScoreRules(bertscore_model=self.settings.bertscore_model or ScoreRules.bertscore_model)
         self.trains = config["model"].get("module") is not None
         if not self.trains and (unused := [group for group in _TRAINING_GROUPS if config[group]]):
             raise MedcapError(
@@ -70,6 +72,8 @@ class Plan:
 
     def rehearse(self) -> None:
         """Build everything with an empty vocabulary. It also fetches the encoder's weights."""
+        if self.settings.select == "bertscore":  # Its model must load before an epoch is spent.
+            per_image("bertscore", [("a",)], ["a"], rules=self.rules)
         predictor = self.predictor(None)
         if self.trains:
             self.module(predictor).schedule.check(self.trainer.max_epochs)
@@ -102,7 +106,9 @@ class Plan:
         kind = find_class({"_target_": config["model"]["module"]}, BaseModule, "model.module", trusted=True)
         loss = build_component(config["loss"], object, "loss", trusted=True)
         schedule = build_component(config["schedule"], Schedule, "schedule", trusted=True)
-        return kind(predictor, loss, Optimisation(config["optim"]), schedule, self.settings.select)
+        return kind(
+            predictor, loss, Optimisation(config["optim"]), schedule, self.settings.select, self.rules
+        )
 
     @cached_property
     def _initial(self) -> dict[str, Any] | None:

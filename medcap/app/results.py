@@ -12,7 +12,7 @@ from medcap.errors import listing
 from medcap.formats.answers import write_answers
 from medcap.formats.atomic import write_json
 from medcap.inference.checkpoint import About
-from medcap.scoring import summarise
+from medcap.scoring import ScoreRules, summarise
 
 EXAMPLES_SHOWN = 3
 SPLIT_NAMES = {"train": "Training", "val": "Validation", "test": "Test"}
@@ -45,7 +45,13 @@ def score_split(
     if pairs:
         truths, answers = zip(*pairs, strict=True)
         metrics = summarise(
-            task, truths, answers, scores=about.scores, skip_empty=about.skip_empty, blind=about.blind
+            task,
+            truths,
+            answers,
+            scores=about.scores,
+            skip_empty=about.skip_empty,
+            blind=about.blind,
+            rules=ScoreRules(bertscore_model=about.bertscore_model),
         )
     return SplitResult(task, records, predictions, metrics, about.concept_names)
 

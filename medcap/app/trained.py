@@ -7,6 +7,7 @@ from pathlib import Path
 
 from medcap.app.config import Config, amended
 from medcap.app.corpus import CheckedData, check_images, read_corpus
+from medcap.app.cpu_kernels import use_fast_products
 from medcap.app.overrides import key_of
 from medcap.data.cache_home import cache_home
 from medcap.errors import MedcapError
@@ -20,6 +21,7 @@ log = logging.getLogger(__name__)
 
 def load_model(run: Path, search: Sequence[str], *, trust: bool, device: str) -> Model:
     """`search` holds arguments such as `search=beam` or `search.width=5`, which change the saved search."""
+    use_fast_products()
     changes = {}
     if search:
         saved = read_checkpoint(find_checkpoint(run))["medcap"]["recipe"].get("search")

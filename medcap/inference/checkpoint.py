@@ -14,6 +14,7 @@ from medcap.errors import MedcapError
 from medcap.formats.atomic import whole_file
 from medcap.inference.builder import Builder
 from medcap.inference.predictors.base import Predictor
+from medcap.scoring import ScoreRules
 
 FORMAT_VERSION = 1
 BEST = Path("checkpoints", "best.ckpt")
@@ -33,6 +34,7 @@ class About:
     """The best image-blind answer for each score."""
     scores: list[str] = field(default_factory=list)
     """The scores to report, with the one that chose the checkpoint first."""
+    bertscore_model: str = ScoreRules.bertscore_model
     refitted: bool = False
     """Whether it was trained on the validation split too."""
     epoch: int | None = None

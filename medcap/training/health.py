@@ -116,7 +116,8 @@ class EncoderHealth(Callback):
             self.state.scores[: self.state.unfrozen_at or 0],
             self.state.row[f"val/{self.module.score}"],
         )
-        if before and score < (1 - SCORE_FALL) * max(before):
+        noise = 0.5 / len(self.data.records["val"]) ** 0.5  # About two standard errors of a per-image score.
+        if before and max(before) - score > max(SCORE_FALL * abs(max(before)), noise):
             self._warn("score", f"the validation score fell from {max(before):.3f} to {score:.3f}")
 
     def _measure(self) -> dict[str, float]:

@@ -2,6 +2,7 @@
 
 import logging
 from dataclasses import asdict
+from functools import partial
 from typing import TYPE_CHECKING, Any, cast
 
 import torch
@@ -13,7 +14,7 @@ from medcap.contracts import Answer
 from medcap.inference.predictors.base import Predictor
 from medcap.models import Features
 from medcap.models.encoders.base import inferring
-from medcap.scoring import mean_score
+from medcap.scoring import ScoreRules, mean_score
 from medcap.text import Codec
 from medcap.training.batches import Batch
 from medcap.training.metrics import ConceptF1
@@ -31,11 +32,17 @@ class BaseModule(LightningModule):
     """Subclasses implement `terms`. The predictor has an `encoder` and a `codec`; `score` chooses checkpoints."""
 
     def __init__(
-        self, predictor: Predictor, loss: Any, optimisation: Optimisation, schedule: Schedule, score: str
+        self,
+        predictor: Predictor,
+        loss: Any,
+        optimisation: Optimisation,
+        schedule: Schedule,
+        score: str,
+        rules: ScoreRules,
     ) -> None:
         super().__init__()
         self.predictor, self.loss, self.optimisation, self.schedule = predictor, loss, optimisation, schedule
-        self.score = score
+        self.score, self.rules = score, rules
         self.codec = cast(Codec, predictor.codec)
         self.state = RunState()
         self.f1 = ConceptF1() if predictor.task == "concepts" else None
@@ -151,9 +158,10 @@ class BaseModule(LightningModule):
         truths = examples.truths(self.predictor.task)
         for name in dict.fromkeys((self.score, *(() if self.f1 is not None else ("rouge1", "bleu")))):
             if name not in row:
-                row[name] = examples.world.lead(
-                    lambda name=name: mean_score(name, truths, answers, skip_empty=examples.skip_empty)  # type: ignore[misc]
+                score = partial(
+                    mean_score, name, truths, answers, skip_empty=examples.skip_empty, rules=self.rules
                 )
+                row[name] = examples.world.lead(score)
         self.state.row |= {f"val/{name}": value for name, value in row.items()}
 
     def share_statistics(self) -> None:

@@ -2,9 +2,11 @@
 
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import linear
 from torch.nn.utils.rnn import pack_padded_sequence
 
 from medcap.models.decoders.base import Decoded, Decoder, DecoderState, Step, step_mask
+from medcap.models.decoders.recurrence import additive_energy, shared_energy, shared_linear
 from medcap.models.features import EncoderSpec, Features
 from medcap.models.standardiser import Standardiser
 
@@ -42,34 +44,55 @@ class AttentionDecoder(Decoder):
 
     def start(self, features: Features) -> DecoderState:
         grid = self.standardise(features["grid"])
-        hidden, memory = self.cell(self.first_input(grid.mean(1)))
+        # From a zero state the recurrent weights add nothing, so their product is skipped.
+        first = linear(
+            self.first_input(grid.mean(1)), self.cell.weight_ih, self.cell.bias_ih + self.cell.bias_hh
+        )
+        hidden, memory = _lstm_update(first, grid.new_zeros(()))
         return DecoderState({"hidden": hidden, "memory": memory}, {"grid": grid, "keys": self.key(grid)})
 
     def step(self, state: DecoderState, tokens: Tensor) -> Step:
+        keys, hidden = state.images["keys"], state.rows["hidden"]
         embedded = self.embedding(tokens)
-        state, attention, gate = self._advance(state, embedded)
-        return Step(self._logits(state.rows["hidden"], embedded), state, attention, gate)
+        queries = self.query(hidden).view(len(keys), -1, keys.shape[-1])
+        energies = additive_energy(keys, queries, self.energy.weight[0])
+        context, attention, gate = self._look(state.images["grid"], energies, hidden)
+        hidden, memory = self.cell(torch.cat([context, embedded], dim=-1), (hidden, state.rows["memory"]))
+        state = DecoderState({"hidden": hidden, "memory": memory}, state.images)
+        return Step(self._logits(hidden, embedded), state, attention, gate)
 
     def forward(self, features: Features, inputs: Tensor, lengths: Tensor) -> Decoded:
-        """Rows are sorted by length and dropped as they end, and only real steps reach the vocabulary."""
+        """`step`, rearranged for speed.
+
+        Rows are sorted by length and dropped as they end. What does not depend on the recurrence, which is the
+        embeddings' share of the LSTM and the output layers, is done once, for the real steps alone.
+        """
         batch, steps = inputs.shape
         places = torch.arange(batch * steps, device=inputs.device).view(batch, steps)
         packed = pack_padded_sequence(places, lengths.cpu(), batch_first=True, enforce_sorted=False)
         assert packed.sorted_indices is not None
         state = self.start(features.select(packed.sorted_indices))
+        grid, hidden, memory = state.images["grid"], state.rows["hidden"], state.rows["memory"]
         embedded = self.embedding(inputs.flatten()[packed.data])
+        of_context, of_embedding = self.cell.weight_ih.split([grid.shape[-1], embedded.shape[-1]], dim=1)
+        known = linear(embedded, of_embedding, self.cell.bias_ih + self.cell.bias_hh)
+        from_context, from_hidden = shared_linear(of_context), shared_linear(self.cell.weight_hh)
+        query, energy = (
+            shared_linear(self.query.weight),
+            shared_energy(state.images["keys"], self.energy.weight[0]),
+        )
         hiddens, attentions, gates = [], [], []
-        for current in embedded.split(packed.batch_sizes.tolist()):
-            if len(current) < len(state.rows["hidden"]):
+        for current in known.split(packed.batch_sizes.tolist()):
+            if (live := len(current)) < len(hidden):
                 # Slice the last slice: slicing the first would allocate a full-size gradient at every step.
-                rows, images = (
-                    {k: v[: len(current)] for k, v in part.items()} for part in (state.rows, state.images)
-                )
-                state = DecoderState(rows, images)
-            state, attention, gate = self._advance(state, current)
-            hiddens.append(state.rows["hidden"])
+                grid, hidden, memory = grid[:live], hidden[:live], memory[:live]
+            context, attention, gate = self._look(
+                grid, energy(query(hidden) + self.query.bias)[:, None], hidden
+            )
+            hidden, memory = _lstm_update(current + from_context(context) + from_hidden(hidden), memory)
+            hiddens.append(hidden)
             attentions.append(attention)
-            gates.append(gate)
+            gates += [] if gate is None else [gate]
         by_image = packed.data.argsort()
         real = step_mask(lengths, steps)
 
@@ -78,24 +101,24 @@ class AttentionDecoder(Decoder):
             return flat.new_zeros(batch, steps, *flat.shape[1:]).index_put((real,), flat[by_image])
 
         logits = self._logits(torch.cat(hiddens)[by_image], embedded[by_image])
-        return Decoded(
-            logits, padded(attentions), padded([g for g in gates if g is not None]) if self.gate else None
-        )
+        return Decoded(logits, padded(attentions), padded(gates) if gates else None)
 
-    def _advance(self, state: DecoderState, embedded: Tensor) -> tuple[DecoderState, Tensor, Tensor | None]:
-        grid, keys, hidden = state.images["grid"], state.images["keys"], state.rows["hidden"]
-        queries = self.query(hidden).view(len(keys), -1, 1, keys.shape[-1])  # [B, K, 1, A]
-        attention = (
-            self.energy((keys[:, None] + queries).tanh_()).squeeze(-1).float().softmax(-1)
-        )  # [B, K, N]
+    def _look(self, grid: Tensor, energies: Tensor, hidden: Tensor) -> tuple[Tensor, Tensor, Tensor | None]:
+        """From energies [B, K, N] to each row's gated context, attention and gate."""
+        attention = energies.float().softmax(-1)
         # The paper says "average", but the work that it cites for this step takes the weighted sum.
         context = torch.bmm(attention, grid).flatten(0, 1)
-        gate = None if self.gate is None else self.gate(hidden).sigmoid()
-        joined = torch.cat([context if gate is None else gate * context, embedded], dim=-1)
-        hidden, memory = self.cell(joined, (hidden, state.rows["memory"]))
-        state = DecoderState({"hidden": hidden, "memory": memory}, state.images)
-        return state, attention.flatten(0, 1), None if gate is None else gate.squeeze(-1)
+        if self.gate is None:
+            return context, attention.flatten(0, 1), None
+        gate = self.gate(hidden).sigmoid()
+        return gate * context, attention.flatten(0, 1), gate[:, 0]
 
     def _logits(self, hidden: Tensor, embedded: Tensor) -> Tensor:
         logits: Tensor = self.project(self.reduce(self.dropout(hidden)).relu() + embedded)
         return logits
+
+
+def _lstm_update(gates: Tensor, memory: Tensor) -> tuple[Tensor, Tensor]:
+    enter, forget, candidate, leave = gates.float().chunk(4, dim=-1)
+    memory = forget.sigmoid() * memory + enter.sigmoid() * candidate.tanh()
+    return leave.sigmoid() * memory.tanh(), memory

@@ -2,7 +2,7 @@
 
 import sys
 from collections import OrderedDict
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
@@ -35,8 +35,10 @@ class TimmEncoder(Encoder):
         arguments = dict(arguments or {})
         if output_stride is not None:
             arguments["output_stride"] = output_stride
-        with fixed_initialisation():
-            network, arguments = _create(name, pretrained and weights is None, image_size, arguments)
+        download = pretrained and weights is None
+        # Drawing random weights for what is then cut off, which is nine tenths of VGG16, takes seconds.
+        with fixed_initialisation(), torch.device("meta") if layer and not download else nullcontext():
+            network, arguments = _create(name, download, image_size, arguments)
         card = network.pretrained_cfg
         super().__init__(image_size or card["input_size"][-1], card["mean"], card["std"], resize)
         self.stage_ends = [f"network.{stage['module']}" for stage in getattr(network, "feature_info", ())]
@@ -129,7 +131,14 @@ def _cut(network: nn.Module, layer: str) -> nn.Module:
             f"Cannot cut the encoder at '{layer}'. encoder.layer names a child of the network's first, "
             "sequential module, such as VGG16's features.23. Use encoder.layer=null for the whole network."
         )
-    return nn.Sequential(OrderedDict({parent: trunk[: names.index(child) + 1]}))
+    kept = nn.Sequential(OrderedDict({parent: trunk[: names.index(child) + 1]}))
+    if any(parameter.is_meta for parameter in kept.parameters()):
+        with fixed_initialisation():
+            for module in kept.to_empty(device="cpu").modules():
+                getattr(module, "reset_parameters", lambda: None)()
+                if isinstance(module, nn.Conv2d):
+                    nn.init.kaiming_normal_(module.weight)
+    return kept
 
 
 def _load_weights(target: nn.Module, network: Any, path: Path) -> bool:

@@ -1,0 +1,104 @@
+import pytest
+import torch
+
+from medcap.models import TinyEncoder
+from medcap.training import Gradual, TwoPhase
+from medcap.training.health import dead_relus, drift
+from tests.quick import QUICK, rows, same, weights
+
+TWO_PHASE = (*QUICK, "schedule=two_phase", "schedule.unfreeze_epoch=1")
+WARNING = "may be ruining the encoder"
+
+
+def first_encoder():
+    return {f"encoder.{key}": value for key, value in TinyEncoder(32, 32).state_dict().items()}
+
+
+@pytest.mark.parametrize("augment", ["none", "light"], ids=["cached", "live"])
+def test_the_encoder_is_bit_identical_in_phase_one_and_moves_in_phase_two(cli, tmp_path, augment):
+    outcome = cli("train", *TWO_PHASE, f"augment={augment}", f"out={tmp_path}")
+    first, moved = first_encoder(), weights(tmp_path, "best_end_to_end", "encoder.")
+    assert same(weights(tmp_path, "best_frozen", "encoder."), first)
+    assert all(not torch.equal(moved[key], first[key]) for key in first if key.startswith("encoder.blocks"))
+    assert WARNING not in outcome.err
+
+    one, two = rows(tmp_path / "history.csv")
+    assert (one["phase"], two["phase"]) == ("frozen", "end_to_end")
+    assert [float(row[f"schedule/lr_{g}"]) for row in (one, two) for g in ("decoder", "stage1")] == [
+        1e-3,
+        0,
+        1e-5,
+        1e-5,
+    ]
+    size = sum(parameter.numel() for parameter in TinyEncoder(32, 32).parameters())
+    assert int(two["schedule/trainable_parameters"]) - int(one["schedule/trainable_parameters"]) == size
+    for name in ("encoder/drift", "gradient_norm/stage1"):
+        assert float(one[name]) == 0 < float(two[name])
+
+
+def test_a_ruinous_rate_sets_off_the_warning_and_phase_ones_best_survives(cli, tmp_path):
+    outcome = cli("train", *TWO_PHASE, "schedule.lr=0.5", f"out={tmp_path}")
+    assert WARNING in outcome.err and WARNING in (tmp_path / "train.log").read_text(encoding="utf-8")
+    assert same(weights(tmp_path, "best_frozen", "encoder."), first_encoder())
+
+
+def test_unfreezing_at_epoch_zero_builds_no_cache(cli, tmp_path):
+    cli(
+        "train",
+        *TWO_PHASE,
+        "schedule.unfreeze_epoch=0",
+        f"out={tmp_path / 'run'}",
+        f"cache_dir={tmp_path / 'c'}",
+    )
+    assert [row["phase"] for row in rows(tmp_path / "run/history.csv")] == ["end_to_end"] * 2
+    assert not (tmp_path / "c/features").exists()
+
+
+def test_a_plateau_switches_the_phase(cli, tmp_path):
+    cli("train", *QUICK, "schedule=two_phase", "optim.lr=0", "trainer.max_epochs=4", f"out={tmp_path}")
+    assert [row["phase"] for row in rows(tmp_path / "history.csv")] == ["frozen"] * 3 + ["end_to_end"]
+    schedule = TwoPhase(None, 2, 1e-5, False)
+    curves = ([0.1, 0.1], [0.1, 0.3, 0.2], [0.3, 0.2, 0.4], [0.1, 0.3, 0.2, 0.3])
+    assert [schedule.unfreezes(curve) for curve in curves] == [False, False, False, True]
+
+
+def test_gradual_rates():
+    schedule = Gradual(0, 1, 8.0, True, epochs_per_stage=1, warmup_epochs=2, layer_decay=0.5, half_life=None)
+    assert schedule.rates(1.0, 3, 0.5) == (8, [None, None, 2])
+    assert schedule.rates(1.0, 3, 2.5) == (8, [0.5, 3, 8])
+    schedule.half_life = 2
+    assert schedule.rates(1.0, 3, 4.0) == (2, [0.5, 1, 2])
+
+
+def test_gradual_moves_the_top_stage_first_and_keeps_the_statistics(cli, tmp_path):
+    cli(
+        "train",
+        *QUICK,
+        "schedule=gradual",
+        "schedule.unfreeze_epoch=1",
+        "schedule.epochs_per_stage=1",
+        f"out={tmp_path}",
+    )
+    first, last = first_encoder(), weights(tmp_path, "last", "encoder.")
+    moved = {key for key in first if not torch.equal(first[key], last[key])}
+    assert moved == {f"encoder.blocks.2.{name}" for name in ("0.weight", "1.weight", "1.bias")}
+
+
+def test_dead_relus_and_drift_have_known_values():
+    encoder = TinyEncoder(16, 16)
+    first = {name: [p.detach().clone() for p in group] for name, group in encoder.stage_parameters().items()}
+    with torch.no_grad():
+        for parameter in encoder.blocks[1].parameters():
+            parameter *= 1.5
+    assert [drift(encoder, first)[f"drift_stage{n}"] for n in (1, 2, 3)] == pytest.approx([0, 0.5, 0])
+    with torch.no_grad():
+        for block in encoder.blocks:
+            block[1].weight.zero_(), block[1].bias.fill_(1)
+        encoder.blocks[1][1].bias[:8] = -1
+    shares = dead_relus(encoder, [torch.zeros(2, 3, 16, 16)])
+    assert shares == {
+        "dead_relu_stage1": 0,
+        "dead_relu_stage2": 8 / 32,
+        "dead_relu_stage3": 0,
+        "dead_relu": 8 / 64,
+    }
