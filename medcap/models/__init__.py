@@ -15,6 +15,7 @@ from medcap.models.encoders.timm import TimmEncoder
 from medcap.models.encoders.tiny import TinyEncoder
 from medcap.models.features import EncoderSpec, Features
 from medcap.models.standardiser import Standardiser
+from medcap.models.tagger import TaggerHead
 
 __all__ = [
     "AttentionDecoder",
@@ -29,6 +30,7 @@ __all__ = [
     "PretrainedDecoder",
     "Standardiser",
     "Step",
+    "TaggerHead",
     "TimmEncoder",
     "TinyEncoder",
     "TransformerDecoder",

@@ -2,10 +2,12 @@
 
 from medcap.training.augmentation import Augmentation
 from medcap.training.datamodule import DataModule
+from medcap.training.guided_module import WordGuidedModule
 from medcap.training.metrics import ConceptF1
 from medcap.training.module import BaseModule
 from medcap.training.schedules import Frozen, Gradual, Schedule, TwoPhase
-from medcap.training.sequence_modules import AttentionModule, NicModule
+from medcap.training.sequence_modules import AttentionModule, NicModule, SequenceModule
+from medcap.training.tagger_module import TaggerModule
 
 __all__ = [
     "AttentionModule",
@@ -17,5 +19,8 @@ __all__ = [
     "Gradual",
     "NicModule",
     "Schedule",
+    "SequenceModule",
+    "TaggerModule",
     "TwoPhase",
+    "WordGuidedModule",
 ]

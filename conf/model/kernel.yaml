@@ -1,0 +1,11 @@
+# @package _global_
+# Kernel ridge regression on frozen features. Its checkpoint holds training images' ids, features and concepts.
+defaults:
+  - override /encoder: resnet18
+  - override /search: expected_f1
+
+name: kernel
+model:
+  _target_: medcap.inference.KernelPredictor
+  penalty: [0.03, 0.1, 0.5, 2.0, 8.0] # one number, or a list from which held-out training images choose
+  landmarks: 4096 # exact for up to this many training images, and an approximation beyond

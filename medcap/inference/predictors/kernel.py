@@ -1,0 +1,63 @@
+"""Concepts from kernel ridge regression on frozen features, fitted in closed form."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from torch import Tensor
+from torch.nn.functional import softplus
+
+from medcap.contracts import Prediction, Task
+from medcap.inference.decision import ConceptDecision, Ratings
+from medcap.inference.examples import Examples
+from medcap.inference.memory import informative
+from medcap.inference.predictors.base import Predictor
+from medcap.inference.ridge import KernelRidge
+from medcap.models import Encoder, Features
+from medcap.search import Search
+from medcap.text import Codec
+
+SOFTNESS = 0.02
+NEIGHBOURS_SHOWN = 5
+
+
+class KernelPredictor(Predictor):
+    """It tunes itself on held-out groups of the training split, and never reads validation."""
+
+    holds_training_data = True
+
+    def __init__(
+        self,
+        task: Task,
+        encoder: Encoder,
+        codec: Codec,
+        penalty: float | Sequence[float],
+        landmarks: int,
+        search: Search | None = None,
+    ) -> None:
+        super().__init__(task, encoder)
+        self.decision = ConceptDecision(task, codec, search, thresholds="shared")
+        self.head = KernelRidge(task, encoder.spec, penalty, landmarks)
+        self.kinds = self.head.kinds
+
+    def fit(self, train: Examples, val: Examples) -> None:
+        train = informative(train, self.task)
+        truths = train.truths(self.task)
+        rows, scores = self.head.fit(train, self.decision.incidence(truths))
+        self.decision.fit(
+            Ratings.of(_logits(scores)), [truths[row] for row in rows], skip_empty=train.skip_empty
+        )
+
+    def predict(self, features: Features, *, explain: bool = False) -> list[Prediction]:
+        predictions: list[Prediction] = self.decision(_logits(self.head(features)))
+        if explain:
+            nearest = self.head.memory.nearest(self.head.memory(features), NEIGHBOURS_SHOWN)
+            predictions = [
+                replace(found, neighbours=own) for found, own in zip(predictions, nearest, strict=True)
+            ]
+        return predictions
+
+
+def _logits(scores: Tensor) -> Tensor:
+    """The log-odds of a regression's scores. A soft clamp to between 0 and 1 keeps the order of those outside."""
+    scores = scores.double() / SOFTNESS
+    return softplus(scores).log() - softplus(1 / SOFTNESS - scores).log()

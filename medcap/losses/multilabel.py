@@ -1,0 +1,31 @@
+"""Binary cross entropy over concepts, and the asymmetric loss that generalises it."""
+
+import torch
+from torch import Tensor
+from torch.nn.functional import logsigmoid
+
+from medcap.errors import MedcapError
+
+
+class MultiLabelLoss:
+    """The asymmetric loss of Ridnik and others (2021). With all three settings at zero it is cross entropy.
+
+    The gammas lower the weight of easy positives and negatives. A negative below `margin` costs nothing.
+    """
+
+    def __init__(self, gamma_positive: float, gamma_negative: float, margin: float) -> None:
+        if min(gamma_positive, gamma_negative) < 0 or not 0 <= margin < 1:
+            raise MedcapError("The loss's gammas must be 0 or more, and loss.margin from 0 to under 1.")
+        self.gamma_positive, self.gamma_negative, self.margin = gamma_positive, gamma_negative, margin
+
+    def __call__(self, logits: Tensor, present: Tensor) -> Tensor:
+        """The sum over images and concepts, both [B, V]."""
+        logits = logits.float()
+        positive, negative = logsigmoid(logits), logsigmoid(-logits)
+        if self.gamma_positive:
+            positive = positive * (self.gamma_positive * negative).exp()
+        if self.margin:
+            negative = (negative.exp() + self.margin).clamp(max=1).log()
+        if self.gamma_negative:  # The floor keeps the gradient finite for a gamma under 1.
+            negative = negative * (-negative.expm1()).clamp(min=1e-8) ** self.gamma_negative
+        return -torch.where(present, positive, negative).sum()
