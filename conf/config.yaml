@@ -20,6 +20,7 @@ defaults:
 name: run # names the default run folder and the W&B run; each model and experiment sets it
 seed: 0
 out: null # the run folder; null makes a new one under outputs/
+refit: null # a finished run to train again on its training and validation splits together
 keep: best # which epoch best.ckpt holds: best (by the score that `select` names) or last
 bertscore_model: null # for select=bertscore; null is the organisers' model
 train_sample: 0 # also estimate the training score, on at most this many images

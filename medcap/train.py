@@ -8,6 +8,7 @@
   python -m medcap.train -m loss=standard,weighted seed=0,1,2 out=SWEEP # one run folder per job
   python -m medcap.train sweep=ablation seed=0,1,2 data=roco data.root=DIR
   python -m medcap.train resume=RUN
+  python -m medcap.train refit=RUN                                      # again, on train plus validation
 
 Any value can be set, such as seed, trainer.max_epochs, data.batch_size, optim.lr, encoder.weights or cache_dir.
 Add --cfg to print the whole config without training, and --config-dir DIR for your own config groups.
@@ -22,6 +23,7 @@ import yaml
 from medcap.app.command import guarded
 from medcap.app.config import choices, compose_config, take_config_dirs
 from medcap.app.overrides import key_of, protect
+from medcap.app.refitting import refit_config
 from medcap.app.resuming import resumed_config
 from medcap.app.sweeps.grid import Grid, is_hydra_key
 from medcap.errors import MedcapError
@@ -50,8 +52,10 @@ def _train(arguments: list[str]) -> int:
         ]
     run, grid, keys = None, None, [key_of(argument) for argument in arguments]
     if {*MULTIRUN, "sweep"} & set(keys):
-        if "resume" in keys:
-            raise MedcapError("resume= takes one run and no sweep. Name one job's folder, and leave -m out.")
+        if lone := {"resume", "refit"} & set(keys):
+            raise MedcapError(
+                f"{lone.pop()}= takes one run and no sweep. Name one job's folder, and leave -m out."
+            )
         grid = Grid([argument for argument in arguments if argument not in MULTIRUN], config_dirs)
         config = grid.first
     elif idle := [key for key in keys if is_hydra_key(key) and key != "hydra.searchpath"]:
@@ -60,6 +64,8 @@ def _train(arguments: list[str]) -> int:
         )
     elif "resume" in keys:
         config, run = resumed_config(arguments)
+    elif "refit" in keys:
+        config = refit_config(arguments)
     else:
         config = compose_config(protect(arguments), config_dirs)
     if show:

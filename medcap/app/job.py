@@ -46,6 +46,9 @@ class Job:
     ) -> None:
         self.plan, self.corpus, self.run, self.world, self.device = plan, data.corpus, run, world, device
         self.train, self.val = data.corpus.splits["train"], data.corpus.splits["val"]
+        self.refitting = plan.settings.refit is not None
+        if self.refitting:
+            self.train = [*self.train, *self.val]
         cache_dir = cache_home(plan.settings.cache_dir) if plan.settings.cache else None
         self.store = FeatureStore(cache_dir, data.digests, world, data.corpus.skip_empty)
         self.has_test = "test" in data.other_splits
@@ -62,6 +65,8 @@ class Job:
                 stack.callback(lambda: tracker.finish(exit_code))
                 write_problems(self.run.path / "skipped.csv", self.corpus.problems)
             log.info("Run folder: %s", self.run.path)
+            if self.refitting:
+                log.warning("A refit trains on the validation images, so its scores on them are too high.")
             log.info(
                 "Data: %s, %d training and %d validation images", self.title, len(self.train), len(self.val)
             )
@@ -88,6 +93,7 @@ class Job:
             concept_types={key: name for key, name in corpus.concept_types.items() if key in seen},
             blind=blind_answers(task, truths[0], truths[1], skip_empty=corpus.skip_empty),
             scores=self.plan.scores,
+            refitted=self.refitting,
             bertscore_model=self.plan.rules.bertscore_model,
         )
 
@@ -104,7 +110,8 @@ class Job:
         train, val = (self.store.open(predictor.needs(), records) for records in (self.train, self.val))
         with inferring(predictor):
             predictor.fit(train, val)
-            predictor.calibrate(val)
+            if not self.refitting:
+                predictor.calibrate(val)
         self.world.lead(lambda: save_checkpoint(self.run.path / BEST, predictor, self._about()))
 
     def _train(self, loggers: list[Logger]) -> None:
@@ -115,6 +122,7 @@ class Job:
         else:
             predictor, about = self._new_predictor(), self.world.lead(self._about)
         module = plan.module(predictor.to(self.device))
+        module.calibrates = not self.refitting
         if resuming:
             module.state = RunState(**read_checkpoint(last)["progress"])
             log.info(
@@ -163,8 +171,8 @@ class Job:
         """Score the saved checkpoint, not the model in memory, so that the figures are those of the file."""
         predictor, about = load_checkpoint(self.run.path, trust=True)
         predictor.to(self.device)
-        splits = {"val": self.val}
-        if sample := self.plan.settings.train_sample:
+        splits = {} if self.refitting else {"val": self.val}
+        if sample := self.plan.settings.train_sample or (len(self.val) if self.refitting else 0):
             splits["train"] = [self.train[index] for index in fixed_sample(len(self.train), sample)]
         cache = about.phase != "end_to_end"
         found = {
@@ -183,8 +191,9 @@ class Job:
         select = self.plan.settings.select
         for split, result in results.items():
             log.info("Final %s %s: %.4f", split, select, result.metrics[select])
+        split = next(iter(results))
         show_result(
-            "val", results["val"], self.title, "" if about.epoch is None else f", epoch {about.epoch}"
+            split, results[split], self.title, "" if about.epoch is None else f", epoch {about.epoch}"
         )
         run = self.run.path
         run = run.relative_to(Path.cwd()) if run.is_relative_to(Path.cwd()) else run

@@ -33,6 +33,7 @@ class RunSettings:
     name: str
     seed: int
     out: str | None
+    refit: str | None
     cache: bool
     cache_dir: str | None
     select: str
@@ -90,6 +91,8 @@ class Plan:
             self._encoder = borrowed.component(recipe["encoder"], Encoder, "encoder")
         if self._initial is not None and self.starts_from_model:
             recipe["codec"], truths = self._inherited_codec(self._initial["medcap"]["recipe"]), None
+        if self._refitted is not None and recipe["codec"]:
+            recipe["codec"], truths = self._inherited_codec(self._refitted["medcap"]["recipe"]), None
         torch.manual_seed(self.settings.seed)
         predictor = builder.predictor(recipe, truths, self._encoder)
         if self._initial is not None:
@@ -99,6 +102,10 @@ class Plan:
             elif predictor.encoder is not None:
                 own = {k.removeprefix("encoder."): v for k, v in state.items() if k.startswith("encoder.")}
                 _take_weights(predictor.encoder, own, "init.encoder", "Choose that run's encoder")
+        if self._refitted is not None:
+            tuned = predictor_state(self._refitted).items()
+            state = {key: value for key, value in tuned if key.startswith(predictor.calibrated)}
+            predictor.load_state_dict(state, strict=False)
         return predictor
 
     def module(self, predictor: Predictor) -> BaseModule:
@@ -123,6 +130,10 @@ class Plan:
         if self.config["encoder"].get("weights") is not None:
             raise MedcapError(f"encoder.weights and init.{key} both give the encoder's weights. Keep one.")
         return read_checkpoint(find_checkpoint(run))
+
+    @cached_property
+    def _refitted(self) -> dict[str, Any] | None:
+        return None if self.settings.refit is None else read_checkpoint(find_checkpoint(self.settings.refit))
 
     def _inherited_codec(self, source: Mapping[str, Any]) -> dict[str, Any]:
         """The weights only make sense with the vocabulary that they were trained with."""

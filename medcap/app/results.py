@@ -82,11 +82,12 @@ def show_result(split: str, result: SplitResult, data_name: str, note: str = "")
         )
     print("\nExamples")
     for record, prediction in list(zip(result.records, result.predictions, strict=True))[:EXAMPLES_SHOWN]:
-        print(f"  {record.id}\n    predicted: {textwrap.shorten(result.readable(prediction.answer), 200)}")
+        answers = {"predicted:": prediction.answer}
         if (truth := record.truth(result.task)) is not None:
-            print(
-                f"    truth:     {textwrap.shorten(result.readable(truth if result.task == 'concepts' else truth[0]), 200)}"
-            )
+            answers["truth:"] = truth if result.task == "concepts" else truth[0]
+        print(f"  {record.id}")
+        for label, answer in answers.items():
+            print(f"    {label:<11}{textwrap.shorten(result.readable(answer), 200)}")
 
 
 def data_title(name: str, synthetic: bool) -> str:

@@ -45,6 +45,7 @@ class BaseModule(LightningModule):
         self.score, self.rules = score, rules
         self.codec = cast(Codec, predictor.codec)
         self.state = RunState()
+        self.calibrates = True
         self.f1 = ConceptF1() if predictor.task == "concepts" else None
         self.watched: dict[str, Tensor] = {}
         """Values of the latest batch that a subclass wants logged."""
@@ -132,8 +133,9 @@ class BaseModule(LightningModule):
         if self.f1 is not None:
             self.f1.skip_empty = examples.skip_empty
             self.f1.reset()
-        with inferring(self.predictor):
-            self.predictor.calibrate(examples)
+        if self.calibrates:
+            with inferring(self.predictor):
+                self.predictor.calibrate(examples)
 
     def validation_step(self, indices: list[int]) -> None:
         """Free-running and in full precision, exactly as `evaluate` predicts. The truth is never fed in."""

@@ -24,6 +24,8 @@ class Predictor(nn.Module):
     kinds: tuple[str, ...] = ()
     holds_training_data = False
     """Whether its checkpoint contains the training records' ids, labels or text."""
+    calibrated: tuple[str, ...] = ()
+    """The beginnings of the `state_dict` keys that `calibrate` sets, which a refit takes from its first run."""
     recipe: dict[str, Any]
     """The settings that build it again with no data and no network. The builder sets it."""
 

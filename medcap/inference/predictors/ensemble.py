@@ -35,6 +35,7 @@ class Ballot:
             rated = [dict.fromkeys(found.concepts or (), 1.0) | found.confidences for found in predictions]
             self.concepts = sorted(set().union(*rated))
             self.support = np.array([[own.get(concept, 0.0) for concept in self.concepts] for own in rated])
+            self.votes = np.array([[concept in answer for concept in self.concepts] for answer in answers])
             self.sizes = np.array([len(answer) for answer in answers])
 
     def combine(self, weights: NDArray[np.float64], size_factor: float) -> Prediction:
@@ -42,7 +43,7 @@ class Ballot:
         support = weights @ self.support
         if self.task == "captions":
             return self.predictions[int(np.where(weights > 0, support, -1).argmax())]
-        ranked = [index for index in np.argsort(-support, kind="stable") if support[index] > 0]
+        ranked = [index for index in np.lexsort((-(weights @ self.votes), -support)) if support[index] > 0]
         confidences = {self.concepts[index]: float(support[index]) for index in ranked}
         size = int(size_factor * float(weights @ self.sizes) + 0.5)
         return Prediction(concepts=tuple(confidences)[:size], confidences=confidences)

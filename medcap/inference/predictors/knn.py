@@ -29,6 +29,7 @@ class KnnPredictor(Predictor):
 
     kinds = ("pooled",)
     holds_training_data = True
+    calibrated = ("count",)
     count: Tensor
 
     def __init__(

@@ -1,0 +1,40 @@
+"""`refit=RUN`: that run's recipe again, on its training and validation splits together.
+
+No validation is left to choose with, so every choice is the first run's: its number of epochs, the epoch at which
+its encoder began to train, its vocabulary and its thresholds.
+"""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from medcap.app.config import Config, apply_overrides
+from medcap.app.options import unquote
+from medcap.app.overrides import key_of
+from medcap.app.runs import RunFolder
+from medcap.errors import MedcapError
+from medcap.formats.tables import read_table
+
+
+def refit_config(arguments: Sequence[str]) -> Config:
+    from medcap.inference.checkpoint import find_checkpoint, read_checkpoint
+
+    named = [argument for argument in arguments if key_of(argument) == "refit"]
+    run = RunFolder(Path(unquote(named[-1].partition("=")[2])).expanduser().absolute())
+    config = run.read_config()
+    if config["refit"] is not None or "runs" in config["model"]:
+        raise MedcapError(
+            f"{run.path} is a refit or an ensemble. Refit a run that chose its settings on validation."
+        )
+    if not run.metrics_file.is_file():
+        raise MedcapError(f"{run.path} has not finished. Resume it, then refit it.")
+    del config["provenance"]
+    config |= {"refit": str(run.path), "out": None, "keep": "last", "name": f"{config['name']}-refit"}
+    if (epochs := read_checkpoint(find_checkpoint(run.path))["medcap"]["about"]["epoch"]) is not None:
+        history = read_table(run.history_file, header=True)
+        frozen = history.column((history.header or ()).index("phase"))[:epochs].count("frozen")
+        config["trainer"]["max_epochs"] = epochs
+        if frozen == epochs:
+            config["schedule"] = {"_target_": "medcap.training.Frozen"}
+        elif "unfreeze_epoch" in config["schedule"]:
+            config["schedule"]["unfreeze_epoch"] = frozen
+    return apply_overrides(config, [argument for argument in arguments if argument not in named])
