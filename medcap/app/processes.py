@@ -1,7 +1,6 @@
 """The processes of a job: starting them on this machine, and joining those that torchrun or Slurm started."""
 
 import os
-import signal
 import socket
 import subprocess
 import sys
@@ -17,11 +16,14 @@ import torch.distributed as distributed
 from pytorch_lightning.plugins.environments import SLURMEnvironment
 
 from medcap.inference.world import World
+from medcap.training.fit import usable_cores
+from medcap.training.stopping import on_stop_signal
 
 SUPERVISED = "MEDCAP_SUPERVISED"
 PATIENCE = timedelta(hours=12)
 """How long a rank waits for another, which may be checking every image. A dead rank is noticed at once."""
-GRACE_SECONDS = 20
+GRACE_SECONDS = 60
+"""How long the other ranks get after one has ended badly. The first may be closing its W&B run."""
 
 
 class Placement(NamedTuple):
@@ -43,11 +45,11 @@ def placement() -> Placement | None:
 
 @contextmanager
 def joined(place: Placement | None, device: torch.device) -> Iterator[World]:
+    if os.environ.pop(SUPERVISED, None):
+        threading.Thread(target=_die_with_supervisor, daemon=True).start()
     if place is None:
         yield World()
         return
-    if os.environ.pop(SUPERVISED, None):
-        threading.Thread(target=_die_with_supervisor, daemon=True).start()
     if "RANK" not in os.environ:
         slurm = SLURMEnvironment(auto_requeue=False)
         os.environ.update(MASTER_ADDR=slurm.main_address, MASTER_PORT=str(slurm.main_port))
@@ -69,7 +71,7 @@ def supervise(arguments: Sequence[str], count: int) -> int:
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]
-    defaults = {"OMP_NUM_THREADS": str(max(1, (os.cpu_count() or 1) // count))}
+    defaults = {"OMP_NUM_THREADS": str(max(1, usable_cores() // count))}
     if sys.platform != "win32":
         defaults["GLOO_SOCKET_IFNAME"] = "lo0" if sys.platform == "darwin" else "lo"
     shared = {**defaults, **os.environ, SUPERVISED: "1", "WORLD_SIZE": str(count)}
@@ -80,7 +82,6 @@ def supervise(arguments: Sequence[str], count: int) -> int:
         for rank in ranks if sys.platform != "win32" else ():  # A Windows console tells each process itself.
             rank.send_signal(number)
 
-    handlers = {number: signal.signal(number, forward) for number in (signal.SIGINT, signal.SIGTERM)}
     try:
         for index in range(count):
             environment = {**shared, "RANK": str(index), "LOCAL_RANK": str(index)}
@@ -89,13 +90,12 @@ def supervise(arguments: Sequence[str], count: int) -> int:
             ranks.append(
                 subprocess.Popen(command, env=environment, stdin=subprocess.PIPE, start_new_session=True)
             )
-        return _wait(ranks)
+        with on_stop_signal(forward):
+            return _wait(ranks)
     finally:
         for rank in ranks:
             rank.kill()
             rank.communicate()
-        for number, handler in handlers.items():
-            signal.signal(number, handler)
 
 
 def _wait(ranks: Sequence[subprocess.Popen[bytes]]) -> int:
@@ -103,9 +103,7 @@ def _wait(ranks: Sequence[subprocess.Popen[bytes]]) -> int:
     while time.monotonic() < deadline:
         codes = [rank.poll() for rank in ranks]
         if not failure and (failure := next((code for code in codes if code), 0)):
-            deadline = (
-                time.monotonic() + GRACE_SECONDS
-            )  # The others may be finishing a checkpoint or a W&B run.
+            deadline = time.monotonic() + GRACE_SECONDS
         if None not in codes:
             break
         time.sleep(0.05)

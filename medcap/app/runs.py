@@ -7,6 +7,7 @@ import json
 import logging
 import os
 import platform
+import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -26,6 +27,11 @@ from medcap.formats.atomic import PARTIAL_SUFFIX, write_text
 
 FORMAT_VERSION = 1
 PACKAGES = ("torch", "pytorch-lightning", "torchvision", "timm", "hydra-core", "numpy", "pillow")
+
+
+class _LogFile(logging.FileHandler):
+    def handleError(self, record: logging.LogRecord) -> None:
+        """On a full disk the next checkpoint says so, without a traceback for each line of the log."""
 
 
 @dataclass(frozen=True)
@@ -66,11 +72,16 @@ class RunFolder:
         provenance = {
             **config.get("provenance", {}),
             "format": FORMAT_VERSION,
+            "id": uuid.uuid4().hex[:12],
             "data_fingerprint": fingerprint,
             "versions": versions | {name: metadata.version(name) for name in PACKAGES},
             "slurm_job": slurm_job(config),
         }
-        run.write_config({**config, "out": str(folder), "provenance": provenance})
+        try:
+            run.write_config({**config, "out": str(folder), "provenance": provenance})
+        except BaseException:  # An empty claim could be neither resumed nor used again.
+            run.config_file.unlink()
+            raise
         return run
 
     @classmethod
@@ -124,14 +135,12 @@ class RunFolder:
 
     @contextmanager
     def logging(self) -> Iterator[None]:
-        handler = logging.FileHandler(self.path / "train.log", encoding="utf-8", errors="backslashreplace")
+        handler = _LogFile(self.path / "train.log", encoding="utf-8", errors="backslashreplace")
         handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s"))
         logging.getLogger("medcap").addHandler(handler)
         try:
             yield
-        except (
-            Exception
-        ) as error:  # The terminal gets it from the command, and the file should say why it ends.
+        except BaseException as error:  # The command tells the terminal; the file should say why it ends.
             handler.handle(
                 logging.makeLogRecord({"levelname": "ERROR", "msg": f"{type(error).__name__}: {error}"})
             )

@@ -2,7 +2,6 @@
 
 import logging
 import math
-import signal
 from collections.abc import Sequence
 from typing import Any
 
@@ -17,6 +16,7 @@ from medcap.text import Codec
 from medcap.training.augmentation import Augmentation
 from medcap.training.batches import Batch, Target, TrainingSet, epoch_shares
 from medcap.training.state import RunState, derived_seed
+from medcap.training.stopping import outlive_stop_signals
 
 log = logging.getLogger(__name__)
 
@@ -90,7 +90,7 @@ class DataModule(LightningDataModule):
             ),
             collate_fn=_unchanged,
             num_workers=self.workers,
-            worker_init_fn=_leave_interrupts_to_the_trainer,
+            worker_init_fn=outlive_stop_signals,
             pin_memory=encoder.mean.is_cuda,
         )
 
@@ -105,8 +105,3 @@ class DataModule(LightningDataModule):
 
 def _unchanged(batch: Any) -> Any:
     return batch
-
-
-def _leave_interrupts_to_the_trainer(worker: int) -> None:
-    """Ctrl-C reaches the workers too, and they must live until the trainer has saved its checkpoint."""
-    signal.signal(signal.SIGINT, signal.SIG_IGN)

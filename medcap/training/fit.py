@@ -19,11 +19,12 @@ from medcap.inference.checkpoint import About
 from medcap.inference.world import World
 from medcap.training.datamodule import DataModule
 from medcap.training.health import EncoderHealth
-from medcap.training.keeper import LAST, Keeper, WholeCheckpoints
+from medcap.training.keeper import LAST, Keeper
 from medcap.training.module import BaseModule
 from medcap.training.recorder import Recorder
 
 log = logging.getLogger(__name__)
+_KNOWN_CODE = ("medcap.", "torch.", "timm.", "torchmetrics.")
 PRECISIONS = {"32": "32-true", "bf16": "bf16-mixed", "16": "16-mixed"}
 
 
@@ -86,11 +87,17 @@ class _Launched(LightningEnvironment):
         """The base class would remove WORLD_SIZE, which is the launcher's."""
 
 
+def usable_cores() -> int:
+    """A scheduler may allow this process only a few of the machine's cores."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
 def default_workers(device: torch.device) -> int:
     """On a CPU, workers would take their cores from the model."""
-    return (
-        0 if device.type == "cpu" else min(8, max(1, (os.cpu_count() or 1) // torch.cuda.device_count() - 1))
-    )
+    if device.type == "cpu":
+        return 0
+    cores = min(usable_cores(), (os.cpu_count() or 1) // torch.cuda.device_count())
+    return min(8, max(1, cores - 1))
 
 
 def fit(
@@ -110,12 +117,14 @@ def fit(
     world, state = data.store.world, module.state
     recorder = Recorder(module, data, history, settings.max_epochs, settings.log_every_n_steps, baselines)
     keeper = Keeper(module, data, checkpoints, about, keep_last, settings.checkpoint_minutes)
+    # A user's own network may leave a parameter unused, which one process allows and DDP by default does not.
+    outside = any(not type(part).__module__.startswith(_KNOWN_CODE) for part in module.modules())
     strategy = (
         SingleDeviceStrategy(device)
         if world.size == 1
         else DDPStrategy(
             parallel_devices=[device],
-            find_unused_parameters=module.schedule.trains_encoder,
+            find_unused_parameters=module.schedule.trains_encoder or outside,
             broadcast_buffers=False,
         )
     )
@@ -136,12 +145,12 @@ def fit(
             devices=1 if device.type == "cpu" else [device.index],
             num_nodes=world.size,
             strategy=strategy,
-            plugins=[WholeCheckpoints(state.epoch), _Launched(world)],
+            plugins=[keeper.files, _Launched(world)],
             precision=settings.precision_on(device),  # type: ignore[arg-type]
             max_epochs=settings.max_epochs,
             accumulate_grad_batches=data.accumulate,
             gradient_clip_val=module.optimisation.clip_norm,
-            callbacks=[EncoderHealth(module, data), recorder, keeper],
+            callbacks=[keeper.listener, EncoderHealth(module, data), recorder, keeper],
             logger=list(loggers) or False,
             default_root_dir=checkpoints.parent,
             reload_dataloaders_every_n_epochs=1,

@@ -22,13 +22,39 @@ log = logging.getLogger(__name__)
 LAST = "last.ckpt"
 
 
+class StopListener(Callback):
+    """Notes a stop signal, for the `Keeper` to act on between steps.
+
+    It must be the first callback. Until it runs, Lightning's SIGTERM handler is in place, and that one
+    starts a broadcast which the other ranks do not expect. Lightning restores the earlier handlers at its end.
+    """
+
+    def __init__(self) -> None:
+        self.number = 0
+
+    def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        if threading.current_thread() is threading.main_thread():
+            for number in STOP_SIGNALS:
+                signal.signal(number, self._note)
+
+    def _note(self, number: int, frame: object) -> None:
+        if self.number and number == signal.SIGINT:  # A second Ctrl-C does not wait for the step to end.
+            raise Stopped(number)
+        self.number = number
+
+
 class WholeCheckpoints(TorchCheckpointIO):
     def __init__(self, epoch: int) -> None:
         super().__init__()
         self.epoch = epoch
+        self._waiting: list[tuple[Path, dict[str, Any]]] = []
 
     def save_checkpoint(self, checkpoint: dict[str, Any], path: Any, storage_options: Any = None) -> None:
-        write_tensors(Path(path), checkpoint)
+        """Held for `write`: a full disk here would leave the other ranks waiting at Lightning's barrier."""
+        self._waiting.append((Path(path), checkpoint))
+
+    def write(self) -> None:
+        write_tensors(*self._waiting.pop())
 
     def load_checkpoint(
         self, path: Any, map_location: Callable[..., Any] | None = None, weights_only: bool | None = None
@@ -53,15 +79,11 @@ class Keeper(Callback):
     ) -> None:
         self.module, self.data, self.state, self.world = module, data, module.state, data.store.world
         self.folder, self.about, self.keep_last, self.seconds = folder, about, keep_last, minutes * 60
-        self._signal = 0
+        self.listener, self.files = StopListener(), WholeCheckpoints(module.state.epoch)
         self._saved_at = time.monotonic()
 
     def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        """These replace Lightning's handlers, and it puts the process's own back when it ends."""
         self._saved_at = time.monotonic()
-        if threading.current_thread() is threading.main_thread():
-            for number in STOP_SIGNALS:
-                signal.signal(number, self._note_signal)
 
     def on_train_batch_end(
         self, trainer: Trainer, pl_module: LightningModule, outputs: Any, batch: Any, batch_idx: int
@@ -97,13 +119,14 @@ class Keeper(Callback):
 
     def _save_or_stop(self, trainer: Trainer, due: bool) -> None:
         """The ranks agree first, because a signal or the clock reaches each at its own moment."""
-        flags = [due, self._signal == signal.SIGTERM, self._signal == signal.SIGINT]
+        flags = [due, self.listener.number == signal.SIGTERM, self.listener.number == signal.SIGINT]
         any_due, terminated, interrupted = self.world.add([float(flag) for flag in flags])
         if any_due or terminated or interrupted:
             if self.state.batch:
                 self._refuse_ruined_weights()
                 self.module.share_statistics()
             trainer.save_checkpoint(self.folder / LAST, weights_only=False)
+            self.world.lead(self.files.write)
             self._saved_at = time.monotonic()
         if terminated or interrupted:
             raise Stopped(signal.SIGTERM if terminated else signal.SIGINT)
@@ -114,8 +137,3 @@ class Keeper(Callback):
                 f"The weights are no longer finite at step {self.state.step}. The checkpoints so far are intact. "
                 "Train again with a lower optim.lr or schedule.lr."
             )
-
-    def _note_signal(self, number: int, frame: object) -> None:
-        if self._signal and number == signal.SIGINT:  # A second Ctrl-C does not wait for the step to end.
-            raise Stopped(number)
-        self._signal = number

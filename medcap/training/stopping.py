@@ -1,11 +1,13 @@
 """Ctrl-C and SIGTERM as one exception."""
 
+import os
 import signal
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
+WORKER_GRACE_SECONDS = 120
 
 
 class Stopped(BaseException):
@@ -35,3 +37,17 @@ def stopping_at_once() -> Iterator[None]:
 
     with on_stop_signal(stop):
         yield
+
+
+def outlive_stop_signals(worker: int) -> None:
+    """The terminal, torchrun and Slurm signal the loader's workers too, which must last until the checkpoint."""
+
+    def leave_later(number: int, frame: object) -> None:
+        timer = threading.Timer(WORKER_GRACE_SECONDS, os._exit, (0,))
+        timer.daemon = True
+        timer.start()
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.signal(
+        signal.SIGTERM, leave_later
+    )  # It is also how Python ends a stuck worker, so it must still work.

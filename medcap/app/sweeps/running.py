@@ -3,6 +3,7 @@
 import gc
 import logging
 import math
+import shutil
 import traceback
 import uuid
 from collections.abc import Sequence
@@ -110,9 +111,7 @@ def run_sweep(grid: Grid) -> int:
         code = stop.exit_code
     except Exception as error:  # From a sweeper or a launcher: the jobs that did run are still reported.
         if not read_outcomes(folder):
-            for unused in (folder / "multirun.yaml", folder / RECORDS / "group"):
-                unused.unlink(missing_ok=True)
-            (folder / RECORDS).rmdir()
+            _release(folder)
             if isinstance(error, HYDRA_ERRORS):
                 list(grid.configs())  # It names the job that cannot be composed.
             raise MedcapError(f"The sweep could not start: {error}") from error
@@ -127,6 +126,14 @@ def run_sweep(grid: Grid) -> int:
         log.error("Job %s %s. %s", job.folder, job.status, hint)
         code = code or 1
     return code
+
+
+def _release(folder: Path) -> None:
+    """Let the mended command use this folder. What a started job logged through submitit is kept."""
+    (folder / "multirun.yaml").unlink(missing_ok=True)
+    shutil.rmtree(folder / RECORDS)
+    if not any(folder.glob(".submitit/**/*_log.*")):
+        shutil.rmtree(folder / ".submitit", ignore_errors=True)
 
 
 def _claim(grid: Grid) -> tuple[Path, str]:
