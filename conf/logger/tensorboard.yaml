@@ -1,0 +1,3 @@
+# It needs the 'tensorboard' extra.
+_target_: medcap.app.loggers.TensorBoardTracker
+samples: 32 # validation predictions to list
