@@ -1,0 +1,230 @@
+"""Make the runs behind docs/results.md, and rewrite its tables.
+
+    python scripts/results.py out=DIR data=roco data.root=ROCO [only=[concepts,ablation]]
+
+Run it on an otherwise idle machine, because it times the commands. It skips what is already in `out`, and
+scores each run's test split once.
+"""
+
+import json
+import re
+import shlex
+import statistics
+import subprocess
+import sys
+import time
+from collections.abc import Sequence
+from contextlib import redirect_stdout
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from medcap.__main__ import main as medcap
+from medcap.app.command import run_command
+from medcap.app.options import option, overrides
+from medcap.errors import MedcapError, suggest
+from medcap.formats import by_id
+from medcap.formats.atomic import write_text
+from medcap.formats.tables import read_table
+from medcap.scoring import paired_difference, per_image
+
+SEEDS = (0, 1, 2)
+CONCEPTS = {
+    "prior": "model=prior",
+    "attn_lstm-0": "model=attn_lstm",
+    "knn": "model=knn",
+    "tagger": "model=tagger",
+    "knn_dino": "model=knn encoder=dinov2_small",
+    "tagger_dino": "model=tagger encoder=dinov2_small",
+    "best_concepts": "experiment=best_concepts",
+}
+CAPTIONS = {
+    "prior_captions": "model=prior task=captions",
+    "nic": "model=nic task=captions",
+    "transformer": "model=transformer task=captions",
+    "pretrained_lm": "model=pretrained_lm task=captions trainer.precision=bf16-mixed",
+    "knn_captions": "model=knn task=captions encoder=dinov2_small search=consensus",
+    "best_captions": "experiment=best_captions",
+}
+ABLATION = (
+    "encoder=resnet18 decoder.attention_size=128 decoder.standardise=true optim.lr=0.001 data.batch_size=64 "
+    "trainer.max_epochs=5 trainer.precision=bf16-mixed"
+)
+TUNED = (
+    "model=tagger encoder.output_stride=null encoder.image_size=112 trainer.max_epochs=9 keep=last "
+    "trainer.precision=bf16-mixed"
+)
+UNFROZEN = "schedule.unfreeze_epoch=6 schedule.lr=0.003"
+SCHEDULES = {"frozen": "", "two_phase": UNFROZEN, "gradual": UNFROZEN}
+
+
+@dataclass(frozen=True)
+class Options:
+    out: Path = option("a folder for the runs")
+    data: tuple[str, ...] = overrides("the data, as in training", "data")
+    only: tuple[str, ...] = option("the tables to make; otherwise all", ())
+    page: Path = option("the page to rewrite", Path("docs/results.md"))
+
+
+class Study:
+    def __init__(self, options: Options) -> None:
+        self.out, self.data = options.out.absolute(), options.data
+
+    def train(self, name: str, arguments: str, *, timed: bool = False) -> Path:
+        """A timed run is a process of its own, so that start-up counts."""
+        run = self.out / name
+        if not (run / "metrics.json").is_file():
+            command = ["train", *arguments.split(), *self.data, f"out={run}"]
+            started = time.monotonic()
+            _run(command, alone=timed)
+            if timed:
+                write_text(run / "seconds.txt", f"{time.monotonic() - started:.0f}")
+        return run
+
+    def evaluate(self, run: Path, name: str, arguments: str) -> Path:
+        if not (run / name / "metrics.json").is_file():
+            _run(["evaluate", f"run={run}", *arguments.split(), f"out={run / name}"], alone=False)
+        return run / name
+
+    def models(self, recipes: dict[str, str], score: str, others: Sequence[str]) -> list[list[str]]:
+        table = [["Command", "Time", "Validation", "Image gain", *others, "distinct", "Test", "Image gain"]]
+        for name, arguments in recipes.items():
+            run = self.train(name, arguments, timed=True)
+            val, test = _metrics(run), _metrics(self.evaluate(run, "test", "split=test"), "test")
+            extras = [f"{val[other]:.3f}" for other in (*others, "distinct")]
+            table.append([f"`{arguments}`", _time(run), *_score(val, score), *extras, *_score(test, score)])
+        if others:
+            blind = [f"{val[f'{other}_baseline']:.3f}" for other in (score, *others)]
+            table.append(["Each score's own image-blind answer", "", blind[0], "0", *blind[1:], "", "", ""])
+        return table
+
+    def concepts(self) -> list[list[str]]:
+        return self.models(CONCEPTS, "f1", ())
+
+    def captions(self) -> list[list[str]]:
+        return self.models(CAPTIONS, "rouge1", ("bleu", "cider"))
+
+    def searches(self) -> list[list[str]]:
+        greedy = [
+            self.train(f"attn_lstm-{seed}", f"model=attn_lstm seed={seed}", timed=True) for seed in SEEDS
+        ]
+        sampled = [self.evaluate(run, "expected_f1", "split=val search=expected_f1") for run in greedy]
+        return _compared({"`search=greedy`": greedy, "`search=expected_f1`": sampled})
+
+    def ablation(self) -> list[list[str]]:
+        runs = {
+            model.upper(): [
+                self.train(f"cradle_{model}-{seed}", f"experiment=cradle_{model} {ABLATION} seed={seed}")
+                for seed in SEEDS
+            ]
+            for model in "abcdef"
+        }
+        return _compared(runs)
+
+    def schedules(self) -> list[list[str]]:
+        runs = {name: self.train(name, f"{TUNED} schedule={name} {more}") for name, more in SCHEDULES.items()}
+        table = [
+            ["Schedule", "Final F1", "Gap to frozen", "F1 by epoch", "Drift by epoch", "Dead ReLUs by epoch"]
+        ]
+        for name, run in runs.items():
+            history = read_table(run / "history.csv", header=True)
+            columns = {key: history.column(index)[-4:] for index, key in enumerate(history.header or ())}
+            curves = [
+                ", ".join(format(float(value), style) for value in columns[key])
+                for key, style in (("val/f1", ".3f"), ("encoder/drift", ".1%"), ("encoder/dead_relu", ".1%"))
+            ]
+            gap = _gap([run], [runs["frozen"]])
+            table.append([f"`{name}`", f"{_metrics(run)['f1']:.3f}", gap, *curves])
+        return table
+
+
+def _run(command: list[str], *, alone: bool) -> None:
+    print("$ medcap", shlex.join(command), file=sys.stderr)
+    with redirect_stdout(sys.stderr):
+        code = (
+            subprocess.call([sys.executable, "-m", "medcap", *command], stdout=2)
+            if alone
+            else medcap(command)
+        )
+    if code:
+        raise MedcapError("That command failed. Mend the cause, delete its folder and start again.")
+
+
+def _metrics(run: Path, split: str = "val") -> dict[str, Any]:
+    return json.loads((run / "metrics.json").read_text(encoding="utf-8"))[split]
+
+
+def _time(run: Path) -> str:
+    if not (run / "seconds.txt").is_file():
+        return "not timed"
+    minutes, seconds = divmod(int((run / "seconds.txt").read_text(encoding="utf-8")), 60)
+    encoded = "Caching features" in (run / "train.log").read_text(encoding="utf-8")
+    return f"{minutes}:{seconds:02}" + (" †" if encoded else "")
+
+
+def _score(metrics: dict[str, Any], name: str) -> list[str]:
+    return [
+        "{:.3f} ({:.3f} to {:.3f})".format(*(metrics[key + end] for end in ("", "_low", "_high")))
+        for key in (name, f"{name}_gain")
+    ]
+
+
+def _per_image(run: Path) -> np.ndarray:
+    truth = by_id.read_truth(run / "truth/val.csv", "concepts")
+    answers = by_id.read_predictions(run / "predictions/val.csv", "concepts")
+    skips = _metrics(run)["images"] < len(truth)
+    return per_image("f1", list(truth.values()), [answers[name] for name in truth], skip_empty=skips)
+
+
+def _gap(runs: Sequence[Path], reference: Sequence[Path]) -> str:
+    """Each image's F1 is averaged over the seeds, and the interval is over images."""
+    if runs == reference:
+        return ""
+    ours, theirs = (np.mean([_per_image(run) for run in side], axis=0) for side in (runs, reference))
+    return "{:+.3f} ({:+.3f} to {:+.3f})".format(*paired_difference(ours, theirs))
+
+
+def _compared(groups: dict[str, list[Path]]) -> list[list[str]]:
+    table = [
+        ["", "F1 by seed", "Mean", "Gap to the first", "Image gain", "Its lowest bound", "Concepts per image"]
+    ]
+    for name, runs in groups.items():
+        found = {key: [_metrics(run)[key] for run in runs] for key in _metrics(runs[0])}
+        sizes = f"{statistics.mean(found['concepts_mean']):.1f} ({min(found['concepts_min'])} to {max(found['concepts_max'])})"
+        table.append(
+            [
+                name,
+                ", ".join(f"{score:.3f}" for score in found["f1"]),
+                f"{statistics.mean(found['f1']):.3f}",
+                _gap(runs, next(iter(groups.values()))),
+                f"{statistics.mean(found['f1_gain']):.3f}",
+                f"{min(found['f1_gain_low']):.3f}",
+                sizes,
+            ]
+        )
+    return table
+
+
+def regenerate(options: Options) -> None:
+    study = Study(options)
+    makers = {
+        make.__name__: make
+        for make in (study.concepts, study.searches, study.ablation, study.schedules, study.captions)
+    }
+    for name in options.only or makers:
+        if name not in makers:
+            raise MedcapError(f"There is no table '{name}'. {suggest(name, makers)}")
+        head, *body = makers[name]()
+        text = "\n".join("| " + " | ".join(row) + " |" for row in (head, ["---"] * len(head), *body))
+        page = options.page.read_text(encoding="utf-8")
+        if (slot := re.search(f"<!-- {name} -->\n(.*?)<!-- end -->", page, re.DOTALL)) is None:
+            raise MedcapError(
+                f"{options.page} has no <!-- {name} --> ... <!-- end --> for this table:\n{text}"
+            )
+        write_text(options.page, f"{page[: slot.start(1)]}{text}\n{page[slot.end(1) :]}")
+
+
+if __name__ == "__main__":
+    sys.exit(run_command(Options, regenerate, None, __doc__))
