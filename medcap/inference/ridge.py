@@ -73,7 +73,9 @@ class KernelRidge(nn.Module):
 
         def inputs(rows: Sequence[int]) -> Tensor:
             """[landmarks, rows]: coordinates in which the kernel is a dot product."""
-            return solve_triangular(root, _kernel(centres @ vectors[list(rows)].to(centres).T), upper=False)
+            kernels = _kernel(centres @ vectors[list(rows)].to(centres).T)
+            whitened: Tensor = solve_triangular(root, kernels, upper=False)
+            return whitened
 
         scatter, moments = torch.zeros_like(root), centres.new_zeros(len(root), len(offsets))
         firsts = range(0, len(train), ROWS_AT_ONCE)
