@@ -16,6 +16,7 @@ VERBS = {
     "merge": "combine prediction files",
     "ensemble": "combine trained runs into one",
     "audit": "show what is in a data set: label errors, leaks and baselines",
+    "report": "write a page on one run and what it looks at, or compare several",
 }
 
 

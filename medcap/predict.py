@@ -2,6 +2,7 @@
 
 python -m medcap.predict run=RUN input=scan.dcm
 python -m medcap.predict run=RUN input=DIR out=predictions.csv
+python -m medcap.predict run=RUN input=DIR out=predictions.csv explain=true
 python -m medcap.predict run=RUN input=DIR out=submission.zip edition=2026 ids=test_ids.csv
 """
 
@@ -28,6 +29,7 @@ class Options:
     edition: int | None = option("write this year's ImageCLEF submission", None)
     ids: Path | None = option("the ids to predict, in the order to write them", None)
     confidences: Path | None = option("also write the concepts' confidences and names to this table", None)
+    explain: bool = option("also save the maps as PNG overlays, or the neighbours, beside `out`", False)
     skip_bad: bool = option("go on without missing or unreadable images, and list them beside `out`", False)
     search: tuple[str, ...] = overrides("another search, or changes to the run's own", "search")
     device: str = option("auto, cpu, gpu or cuda:N", "auto")
@@ -38,6 +40,7 @@ class Options:
 def predict(options: Options) -> None:
     _check_files(options)
     from medcap.app.corpus import write_problems
+    from medcap.app.explanations import Explainer
     from medcap.app.inputs import gather_inputs
     from medcap.app.trained import load_model
     from medcap.data.cache_home import cache_home
@@ -56,8 +59,12 @@ def predict(options: Options) -> None:
         options.input, options.ids, cache_home(options.cache_dir), skip_bad=options.skip_bad
     )
     readable = {name: image for name, image in images.items() if image is not None}
-    predictions = track(model.stream(readable.items()), "Predicting", len(readable))
+    predictions = track(model.stream(readable.items(), explain=options.explain), "Predicting", len(readable))
+    explainer = None
     with ExitStack() as stack:
+        if options.explain and out is not None:
+            explainer = Explainer(_explanations_folder(out), readable, stack)
+            predictions = map(explainer.save, predictions)
         if options.confidences is not None:
             write = stack.enter_context(
                 table_writer(options.confidences, ("ID", "Label", "Confidence", "Name"))
@@ -76,11 +83,26 @@ def predict(options: Options) -> None:
     if out is not None:
         write_problems(out.with_name(f"{out.stem}.skipped.csv"), problems)
         print(f"Wrote {len(readable):,} predictions to {out}")
+    if explainer is not None:
+        explainer.announce()
+
+
+def _explanations_folder(out: Path) -> Path:
+    return out.with_name(f"{out.stem}.explained")
 
 
 def _check_files(options: Options) -> None:
     if options.edition is not None and options.out is None:
         raise MedcapError("A submission is a file. Add out=FILE.")
+    if options.explain:
+        if options.out is None:
+            raise MedcapError("explain=true saves its files in a folder beside `out`. Add out=FILE.")
+        if (folder := _explanations_folder(options.out)).resolve().is_relative_to(options.input.resolve()):
+            raise MedcapError(
+                f"The overlays in {folder} would pass for images of input= the next time. Put out= elsewhere."
+            )
+        if options.input.resolve().is_relative_to(folder.resolve()):
+            raise MedcapError(f"explain=true would replace the overlays in {folder}. Choose another out=.")
     if (
         options.out
         and options.edition is None

@@ -9,7 +9,7 @@ from rich.text import Text
 from medcap.contracts import Task
 
 Metrics = Mapping[str, float | int | None]
-_TITLES = {
+SCORE_TITLES = {
     "f1": "F1",
     "secondary_f1": "Secondary F1",
     "rouge1": "ROUGE-1",
@@ -26,7 +26,7 @@ def print_scores(title: str, task: Task, metrics: Metrics) -> None:
         table.add_column(heading, justify="right", no_wrap=True)
     for name in [name for name in metrics if f"{name}_gain_low" in metrics]:
         table.add_row(
-            Text(_TITLES.get(name, name)),
+            Text(SCORE_TITLES.get(name, name)),
             _number(metrics[name], ".4f"),
             _interval(metrics, name, ".3f"),
             _number(metrics.get(f"{name}_baseline"), ".4f"),

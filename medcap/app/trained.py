@@ -9,6 +9,7 @@ from medcap.app.config import Config, amended
 from medcap.app.corpus import CheckedData, check_images, read_corpus
 from medcap.app.cpu_kernels import use_fast_products
 from medcap.app.overrides import key_of
+from medcap.contracts import Corpus
 from medcap.data.cache_home import cache_home
 from medcap.errors import MedcapError
 from medcap.inference import Examples
@@ -55,6 +56,8 @@ class OpenSplit:
     """With the concept names and the F1 rule of this data."""
     data: CheckedData
     examples: Examples
+    corpus: Corpus
+    """All the splits, with their images unchecked."""
 
 
 def open_split(
@@ -84,4 +87,4 @@ def open_split(
         concept_types=model.about.concept_types | corpus.concept_types,
     )
     store = FeatureStore(home if cache else None, data.digests, skip_empty=corpus.skip_empty)
-    return OpenSplit(replace(model, about=about), data, store.open(model.predictor.needs(), records))
+    return OpenSplit(replace(model, about=about), data, store.open(model.predictor.needs(), records), corpus)

@@ -1,0 +1,70 @@
+"""Charts of a run's `history.csv`."""
+
+import itertools
+from collections.abc import Mapping, Sequence
+from typing import TypeAlias
+
+from markupsafe import Markup
+
+from medcap.analysis.pages import Series, line_chart
+
+History: TypeAlias = Sequence[Mapping[str, float | str]]
+"""A row for each epoch. `phase` is text, and a value that was not measured is absent."""
+
+
+def curve(history: History, column: str, name: str, scale: float = 1) -> Series:
+    return Series(
+        name, [(float(row["epoch"]), scale * float(row[column])) for row in history if column in row]
+    )
+
+
+def training_charts(history: History, titles: Mapping[str, str]) -> list[Markup]:
+    charts = {
+        f"Validation {title}": {f"val/{score}": "model", f"val/{score}_baseline": "image-blind"}
+        for score, title in titles.items()
+    }
+    losses = _columns(history, "loss/")
+    charts["Training loss"] = losses if len(losses) > 2 else {"loss/total": "total"}
+    charts["Distinct validation answers, %"] = {"val/distinct": "distinct"}
+    charts["Attention"] = {"attention/gate": "mean gate", "attention/peak": "mean peak weight"}
+    return _draw(history, charts)
+
+
+def health_charts(history: History) -> list[Markup]:
+    """An encoder that stayed frozen has nothing to draw."""
+    if all(row["phase"] == "frozen" for row in history):
+        return []
+    charts = {
+        label: _columns(history, f"encoder/{kind}_") or {f"encoder/{kind}": "all"}
+        for kind, label in (
+            ("drift", "Drift from the first weights, %"),
+            ("dead_relu", "Dead ReLU channels, %"),
+        )
+    }
+    return _draw(history, charts)
+
+
+def _columns(history: History, prefix: str) -> dict[str, str]:
+    return {
+        key: key.removeprefix(prefix).replace("_", " ").replace("stage", "stage ")
+        for row in history
+        for key in row
+        if key.startswith(prefix)
+    }
+
+
+def _draw(history: History, charts: Mapping[str, Mapping[str, str]]) -> list[Markup]:
+    # An epoch's point is drawn at its end, so the change lies at the last point of the phase before.
+    marks = {
+        str(after["phase"]).replace("_", " "): float(before["epoch"])
+        for before, after in itertools.pairwise(history)
+        if before["phase"] != after["phase"]
+    }
+    drawn = []
+    for label, columns in charts.items():
+        lines = [
+            curve(history, key, name, 100 if label.endswith("%") else 1) for key, name in columns.items()
+        ]
+        if lines := [line for line in lines if line.points]:
+            drawn.append(line_chart(lines, x_label="Epoch", y_label=label, marks=marks))
+    return drawn

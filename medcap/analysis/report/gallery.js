@@ -1,0 +1,139 @@
+// Users' text only ever goes in as text nodes.
+const byId = (id) => document.getElementById(id);
+const gallery = JSON.parse(byId("gallery-data").textContent);
+const FIRST_CARDS = 8, MORE_CARDS = 24, MAP_SIDE = 192;
+let matches = [];
+
+function make(tag, className, ...children) {
+  const element = document.createElement(tag);
+  element.className = className;
+  element.append(...children);
+  return element;
+}
+
+function picture(source, id) {
+  return Object.assign(new Image(), { src: source, alt: "The image " + id });
+}
+
+function paint(canvas, map) {
+  const levels = Uint8Array.from(atob(map.levels), (letter) => letter.charCodeAt(0));
+  const grid = Object.assign(make("canvas", ""), { width: map.columns, height: levels.length / map.columns });
+  const cells = new ImageData(grid.width, grid.height);
+  levels.forEach((level, cell) => cells.data.set([level, 0, 0, 255], 4 * cell));
+  grid.getContext("2d").putImageData(cells, 0, 0);
+  // Levels are smoothed before they are coloured, as in the PNG overlays.
+  canvas.width = canvas.height = MAP_SIDE;
+  const context = canvas.getContext("2d", { willReadFrequently: true });
+  context.drawImage(grid, 0, 0, MAP_SIDE, MAP_SIDE);
+  const pixels = context.getImageData(0, 0, MAP_SIDE, MAP_SIDE);
+  for (let at = 0; at < pixels.data.length; at += 4) {
+    const first = 4 * pixels.data[at];
+    for (let channel = 0; channel < 4; channel++) pixels.data[at + channel] = gallery.colours[first + channel];
+  }
+  context.putImageData(pixels, 0, 0);
+  const [left, top, right, bottom] = map.box.map((share) => 100 * share);
+  canvas.style.cssText = `left:${left}%;top:${top}%;width:${right - left}%;height:${bottom - top}%`;
+}
+
+function verdict(entry, concept) {
+  return entry.truth === null ? "" : entry.truth.includes(concept) ? "right" : "wrong";
+}
+
+function missed(entry) {
+  return (entry.truth ?? []).filter((concept) => !entry.said.includes(concept));
+}
+
+function card(entry) {
+  const canvas = make("canvas", ""), readout = make("figcaption", "");
+  const score = entry.score === null ? "not scored" : gallery.score + " " + entry.score.toFixed(2);
+  const article = make("article", "card", make("h3", "", make("span", "id", entry.id), make("span", "badge", score)));
+  canvas.hidden = readout.hidden = true;
+  readout.setAttribute("aria-live", "polite");
+  if (entry.picture) {
+    const frame = make("span", "frame", picture(entry.picture, entry.id), canvas);
+    frame.firstChild.onload = ({ target }) => frame.style.setProperty("--shape", target.naturalWidth / target.naturalHeight);
+    article.append(make("figure", "stage", frame, readout));
+  }
+
+  // A predicted concept or word, which is a button if it has a map.
+  function token(at, text, className) {
+    const map = entry.maps?.find((own) => own.at === at);
+    const element = make(map ? "button" : "span", className, text);
+    if (!map) return element;
+    element.setAttribute("aria-pressed", false);
+    element.onclick = () => {
+      const chosen = element.getAttribute("aria-pressed") === "false";
+      for (const other of article.querySelectorAll("button")) other.setAttribute("aria-pressed", chosen && other === element);
+      canvas.hidden = readout.hidden = !chosen;
+      const figures = Object.entries({ gate: map.gate, confidence: entry.confidences?.[at] }).filter(([, value]) => value != null);
+      readout.textContent = figures.map(([name, value]) => name + " " + value.toFixed(2)).join(" · ") || text;
+      paint(canvas, map);
+    };
+    return element;
+  }
+
+  if (entry.said) {
+    const chip = (concept, at, kind) => {
+      const [label, name] = gallery.concepts[concept], confidence = entry.confidences?.[at];
+      const title = [label, kind, confidence == null ? "" : "confidence " + confidence.toFixed(2)].filter(Boolean).join(", ");
+      return Object.assign(token(at, name || label, "chip " + kind), { title });
+    };
+    const chips = [
+      ...entry.said.map((concept, at) => chip(concept, at, verdict(entry, concept))),
+      ...missed(entry).map((concept) => chip(concept, -1, "missed")),
+    ];
+    article.append(make("p", "chips", ...(entry.said.length ? [] : [make("span", "quiet", "Nothing predicted")]), ...chips));
+  } else {
+    const parts = (entry.parts ?? [entry.caption || "(empty)"]).map((part, at) => token(at, part, "word"));
+    article.append(make("p", "said", ...parts));
+    article.append(...entry.references.map((text) => make("p", "quiet", make("b", "", "Reference: "), text)));
+  }
+  if (entry.views) article.append(make("p", "quiet", `The first of ${entry.views} images, which the model sees as one mean.`));
+  for (const near of entry.neighbours ?? []) {
+    const about = make("p", "", make("b", "", near.id), " · similarity " + near.similarity.toFixed(2), make("br", ""), near.answer);
+    about.title = near.answer;
+    article.append(make("div", "neighbour", near.picture ? picture(near.picture, near.id) : make("span", "quiet", "no picture"), about));
+  }
+  return article;
+}
+
+function searchable(entry, within) {
+  if (!entry.said) return within ? [entry[within]].flat() : [entry.id, entry.caption, ...entry.references];
+  const concepts = within === "missed" ? missed(entry)
+    : within ? entry.said.filter((concept) => verdict(entry, concept) === within)
+    : [...entry.said, ...missed(entry)];
+  return [...(within ? [] : [entry.id]), ...concepts.flatMap((concept) => gallery.concepts[concept])];
+}
+
+function showMore(count) {
+  const shown = byId("cards").children.length;
+  byId("cards").append(...matches.slice(shown, shown + count).map(card));
+  byId("more").hidden = shown + count >= matches.length;
+}
+
+function filter() {
+  const words = byId("query").value.toLowerCase().split(/\s+/), within = byId("within").value;
+  const found = gallery.entries.filter((entry) => {
+    const text = searchable(entry, within).join("\n").toLowerCase();
+    return (text || !within) && words.every((word) => text.includes(word));
+  });
+  matches = found.filter((entry) => entry.picture || !byId("pictured").checked);
+  if (byId("order").value === "worst") matches.sort((a, b) => (a.score === null) - (b.score === null) || a.score - b.score);
+  const [shown, all, bare] = [matches.length, gallery.entries.length, found.length - matches.length].map((count) => count.toLocaleString("en"));
+  byId("found").value = `${shown} of ${all}` + (bare === "0" ? "" : `, and ${bare} with no picture`);
+  byId("cards").replaceChildren();
+  showMore(FIRST_CARDS);
+}
+
+function search(text) {
+  byId("query").value = text;
+  filter();
+}
+
+for (const id of ["query", "within", "order", "pictured"]) byId(id).addEventListener("input", filter);
+for (const link of document.querySelectorAll("[data-find]")) link.onclick = () => search(link.dataset.find);
+byId("more").onclick = () => showMore(MORE_CARDS);
+const stops = [32, 88, 144, 200, 255].map((level) => `rgb(${gallery.colours.slice(4 * level, 4 * level + 3)})`);
+byId("ramp")?.style.setProperty("--ramp", `linear-gradient(to right, ${stops})`);
+byId("pictured").checked = !byId("pictured").parentElement.hidden;
+filter();

@@ -1,0 +1,151 @@
+"""The gallery's data: the text of every record, and pictures for as many as the page has room for."""
+
+import base64
+import json
+import os
+import re
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from itertools import islice
+from typing import Any
+
+import numpy as np
+
+from medcap.analysis.overlays import heat_colours, heat_levels
+from medcap.analysis.pages import thumbnail
+from medcap.analysis.report.study import Study
+from medcap.contracts import Evidence, Neighbour, Prediction, Record
+from medcap.errors import MedcapError
+from medcap.progress import Progress
+from medcap.scoring import per_image
+from medcap.scoring.kernel import Floats
+
+PICTURE_SIDE, NEIGHBOUR_SIDE = 256, 96
+NEIGHBOURS_SHOWN = 3
+_BATCH = 32
+Entry = dict[str, Any]
+
+
+def packed(value: object) -> str:
+    """JSON that can sit in a script element, because it holds no `<`."""
+    text = json.dumps(value, separators=(",", ":"), ensure_ascii=False, allow_nan=False)
+    return text.replace("<", "\\u003c")
+
+
+def packed_size(value: object) -> int:
+    return len(packed(value).encode("utf-8", "backslashreplace"))
+
+
+def gallery_data(study: Study, room: int) -> Entry:
+    """Entries from best to worst. Those with pictures are spread evenly, and stop short of `room` bytes."""
+    scores = _scores(study)
+    order = np.argsort(-scores, kind="stable").tolist()  # Images with no score come last.
+    concepts: dict[str, int] = {}
+    entries = [_text(study, index, float(scores[index]), concepts) for index in order]
+    names = {concept.upper(): name for concept, name in study.about.concept_names.items()}
+    spellings = {
+        concept.upper(): concept
+        for record, found in zip(study.records, study.predictions, strict=True)
+        for concept in (*(found.concepts or ()), *(record.concepts or ()))
+    }
+    data = {
+        "score": next(iter(study.titles.values())),
+        "concepts": [(spellings[key], names.get(key, "")) for key in concepts],
+        "colours": heat_colours().ravel().tolist(),
+        "entries": entries,
+    }
+    room -= packed_size(data)
+    ranks = _spread(len(order))
+    known = {record.id: record for records in study.corpus.splits.values() for record in records}
+
+    def pictures(rank: int) -> Entry:
+        return _pictures(study, study.records[order[rank]], study.predictions[order[rank]], known)
+
+    with (
+        ThreadPoolExecutor(min(16, os.cpu_count() or 1)) as pool,
+        Progress("Adding pictures", None) as progress,
+    ):
+        while room > 0 and (batch := list(islice(ranks, _BATCH))):
+            for rank, extra in zip(batch, pool.map(pictures, batch), strict=True):
+                if (room := room - packed_size(extra)) >= 0:
+                    entries[rank] |= extra
+            progress.advance(len(batch))
+    return data
+
+
+def _scores(study: Study) -> Floats:
+    truths = {i: truth for i, r in enumerate(study.records) if (truth := r.truth(study.task)) is not None}
+    answers = [study.predictions[index].answer for index in truths]
+    scores = np.full(len(study.records), np.nan)
+    name = next(iter(study.titles))
+    scores[list(truths)] = per_image(name, list(truths.values()), answers, skip_empty=study.about.skip_empty)
+    return scores
+
+
+def _spread(count: int) -> Iterator[int]:
+    """Both ends, then by multiples of the golden ratio, so that any first few cover the whole range."""
+    shares = np.arange(count) * (5**0.5 - 1) / 2 % 1
+    return iter(dict.fromkeys([0, count - 1, *shares.argsort().argsort().tolist()]))
+
+
+def _text(study: Study, index: int, score: float, concepts: dict[str, int]) -> Entry:
+    record, found = study.records[index], study.predictions[index]
+    entry: Entry = {"id": record.id, "score": None if np.isnan(score) else round(score, 3)}
+    if study.task == "captions":
+        return entry | {"caption": found.caption or "", "references": record.captions}
+
+    def numbers(labels: Sequence[str]) -> list[int]:
+        return list(dict.fromkeys(concepts.setdefault(label.upper(), len(concepts)) for label in labels))
+
+    truth = None if record.concepts is None else numbers(record.concepts)
+    return entry | {"said": numbers(found.concepts or ()), "truth": truth}
+
+
+def _pictures(study: Study, record: Record, found: Prediction, known: dict[str, Record]) -> Entry:
+    entry: Entry = {"picture": thumbnail(record.images[0], PICTURE_SIDE)}
+    if len(record.images) > 1:
+        entry["views"] = len(record.images)
+    if study.task == "concepts":
+        said = list(dict.fromkeys(concept.upper() for concept in found.concepts or ()))
+        rated = {concept.upper(): round(value, 3) for concept, value in found.confidences.items()}
+        entry["confidences"] = [rated.get(concept) for concept in said]
+        placed = [(said.index(e.token.upper()), e) for e in found.evidence if e.token.upper() in said]
+        entry["maps"] = [{"at": place, **_map(evidence)} for place, evidence in placed]
+    else:
+        entry["parts"], entry["maps"] = _cut_caption(found.caption or "", found.evidence)
+    entry["neighbours"] = [_neighbour(study, near, known) for near in found.neighbours[:NEIGHBOURS_SHOWN]]
+    return {key: value for key, value in entry.items() if value}
+
+
+def _cut_caption(caption: str, evidence: Sequence[Evidence]) -> tuple[list[str], list[Entry]]:
+    """The caption in parts, and the maps of those parts that are a token."""
+    parts: list[str] = []
+    maps = []
+    for own in evidence:
+        # A token can be rewritten in decoding. It then has no part, and must not claim a later word.
+        if own.token and (match := re.match(rf"(\W*?)({re.escape(own.token)})", caption, re.IGNORECASE)):
+            parts += match.groups()
+            maps.append({"at": len(parts) - 1, **_map(own)})
+            caption = caption[match.end() :]
+    return ([*parts, caption] if maps else []), maps
+
+
+def _map(evidence: Evidence) -> Entry:
+    return {
+        "levels": base64.b64encode(heat_levels(evidence).tobytes()).decode("ascii"),
+        "columns": evidence.heatmap.shape[1],
+        "box": [round(share, 4) for share in evidence.box],
+        "gate": None if evidence.gate is None else round(evidence.gate, 3),
+    }
+
+
+def _neighbour(study: Study, near: Neighbour, known: dict[str, Record]) -> Entry:
+    answer, names = near.answer, study.about.concept_names
+    text = answer if isinstance(answer, str) else "; ".join(names.get(c, c) for c in answer) or "No concept"
+    entry = {"id": near.id, "similarity": round(near.similarity, 3), "answer": text}
+    # Other data can reuse a training id, so the labels must agree too.
+    if (record := known.get(near.id)) and answer in (record.concepts, *record.captions[:1]):
+        with suppress(MedcapError):  # The page says that the picture is missing.
+            entry["picture"] = thumbnail(record.images[0], NEIGHBOUR_SIDE)
+    return entry

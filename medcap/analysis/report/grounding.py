@@ -1,0 +1,119 @@
+"""Which concepts are visual: how much each one's prediction depends on the image.
+
+A model sees nothing but the image, so shuffling the images shuffles the predictions. Over all shuffles, a
+concept that is true in s of n images and predicted in p is right in s p / n. Dependence is the share of the
+way from that F1 up to 1 that the real F1 has gone, which equals Cohen's kappa.
+"""
+
+import statistics
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from medcap.analysis.report.terms import Term, Terms
+from medcap.formats.tables import write_table
+from medcap.scoring.intervals import RESAMPLES
+
+UNTYPED = "(no type)"
+
+
+class Grounding(NamedTuple):
+    label: str
+    name: str
+    semantic_type: str
+    support: int
+    predicted: int
+    precision: float | None
+    recall: float | None
+    f1: float
+    f1_shuffled: float
+    dependence: float
+    dependence_low: float
+    dependence_high: float
+    mean_gate: float | None
+
+
+class TypeGrounding(NamedTuple):
+    """A semantic type's concepts, with their counts pooled."""
+
+    semantic_type: str
+    concepts: int
+    support: int
+    predicted: int
+    f1: float
+    f1_shuffled: float
+    dependence: float
+    mean_gate: float | None
+
+
+def by_term(terms: Terms) -> list[Grounding]:
+    """The most visual first."""
+    rows = []
+    for term in terms.rows:
+        support, predicted, f1, shuffled, dependence, gate = _pooled([term], terms.images)
+        rates = (term.scores.precision, term.scores.recall)
+        figures = (support, predicted, *rates, f1, shuffled, dependence, *_interval(term, terms.images), gate)
+        rows.append(Grounding(term.label, term.name, term.type, *figures))
+    return sorted(rows, key=lambda row: -row.dependence)
+
+
+def by_type(terms: Terms) -> list[TypeGrounding]:
+    """The most visual first, and nothing if no concept has a type."""
+    members = defaultdict(list)
+    for term in terms.rows if any(term.type for term in terms.rows) else ():
+        members[term.type or UNTYPED].append(term)
+    rows = [TypeGrounding(name, len(own), *_pooled(own, terms.images)) for name, own in members.items()]
+    return sorted(rows, key=lambda row: -row.dependence)
+
+
+def write_grounding(page: Path, terms: Terms | None) -> list[Path]:
+    """Write the tables beside the page, and remove those of an earlier report that this one lacks."""
+    written = []
+    for suffix, header, rows in (
+        ("grounding", Grounding._fields, by_term(terms) if terms else []),
+        ("grounding_types", TypeGrounding._fields, by_type(terms) if terms else []),
+    ):
+        path = page.with_name(f"{page.stem}.{suffix}.csv")
+        if rows:
+            write_table(
+                path, header, ([round(c, 6) if isinstance(c, float) else c for c in row] for row in rows)
+            )
+            written.append(path)
+        else:
+            path.unlink(missing_ok=True)
+    return written
+
+
+def _pooled(terms: Sequence[Term], images: int) -> tuple[int, int, float, float, float, float | None]:
+    support, predicted = sum(t.scores.support for t in terms), sum(t.scores.predicted for t in terms)
+    f1 = 2 * sum(t.scores.correct for t in terms) / (support + predicted)
+    shuffled = (
+        2 * sum(t.scores.support * t.scores.predicted for t in terms) / (images * (support + predicted))
+    )
+    gates = [gate for term in terms for gate in term.gates]
+    dependence = float(_beyond(np.array(f1), np.array(shuffled)))
+    return support, predicted, f1, shuffled, dependence, statistics.fmean(gates) if gates else None
+
+
+def _beyond(f1: NDArray[np.float64], shuffled: NDArray[np.float64]) -> NDArray[np.float64]:
+    """A concept that is always true and always predicted needs no image, so it gets 0."""
+    return (f1 - shuffled) / np.where(shuffled < 1, 1 - shuffled, 1)
+
+
+def _interval(term: Term, images: int) -> tuple[float, float]:
+    """Resampling the images is drawing from the four cells of the concept's confusion table."""
+    support, predicted, correct = term.scores.support, term.scores.predicted, term.scores.correct
+    if not support or not predicted:
+        return 0.0, 0.0
+    cells = np.array(
+        [correct, support - correct, predicted - correct, images - support - predicted + correct]
+    )
+    right, missed, wrong, _ = np.random.default_rng(0).multinomial(images, cells / images, RESAMPLES).T
+    total = np.maximum(2 * right + missed + wrong, 1)
+    drawn = _beyond(2 * right / total, 2 * (right + missed) * (right + wrong) / (images * total))
+    low, high = np.quantile(drawn, [0.025, 0.975])
+    return float(low), float(high)

@@ -1,0 +1,96 @@
+"""How well each concept, or each word of the captions, is predicted."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from medcap.analysis.report.study import Study
+from medcap.contracts import Task, Truth
+from medcap.scoring import LabelScores, per_label
+from medcap.text.normalise import plain_words, stems_2017
+
+BAND_STARTS = (1000, 100, 10, 1, 0)
+
+
+class Term(NamedTuple):
+    label: str
+    """The concept, or a word's commonest spelling."""
+    name: str
+    type: str
+    frequency: int
+    scores: LabelScores
+    gates: list[float]
+    """The gate's value each time that it was predicted."""
+
+
+class Band(NamedTuple):
+    """Terms of like frequency, with their counts pooled."""
+
+    title: str
+    terms: int
+    support: int
+    precision: float | None
+    recall: float | None
+
+
+@dataclass(frozen=True)
+class Terms:
+    rows: list[Term]
+    """Those that are true or predicted in the split, commonest first."""
+    images: int
+    counted_in: str
+    """The split that gives the frequencies: `train`, where the data has it."""
+
+    def bands(self) -> list[Band]:
+        bands = []
+        for start, end in zip(BAND_STARTS, (float("inf"), *BAND_STARTS), strict=False):
+            if scores := [term.scores for term in self.rows if start <= term.frequency < end]:
+                support, predicted = sum(s.support for s in scores), sum(s.predicted for s in scores)
+                correct = sum(s.correct for s in scores)
+                title = f"{start:,} or more" if start == BAND_STARTS[0] else f"{start} to {end - 1}"
+                rates = (correct / whole if whole else None for whole in (predicted, support))
+                bands.append(Band(title if start else "none", len(scores), support, *rates))
+        return bands
+
+
+def study_terms(study: Study) -> Terms:
+    """Over the images that the main score counts. Words are matched by their stems, less stop words."""
+    task, about = study.task, study.about
+    pairs = [
+        (truth, found)
+        for record, found in zip(study.records, study.predictions, strict=True)
+        if (truth := record.truth(task)) is not None and (truth or not about.skip_empty)
+    ]
+    truths = [_keys(truth, task) for truth, _ in pairs]
+    said = [found.concepts or () if task == "concepts" else (found.caption or "",) for _, found in pairs]
+    train = [truth for record in study.corpus.splits.get("train", ()) if (truth := record.truth(task))]
+    frequencies = Counter(key for keys in [_keys(truth, task) for truth in train] or truths for key in keys)
+    gates = defaultdict(list)
+    for evidence in (evidence for _, found in pairs for evidence in found.evidence):
+        if evidence.gate is not None:
+            for key in _keys([evidence.token], task):
+                gates[key].append(evidence.gate)
+    spellings = _spellings(
+        (text for texts in (*(truth for truth, _ in pairs), *said) for text in texts), task
+    )
+    names, types = (
+        {concept.upper(): value for concept, value in known.items()} if task == "concepts" else {}
+        for known in (about.concept_names, about.concept_types)
+    )
+    rows = [
+        Term(spellings[key], names.get(key, ""), types.get(key, ""), frequencies[key], scores, gates[key])
+        for scores in per_label(truths, [_keys(answer, task) for answer in said])
+        for key in [scores.label]
+    ]
+    return Terms(rows, len(pairs), "train" if train else study.split)
+
+
+def _keys(texts: Sequence[str], task: Task) -> Truth:
+    found = texts if task == "concepts" else (stem for text in texts for stem in stems_2017(text))
+    return tuple({key.upper() for key in found})
+
+
+def _spellings(texts: Iterable[str], task: Task) -> dict[str, str]:
+    counts = Counter(texts if task == "concepts" else (word for text in texts for word in plain_words(text)))
+    return {key: word for word, _ in reversed(counts.most_common()) for key in _keys([word], task)}

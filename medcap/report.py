@@ -1,0 +1,110 @@
+"""Write one HTML page that works offline: on one run, or comparing several.
+
+    medcap report runs=RUN out=report.html
+    medcap report runs=RUN split=test data.types=MRSTY.RRF patient_data=false
+    medcap report runs=[RUN,RUN] out=comparison.html
+    medcap report runs=SWEEP                 # every finished job of a sweep
+
+One run gets scores, curves, a gallery with its maps, and visual grounding, which is also written as CSV.
+Several get a ranking, the settings that differ, and a paired test of each gap.
+"""
+
+from __future__ import annotations
+
+import logging
+import math
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal
+
+from medcap.app.command import run_command
+from medcap.app.options import option, overrides
+from medcap.errors import MedcapError, listing
+from medcap.formats.atomic import write_text
+
+if TYPE_CHECKING:
+    from medcap.app.reporting import Reader
+
+log = logging.getLogger("medcap.report")
+
+
+@dataclass(frozen=True)
+class Options:
+    runs: tuple[Path, ...] = option("run folders or sweep folders, or one checkpoint file")
+    out: Path = option("the page to write; an earlier one is replaced", Path("outputs/report.html"))
+    split: Literal["train", "val", "test"] = option("the split to report on", "val")
+    score: str | None = option("the score that orders the images or the runs; by default the runs' own", None)
+    patient_data: bool = option("whether the results may hold images, captions, ids and paths", True)
+    megabytes: float = option("the page's size at which no more pictures are added", 20)
+    data: tuple[str, ...] = overrides("other data, or changes to the runs' own, as in training", "data")
+    device: str = option("auto, cpu, gpu or cuda:N", "auto")
+    cache: bool = option("keep the images' features for the next time", True)
+    cache_dir: Path | None = option("where features are kept", None)
+    trust: bool = option("let the checkpoints build classes from outside medcap", False)
+
+
+def report(options: Options) -> None:
+    if options.out.suffix.lower() not in (".html", ".htm") or options.out.is_dir():
+        raise MedcapError(f"out={options.out} must name an .html file, as in out=report.html.")
+    if not 0 <= options.megabytes < math.inf:
+        raise MedcapError(f"megabytes={options.megabytes} is not valid. Give a number, 0 or more.")
+    from medcap.app.reporting import Reader
+    from medcap.app.trained import expand_runs
+
+    runs = list({run.resolve(): run for run in expand_runs(options.runs)}.values())
+    options.out.parent.mkdir(parents=True, exist_ok=True)  # Before the slow part, in case it cannot be made.
+    reader = Reader(
+        split=options.split,
+        score=options.score,
+        data=options.data,
+        patient_data=options.patient_data,
+        device=options.device,
+        cache=options.cache,
+        cache_dir=options.cache_dir,
+        trust=options.trust,
+    )
+    if len(runs) == 1:
+        _one_run(reader, runs[0], options)
+    else:
+        _several_runs(reader, runs, options.out)
+
+
+def _one_run(reader: Reader, run: Path, options: Options) -> None:
+    from medcap.analysis.report import run_page, study_terms, write_grounding
+
+    study, out = reader.study(run), options.out
+    # A caption model's terms are words from patients' text.
+    terms = study_terms(study) if options.patient_data or study.task == "concepts" else None
+    most = int(options.megabytes * 1e6)
+    write_text(out, run_page(study, terms, patient_data=options.patient_data, most_bytes=most))
+    print(f"Wrote {listing([f'{out} ({out.stat().st_size / 1e6:.1f} MB)', *write_grounding(out, terms)])}")
+    if options.patient_data:
+        log.info(
+            "The report may hold patients' images, text and ids. Add patient_data=false for one without."
+        )
+
+
+def _several_runs(reader: Reader, runs: Sequence[Path], out: Path) -> None:
+    from medcap.analysis.report import comparison_page, rank_contenders, write_grounding
+    from medcap.app.summary import SCORE_TITLES
+    from medcap.app.sweeps.ranking import REPEATS
+
+    contenders, score = reader.contenders(runs)
+    ranking, title = rank_contenders(contenders, REPEATS), SCORE_TITLES.get(score, score)
+    write_text(out, comparison_page(ranking, split=reader.split, score=score, score_title=title))
+    write_grounding(out, None)
+    if not ranking.same_images:
+        log.warning("These runs were not all scored on the same images and labels, so the ranks can mislead.")
+    for row in ranking.standings:
+        print(f"{row.rank:>3}. {title} {row.value:.4f} ({row.low:.3f} to {row.high:.3f})  {row.title}")
+    print(f"\nWrote {out}")
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    return run_command(Options, report, argv, __doc__)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

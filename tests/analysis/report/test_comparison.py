@@ -1,0 +1,40 @@
+import numpy as np
+import pytest
+from scipy import stats
+
+from medcap.analysis.report import Contender, comparison_page, rank_contenders
+
+
+def run(name, scores, first=0, **settings):
+    return Contender(name, settings, dict(enumerate(scores, first)), baseline=None)
+
+
+def test_pairing_finds_a_small_steady_gap_and_not_a_noisy_one():
+    random = np.random.default_rng(0)
+    best = random.random(500)
+    steady, noisy = best - 0.01 + random.normal(0, 0.02, 500), random.permutation(best) - 0.02
+    runs = [run("n", noisy, loss="n"), run("b", best, loss="b"), run("s", steady, loss="s")]
+    first, second, third = rank_contenders(runs, ()).standings
+    assert [row.title for row in (first, second, third)] == ["loss=b", "loss=s", "loss=n"]
+    assert second.high > first.low and second.to_best.clear and not third.to_best.clear
+    assert second.to_best[1:3] == pytest.approx(stats.ttest_rel(steady, best).confidence_interval(), abs=4e-4)
+    assert third.to_above.difference == pytest.approx((noisy - steady).mean())
+
+
+def test_folds_and_seeds_share_a_row_and_ties_share_a_rank():
+    runs = [
+        run("0", [1, 0], lr="a", fold="0"),
+        run("1", [1, 1], first=2, lr="a", fold="1"),
+        run("2", [0.5, 1, 0.5, 1], lr="b", fold="0"),
+    ]
+    ranking = rank_contenders(runs, ["fold"])
+    assert (ranking.differing, ranking.repeated, ranking.same_images) == (["lr"], ["fold"], True)
+    assert [(row.rank, row.value, row.images) for row in ranking.standings] == [(1, 0.75, 4)] * 2
+    assert ranking.standings[0].spread == pytest.approx(0.125**0.5)
+
+
+def test_runs_on_other_images_are_not_paired():
+    ranking = rank_contenders([run("a", [1, 1], data="a"), run("b", [0, 1], first=5, data="b")], ())
+    page = comparison_page(ranking, split="val", score="f1", score_title="F1")
+    assert ranking.standings[1].to_best is None
+    assert "not all scored on the same images" in page and "too few shared images" in page
