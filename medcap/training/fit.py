@@ -118,7 +118,7 @@ def fit(
     recorder = Recorder(module, data, history, settings.max_epochs, settings.log_every_n_steps, baselines)
     keeper = Keeper(module, data, checkpoints, about, keep_last, settings.checkpoint_minutes)
     # A user's own network may leave a parameter unused, which one process allows and DDP by default does not.
-    outside = any(not type(part).__module__.startswith(_KNOWN_CODE) for part in module.modules())
+    outside = any(not type(part).__module__.startswith(_KNOWN_CODE) for part in module.predictor.modules())
     strategy = (
         SingleDeviceStrategy(device)
         if world.size == 1
