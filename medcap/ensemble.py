@@ -17,7 +17,6 @@ from medcap.app.command import run_command
 from medcap.app.options import option, overrides
 
 log = logging.getLogger("medcap.ensemble")
-_SPLIT_KEYS = ("fold", "folds", "fold_as", "seed", "limit")
 
 
 @dataclass(frozen=True)
@@ -33,6 +32,7 @@ def ensemble(options: Options) -> int:
     from medcap.app.config import compose_config
     from medcap.app.corpus import open_source
     from medcap.app.launch import launch
+    from medcap.app.leakage import may_have_seen, tests_on_a_fold
     from medcap.app.overrides import protect
     from medcap.app.trained import data_settings, expand_runs
     from medcap.inference.checkpoint import load_checkpoint
@@ -42,12 +42,17 @@ def ensemble(options: Options) -> int:
     (first, about), abouts = loaded[0], [about for _, about in loaded]
     data, trusted = data_settings(about, options.data)
     open_source(data, trusted=trusted or options.trust)
-    splits = {tuple(other.data.get(key) for key in _SPLIT_KEYS) for other in abouts}
-    tune = trusted or (len(splits) == 1 and not any(other.refitted for other in abouts))
-    if not tune:
+
+    def seen(split: str) -> bool:
+        return any(may_have_seen(other, data, split) for other in abouts)
+
+    if tests_on_a_fold(data) and seen("test"):  # One run's held-out fold is the others' training data.
+        data["fold"] = None
+    if not (tune := not seen("val")):
         log.warning(
             "Some of these runs were trained on the validation images. They get equal weights, and the "
-            "validation score below is too high: judge this ensemble on a test split."
+            "validation score below is too high: judge this ensemble on %s.",
+            "other data, because their test splits differ too" if seen("test") else "a test split",
         )
     paths = [f"{key}={value}" for key in ("out", "cache_dir") if (value := getattr(options, key)) is not None]
     config = compose_config(protect(["model=prior", f"task={first.task}", "name=ensemble", *paths]))

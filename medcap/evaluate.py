@@ -5,6 +5,7 @@ python -m medcap.evaluate run=RUN split=test data=roco data.root=OTHER out=DIR
 python -m medcap.evaluate run=RUN split=val search=beam search.width=5
 """
 
+import logging
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -14,6 +15,8 @@ from typing import Literal
 from medcap.app.command import run_command
 from medcap.app.options import option, overrides
 from medcap.errors import MedcapError
+
+log = logging.getLogger("medcap.evaluate")
 
 
 @dataclass(frozen=True)
@@ -31,9 +34,10 @@ class Options:
 
 def evaluate(options: Options) -> None:
     from medcap.app.corpus import write_problems
+    from medcap.app.leakage import may_have_seen
     from medcap.app.results import data_title, score_split, show_result, write_results
     from medcap.app.runs import fresh_folder
-    from medcap.app.trained import load_model, open_split
+    from medcap.app.trained import data_settings, load_model, open_split
 
     out = options.out
     if out is not None and (
@@ -52,6 +56,12 @@ def evaluate(options: Options) -> None:
         cache=options.cache,
     )
     corpus, examples = opened.data.corpus, opened.examples
+    settings, _ = data_settings(model.about, options.data)
+    if options.split != "train" and may_have_seen(model.about, settings, options.split):
+        log.warning(
+            "If this is the run's own data, it was trained on images of this %s split, so these scores are too high.",
+            options.split,
+        )
     if out is None:
         out = fresh_folder(
             (options.run if options.run.is_dir() else Path("outputs")) / "evaluations", options.split

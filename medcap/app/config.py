@@ -19,6 +19,7 @@ _PACKAGE = Path(__file__).resolve().parents[1]
 CONFIG_DIR = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / "conf"
 """A wheel carries the checkout's `conf` inside the package."""
 PART_GROUPS = ("encoder", "decoder", "codec", "loss", "search", "schedule", "optim", "augment")
+_SOURCE_KEYS = {"data.root": "imageclef or data=roco", "data.labels": "table", "data.images": "table"}
 
 
 def choices(config_dirs: Sequence[Path] = ()) -> dict[str, list[str]]:
@@ -102,7 +103,10 @@ def apply_overrides(config: Config, arguments: Sequence[str]) -> Config:
         key = override.key_or_group
         if key not in (known := set(_keys(config))):
             raise MedcapError(f"Unknown option '{key}'. {_nearby(key, known)}")
-        node: Any = OmegaConf.to_container(OmegaConf.create({"value": override.value()}), resolve=True)
+        try:
+            node: Any = OmegaConf.to_container(OmegaConf.create({"value": override.value()}), resolve=True)
+        except OmegaConfBaseException as error:
+            raise MedcapError(f"Cannot resolve {key}: {str(error).splitlines()[0]}") from error
         config = _with_value(config, key.split("."), with_absolute_paths({key: node["value"]})[key])
     return config
 
@@ -121,6 +125,10 @@ def _keys(config: Mapping[str, Any], prefix: str = "") -> Iterator[str]:
 
 def _nearby(key: str, known: set[str]) -> str:
     siblings = {name for name in known if "." in key and name.split(".")[0] == key.split(".")[0]}
+    if "." not in key and (nested := sorted(n for n in known if n.endswith((f".{key}", f".max_{key}")))):
+        return f"Did you mean {' or '.join(map(repr, nested))}?"
+    if key in _SOURCE_KEYS:
+        return f"It needs a source that takes it, such as data={_SOURCE_KEYS[key]}. {suggest(key, siblings)}"
     return suggest(key, siblings or {name.split(".")[0] for name in known})
 
 
@@ -139,9 +147,9 @@ def _explain(error: Exception, overrides: Sequence[str], config_dirs: Sequence[P
     known = {*_keys(base), *groups}
     for argument in overrides:
         if argument[0] != "+" and key_of(argument) not in known:
-            return (
-                f"Unknown option '{key_of(argument)}' for these choices. {_nearby(key_of(argument), known)}"
-            )
+            key = key_of(argument)
+            hint = f" Add another of the optimiser's own arguments as +{argument}" * key.startswith("optim.")
+            return f"Unknown option '{key}' for these choices. {_nearby(key, known)}{hint}"
     return str(error)
 
 

@@ -1,6 +1,7 @@
 """One training job, as each of its processes runs it: from checked data to the files of the run folder."""
 
 import logging
+from collections import Counter
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
@@ -15,12 +16,14 @@ from medcap.app.results import SplitResult, data_title, score_split, show_result
 from medcap.app.runs import RunFolder
 from medcap.data.cache_home import cache_home
 from medcap.data.sampling import fixed_sample
+from medcap.errors import MedcapError, listing
 from medcap.inference import Predictor
 from medcap.inference.checkpoint import BEST, About, load_checkpoint, read_checkpoint, save_checkpoint
 from medcap.inference.examples import FeatureStore
 from medcap.inference.world import World
 from medcap.models.encoders.base import inferring
 from medcap.scoring import blind_answers, mean_score
+from medcap.text import Codec
 from medcap.training import DataModule
 from medcap.training.fit import default_workers, fit
 from medcap.training.keeper import LAST
@@ -107,12 +110,16 @@ class Job:
 
     def _fit_once(self) -> None:
         predictor = self._new_predictor()
-        train, val = (self.store.open(predictor.needs(), records) for records in (self.train, self.val))
+        train = self.store.open(predictor.needs(), self.train, cache=predictor.reads_training_images)
+        val = self.store.open(predictor.needs(), self.val)
         with inferring(predictor):
             predictor.fit(train, val)
             if not self.refitting:
                 predictor.calibrate(val)
-        self.world.lead(lambda: save_checkpoint(self.run.path / BEST, predictor, self._about()))
+        seen = self.refitting or predictor.saw_validation
+        self.world.lead(
+            lambda: save_checkpoint(self.run.path / BEST, predictor, replace(self._about(), refitted=seen))
+        )
 
     def _train(self, loggers: list[Logger]) -> None:
         plan, last = self.plan, self.run.checkpoints / LAST
@@ -123,6 +130,8 @@ class Job:
             predictor, about = self._new_predictor(), self.world.lead(self._about)
         module = plan.module(predictor.to(self.device))
         module.calibrates = not self.refitting
+        if plan.starts_from_model and plan.task == "concepts":
+            self._check_inherited_concepts(module.codec)
         if resuming:
             module.state = RunState(**read_checkpoint(last)["progress"])
             log.info(
@@ -166,6 +175,19 @@ class Job:
             baselines=baselines,
             loggers=loggers,
         )
+
+    def _check_inherited_concepts(self, codec: Codec) -> None:
+        known = {codec.token(index).upper() for index in range(len(codec))}
+        counts = Counter(concept for record in self.train for concept in record.concepts or ())
+        if not (new := [concept for concept, _ in counts.most_common() if concept.upper() not in known]):
+            return
+        message = (
+            f"{len(new):,} of the {len(counts):,} training concepts are not in init.model's vocabulary, and cannot "
+            f"be learnt: {listing(new, 5)}. To learn them, take the encoder alone, with init.encoder=RUN."
+        )
+        if len(new) == len(counts):
+            raise MedcapError(message)
+        log.warning("%s", message)
 
     def _conclude(self) -> None:
         """Score the saved checkpoint, not the model in memory, so that the figures are those of the file."""

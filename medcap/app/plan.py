@@ -44,12 +44,14 @@ class RunSettings:
     def __post_init__(self) -> None:
         if self.keep not in ("best", "last"):
             raise MedcapError(f"keep={self.keep} is not a choice. Use best or last.")
-        if self.seed < 0 or self.train_sample < 0:
-            raise MedcapError("seed and train_sample must be 0 or more.")
+        if not 0 <= self.seed < 2**64 or self.train_sample < 0:
+            raise MedcapError("seed and train_sample must be 0 or more, and seed below 2^64.")
 
 
 class Plan:
     def __init__(self, config: Config) -> None:
+        if not isinstance(config["init"], dict):
+            raise MedcapError("init= is not an option. Give init.model=RUN or init.encoder=RUN.")
         self.config = config
         self.task: Task = config["task"]
         self.settings = construct(RunSettings, {key: config[key] for key in config if key not in _NODES}, "")

@@ -7,9 +7,10 @@ its encoder began to train, its vocabulary and its thresholds.
 from collections.abc import Sequence
 from pathlib import Path
 
-from medcap.app.config import Config, apply_overrides
+from medcap.app.config import Config
 from medcap.app.options import unquote
 from medcap.app.overrides import key_of
+from medcap.app.resuming import with_changes
 from medcap.app.runs import RunFolder
 from medcap.errors import MedcapError
 from medcap.formats.tables import read_table
@@ -37,4 +38,4 @@ def refit_config(arguments: Sequence[str]) -> Config:
             config["schedule"] = {"_target_": "medcap.training.Frozen"}
         elif "unfreeze_epoch" in config["schedule"]:
             config["schedule"]["unfreeze_epoch"] = frozen
-    return apply_overrides(config, [argument for argument in arguments if argument not in named])
+    return with_changes(config, [argument for argument in arguments if argument not in named])

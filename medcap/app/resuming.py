@@ -33,9 +33,14 @@ def resumed_config(arguments: Sequence[str]) -> tuple[Config, RunFolder]:
                 f"{key} cannot change in a resumed run; trainer, logger, the data's paths, data.workers and the "
                 f"cache can. To train on with other settings, start a new run with init.model={run.path}"
             )
+    return with_changes(config, changes), run
+
+
+def with_changes(config: Config, changes: Sequence[str]) -> Config:
+    """A saved config with values set, and perhaps another choice of `trainer=` or `logger=`."""
     if chosen := [argument for argument in changes if key_of(argument) == "trainer"]:
         machine = amended("trainer", None, chosen)
         config["trainer"] |= {key: machine[key] for key in _MACHINE_KEYS}
     if chosen := [argument for argument in changes if key_of(argument) == "logger"]:
         config["logger"] = amended("logger", None, chosen)
-    return apply_overrides(config, [argument for argument in changes if key_of(argument) not in _GROUPS]), run
+    return apply_overrides(config, [argument for argument in changes if key_of(argument) not in _GROUPS])

@@ -68,6 +68,7 @@ class Shards:
                 whole = self._map(name).shape == (len(digests), *self.shape)
             except (OSError, ValueError, EOFError):
                 whole = False
+            self._maps.pop(name, None)  # A map holds a file open, and most shards may be other runs'.
             if whole:
                 self.places.update((digest, (name, row)) for row, digest in enumerate(digests))
             else:

@@ -40,7 +40,7 @@ class Model:
         changes: Mapping[str, Any] | None = None,
     ) -> Model:
         predictor, about = load_checkpoint(run, trust=trust, changes=changes)
-        return cls(predictor.to(choose_device(device)), about)
+        return cls(predictor.to(choose_device(str(device))), about)
 
     def __repr__(self) -> str:
         return f"<medcap model for {self.task}: {type(self.predictor).__name__}>"

@@ -3,6 +3,7 @@
 import json
 import runpy
 import shutil
+from collections import Counter
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +14,8 @@ import medcap
 from medcap.__main__ import main
 from medcap.app.config import compose_data
 from medcap.app.corpus import read_corpus
+from medcap.app.leakage import may_have_seen
+from medcap.inference.checkpoint import About
 from medcap.inference.predictors.ensemble import Ballot
 from tests.quick import DATA, QUICK, SMALL_DECODER, metrics, rows, weights
 
@@ -76,11 +79,58 @@ def test_a_fold_sweep_becomes_an_ensemble_with_equal_weights(cli, tmp_path):
     cli("train", "-m", "model=knn", *TINY, "data.folds=2", "data.fold=0,1", f"out={tmp_path / 'folds'}")
     assert "equal weights" in cli("ensemble", f"runs=[{tmp_path / 'folds'}]", f"out={tmp_path / 'all'}").err
     assert medcap.load(tmp_path / "all").predictor.weights.tolist() == [0.5, 0.5]
+    assert "too high" in cli("evaluate", f"run={tmp_path / 'all'}", "split=val").err
+    assert "too high" not in cli("evaluate", f"run={tmp_path / 'all'}", "split=test").err
+    named_again = cli(
+        "ensemble", f"runs=[{tmp_path / 'folds'}]", "data=demo", TINY[0], f"out={tmp_path / 'b'}"
+    )
+    assert "equal weights" in named_again.err
+
+
+def test_an_ensemble_of_test_folds_is_tested_on_images_that_no_member_saw(cli, tmp_path, cache_home):
+    folds = ("data.folds=2", "data.fold=0,1", "data.fold_as=test")
+    cli("train", "-m", "model=knn", *TINY, *folds, f"out={tmp_path / 'folds'}")
+    cli("ensemble", f"runs=[{tmp_path / 'folds'}]", f"out={tmp_path / 'all'}")
+    cli("evaluate", f"run={tmp_path / 'all'}", "split=test", f"out={tmp_path / 'test'}")
+    unseen = read_corpus(compose_data(TINY[:1]), cache_home).splits["test"]
+    assert [row["ID"] for row in rows(tmp_path / "test/predictions/test.csv")] == [r.id for r in unseen]
+
+
+def test_an_ensemble_encodes_only_the_validation_images(cli, runs, tmp_path):
+    cli("ensemble", f"runs=[{runs}]", f"out={tmp_path / 'all'}", f"cache_dir={tmp_path / 'cache'}")
+    lists = (tmp_path / "cache").glob("features/*/grid/*.txt")
+    encoded = sum(len(path.read_text(encoding="ascii").split()) for path in lists)
+    assert encoded == len(rows(tmp_path / "all/predictions/val.csv"))
+
+
+@pytest.mark.parametrize(
+    ("trained", "asked", "val", "test"),
+    [
+        ({}, {"root": "moved", "limit": 5, "folds": 3}, False, False),
+        ({}, {"split_seed": 1}, True, True),
+        ({"fold": 1}, {"fold": 1}, False, False),
+        ({"fold": 1}, {}, True, False),
+        ({"fold": 1, "fold_as": "test"}, {"fold": 0, "fold_as": "test"}, True, True),
+        ({"fold": 1}, {"_target_": "other"}, False, False),
+    ],
+)
+def test_which_splits_a_run_may_have_seen(trained, asked, val, test):
+    data = {"_target_": "source", "root": "here", "split_seed": 0, "fold": None, "folds": 5, "fold_as": "val"}
+    found = [may_have_seen(About(data | trained), data | asked, split) for split in ("val", "test")]
+    assert found == [val, test]
+
+
+def test_concepts_outside_an_inherited_vocabulary_are_named(cli, tmp_path):
+    cli("train", *QUICK, "codec.min_count=8", f"out={tmp_path / 'first'}")
+    outcome = cli("train", *QUICK, f"init.model={tmp_path / 'first'}", f"out={tmp_path / 'next'}")
+    train = read_corpus(compose_data(DATA), tmp_path / "cache").splits["train"]
+    counts = Counter(concept for record in train for concept in record.concepts)
+    assert f"{sum(n < 8 for n in counts.values())} of the {len(counts)} training concepts" in outcome.err
 
 
 @pytest.mark.parametrize(("name", "tuned"), [("tagger", "decision."), ("knn", "count")])
 def test_a_refit_trains_on_validation_too_and_keeps_the_first_runs_choices(cli, runs, tmp_path, name, tuned):
-    outcome = cli("train", f"refit={runs / name}", f"out={tmp_path}")
+    outcome = cli("train", f"refit={runs / name}", "trainer=cpu", "logger=csv", f"out={tmp_path}")
     everything = sum(
         map(len, (read_corpus(compose_data(TINY[:1]), tmp_path / "c").splits[s] for s in ("train", "val")))
     )
@@ -91,6 +141,7 @@ def test_a_refit_trains_on_validation_too_and_keeps_the_first_runs_choices(cli, 
     )
     assert medcap.load(tmp_path).about.epoch == medcap.load(runs / name).about.epoch
     assert list(json.loads((tmp_path / "metrics.json").read_text(encoding="utf-8"))) == ["train"]
+    assert "too high" in cli("evaluate", f"run={tmp_path}", "split=val").err
 
 
 def test_a_refit_unfreezes_where_its_first_run_did(cli, tmp_path):

@@ -110,3 +110,12 @@ def test_too_little_disk_is_reported_before_any_image_is_encoded(grids, records,
     with pytest.raises(MedcapError, match=r"10 images needs .* GB.*cache_dir"):
         grids(encoder, records)
     assert encoder.seen == 0
+
+
+def test_only_the_shards_that_are_read_stay_open(tmp_path):
+    shards = cache.Shards(tmp_path, (2,))
+    for number in range(5):
+        shards.add([str(number)], np.full((1, 2), number, np.float16))
+    shards.refresh()
+    assert shards.read(["3"]).tolist() == [[3, 3]]
+    assert len(shards._maps) == 1

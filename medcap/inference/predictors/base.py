@@ -24,6 +24,10 @@ class Predictor(nn.Module):
     kinds: tuple[str, ...] = ()
     holds_training_data = False
     """Whether its checkpoint contains the training records' ids, labels or text."""
+    reads_training_images = True
+    """Whether `fit` uses the training split's features, so that they are worth caching."""
+    saw_validation = False
+    """Whether the runs that it is made of were trained on validation images."""
     calibrated: tuple[str, ...] = ()
     """The beginnings of the `state_dict` keys that `calibrate` sets, which a refit takes from its first run."""
     recipe: dict[str, Any]

@@ -56,6 +56,8 @@ class EnsemblePredictor(Predictor):
     It is built from `runs` at first, and from its `members`' recipes in a checkpoint.
     """
 
+    reads_training_images = False
+
     def __init__(
         self,
         task: Task,
@@ -75,7 +77,7 @@ class EnsemblePredictor(Predictor):
             raise MedcapError("An ensemble needs two or more runs, all for concepts or all for captions.")
         self.members = nn.ModuleList(self._members)
         self.holds_training_data = any(member.holds_training_data for member in self._members)
-        self.tune, self.score = tune, score
+        self.tune, self.score, self.saw_validation = tune, score, not tune
         self.weights, self.size_factor = np.full(len(self._members), 1 / len(self._members)), 1.0
 
     def saved_settings(self) -> dict[str, Any]:

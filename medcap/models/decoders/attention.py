@@ -5,6 +5,7 @@ from torch import Tensor, nn
 from torch.nn.functional import linear
 from torch.nn.utils.rnn import pack_padded_sequence
 
+from medcap.errors import MedcapError
 from medcap.models.decoders.base import Decoded, Decoder, DecoderState, Step, step_mask
 from medcap.models.decoders.recurrence import additive_energy, shared_energy, shared_linear
 from medcap.models.features import EncoderSpec, Features
@@ -27,6 +28,8 @@ class AttentionDecoder(Decoder):
         standardise: bool,
     ) -> None:
         super().__init__()
+        if min(embedding_size, hidden_size, attention_size) < 1:
+            raise MedcapError("decoder.embedding_size, hidden_size and attention_size must be 1 or more.")
         width = spec.width("grid")
         self.standardise = Standardiser("grid", width) if standardise else nn.Identity()
         self.embedding = nn.Embedding(vocabulary, embedding_size)
