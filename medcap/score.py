@@ -64,15 +64,20 @@ def score(options: Options) -> None:
     _refuse_idle_options(options, names)
     skip_empty = bool(edition and edition.skip_empty) if options.skip_empty is None else options.skip_empty
 
-    all_truth = by_id.read_truth(options.truth, task)
-    ids = list(all_truth) if options.ids is None else by_id.read_distinct_ids(options.ids)
+    predictions = by_id.read_predictions(options.predictions, task)
+    all_truth = by_id.read_truth(options.truth, task, predictions)
+    predictions = by_id.respelled(predictions, options.predictions, all_truth, options.truth)
+    ids = list(all_truth)
+    if options.ids:
+        listed = dict.fromkeys(by_id.read_distinct_ids(options.ids))
+        ids = list(by_id.respelled(listed, options.ids, all_truth, options.truth))
     source = options.ids or options.truth
     truth = by_id.in_order(ids, source, all_truth, options.truth, spare=all_truth)
-    predictions = by_id.read_predictions(options.predictions, task)
     answers = by_id.in_order(ids, source, predictions, options.predictions, spare=all_truth)
     manual = None
     if options.manual_truth:
-        all_manual = by_id.read_truth(options.manual_truth, task)
+        all_manual = by_id.read_truth(options.manual_truth, task, all_truth)
+        all_manual = by_id.respelled(all_manual, options.manual_truth, all_truth, options.truth)
         manual = by_id.in_order(ids, source, all_manual, options.manual_truth, spare=all_truth)
     blind = None
     if options.baseline_from:
@@ -142,7 +147,9 @@ def _label_rows(
         return per_label(truth, answers)
     # An image with no row has no label above zero.
     stated: dict[str, dict[str, float]] = {name: {} for name in ids}
-    stated |= by_id.read_confidences(options.confidences)
+    stated |= by_id.respelled(
+        by_id.read_confidences(options.confidences), options.confidences, known, options.truth
+    )
     return per_label(truth, answers, by_id.in_order(ids, options.truth, stated, options.confidences, known))
 
 

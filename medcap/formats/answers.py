@@ -1,6 +1,7 @@
 """Files of ids with their concepts or captions: truth, predictions and submissions, read leniently."""
 
-from collections.abc import Iterable, Sequence
+import logging
+from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -8,9 +9,11 @@ from medcap.contracts import Answer, Task
 from medcap.errors import MedcapError, listing
 from medcap.formats import columns, headers
 from medcap.formats.bulk import collector_paused
-from medcap.formats.ids import strip_image_suffix
+from medcap.formats.ids import respellings, strip_image_suffix
 from medcap.formats.labels import column_text, flag_sets, join_labels, label_sets, tidy_caption
 from medcap.formats.tables import Table, read_table, write_table
+
+log = logging.getLogger(__name__)
 
 
 class AnswerRow(NamedTuple):
@@ -20,11 +23,17 @@ class AnswerRow(NamedTuple):
 
 
 @collector_paused()
-def read_answers(path: Path | str, task: Task) -> list[AnswerRow]:
-    """The rows in file order. A repeated id is kept, for the caller to judge."""
+def read_answers(
+    path: Path | str, task: Task, *, predicted: bool = False, ids: Collection[str] = ()
+) -> list[AnswerRow]:
+    """The rows in file order. A repeated id is kept, for the caller to judge.
+
+    `predicted` prefers a column of predictions to one of labels. `ids` decide between several id columns.
+    """
     table = read_table(path)
-    key = columns.id_columns(table)[0]
-    answers = _answers(table, task, key)
+    keys = columns.id_columns(table)
+    key = max(keys, key=lambda index: _matches(table, index, ids)) if ids and keys[1:] else keys[0]
+    answers = _answers(table, task, keys, predicted)
     return [
         AnswerRow(row.line, strip_image_suffix(name), answer)
         for row, name, answer in zip(table.rows, columns.ids_in(table, key), answers, strict=True)
@@ -58,28 +67,47 @@ def read_ids(path: Path | str) -> list[str]:
     return [strip_image_suffix(name) for name in ids]
 
 
-def _answers(table: Table, task: Task, key: int) -> Sequence[Answer]:
+def _matches(table: Table, index: int, ids: Collection[str]) -> int:
+    names = set(map(strip_image_suffix, table.column(index)))
+    return len(names.intersection(ids)) + len(respellings(names, ids))
+
+
+def _answers(table: Table, task: Task, keys: list[int], predicted: bool) -> Sequence[Answer]:
     own, foreign = headers.LABEL_NAMES, headers.CAPTION_NAMES
     if task == "captions":
         own, foreign = foreign, own
-    found = columns.usual(table, own + headers.EITHER_NAMES, [key])
-    if task == "concepts" and len(numbered := columns.label_columns(table, [key])) > 1:
-        columns.check_widths(table, ())
-        return label_sets(
-            table, [";".join(cells) for cells in zip(*map(table.column, numbered), strict=True)]
+    guesses = columns.usual(table, headers.PREDICTION_NAMES, keys)
+    known = foreign + headers.SPLIT_NAMES + headers.PATIENT_NAMES
+    if (
+        guesses
+        and not predicted
+        and columns.other_columns(table, [*keys, *guesses, *columns.usual(table, known)])
+    ):
+        keys, guesses = [*keys, *guesses], []  # Predictions beside the truth must never stand in for it.
+    if len(guesses) > 1:
+        raise MedcapError(
+            f"{table.path} has several columns of predictions: {listing(map(table.name, guesses))}. Keep one."
         )
+    found = guesses or columns.usual(table, own + headers.EITHER_NAMES, keys)
     if table.header is None:
-        found = [key + 1]
-        columns.check_headerless(table, key + 1)
-    elif not found:
-        if task == "concepts" and (flags := columns.flag_columns(table, [key])):
+        found = [keys[0] + 1]
+        columns.check_headerless(table, found[0])
+    elif task == "concepts" and not guesses:
+        if len(numbered := columns.label_columns(table, keys)) > 1:
             columns.check_widths(table, ())
+            _announce(table, task, numbered)
+            return label_sets(
+                table, [";".join(cells) for cells in zip(*map(table.column, numbered), strict=True)]
+            )
+        if flags := _finding_columns(table, keys, found[:1]):
+            columns.check_widths(table, ())
+            _announce(table, task, flags)
             return flag_sets(table, flags, uncertain=None)
-        known = columns.usual(table, foreign + headers.SPLIT_NAMES + headers.PATIENT_NAMES)
-        found = columns.other_columns(table, [key, *known])
+    if not found:
+        found = columns.other_columns(table, [*keys, *columns.usual(table, known)])
         if len(found) != 1:
             raise MedcapError(
-                f"{table.path} has no column of {task}: its columns are {listing(table.header, 20)}. "
+                f"{table.path} has no column of {task}: its columns are {listing(table.header or (), 20)}. "
                 f"Check task=, or call the column '{'CUIs' if task == 'concepts' else 'Caption'}'."
             )
     if table.width <= found[0]:
@@ -87,5 +115,23 @@ def _answers(table: Table, task: Task, key: int) -> Sequence[Answer]:
             f"{table.path} has ids but no {task}. Put a comma, semicolon, tab or '|' after each id."
         )
     columns.check_widths(table, found[:1])
+    _announce(table, task, found[:1])
     cells = column_text(table, found[0], to_end=columns.runs_to_end(table, found[0]))
     return label_sets(table, cells) if task == "concepts" else [tidy_caption(cell) for cell in cells]
+
+
+def _finding_columns(table: Table, keys: list[int], named: list[int]) -> list[int]:
+    """The 0/1 columns, unless the `named` column holds the labels. `data=table` chooses in the same way."""
+    flags = columns.flag_columns(table, [*keys, *named])
+    if not (flags and named):
+        return flags
+    if columns.is_flags(table, named[0]):
+        return named + flags
+    is_report = not columns.label_columns(table, keys) and columns.is_prose(table.column(named[0]))
+    return flags if is_report else []
+
+
+def _announce(table: Table, task: Task, used: list[int]) -> None:
+    if table.header and (others := columns.other_columns(table, [*columns.id_columns(table), *used])):
+        names = (listing(map(table.name, found), 20) for found in (used, others))
+        log.info("%s: %s: %s; not used: %s.", table.path, task, *names)

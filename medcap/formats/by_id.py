@@ -11,7 +11,7 @@ from medcap.contracts import Answer, Task, Truth
 from medcap.errors import MedcapError, listing
 from medcap.formats import columns, headers
 from medcap.formats.answers import read_answers, read_ids
-from medcap.formats.ids import strip_image_suffix
+from medcap.formats.ids import respellings, strip_image_suffix
 from medcap.formats.labels import captions_in, tidy_label
 from medcap.formats.tables import read_table
 
@@ -28,9 +28,9 @@ def read_distinct_ids(path: Path) -> list[str]:
     return ids
 
 
-def read_truth(path: Path, task: Task) -> dict[str, Truth]:
+def read_truth(path: Path, task: Task, ids: Collection[str] = ()) -> dict[str, Truth]:
     """Rows that share an id add up: each is one more reference caption, or more concepts."""
-    rows = read_answers(path, task)
+    rows = read_answers(path, task, ids=ids)
     found: defaultdict[str, list[str]] = defaultdict(list)
     for row in rows:
         found[row.id] += captions_in(row.answer) if isinstance(row.answer, str) else row.answer
@@ -42,7 +42,7 @@ def read_truth(path: Path, task: Task) -> dict[str, Truth]:
 
 
 def read_predictions(path: Path, task: Task) -> dict[str, Answer]:
-    rows = read_answers(path, task)
+    rows = read_answers(path, task, predicted=True)
     lines: defaultdict[str, list[int]] = defaultdict(list)
     for row in rows:
         lines[row.id].append(row.line)
@@ -86,6 +86,17 @@ def _confidence(text: str) -> float:
         return float(number) / (100 if text.endswith("%") else 1)
     except ValueError:
         return math.nan
+
+
+def respelled(values: Mapping[str, T], path: Path, known: Collection[str], source: Path) -> dict[str, T]:
+    """`values` under the ids of `source`, which may have lost their zeros or have folders before them."""
+    changes = respellings(values, known)
+    if changes:
+        log.warning(
+            "%d id(s) in %s are spelled otherwise in %s, and are matched: %s.",
+            *(len(changes), path, source, listing((f"{a} to {b}" for a, b in changes.items()), 3)),
+        )
+    return {changes.get(name, name): value for name, value in values.items()}
 
 
 def in_order(

@@ -38,7 +38,7 @@ def read_bytes(path: Path) -> bytes:
     if path.is_dir():
         raise MedcapError(f"{path} is a folder. Give the table's own file.")
     try:
-        _check_size(path, path.stat().st_size)
+        check_size(path, path.stat().st_size)
         data = path.read_bytes()
     except OSError as error:
         raise MedcapError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
@@ -76,7 +76,7 @@ def decode(path: Path, data: bytes) -> str:
     return text
 
 
-def _check_size(path: Path, size: int) -> None:
+def check_size(path: Path, size: int) -> None:
     if size > MAX_TABLE_BYTES:
         raise MedcapError(
             f"{path} holds more than the limit of {MAX_TABLE_BYTES:,} bytes, once unpacked. "
@@ -87,13 +87,13 @@ def _check_size(path: Path, size: int) -> None:
 def _gunzip(path: Path, data: bytes) -> bytes:
     with gzip.open(io.BytesIO(data)) as stream:
         while stream.read(1 << 22):  # A gzip states no trustworthy size, so measure before keeping any.
-            _check_size(path, stream.tell())
+            check_size(path, stream.tell())
     return gzip.decompress(data)
 
 
 def _unzip(path: Path, data: bytes) -> bytes:
     with zipfile.ZipFile(io.BytesIO(data)) as archive:
-        _check_size(path, sum(member.file_size for member in archive.infolist()))
+        check_size(path, sum(member.file_size for member in archive.infolist()))
         names = archive.namelist()
         if "[Content_Types].xml" in names:
             return data

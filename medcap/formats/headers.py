@@ -35,6 +35,12 @@ LABEL_NAMES = _names(
 CAPTION_NAMES = _names("caption captions report reporttext text impression description")
 EITHER_NAMES = _names("findings finding prediction predictions answer")
 """Labels in some tables, and free text in others."""
+PREDICTION_NAMES = _names(
+    "prediction predictions predicted pred preds predictedlabels predictedlabel predlabels predlabel ypred "
+    "predictedcuis predcuis predictedconcepts predconcepts predictedcaption predcaption generatedcaption "
+    "generated hypothesis candidate"
+)
+"""A model's answers, in a table that may hold the truth beside them."""
 SPLIT_NAMES = _names("split datasplit subset set partition")
 _KEY_NAMES = frozenset(IMAGE_NAMES + STUDY_NAMES + PATIENT_NAMES)
 _USUAL_NAMES = _KEY_NAMES.union(LABEL_NAMES, CAPTION_NAMES, EITHER_NAMES, SPLIT_NAMES)

@@ -1,8 +1,48 @@
 """An image's id is its file name less a known suffix. Any other dot belongs to the id."""
 
+import re
+import unicodedata
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Iterator
+
+from medcap.formats.cells import whole_number
+
 IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".tif", ".tiff", ".bmp", ".dcm", ".dicom", ".ima")
+_THOUSANDS = re.compile(r"\d{1,3}([, ]\d{3})+")
 
 
 def strip_image_suffix(name: str) -> str:
     stem, dot, suffix = name.rpartition(".")
     return stem if stem and dot + suffix.lower() in IMAGE_SUFFIXES else name
+
+
+def loose(name: str) -> str:
+    """What is left of an id whatever a spreadsheet or a file system did to its case, accents and zeros."""
+    if not name.isascii():
+        # Under a locale that is not UTF-8, a file's name arrives as escaped bytes.
+        name = name.encode("utf-8", "surrogateescape").decode("utf-8", "surrogateescape")
+        name = unicodedata.normalize("NFC", name.replace("\u200b", "").replace("\xa0", " "))
+    name = whole_number(name.removeprefix("'"))
+    if _THOUSANDS.fullmatch(name):
+        name = re.sub("[, ]", "", name)
+    return name.lstrip("0") or "0" if name.isdecimal() else name.casefold()
+
+
+def respellings(names: Collection[str], known: Collection[str]) -> dict[str, str]:
+    """The known id that a name stands for, where only one differs from it in case, zeros or folders."""
+    strays, free = set(names).difference(known), set(known).difference(names)
+    if not (strays and free):
+        return {}
+    pairs = {*_endings(strays, free), *((name, other) for other, name in _endings(free, strays))}
+    uses = Counter(name for pair in pairs for name in pair)
+    return {name: other for name, other in sorted(pairs) if uses[name] == uses[other] == 1}
+
+
+def _endings(paths: Iterable[str], ends: Iterable[str]) -> Iterator[tuple[str, str]]:
+    spellings = defaultdict(list)
+    for end in ends:
+        spellings[loose(end.replace("\\", "/"))].append(end)
+    for path in paths:
+        parts = path.replace("\\", "/").split("/")
+        for start in range(len(parts)):
+            yield from ((path, end) for end in spellings.get(loose("/".join(parts[start:])), ()))

@@ -4,12 +4,12 @@ import codecs
 import io
 import re
 import zipfile
-import zlib
 from pathlib import Path
 from typing import NamedTuple
 
 from medcap.contracts import Task
 from medcap.errors import MedcapError, listing
+from medcap.formats.decoding import ARCHIVE_FAULTS, check_size, is_zip
 from medcap.formats.editions import SEPARATOR_NAMES, ZIP_MEMBER, Edition
 
 _QUOTED = re.compile(r'"((?:[^"]|"")*+)"')
@@ -42,7 +42,7 @@ def read_submission(
     faults: list[Fault] = []
     if path.is_dir():
         raise MedcapError(f"{path} is a folder. Give the submission's own file.")
-    data = _unpack(path.read_bytes(), edition, faults)
+    data = _unpack(path, edition, faults)
     if data is None:
         return None, faults
     lines = _decode(data, edition, faults)
@@ -79,17 +79,20 @@ def read_submission(
     return rows, faults
 
 
-def _unpack(data: bytes, edition: Edition, faults: list[Fault]) -> bytes | None:
+def _unpack(path: Path, edition: Edition, faults: list[Fault]) -> bytes | None:
     def fault(problem: str) -> None:
         wanted = f"a zip that holds only {ZIP_MEMBER}" if edition.zipped else "a plain text file"
         faults.append(Fault(None, "packing", f"{problem} A {edition.year} submission is {wanted}."))
 
-    if not data.startswith((b"PK\x03\x04", b"PK\x05\x06")):
+    check_size(path, path.stat().st_size)
+    data = path.read_bytes()
+    if not is_zip(data):
         if edition.zipped:
             fault("The file is not zipped.")
         return data
     try:
         with zipfile.ZipFile(io.BytesIO(data)) as archive:
+            check_size(path, sum(member.file_size for member in archive.infolist()))
             names = archive.namelist()
             if "[Content_Types].xml" in names:
                 fault("The file is a spreadsheet.")
@@ -101,7 +104,7 @@ def _unpack(data: bytes, edition: Edition, faults: list[Fault]) -> bytes | None:
             files = [name for name in names if not name.endswith("/") and not Path(name).name.startswith(".")]
             files = [name for name in files if Path(name).name == ZIP_MEMBER] or files
             return archive.read(files[0]) if len(files) == 1 else None
-    except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
+    except ARCHIVE_FAULTS as error:
         fault(f"The zip cannot be read ({error}).")
         return None
 

@@ -2,6 +2,7 @@ import csv
 import json
 import subprocess
 import sys
+import zipfile
 from pathlib import Path
 
 import pytest
@@ -200,3 +201,57 @@ def test_mistakes(cli, command, message):
     outcome = cli(*command.split(), code=2)
     assert message in outcome.err and not outcome.out
     assert {path.name: read(path) for path in Path().iterdir()} == FILES
+
+
+@pytest.mark.parametrize("header", ["ID,CUIs,prediction", "ID,truth,predictions", "ID,labels,y_pred"])
+def test_a_table_that_holds_both_sides_is_not_scored_against_itself(cli, header):
+    write("both.csv", f"{header}\nimg_1,C1;C2,C1\nimg_2,C3,C4\n")
+    assert scored(cli, "truth=both.csv", "predictions=both.csv")["f1"] == pytest.approx(1 / 3)
+
+
+def test_generated_captions_beside_their_references(cli):
+    write("both.csv", "ID,Caption,Generated caption\nimg_1,left knee,left hip\nimg_2,skull,hand\n")
+    assert scored(cli, "task=captions", "truth=both.csv", "predictions=both.csv")["rouge1"] == 0.25
+
+
+@pytest.mark.parametrize(
+    "truth",
+    [
+        "Accession,Labels\n7,Mass;Edema\n8,Edema\n",
+        "ID,Accession,Labels\n1,007,Mass;Edema\n2,008,Edema\n",
+        "path,Labels\nC:\\scans\\007.png,Mass;Edema\nC:\\scans\\008.png,Edema\n",
+        "id,Findings,Mass,Edema\n007,A mass with some edema.,1,1\n008,There is only edema.,0,1\n",
+    ],
+)
+def test_the_sheet_that_trained_a_model_scores_its_predictions(cli, truth):
+    write("sheet.csv", truth)
+    write("val.csv", "ID,CUIs\n008,Edema\n007,Mass\n")
+    write("sure.csv", "ID,Label,Confidence\n007,Mass,0.9\n008,Mass,0.1\n")
+    options = ("ids=val.csv", "confidences=sure.csv", "per_label=labels.csv")
+    assert scored(cli, "truth=sheet.csv", "predictions=val.csv", *options)["f1"] == pytest.approx(5 / 6)
+    assert {row["label"]: row["auroc"] for row in csv.DictReader(read("labels.csv").splitlines())}[
+        "Mass"
+    ] == "1.0"
+
+
+@pytest.mark.parametrize(
+    ("truth", "run"), [("p1/a p2/a", "a b"), ("p1/a b", "p2/a b"), ("7 007", "07 007.0")]
+)
+def test_an_id_that_could_be_another_image_is_not_matched(cli, truth, run):
+    for name, ids in (("truth.csv", truth), ("run.csv", run)):
+        write(name, "ID,CUIs\n" + "".join(f"{image},C1\n" for image in ids.split()))
+    assert "missing (" in cli("score", "truth=truth.csv", "predictions=run.csv", code=2).err
+
+
+def test_a_respelled_id_is_still_a_fault_for_the_organisers(cli):
+    write("run.csv", read("run.csv").replace("img_1", "IMG_1"))
+    warnings = cli("score", "truth=truth.csv", "predictions=run.csv", "edition=2024").err
+    assert "IMG_1 to img_1" in warnings
+    assert "'IMG_1' is not in the list" in warnings
+
+
+def test_check_refuses_a_zip_that_unpacks_past_the_limit(cli, monkeypatch):
+    monkeypatch.setattr("medcap.formats.decoding.MAX_TABLE_BYTES", 1000)
+    with zipfile.ZipFile("run.zip", "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("submission.csv", "\n" * 1001)
+    assert "limit of 1,000 bytes" in cli("check", "submission=run.zip", "edition=2025", code=2).err

@@ -4,7 +4,7 @@ import logging
 import re
 from collections.abc import Sequence
 
-from medcap.data.sources.table_lookup import loose
+from medcap.formats.ids import loose
 
 log = logging.getLogger(__name__)
 _PLACEHOLDER = re.compile(r"anon(ym\w*)?|unknown|none|n/?a|removed|patient|0*|x+|-+|\?+", re.IGNORECASE)

@@ -1,14 +1,12 @@
 """The ways in which a table's id can point at images: a file's name, a folder's, or a DICOM field."""
 
 import re
-import unicodedata
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
 from medcap.contracts import ImageRef
-from medcap.formats.cells import whole_number
-from medcap.formats.ids import strip_image_suffix
+from medcap.formats.ids import loose, strip_image_suffix
 
 
 class Target(NamedTuple):
@@ -21,18 +19,6 @@ class Target(NamedTuple):
 
 Finder = Callable[[str], Sequence[Target]]
 """From a cell to its target. More than one target means that the cell is ambiguous."""
-
-
-def loose(name: str) -> str:
-    """What is left of an id whatever a spreadsheet or a file system did to its case, accents and zeros."""
-    if not name.isascii():
-        # Under a locale that is not UTF-8, a file's name arrives as escaped bytes.
-        name = name.encode("utf-8", "surrogateescape").decode("utf-8", "surrogateescape")
-        name = unicodedata.normalize("NFC", name.replace("\u200b", "").replace("\xa0", " "))
-    name = whole_number(name.removeprefix("'"))
-    if re.fullmatch(r"\d{1,3}([, ]\d{3})+", name):
-        name = re.sub("[, ]", "", name)
-    return name.lstrip("0") or "0" if name.isdecimal() else name.casefold()
 
 
 def _shared_folders(paths: set[str]) -> int:
