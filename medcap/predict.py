@@ -17,6 +17,7 @@ from medcap.app.command import run_command
 from medcap.app.options import option, overrides
 from medcap.contracts import Prediction
 from medcap.errors import MedcapError
+from medcap.formats.by_id import CONFIDENCE_HEADER, refuse_overwrite
 
 log = logging.getLogger("medcap.predict")
 
@@ -66,9 +67,7 @@ def predict(options: Options) -> None:
             explainer = Explainer(_explanations_folder(out), readable, stack)
             predictions = map(explainer.save, predictions)
         if options.confidences is not None:
-            write = stack.enter_context(
-                table_writer(options.confidences, ("ID", "Label", "Confidence", "Name"))
-            )
+            write = stack.enter_context(table_writer(options.confidences, (*CONFIDENCE_HEADER, "Name")))
             predictions = _noting_confidences(predictions, write)
         if out is None:
             _print(predictions)
@@ -111,15 +110,11 @@ def _check_files(options: Options) -> None:
         raise MedcapError(
             f"{options.out} would hold CSV text. Name it .csv, or add edition=YEAR for a submission."
         )
-    paths = {name: getattr(options, name) for name in ("run", "input", "ids", "confidences", "out")}
-    seen: dict[Path, str] = {}
-    for name, path in paths.items():
-        if (
-            path is not None
-            and seen.setdefault(path.resolve(), name) != name
-            and name in ("confidences", "out")
-        ):
-            raise MedcapError(f"{name}={path} would overwrite {seen[path.resolve()]}=. Choose another file.")
+    outputs = list(filter(None, [options.out, options.confidences]))
+    for path in outputs:
+        refuse_overwrite(path, [options.run, options.input, *filter(None, [options.ids])])
+    if len({path.resolve() for path in outputs}) < len(outputs):
+        raise MedcapError(f"out= and confidences= are both {options.out}. Give each a file of its own.")
 
 
 def _noting_confidences(

@@ -1,7 +1,6 @@
 """The images that `predict` is asked about: found, put in order and checked before any is predicted."""
 
 import logging
-from collections import Counter
 from pathlib import Path
 
 from medcap.app.corpus import describe_problems
@@ -9,7 +8,7 @@ from medcap.contracts import ImageRef, Problem
 from medcap.data.discovery import find_images
 from medcap.data.inspection import inspect_images
 from medcap.errors import MedcapError, listing
-from medcap.formats.answers import read_ids
+from medcap.formats.by_id import read_distinct_ids
 
 log = logging.getLogger(__name__)
 
@@ -23,11 +22,7 @@ def gather_inputs(
         raise MedcapError(
             f"{source} holds no image. Give a JPEG, PNG, TIFF, BMP or DICOM file, a folder or a zip."
         )
-    ids = list(found) if ids_file is None else read_ids(ids_file)
-    if repeated := [name for name, count in Counter(ids).items() if count > 1]:
-        raise MedcapError(
-            f"{ids_file} lists {listing(repeated)} more than once. Keep one line for each image."
-        )
+    ids = list(found) if ids_file is None else read_distinct_ids(ids_file)
     if not found.keys() & ids:
         raise MedcapError(
             f"No id of {ids_file} ({listing(ids, 3)}) names an image in {source} ({listing(found, 3)}). "

@@ -8,12 +8,12 @@ from functools import cached_property, partial
 from pathlib import Path
 
 from medcap.errors import MedcapError, listing, suggest
-from medcap.formats.atomic import whole_file
 from medcap.formats.bulk import collector_paused
 from medcap.formats.decoding import MAX_CELL_CHARACTERS, decode, is_zip, read_bytes
-from medcap.formats.delimited import Row, find_delimiter, join_cells, split_rows
+from medcap.formats.delimited import Row, find_delimiter, split_rows
 from medcap.formats.headers import TOP_ROWS, count_names, find_header, name_key
 from medcap.formats.json_rows import is_json, json_rows
+from medcap.formats.table_writer import table_writer
 from medcap.formats.workbook import Workbook
 
 __all__ = ["Row", "Table", "read_table", "write_table"]
@@ -102,12 +102,9 @@ def read_table(
 
 def write_table(path: Path | str, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     """Write UTF-8 CSV, whole or not at all. Text that a spreadsheet would run gets a leading apostrophe."""
-    with (
-        whole_file(Path(path)) as partial_path,
-        partial_path.open("w", encoding="utf-8", errors="surrogateescape", newline="") as stream,
-    ):
-        stream.write(join_cells(header))
-        stream.writelines(map(join_cells, rows))
+    with table_writer(Path(path), header) as write:
+        for row in rows:
+            write(row)
 
 
 def _choose_sheet(book: Workbook, sheet: str | int | None, keys: Collection[str]) -> str:

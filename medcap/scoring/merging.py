@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
-UNKNOWN_WORD = "<unk>"
+from medcap.text.codecs import UNKNOWN
 
 
 def vote(answers: Sequence[Iterable[str]], least: int) -> tuple[str, ...]:
@@ -19,4 +19,4 @@ def vote(answers: Sequence[Iterable[str]], least: int) -> tuple[str, ...]:
 
 def most_known(captions: Sequence[str]) -> str:
     """The caption with the most words that are not unknown. The first wins a tie."""
-    return max(captions, key=lambda text: sum(UNKNOWN_WORD not in word for word in text.lower().split()))
+    return max(captions, key=lambda text: sum(UNKNOWN not in word for word in text.lower().split()))

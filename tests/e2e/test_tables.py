@@ -3,6 +3,7 @@ import json
 
 import pytest
 
+from medcap.app.trained import load_model
 from tests.data.table_sets import workbook, write_dicom, write_images
 
 FINDINGS = ["Pleural effusion;Cardiomegaly", "Œdème", ""]
@@ -48,3 +49,44 @@ def test_a_table_trains_and_predicts(cli, tmp_path, write):
     predicted = rows_in(tmp_path / "out.csv")
     assert len(predicted) == images
     assert set(";".join(predicted.values()).split(";")) <= set(";".join(FINDINGS).split(";"))
+
+
+@pytest.mark.parametrize(
+    ("file", "types"),
+    [
+        ("MRSTY.RRF", "C0000001|T047|B2.2|Disease|AT1||\nC0000001|T033|A2.2|Finding|AT2||\n"),
+        ("types.csv", "CUI;Semantic type\nc0000001;Disease\n"),
+    ],
+)
+def test_names_and_types_reach_the_checkpoint_and_the_output(cli, tmp_path, file, types):
+    images, run = write_images(tmp_path / "images", [f"{n}.png" for n in range(10)]), tmp_path / "run"
+    files = {
+        "labels.csv": "id,cuis\n" + "".join(f"{n},C0000001\n" for n in range(10)),
+        "cui_mapping.csv": "CUI,Canonical name\nC0000001,Replaced\n",
+        "names.tsv": "C0000001\tEffusion, pleural\n",
+        file: types,
+    }
+    for name, text in files.items():
+        (tmp_path / name).write_text(text, encoding="utf-8")
+    cli(
+        *("train", "model=prior", "data=table", f"data.labels={tmp_path / 'labels.csv'}", f"out={run}"),
+        *(f"data.images={images}", f"data.names={tmp_path / 'names.tsv'}", f"data.types={tmp_path / file}"),
+    )
+    assert load_model(run, (), trust=False, device="cpu").about.concept_types == {"C0000001": "Disease"}
+    assert (
+        cli("predict", f"run={run}", f"input={images / '3.png'}").out == "3: C0000001 (Effusion, pleural)\n"
+    )
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        (("ids=ids.csv", "out=./ids.csv"), "would destroy it"),
+        (("ids=ids.csv", "confidences=ids.csv"), "would destroy it"),
+        (("out=new.csv", "confidences=new.csv"), "a file of its own"),
+    ],
+)
+def test_predict_overwrites_none_of_its_files(cli, tmp_path, monkeypatch, options, message):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "ids.csv").write_text("a\n", encoding="utf-8")
+    assert message in cli("predict", "run=.", "input=.", *options, code=2).err
