@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import lru_cache
+from pathlib import PurePath
 from typing import Any
 
 import numpy as np
@@ -17,10 +18,14 @@ def _load(model: str, layer: int | None) -> Any:
     package = require("bert_score", "bertscore", "BERTScore")
     tuned = package.utils.model2layers
     if layer is None:
-        # The package knows the oldest models by their names from before hub names had an owner.
-        layer = tuned.get(model, tuned.get(model.rpartition("/")[2]))
+        # A folder has no owner in its name, and nor have the oldest models in the package's list.
+        by_name = {name.rpartition("/")[2]: best for name, best in tuned.items()}
+        layer = tuned.get(model, by_name.get(PurePath(model).name))
     if layer is None:
-        raise MedcapError(f"bert-score has no tuned layer for '{model}'. Choose one with bertscore_layer=N.")
+        raise MedcapError(
+            f"bert-score has no tuned layer for '{model}'. Name a folder after its model, such as "
+            "deberta-xlarge-mnli. `medcap score` also takes bertscore_layer=N."
+        )
     try:
         scorer = package.BERTScorer(model_type=model, num_layers=layer, nthreads=0)
     except (OSError, ValueError, AssertionError) as error:
