@@ -1,5 +1,6 @@
 """The one image loader, shared by training and prediction."""
 
+import warnings
 from typing import BinaryIO
 
 from PIL import ExifTags, Image, UnidentifiedImageError
@@ -25,6 +26,10 @@ _UPRIGHT = {
     7: Image.Transpose.TRANSVERSE,
     8: Image.Transpose.ROTATE_90,
 }
+
+# Real files break rules on tags all the time, and these warnings name no file. Pixels that cannot be read
+# are an error. The filter is global because catch_warnings is not safe in threads.
+warnings.filterwarnings("ignore", category=UserWarning, module=r"(pydicom|PIL)\.")
 
 if Image.MAX_IMAGE_PIXELS is not None:  # Pillow would warn of images that are within medcap's limit.
     Image.MAX_IMAGE_PIXELS = max(Image.MAX_IMAGE_PIXELS, MAX_PIXELS)

@@ -131,3 +131,17 @@ def test_a_missing_decoder_names_its_extra():
     command = [sys.executable, "-c", code, str(SAMPLES / "SC_rgb_jpeg_gdcm.dcm")]
     done = subprocess.run(command, capture_output=True, cwd=Path(__file__).parents[2])
     assert b'pip install ".[dicom]"' in done.stderr.splitlines()[-1]
+
+
+def test_pydicoms_warnings_stay_off_the_terminal():
+    """In a process of its own, because pytest replaces the warning filters."""
+    with pytest.warns(UserWarning, match="padding"):
+        pydicom.dcmread(SAMPLES / "MR_small_padded.dcm").pixel_array  # noqa: B018
+    code = (
+        "import sys, pathlib; from medcap.data.discovery import find_images; "
+        "from medcap.data.inspection import _inspect; "
+        "print(sum(not _inspect(ref)[1] for _, ref in find_images(pathlib.Path(sys.argv[1]))))"
+    )
+    done = subprocess.run([sys.executable, "-c", code, SAMPLES], capture_output=True, text=True, check=True)
+    assert int(done.stdout) >= 58
+    assert "Warning" not in done.stderr
