@@ -12,7 +12,9 @@ from hydra.errors import HydraException
 from medcap.app.options import split_list, unquote
 from medcap.errors import MedcapError
 
-_PATH_KEY = re.compile(r"(.*\.)?(root|labels|images|names|types|weights|\w+_file|\w+_dir)|out|init\.\w+")
+_PATH_KEY = re.compile(
+    r"(.*\.)?(root|labels|images|names|types|weights|\w+_file|\w+_run|\w+_dir)|out|init\.\w+"
+)
 
 
 def key_of(argument: str) -> str:

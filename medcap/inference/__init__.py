@@ -6,10 +6,10 @@ from medcap.inference.predictors.concept_guided import ConceptGuidedPredictor
 from medcap.inference.predictors.ensemble import EnsemblePredictor
 from medcap.inference.predictors.kernel import KernelPredictor
 from medcap.inference.predictors.knn import KnnPredictor
+from medcap.inference.predictors.phrases import PhrasePredictor
 from medcap.inference.predictors.prior import PriorPredictor
 from medcap.inference.predictors.sequence import SequencePredictor
 from medcap.inference.predictors.tagger import TaggerPredictor
-from medcap.inference.predictors.word_guided import WordGuidedPredictor
 
 __all__ = [
     "ConceptGuidedPredictor",
@@ -18,9 +18,9 @@ __all__ = [
     "KernelPredictor",
     "KnnPredictor",
     "Need",
+    "PhrasePredictor",
     "Predictor",
     "PriorPredictor",
     "SequencePredictor",
     "TaggerPredictor",
-    "WordGuidedPredictor",
 ]

@@ -64,7 +64,11 @@ class Builder:
             if truths is not None:
                 codec.fit(truths)
         if recipe.get("decoder"):
-            sizes = {"spec": parts["encoder"].spec, "vocabulary": len(parts["codec"])}
+            # A decoder takes the vocabulary's size, or else the codec itself.
+            decoder = find_class(recipe["decoder"], nn.Module, "decoder", trusted=self.trusted)
+            reads_codec = "codec" in inspect.signature(decoder).parameters
+            sizes = {"codec": parts["codec"]} if reads_codec else {"vocabulary": len(parts["codec"])}
+            sizes["spec"] = parts["encoder"].spec
             parts["decoder"] = self.component(recipe["decoder"], nn.Module, "decoder", **sizes)
         if recipe.get("search"):
             parts["search"] = self.component(recipe["search"], Search, "search")

@@ -29,9 +29,13 @@ class BeamSearch(Search):
         self.width, self.length_penalty = width, length_penalty
 
     def __call__(self, decoder: Decoder, features: Features, codec: Codec) -> list[Hypothesis]:
+        return [found[0] for found in self.ranked(decoder, features, codec)]
+
+    def ranked(self, decoder: Decoder, features: Features, codec: Codec) -> list[list[Hypothesis]]:
+        """For each image, the best `width` of the sequences that finished before the best one was certain."""
         state = decoder.start(features)
         device = next(decoder.parameters()).device
-        results = [Hypothesis([], []) for _ in range(features.size)]
+        results: list[list[tuple[float, Hypothesis]]] = [[] for _ in range(features.size)]
         images = torch.arange(features.size, device=device)
         best = torch.full((features.size,), -torch.inf, device=device)  # of the finished sequences
         history = torch.full((features.size, 1), codec.start, device=device)  # [B * K, steps + 1]
@@ -45,16 +49,16 @@ class BeamSearch(Search):
             totals = torch.cat([totals[parents], scores[..., None]], dim=-1)
 
             ended = tokens == codec.end
-            finished, beams = (scores / length**self.length_penalty).masked_fill(~ended, -torch.inf).max(1)
-            for index in (finished > best).nonzero().flatten().tolist():
-                row = (index, int(beams[index]))
-                results[int(images[index])] = _hypothesis(history[row][:-1], totals[row][:-1])
-            best = torch.maximum(best, finished)
+            finished = (scores / length**self.length_penalty).masked_fill(~ended, -torch.inf)
+            for index, beam in finished.isfinite().nonzero().tolist():
+                found = _hypothesis(history[index, beam, :-1], totals[index, beam, :-1])
+                results[int(images[index])].append((float(finished[index, beam]), found))
+            best = torch.maximum(best, finished.amax(1))
             totals[..., -1].masked_fill_(ended, -torch.inf)
 
             if length == self.max_length:
                 for index in best.isinf().nonzero().flatten().tolist():
-                    results[int(images[index])] = _hypothesis(history[index, 0], totals[index, 0])
+                    results[int(images[index])] = [(0.0, _hypothesis(history[index, 0], totals[index, 0]))]
                 break
             # Log-probabilities only fall, so this bounds whatever a live beam can still reach.
             hope = totals[..., -1].amax(1) / self.max_length**self.length_penalty
@@ -66,7 +70,9 @@ class BeamSearch(Search):
             )
             images, best = images[going], best[going]
             history, totals = history[going].flatten(0, 1), totals[going].flatten(0, 1)
-        return results
+        return [
+            [found for _, found in sorted(own, key=lambda pair: -pair[0])[: self.width]] for own in results
+        ]
 
     def _extend(self, scores: Tensor, totals: Tensor, images: int) -> tuple[Tensor, Tensor, Tensor]:
         """Each image's best continuations, best first: total, token and parent row, each [B, K]."""

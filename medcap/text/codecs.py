@@ -36,6 +36,10 @@ class Codec:
     def token(self, index: int) -> str:
         raise NotImplementedError
 
+    def piece(self, index: int) -> str:
+        """What the token adds to a text, with a space first if it starts a new word."""
+        return f" {self.token(index)}"
+
     def decode(self, ids: Sequence[int]) -> Answer:
         raise NotImplementedError
 

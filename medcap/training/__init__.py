@@ -2,7 +2,6 @@
 
 from medcap.training.augmentation import Augmentation
 from medcap.training.datamodule import DataModule
-from medcap.training.guided_module import WordGuidedModule
 from medcap.training.metrics import ConceptF1
 from medcap.training.module import BaseModule
 from medcap.training.schedules import Frozen, Gradual, Schedule, TwoPhase
@@ -22,5 +21,4 @@ __all__ = [
     "SequenceModule",
     "TaggerModule",
     "TwoPhase",
-    "WordGuidedModule",
 ]

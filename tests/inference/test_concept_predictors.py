@@ -30,7 +30,8 @@ def test_knn_follows_the_winners_rule_on_scikit_learns_neighbours():
     scaler = StandardScaler().fit(TRAIN[0])
     index = NearestNeighbors(n_neighbors=7, metric="cosine").fit(scaler.transform(TRAIN[0]))
     distances, places = index.kneighbors(scaler.transform(VAL[0]))
-    concepts, captions = (ready(KnnPredictor(task, encoder(), 7, "f1")) for task in ("concepts", "captions"))
+    concepts = ready(KnnPredictor("concepts", encoder(), 7, "f1"))
+    captions = ready(KnnPredictor("captions", encoder(), 1, "rouge1"))
     for found, caption, distance, place in zip(concepts, captions, distances, places, strict=True):
         assert [n.similarity for n in found.neighbours] == pytest.approx(1 - distance, abs=1e-3)
         assert found.neighbours[0].id == f"train{place[0]}"

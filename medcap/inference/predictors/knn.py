@@ -15,7 +15,8 @@ from medcap.inference.memory import Memory, informative
 from medcap.inference.predictors.base import Predictor
 from medcap.models import Encoder, Features
 from medcap.scoring import mean_score
-from medcap.search import ExpectedF1Search, Search
+from medcap.search import ConsensusSearch, ExpectedF1Search, Search
+from medcap.search.consensus import most_central
 
 log = logging.getLogger(__name__)
 TUNING_IMAGES = 4096
@@ -24,7 +25,8 @@ TUNING_IMAGES = 4096
 class KnnPredictor(Predictor):
     """`k` is a number of neighbours, or a list from which validation's `score` chooses.
 
-    With no search, it gives the nearest caption, or the neighbours' r commonest concepts, r being their mean count.
+    With no search, it gives the neighbours' most central caption by ROUGE-1, or their r commonest concepts, r being
+    their mean count.
     """
 
     kinds = ("pooled",)
@@ -39,9 +41,12 @@ class KnnPredictor(Predictor):
         choices = list(k) if isinstance(k, Sequence) else [k]
         if not choices or any(type(choice) is not int or choice < 1 for choice in choices):
             raise MedcapError(f"model.k={k} is not valid. Give a whole number from 1, or a list of them.")
-        if search is not None and not (isinstance(search, ExpectedF1Search) and task in search.tasks):
+        if search is not None and not (
+            isinstance(search, ExpectedF1Search | ConsensusSearch) and task in search.tasks
+        ):
             raise MedcapError(
-                "model=knn cannot use this search. Leave search= out, or for concepts use search=expected_f1."
+                "model=knn cannot use this search. Leave search= out, or use search=expected_f1 for concepts "
+                "and search=consensus for captions."
             )
         self.choices, self.score, self.search = sorted(set(choices)), score, search
         self.memory = Memory(task, encoder.spec, self.kinds)
@@ -51,7 +56,7 @@ class KnnPredictor(Predictor):
         self.memory.fit(informative(train, self.task))
 
     def calibrate(self, val: Examples) -> None:
-        if len(self.choices) == 1 or (self.task == "captions" and self.search is None):
+        if len(self.choices) == 1:
             return
         val = informative(val, self.task).sample(TUNING_IMAGES)
         batches = val.map(
@@ -83,7 +88,9 @@ class KnnPredictor(Predictor):
         return self._concepts(neighbours) if self.task == "concepts" else self._caption(neighbours)
 
     def _caption(self, neighbours: Sequence[Neighbour]) -> Prediction:
-        return Prediction(caption=str(neighbours[0].answer))
+        captions = [str(neighbour.answer) for neighbour in neighbours]
+        score = self.search.score if isinstance(self.search, ConsensusSearch) else "rouge1"
+        return Prediction(caption=captions[most_central(captions, score)])
 
     def _concepts(self, neighbours: Sequence[Neighbour]) -> Prediction:
         spellings: dict[str, str] = {}

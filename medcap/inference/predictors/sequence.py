@@ -36,7 +36,10 @@ class SequencePredictor(Predictor):
         return self.decoder(features, inputs, lengths + 1), targets
 
     def predict(self, features: Features, *, explain: bool = False) -> list[Prediction]:
-        found = self.search(self.decoder, features, self.codec)
+        return self.present(features, self.search(self.decoder, features, self.codec), explain=explain)
+
+    def present(self, features: Features, found: list[Hypothesis], *, explain: bool) -> list[Prediction]:
+        """Predictions from a search's results."""
         predictions = [self._prediction(hypothesis) for hypothesis in found]
         if explain and self.decoder.attends:
             pairs = zip(predictions, self._evidence(features, found), strict=True)

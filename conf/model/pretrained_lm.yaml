@@ -1,0 +1,19 @@
+# @package _global_
+defaults:
+  - override /task: captions
+  - override /encoder: resnet18
+  - override /decoder: pretrained_lm
+  - override /codec: subwords
+  - override /loss: token_mean
+  - override /search: greedy_no_repeat
+  - override /schedule: frozen
+  - override /optim: adamw_finetune
+
+name: pretrained_lm
+model:
+  _target_: medcap.inference.SequencePredictor
+  module: medcap.training.SequenceModule
+data:
+  batch_size: 16
+trainer:
+  max_epochs: 2

@@ -1,0 +1,12 @@
+# @package _global_
+defaults:
+  - override /encoder: resnet18
+  - override /decoder: transformer
+  - override /loss: token_mean
+  - override /schedule: frozen
+  - override /optim: adam
+
+name: transformer
+model:
+  _target_: medcap.inference.SequencePredictor
+  module: medcap.training.SequenceModule

@@ -1,0 +1,8 @@
+_target_: medcap.search.ConsensusSearch
+source: samples # or beams; model=knn uses its neighbours, and only `score` applies to it
+score: rouge1 # or bleu
+samples: 16 # the size of the pool, and so the beam's width
+temperature: 0.7
+seed: 0
+max_length: 50
+no_repeat_ngram: 3 # n lets no run of n tokens occur twice; 0 is off

@@ -1,0 +1,11 @@
+_target_: medcap.search.ExpectedRougeSearch
+width: 6
+choices: 24 # only this many of the decoder's likeliest tokens may come next
+fluency: 0.003 # the ROUGE-1 that one nat of the decoder's log-probability is worth
+token_bonus: 2.0 # nats added for each token; more gives longer captions
+max_length: 32
+no_repeat_ngram: 3 # n lets no run of n tokens occur twice; 0 is off
+# A model with no guide judges words by its own samples.
+samples: 32
+temperature: 1.0
+seed: 0

@@ -1,0 +1,5 @@
+defaults:
+  - greedy
+  - _self_
+
+no_repeat_ngram: 3

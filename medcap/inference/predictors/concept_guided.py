@@ -1,0 +1,129 @@
+"""A trained caption model, steered by a trained concept model."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from scipy import sparse
+from torch import Tensor
+
+from medcap.contracts import Prediction, Task
+from medcap.errors import MedcapError, listing
+from medcap.inference.builder import Builder
+from medcap.inference.checkpoint import load_checkpoint
+from medcap.inference.examples import Examples, Need
+from medcap.inference.predictors.base import Predictor
+from medcap.inference.predictors.sequence import SequencePredictor
+from medcap.models import Features
+from medcap.scoring.terms import Terms, training_terms
+from medcap.search import ExpectedRougeSearch
+from medcap.search.drafts import Judge
+
+MOST_CONCEPTS = 2048
+
+
+class ConceptGuidedPredictor(Predictor):
+    """A ridge regression from the training images' true concepts to their captions' words needs no concept names.
+
+    It is linear, so the concept model's confidences, put in place of true concepts, give each word's expected
+    value. It is built from the two runs at first, and from its `members`' recipes in a checkpoint.
+    """
+
+    weights: Tensor
+    """[concepts + 1, terms]. The last row is the value with no concept."""
+
+    def __init__(
+        self,
+        task: Task,
+        builder: Builder,
+        search: ExpectedRougeSearch,
+        captions_run: str,
+        concepts_run: str,
+        trust: bool,
+        min_count: int,
+        penalty: float,
+        members: Sequence[dict[str, Any]] = (),
+    ) -> None:
+        super().__init__(task)
+        if task != "captions" or not isinstance(search, ExpectedRougeSearch):
+            raise MedcapError("model=concept_guided needs task=captions and search=expected_rouge.")
+        if not 0 < penalty < np.inf or min_count < 1:
+            raise MedcapError("model.penalty must be above 0, and model.min_count 1 or more.")
+        if builder.restoring:
+            writer, guide = (builder.predictor(recipe) for recipe in members)
+        else:
+            writer, guide = (load_checkpoint(run, trust=trust)[0] for run in (captions_run, concepts_run))
+        if not isinstance(writer, SequencePredictor) or writer.task != "captions":
+            raise MedcapError(
+                f"model.captions_run={captions_run} does not write captions with a decoder. "
+                "Give a run of model=transformer, pretrained_lm, nic or attn_lstm, trained with task=captions."
+            )
+        if guide.task != "concepts":
+            raise MedcapError(f"model.concepts_run={concepts_run} writes captions. Give a task=concepts run.")
+        self.writer, self.guide, self.search = writer, guide, search
+        self.holds_training_data = writer.holds_training_data or guide.holds_training_data
+        self.min_count, self.penalty = min_count, penalty
+        self.terms = Terms([], 1.0)
+        self.concepts: dict[str, int] = {}
+        self.register_buffer("weights", torch.empty(0), persistent=False)
+
+    def saved_settings(self) -> dict[str, Any]:
+        return {"captions_run": "", "concepts_run": "", "members": [self.writer.recipe, self.guide.recipe]}
+
+    def get_extra_state(self) -> Any:
+        return {"terms": self.terms._asdict(), "concepts": self.concepts, "weights": self.weights.cpu()}
+
+    def set_extra_state(self, state: Any) -> None:
+        self.terms, self.concepts = Terms(**state["terms"]), state["concepts"]
+        self.weights = state["weights"].to(self.weights)
+
+    def needs(self) -> list[Need]:
+        return [*self.writer.needs(), *self.guide.needs()]
+
+    def fit(self, train: Examples, val: Examples) -> None:
+        records = [record for record in train.records if record.concepts is not None]
+        sets = [dict.fromkeys(map(str.upper, record.concepts or ()), 1.0) for record in records]
+        commonest = Counter(concept for own in sets for concept in own).most_common(MOST_CONCEPTS)
+        if not commonest:
+            raise MedcapError(
+                "The training images have captions and no concepts, and this model learns which words go with "
+                "which concepts. Give data that has both, or use model=phrases."
+            )
+        self.concepts = {concept: column for column, (concept, _) in enumerate(commonest)}
+        truths = [record.captions for record in records]
+        self.terms = training_terms(truths, self.min_count)
+        inputs = self._inputs(sets)
+        scatter = (inputs.T @ inputs).toarray() + np.diag([self.penalty] * len(self.concepts) + [0])
+        weights = np.linalg.solve(scatter, (inputs.T @ self.terms.values(truths)).toarray())
+        self.weights = torch.from_numpy(weights).to(self.weights)
+        said = {concept for own in self._rate(next(iter(val))) for concept in own}
+        if said and not said & set(self.concepts):
+            raise MedcapError(
+                f"model.concepts_run predicts {listing(sorted(said), 3)}, and this data has other concepts, such "
+                f"as {listing(self.concepts, 3)}. Give a run that was trained with this data's concepts."
+            )
+
+    def predict(self, features: Features, *, explain: bool = False) -> list[Prediction]:
+        values = (
+            torch.from_numpy(self._inputs(self._rate(features)).toarray()).to(self.weights) @ self.weights
+        )
+        own, writer = features.split()[0], self.writer
+        judges = [Judge(self.terms, row) for row in values.double().cpu().numpy()]
+        found = self.search.guided(writer.decoder, own, writer.codec, judges)
+        return writer.present(own, found, explain=explain)
+
+    def _rate(self, features: Features) -> list[dict[str, float]]:
+        said = self.guide.predict(Features.join(features.size, features.split()[1:]))
+        rated = (dict.fromkeys(found.concepts or (), 1.0) | found.confidences for found in said)
+        return [{concept.upper(): value for concept, value in own.items()} for own in rated]
+
+    def _inputs(self, rated: Sequence[Mapping[str, float]]) -> Any:
+        """A sparse array [images, concepts + 1], whose last column is 1."""
+        inputs = sparse.lil_array((len(rated), len(self.concepts) + 1))
+        inputs[:, -1] = 1
+        for row, own in enumerate(rated):
+            for concept in own.keys() & self.concepts.keys():
+                inputs[row, self.concepts[concept]] = own[concept]
+        return inputs.tocsr()

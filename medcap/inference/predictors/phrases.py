@@ -1,0 +1,101 @@
+"""Captions put together from the phrases of similar training images."""
+
+import logging
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+from medcap.contracts import Prediction, Task
+from medcap.errors import MedcapError
+from medcap.inference.examples import Examples
+from medcap.inference.predictors.base import Predictor
+from medcap.inference.ridge import KernelRidge
+from medcap.models import Encoder, Features
+from medcap.scoring.terms import Terms, training_terms
+from medcap.search.composing import Composer
+from medcap.search.drafts import Draft, Judge
+from medcap.text.phrases import PhraseBook, Role
+
+log = logging.getLogger(__name__)
+WIDENINGS = (1, 2, 4)
+SHOWN_NEIGHBOURS = 5
+LEAST_READ_SHARE = 0.1
+
+
+class PhrasePredictor(Predictor):
+    """Kernel ridge regression says what each word is worth, and a search joins phrases that hold the best ones.
+
+    Where the neighbours' phrases make no sentence it asks more neighbours, and at last gives a whole caption.
+    """
+
+    holds_training_data = True
+
+    def __init__(
+        self,
+        task: Task,
+        encoder: Encoder,
+        min_count: int,
+        penalty: float | Sequence[float],
+        landmarks: int,
+        neighbours: int,
+        width: int,
+        fluency: float,
+    ) -> None:
+        super().__init__(task, encoder)
+        if task != "captions":
+            raise MedcapError(
+                "model=phrases writes captions. Use task=captions, or for concepts model=kernel."
+            )
+        if min(min_count, neighbours, width) < 1 or not fluency >= 0:
+            raise MedcapError(
+                "model.min_count, model.neighbours and model.width must be 1 or more, and model.fluency 0 or more."
+            )
+        self.min_count, self.neighbours, self.width, self.fluency = min_count, neighbours, width, fluency
+        self.head = KernelRidge(task, encoder.spec, penalty, landmarks)
+        self.kinds = self.head.kinds
+        self.terms = Terms([], 1.0)
+
+    @cached_property
+    def composer(self) -> Composer:
+        return Composer(PhraseBook(self.head.memory.truths), self.width, self.fluency)
+
+    def fit(self, train: Examples, val: Examples) -> None:
+        truths = train.truths(self.task)
+        self.terms = training_terms(truths, self.min_count)
+        self.head.fit(train, self.terms.values(truths))
+        self.__dict__.pop("composer", None)
+        kinds = self.composer.book.kinds
+        read = sum(any(kind.role is Role.VERB for kind in own) for own in kinds)
+        if read < LEAST_READ_SHARE * len(kinds):
+            log.warning(
+                'Only %d of %d training images have a caption such as "CT of the chest showing a mass", so most '
+                "answers will be other images' whole captions. Try model=pretrained_lm for this data.",
+                read,
+                len(kinds),
+            )
+
+    def predict(self, features: Features, *, explain: bool = False) -> list[Prediction]:
+        memory = self.head.memory
+        similarities = memory(features)
+        nearest = similarities.topk(min(self.neighbours * WIDENINGS[-1], len(memory))).indices.tolist()
+        shown = memory.nearest(similarities, SHOWN_NEIGHBOURS)
+        return [
+            Prediction(caption=self._caption(Judge(self.terms, values), rows), neighbours=own)
+            for values, rows, own in zip(
+                self.head(features).double().cpu().numpy(), nearest, shown, strict=True
+            )
+        ]
+
+    def _caption(self, judge: Judge, nearest: list[int]) -> str:
+        for factor in WIDENINGS:
+            if sentence := self.composer(judge, nearest[: self.neighbours * factor]):
+                return sentence
+        captions = (caption for row in nearest[: self.neighbours] for caption in self.head.memory.truths[row])
+        return max(captions, key=lambda caption: judge.score(Draft(tail=caption)))
+
+    def get_extra_state(self) -> Any:
+        return self.terms._asdict()
+
+    def set_extra_state(self, state: Any) -> None:
+        self.terms = Terms(**state)
+        self.__dict__.pop("composer", None)

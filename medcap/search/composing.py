@@ -1,0 +1,144 @@
+"""A beam search over phrases, for the sentence with the highest expected ROUGE-1."""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from typing import NamedTuple
+
+from medcap.search.drafts import Draft, Judge
+from medcap.text.phrases import ARTICLES, END, PREPOSITIONS, SIDES, VERB, Kind, Phrase, PhraseBook, Role
+
+CHOICES = 16
+PER_HEAD = 3
+WITNESSES = 2
+# Rarer joints are mostly wrong cuts, and a wrong ending ("showing the presence.") reads worst.
+LEAST_JOINT_SHARE, LEAST_END_SHARE = 0.1, 0.2
+_REPEATABLE = ARTICLES | PREPOSITIONS | {"and"}
+
+Pool = list[tuple[Phrase, float]]
+
+
+class _Slot(NamedTuple):
+    role: Role
+    optional: bool = True
+    after_and: bool = False
+
+
+_FORM = (
+    _Slot(Role.OPENING, optional=False),
+    _Slot(Role.SUBJECT),
+    _Slot(Role.SETTING),
+    _Slot(Role.VERB, optional=False),
+    _Slot(Role.FINDING, optional=False),
+    _Slot(Role.DETAIL),
+    _Slot(Role.DETAIL),
+    _Slot(Role.FINDING, after_and=True),
+    _Slot(Role.DETAIL),
+    _Slot(Role.MARK),
+)
+
+
+class _Sentence(NamedTuple):
+    phrases: tuple[Phrase, ...] = ()
+    draft: Draft = Draft()
+    ease: float = 0.0
+    """The log-probability of each joint, plus the log of the number of neighbours that use each phrase."""
+
+
+class Composer:
+    """It maximises the expected ROUGE-1 plus `fluency` times a sentence's ease."""
+
+    def __init__(self, book: PhraseBook, width: int, fluency: float) -> None:
+        self.book, self.width, self.fluency = book, width, fluency
+        self._joints: defaultdict[str | Kind, dict[str, float]] = defaultdict(dict)
+        for before, counts in book.joints.items():
+            for joint, count in counts.items():
+                share = count / (counts.total() + 1)
+                if share > (LEAST_END_SHARE if joint == END else LEAST_JOINT_SHARE):
+                    self._joints[before][joint] = math.log(share)
+
+    def __call__(self, judge: Judge, neighbours: Sequence[int]) -> str | None:
+        """A sentence from the phrases of these records of the book, or None if they make none."""
+        pools, beam, finished = self._pools(judge, neighbours), [_Sentence()], list[_Sentence]()
+        for slot in _FORM:
+            grown = [
+                longer
+                for sentence in beam
+                for longer in islice(self._grow(sentence, slot, pools[slot.role], judge), CHOICES)
+            ]
+            if slot.role in (Role.FINDING, Role.DETAIL, Role.MARK):
+                finished += grown
+            options = [*beam, *grown] if slot.optional else grown
+            if slot.role is Role.SETTING:
+                options = [sentence for sentence in options if self._ease(sentence, VERB) is not None]
+            beam = self._prune(options, judge)
+        merits = [
+            (judge.score(sentence.draft) + self.fluency * (sentence.ease + ease), sentence)
+            for sentence in finished
+            if (ease := self._ease(sentence, END)) is not None
+        ]
+        if not merits:
+            return None
+        text = " ".join(phrase.text for phrase in max(merits, key=lambda pair: pair[0])[1].phrases)
+        return f"{text[0].upper()}{text[1:]}."
+
+    def _pools(self, judge: Judge, neighbours: Sequence[int]) -> dict[Role, Pool]:
+        """Best first, the wordings of the kinds that the neighbours use, in words that several of them use."""
+        votes = Counter(kind for row in neighbours for kind in self.book.kinds[row])
+        said = Counter(word for row in neighbours for word in self.book.words[row])
+        pools: dict[Role, Pool] = {role: [] for role in Role}
+        for kind, count in votes.items():
+            for phrase in self.book.wordings[kind]:
+                if all(said[word] >= WITNESSES for word in phrase.words):
+                    pools[kind.role].append((phrase, math.log(count)))
+
+        def rank(entry: tuple[Phrase, float]) -> tuple[float, str]:
+            phrase, ease = entry
+            return -judge.promise(judge.add(Draft(), phrase.words)) - self.fluency * ease, phrase.text
+
+        return {role: sorted(pool, key=rank) for role, pool in pools.items()}
+
+    def _ease(self, sentence: _Sentence, joint: str) -> float | None:
+        """None where the joint may not follow. A setting's head alone says too little: "with the patient"."""
+        last = sentence.phrases[-1].kind
+        if last.role is Role.MARK:
+            return 0.0
+        return self._joints[last if last.role is Role.SETTING else last.head].get(joint)
+
+    def _grow(self, sentence: _Sentence, slot: _Slot, pool: Pool, judge: Judge) -> Iterator[_Sentence]:
+        used = set(sentence.draft.words) - _REPEATABLE
+        if used & SIDES:  # Naming both would raise the score, and contradict itself.
+            used |= SIDES
+        taken = {phrase.kind.preposition for phrase in sentence.phrases if phrase.kind.role is Role.DETAIL}
+        free = slot.role is Role.OPENING or (slot.role is Role.FINDING and not slot.after_and)
+        for phrase, support in pool:
+            kind = phrase.kind
+            ease = 0.0 if free else self._ease(sentence, kind.joint)
+            if ease is None or kind.preposition in taken or not used.isdisjoint(phrase.words):
+                continue
+            if (
+                kind.preposition == "of"
+                and (sentence.phrases[-1].kind.head, kind.head) not in self.book.pairs
+            ):
+                continue
+            if slot.after_and and "and" in phrase.words:
+                continue
+            added = Phrase(f"and {phrase.text}", ("and", *phrase.words), kind) if slot.after_and else phrase
+            draft = judge.add(sentence.draft, added.words)
+            yield _Sentence((*sentence.phrases, added), draft, sentence.ease + ease + support)
+
+    def _prune(self, sentences: list[_Sentence], judge: Judge) -> list[_Sentence]:
+        """A head decides what may follow, so the beam keeps several different ones."""
+        kept: dict[tuple[Phrase, ...], _Sentence] = {}
+        heads: Counter[str] = Counter()
+        for sentence in sorted(
+            sentences, key=lambda own: -judge.promise(own.draft) - self.fluency * own.ease
+        ):
+            last = sentence.phrases[-1].kind
+            if sentence.phrases not in kept and (last.role is Role.VERB or heads[last.head] < PER_HEAD):
+                heads[last.head] += 1
+                kept[sentence.phrases] = sentence
+                if len(kept) == self.width:
+                    break
+        return list(kept.values())

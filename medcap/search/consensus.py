@@ -1,0 +1,64 @@
+"""Minimum Bayes risk decoding: of several likely captions, the one with the best mean score against them all."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from medcap.errors import MedcapError
+from medcap.scoring.registry import LATEST, build_kernel
+from medcap.search.base import Hypothesis
+from medcap.search.beam import BeamSearch
+from medcap.search.sampling import SamplingSearch
+
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+
+    from medcap.contracts import Task
+    from medcap.models import Decoder, Features
+    from medcap.text import Codec
+
+SCORES = ("rouge1", "bleu")  # CIDEr would weigh words by their rarity in the pool, which punishes agreement.
+
+
+class ConsensusSearch(SamplingSearch):
+    """A decoder's pool holds up to `samples` captions from `source`. Retrieval's pool is its neighbours."""
+
+    tasks: tuple[Task, ...] = ("captions",)
+
+    def __init__(
+        self,
+        source: str,
+        score: str,
+        samples: int,
+        temperature: float,
+        seed: int,
+        max_length: int,
+        no_repeat_ngram: int,
+    ) -> None:
+        super().__init__(samples, temperature, seed, max_length, no_repeat_ngram)
+        if source not in ("samples", "beams"):
+            raise MedcapError(
+                f"search.source={source} is not a choice. Use samples or beams; for neighbours, use model=knn."
+            )
+        if score not in SCORES:
+            raise MedcapError(f"search.score={score} is not a choice. Use {' or '.join(SCORES)}.")
+        self.score = score
+        beams = BeamSearch(samples, max_length, length_penalty=1.0, no_repeat_ngram=no_repeat_ngram)
+        self._pools = beams.ranked if source == "beams" else self.draw
+
+    def __call__(self, decoder: Decoder, features: Features, codec: Codec) -> list[Hypothesis]:
+        results = []
+        for pool in self._pools(decoder, features, codec):
+            captions = [str(codec.decode(found.tokens)) for found in pool]
+            results.append(pool[most_central(captions, self.score)])
+        return results
+
+
+def most_central(captions: Sequence[str], score: str) -> int:
+    """The place of the caption with the best mean `score` against all of them. A tie goes to the first."""
+    kernel = build_kernel(score, [(caption,) for caption in captions], captions, LATEST)
+    places = np.arange(len(captions))
+    pairs = kernel(np.tile(places, len(places)), np.repeat(places, len(places)))
+    return int(pairs.reshape(len(places), -1).mean(axis=1).round(12).argmax())

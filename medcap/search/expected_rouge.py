@@ -1,0 +1,129 @@
+"""A beam search for the fluent caption with the highest expected ROUGE-1."""
+
+from __future__ import annotations
+
+import math
+from functools import cache
+from typing import TYPE_CHECKING, NamedTuple
+
+import torch
+
+from medcap.errors import MedcapError
+from medcap.scoring.terms import Terms
+from medcap.search.base import Hypothesis
+from medcap.search.drafts import Draft, Judge
+from medcap.search.sampling import ROWS_AT_ONCE, SamplingSearch
+
+if TYPE_CHECKING:
+    from collections.abc import Callable, Sequence
+
+    from medcap.contracts import Task
+    from medcap.models import Decoder, Features
+    from medcap.text import Codec
+
+
+class _Beam(NamedTuple):
+    draft: Draft
+    tokens: tuple[int, ...] = ()
+    scores: tuple[float, ...] = ()
+    """Each token's log-probability."""
+    total: float = 0.0
+
+
+class ExpectedRougeSearch(SamplingSearch):
+    """It maximises the expected ROUGE-1 plus `fluency` times the decoder's log-probability.
+
+    Every token lowers that, so each is given `token_bonus` nats, or captions would be too short.
+    Only a beam's `choices` likeliest tokens may come next. An unfinished caption is returned only if none can end.
+    What words are worth comes from the model's guide, or else from the decoder's own samples.
+    """
+
+    tasks: tuple[Task, ...] = ("captions",)
+
+    def __init__(
+        self,
+        width: int,
+        choices: int,
+        fluency: float,
+        token_bonus: float,
+        samples: int,
+        temperature: float,
+        seed: int,
+        max_length: int,
+        no_repeat_ngram: int,
+    ) -> None:
+        super().__init__(samples, temperature, seed, max_length, no_repeat_ngram)
+        if width < 1 or choices < 1 or not 0 < fluency < math.inf:
+            raise MedcapError(
+                "search.width and search.choices must be 1 or more, and search.fluency above 0."
+            )
+        self.width, self.choices, self.fluency = width, choices, fluency
+        self.token_bonus = token_bonus
+
+    def __call__(self, decoder: Decoder, features: Features, codec: Codec) -> list[Hypothesis]:
+        judges = []
+        for samples in self.draw(decoder, features, codec):
+            captions = [tuple(str(codec.decode(sample.tokens)) for sample in samples)]
+            terms = Terms.of(captions, min_count=1)
+            judges.append(Judge(terms, terms.values(captions).toarray()[0]))
+        return self.guided(decoder, features, codec, judges)
+
+    def guided(
+        self, decoder: Decoder, features: Features, codec: Codec, judges: Sequence[Judge]
+    ) -> list[Hypothesis]:
+        """`judges` say what words are worth, one for each image."""
+        results, piece = [], cache(codec.piece)
+        for chunk in torch.arange(features.size).split(max(1, ROWS_AT_ONCE // self.width)):
+            own = [judges[index] for index in chunk.tolist()]
+            found = self._search(decoder, features.select(chunk), codec, own, piece)
+            results += [Hypothesis(list(beam.tokens), list(map(math.exp, beam.scores))) for beam in found]
+        return results
+
+    def _search(
+        self,
+        decoder: Decoder,
+        features: Features,
+        codec: Codec,
+        judges: Sequence[Judge],
+        piece: Callable[[int], str],
+    ) -> list[_Beam]:
+        device = next(decoder.parameters()).device
+        state, beams = decoder.start(features), [_Beam(Draft())] * features.size
+        history = torch.full((features.size, 1), codec.start, device=device)
+        finished: dict[int, tuple[float, _Beam]] = {}
+        for _ in range(self.max_length):
+            logits, state, *_ = decoder.step(state, history[:, -1])
+            scores = self.allowed(logits, history[:, 1:], codec)
+            tops, tokens = (part.tolist() for part in scores.topk(min(self.choices, scores.shape[1])))
+            count, chosen = len(beams) // len(judges), []
+            for image, judge in enumerate(judges):
+                options = []
+                for row in range(image * count, (image + 1) * count):
+                    beam = beams[row]
+                    for score, token in zip(tops[row], tokens[row], strict=True):
+                        ease = self.fluency * (beam.total + score + self.token_bonus)
+                        if token != codec.end:
+                            draft = judge.extend(beam.draft, piece(token))
+                            options.append((judge.promise(draft) + ease, row, token, score, draft))
+                            continue
+                        merit = judge.score(beam.draft) + ease
+                        if merit > finished.get(image, (-math.inf,))[0]:
+                            finished[image] = merit, beam
+                        # It holds a place, because a decoder needs as many rows for one image as for another.
+                        options.append((-math.inf, row, token, -math.inf, beam.draft))
+                chosen += sorted(options, key=lambda option: -option[0])[: self.width]
+            beams = [
+                _Beam(
+                    draft,
+                    (*beams[row].tokens, token),
+                    (*beams[row].scores, score),
+                    beams[row].total + score + self.token_bonus,
+                )
+                for _, row, token, score, draft in chosen
+            ]
+            rows, added = torch.tensor([option[1:3] for option in chosen], device=device).unbind(1)
+            state, history = decoder.reorder(state, rows), torch.cat([history[rows], added[:, None]], dim=1)
+        count = len(beams) // len(judges)
+        return [
+            finished[image][1] if image in finished else beams[image * count] for image in range(len(judges))
+        ]
