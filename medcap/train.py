@@ -14,6 +14,7 @@ Any value can be set, such as seed, trainer.max_epochs, data.batch_size, optim.l
 Add --cfg to print the whole config without training, and --config-dir DIR for your own config groups.
 """
 
+import logging
 import sys
 import textwrap
 from collections.abc import Sequence
@@ -28,6 +29,7 @@ from medcap.app.resuming import resumed_config
 from medcap.app.sweeps.grid import Grid, is_hydra_key
 from medcap.errors import MedcapError
 
+log = logging.getLogger("medcap.train")
 MULTIRUN = ("-m", "--multirun")
 
 
@@ -68,6 +70,8 @@ def _train(arguments: list[str]) -> int:
         config = refit_config(arguments)
     else:
         config = compose_config(protect(arguments), config_dirs)
+        if "experiment" in keys and "data" not in keys and config["data"]["_target_"] == "medcap.data.Demo":
+            log.warning("No data= was given, so this experiment runs on the synthetic demo set.")
     if show:
         print(yaml.safe_dump(config, sort_keys=False, allow_unicode=True), end="")
         return 0

@@ -192,7 +192,8 @@ def _compared(groups: dict[str, list[Path]]) -> list[list[str]]:
     ]
     for name, runs in groups.items():
         found = {key: [_metrics(run)[key] for run in runs] for key in _metrics(runs[0])}
-        sizes = f"{statistics.mean(found['concepts_mean']):.1f} ({min(found['concepts_min'])} to {max(found['concepts_max'])})"
+        least, most = min(found["concepts_min"]), max(found["concepts_max"])
+        sizes = f"{statistics.mean(found['concepts_mean']):.1f} ({least} to {most})"
         table.append(
             [
                 name,

@@ -97,12 +97,12 @@ def labelled(corpus: Corpus, split: str, task: Task) -> list[Record]:
             f"The {split} split of {corpus.name} is empty.{lost} Check the data's paths and splits."
         )
     if not kept:
-        other = "captions" if task == "concepts" else "concepts"
+        other: Task = "captions" if task == "concepts" else "concepts"
         remedy = (
             f"Use task={other}."
             if any(record.truth(other) for record in records)
             else "Check the label files."
-        )  # type: ignore[arg-type]
+        )
         raise MedcapError(f"The {split} split of {corpus.name} has no {task}. {remedy}")
     if len(kept) < len(records):
         log.warning(

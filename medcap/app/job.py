@@ -11,6 +11,7 @@ from pytorch_lightning.loggers import Logger
 
 from medcap.app.command import command_line
 from medcap.app.corpus import CheckedData, check_images, labelled, read_corpus, write_problems
+from medcap.app.leakage import short_digests
 from medcap.app.plan import Plan
 from medcap.app.results import SplitResult, data_title, score_split, show_result, write_results
 from medcap.app.runs import RunFolder
@@ -96,6 +97,7 @@ class Job:
             concept_types={key: name for key, name in corpus.concept_types.items() if key in seen},
             blind=blind_answers(task, truths[0], truths[1], skip_empty=corpus.skip_empty),
             scores=self.plan.scores,
+            seen=" ".join(sorted(short_digests(self.train, self.store.digests))),
             refitted=self.refitting,
             bertscore_model=self.plan.rules.bertscore_model,
         )
@@ -220,6 +222,7 @@ class Job:
         run = self.run.path
         run = run.relative_to(Path.cwd()) if run.is_relative_to(Path.cwd()) else run
         print(f"\nSaved in {run}. Next:")
+        trust = {"trust": "true"} if self.plan.has_outside_parts else {}
         if self.has_test:
-            print(f"  {command_line('evaluate', run=run, split='test')}")
-        print(f"  {command_line('predict', run=run, input='IMAGES', out='predictions.csv')}")
+            print(f"  {command_line('evaluate', run=run, split='test', **trust)}")
+        print(f"  {command_line('predict', run=run, input='IMAGES', out='predictions.csv', **trust)}")

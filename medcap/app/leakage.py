@@ -1,8 +1,9 @@
-"""Whether a run has learnt from a split's images, as far as the data's settings tell."""
+"""Whether a run has learnt from a split's images."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
+from medcap.contracts import ImageRef, Record
 from medcap.inference.checkpoint import About
 
 _DRAW_KEYS = ("split_seed", "val_share", "test_share", "split_column", "group_column")
@@ -19,6 +20,16 @@ def may_have_seen(about: About, data: Mapping[str, Any], split: str) -> bool:
     if split == "val":
         return about.refitted or not same_fold
     return tests_on_a_fold(data) and not same_fold
+
+
+def short_digests(records: Iterable[Record], digests: Mapping[ImageRef, str]) -> list[str]:
+    return [digests[image][:12] for record in records for image in record.images]
+
+
+def count_seen(about: About, records: Iterable[Record], digests: Mapping[ImageRef, str]) -> int:
+    """The images that are, byte for byte, among the run's training images, whatever the settings say."""
+    seen = set(about.seen.split())
+    return sum(digest in seen for digest in short_digests(records, digests))
 
 
 def tests_on_a_fold(data: Mapping[str, Any]) -> bool:

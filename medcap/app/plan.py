@@ -14,7 +14,7 @@ from medcap.components import build_component, construct, find_class
 from medcap.contracts import Task, Truth
 from medcap.errors import MedcapError, listing
 from medcap.inference import Predictor
-from medcap.inference.builder import Builder
+from medcap.inference.builder import PARTS, Builder
 from medcap.inference.checkpoint import find_checkpoint, predictor_state, read_checkpoint
 from medcap.models import Encoder
 from medcap.scoring import ScoreRules, check_score, default_scores, per_image
@@ -80,6 +80,13 @@ class Plan:
         predictor = self.predictor(None)
         if self.trains:
             self.module(predictor).schedule.check(self.trainer.max_epochs)
+
+    @property
+    def has_outside_parts(self) -> bool:
+        """Whether the checkpoint will need `trust=true`."""
+        parts = (self.config[group] for group in (*PARTS, "model", "data"))
+        outside = any(part and not part["_target_"].startswith("medcap.") for part in parts)
+        return outside or "." in self.settings.select
 
     @property
     def starts_from_model(self) -> bool:

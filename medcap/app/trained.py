@@ -8,6 +8,7 @@ from pathlib import Path
 from medcap.app.config import Config, amended
 from medcap.app.corpus import CheckedData, check_images, read_corpus
 from medcap.app.cpu_kernels import use_fast_products
+from medcap.app.leakage import count_seen
 from medcap.app.overrides import key_of
 from medcap.contracts import Corpus
 from medcap.data.cache_home import cache_home
@@ -76,6 +77,8 @@ def open_split(
     data = check_images(corpus, [split], home, skip_bad=settings["skip_bad"])
     if not (records := data.corpus.splits[split]):
         raise MedcapError(f"{corpus.name} has no {split} images. Its splits: {', '.join(data.other_splits)}.")
+    if split != "train" and (seen := count_seen(model.about, records, data.digests)):
+        log.warning("%d images of this %s split are among the run's training images.", seen, split)
     scores = [name for name in model.about.scores if trust or "." not in name]
     if len(scores) < len(model.about.scores):  # A function of the author's is code, like a class of theirs.
         log.warning("Leaving out the run's own score, %s. Pass trust=true to run it.", model.about.scores[0])

@@ -37,6 +37,8 @@ class About:
     bertscore_model: str = ScoreRules.bertscore_model
     refitted: bool = False
     """Whether it was trained on the validation split too."""
+    seen: str = ""
+    """Short digests of the training images, by which `evaluate` notices one in another split."""
     epoch: int | None = None
     phase: str | None = None
 

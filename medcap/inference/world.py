@@ -42,7 +42,8 @@ class World:
         for _, message in outcomes:
             if message is not None:
                 raise MedcapError(message)
-        return [result for result, _ in outcomes]
+        results: list[Any] = [result for result, _ in outcomes]
+        return results
 
     def lead(self, work: Callable[[], T]) -> T:
         """Run `work` on the first rank while the others wait, and give them all its result."""

@@ -39,4 +39,5 @@ class Augmentation:
             image = transform.adjust_saturation(image, 1 + saturation * self.saturation)
             image = transform.adjust_hue(image, hue * self.hue)
         image = transform.adjust_contrast(image, 1 + contrast * self.contrast)
-        return (image * 255).round().byte()
+        changed: Tensor = (image * 255).round().byte()
+        return changed

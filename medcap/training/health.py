@@ -139,6 +139,6 @@ class EncoderHealth(Callback):
             self._warned.add(kind)
             log.warning(
                 "End-to-end training may be ruining the encoder: by step %d, %s. "
-                "Lower schedule.lr, or use schedule=gradual. Each phase's best checkpoint is kept.",
+                "Lower schedule.lr; schedule=gradual is the gentlest. Each phase's best checkpoint is kept.",
                 *(self.state.step, sign),
             )

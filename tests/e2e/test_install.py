@@ -42,6 +42,6 @@ def test_the_manuals_outside_decoder_trains_and_evaluates(cli, tmp_path, monkeyp
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", [entry for entry in sys.path if entry])
     train, evaluate = (line.split() for line in re.findall(r"^python -m medcap\.(.*)$", page, re.MULTILINE))
-    cli(*train, *DATA, "encoder=tiny", "trainer.max_epochs=1")
+    assert "trust=true" in cli(*train, *DATA, "encoder=tiny", "trainer.max_epochs=1").out
     cli(*evaluate)
     assert metrics(tmp_path / "GRU/evaluations/test", "test")["images"] == 8

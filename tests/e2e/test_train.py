@@ -209,6 +209,7 @@ def test_validation_references_do_not_shape_the_predictions(cli, tmp_path):
         ("model=nick", "Did you mean 'nic'"),
         ("trainer.max_epoch=3", "trainer.max_epochs"),
         ("trainer.max_epochs=two", "whole number"),
+        ("task=captions codec.max_words=-1", "1 or more"),
         ("augment=null", "none"),
         ("seed=0,1", "Add -m"),
         ("nic", "key=value"),
@@ -278,6 +279,19 @@ def test_bad_images_are_all_named_before_training_and_skipped_on_request(cli, tm
         "train split of roco is empty"
         in cli(*train, "data.skip_bad=true", f"out={tmp_path / 'b'}", code=2).err
     )
+
+
+def test_evaluate_notices_a_training_image_in_the_test_split(cli, tmp_path):
+    layouts.roco(tmp_path / "roco")
+    train, test = (
+        sorted((tmp_path / f"roco/data/{s}/radiology/images").iterdir()) for s in ("train", "test")
+    )
+    for number, path in enumerate(test):
+        Image.new("L", (30 + number, 20)).save(path)
+    cli("train", "model=prior", "data=roco", f"data.root={tmp_path / 'roco'}", f"out={tmp_path / 'run'}")
+    assert "training images" not in cli("evaluate", f"run={tmp_path / 'run'}").err
+    shutil.copy(train[0], test[0])
+    assert "1 images of this test split are among" in cli("evaluate", f"run={tmp_path / 'run'}").err
 
 
 def test_a_loss_that_is_not_finite_stops_the_run(cli, tmp_path):
