@@ -78,8 +78,13 @@ def sort_out(entries: Iterable[Entry]) -> tuple[list[Entry], list[Entry]]:
 
 def unique_ids(entries: Sequence[Entry]) -> list[str]:
     """The name less its suffix; where that repeats, the relative path less its suffix; then all of it."""
+    names = [strip_image_suffix(entry.name) for entry in entries]
+    if len(set(names)) == len(names):
+        return names
     # Each entry's candidates, the shortest last. Those that clash move on together, until none does.
-    forms = [[e.relative, strip_image_suffix(e.relative), strip_image_suffix(e.name)] for e in entries]
+    forms = [
+        [e.relative, strip_image_suffix(e.relative), name] for e, name in zip(entries, names, strict=True)
+    ]
     while True:
         counts = Counter(form[-1] for form in forms)
         clashing = [form for form in forms if counts[form[-1]] > 1]

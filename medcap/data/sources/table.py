@@ -22,6 +22,7 @@ from medcap.formats.ids import strip_image_suffix
 from medcap.formats.tables import Table, read_table
 
 log = logging.getLogger(__name__)
+_FEW_GROUPS = 10
 _UNCERTAIN = {None: None, "absent": False, "present": True}
 
 
@@ -136,6 +137,14 @@ class LabelTable(Source):
                 "%s: '%s' is empty for %d id(s), so each counts as a patient of its own: %s.",
                 *(table.path, table.name(roles.group[0]), len(loose), listing(loose, 5)),
             )
+        if roles.group and not roles.split and self.group_column is None:
+            count = len(set(cells))
+            if count < _FEW_GROUPS and len(records) > _FEW_GROUPS * count:
+                log.warning(
+                    "%s: '%s' is taken for the patient, but has only %d values, so each split gets other ones. "
+                    "If it is a study arm or a class, set data.group_column to another column, or to none.",
+                    *(table.path, table.name(roles.group[0]), count),
+                )
         return groups
 
 

@@ -5,6 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import chain
 
 from medcap.errors import MedcapError, listing
 from medcap.formats import columns, headers
@@ -182,7 +183,7 @@ def _place_last_column(table: Table, key: int, roles: Roles, labels: bool, capti
 
 def _one_spelling(table: Table, sets: list[tuple[str, ...]]) -> list[tuple[str, ...]]:
     """Scores ignore case, so `Effusion` and `effusion` are one label, spelled as most rows have it."""
-    counts = Counter(label for labels in sets for label in labels)
+    counts = Counter(chain.from_iterable(sets))
     best: dict[str, str] = {}
     for label in sorted(counts, key=lambda label: (-counts[label], label)):
         best.setdefault(label.upper(), label)

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
+from itertools import chain
 from pathlib import Path
 
 from medcap.contracts import ImageRef
@@ -45,12 +46,18 @@ class Export:
         if others:
             names = listing((entry.relative for entry in others), 3)
             log.info("Passed over %d file(s) in %s that are not images: %s.", len(others), root, names)
-        keywords = {way for way in self.ways if way not in ("file", "folder")} | {"PatientID"}
+        keywords = {way for way in self.ways if way not in ("file", "folder")} | {
+            "PatientID",
+            "StudyInstanceUID",
+        }
         self.fields = read_fields(self.entries, sorted(keywords))
         self.lookup = cache(self._lookup)
 
     def patients(self, images: Sequence[ImageRef]) -> set[str]:
-        return {patient for image in images if (patient := self.fields.get(image, {}).get("PatientID"))}
+        return self.values("PatientID", images)
+
+    def values(self, keyword: str, images: Sequence[ImageRef]) -> set[str]:
+        return {value for image in images if (value := self.fields.get(image, {}).get(keyword))}
 
     def _lookup(self, way: str) -> Lookup:
         if way == "file":
@@ -132,7 +139,14 @@ def join_rows(table: Table, join: Join, export: Export) -> list[Target]:
                 f"{table.path}, line {row.line}: '{name}' joins to images of {len(patients)} patients, by "
                 "their headers. Join by a field that is unique, such as data.join=StudyInstanceUID."
             )
-    used = {image for target in targets for image in target.images}
+    several = (target for target in targets if len(target.images) > 1)
+    if mixed := dict.fromkeys(t.id for t in several if len(export.values("StudyInstanceUID", t.images)) > 1):
+        log.warning(
+            "%d id(s) join to the images of several studies, which then share one record and its labels: %s. "
+            "To keep studies apart, give the table a column of accession numbers or StudyInstanceUIDs.",
+            *(len(mixed), listing(mixed, 5)),
+        )
+    used = set(chain.from_iterable(target.images for target in targets))
     if unlisted := [entry.relative for entry in export.entries if entry.ref not in used]:
         log.warning(
             "%d image(s) in %s are in no row of the table and are not used: %s.",

@@ -161,3 +161,17 @@ def test_the_tables_patients_and_the_headers_both_link_studies(export, load):
     rows = [f"1{n},a,{'same' if n in (1, 2) else ''}" for n in range(8)]
     records = records_of(load("\n".join(["accession,labels,patient", *rows]), []))
     assert [records[name].group for name in sorted(records)] == ["P0"] * 4 + ["P2", "P2", "P3", "P3"]
+
+
+def test_a_join_that_pools_a_patients_studies_is_named(tmp_path, load, caplog):
+    for study, patient in enumerate("AABCD"):
+        write_dicom(tmp_path / "images" / f"IM{study}", PatientID=patient, StudyInstanceUID=f"1.{study}")
+    load("MRN,labels\nA,Mass\nB,Mass\nC,\nD,Edema", [])
+    assert "1 id(s) join to the images of several studies" in caplog.text
+    assert "its labels: A." in caplog.text
+
+
+def test_a_study_arm_taken_for_the_patient_is_named(load, caplog):
+    rows = [f"{n},Mass,{'ABC'[n % 3]}" for n in range(33)]
+    load("\n".join(["id,labels,Group", *rows]), [f"{n}.png" for n in range(33)])
+    assert "'Group' is taken for the patient, but has only 3 values" in caplog.text
