@@ -106,7 +106,7 @@ def join_labels(labels: Sequence[str]) -> str:
         cell.startswith(("[", "(", "{", "#"))
         or cell == "set()"
         or any(
-            re.search(r"[;\r\n]", label) or label.lower() in MISSING or _CUIS.fullmatch(label)
+            re.search(r"[;\r\n]|^[\s,|]+$", label) or label.lower() in MISSING or _CUIS.fullmatch(label)
             for label in labels
             if not _CUI.fullmatch(label)
         )
@@ -118,7 +118,8 @@ def join_labels(labels: Sequence[str]) -> str:
 def _split(table: Table, cell: str, separator: str, known: dict[str, str]) -> tuple[str, ...]:
     """`known` remembers each spelling's label, so that a million rows share a few strings."""
     if _PLAIN_CUIS.fullmatch(cell):
-        return tuple(dict.fromkeys([known.setdefault(cui, cui) for cui in cell.split(";")]))
+        cuis = cell.split(";")
+        return tuple(dict.fromkeys(map(known.setdefault, cuis, cuis)))
     items = _CUI.findall(cell) if _CUIS.fullmatch(cell) else parse_list(cell)
     if items is None:
         if cell.startswith(("['", '["', "[{", "[[", '{"', "{'")):

@@ -1,7 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from medcap.errors import MedcapError
@@ -73,6 +73,7 @@ LABEL = st.text("ab,;|[]'\"=- ", min_size=1, max_size=6).map(lambda text: " ".jo
 @given(
     st.lists(st.lists(LABEL | st.sampled_from([A, B, "NA"]), unique=True, max_size=3), min_size=1, max_size=4)
 )
+@example(sets=[[",", A]])
 def test_written_labels_read_back(saved, sets):
     rows, path = [(f"={number}", tuple(labels)) for number, labels in enumerate(sets)], saved("")
     write_answers(path, "concepts", rows)
