@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import torch
 import torch.distributed as distributed
-from pytorch_lightning.plugins.environments import SLURMEnvironment
+from lightning_fabric.plugins.environments.slurm import SLURMEnvironment
 
 from medcap.inference.world import World
 from medcap.training.fit import usable_cores

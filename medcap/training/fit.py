@@ -8,11 +8,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import torch
+from lightning_fabric.plugins.environments.lightning import LightningEnvironment
+from lightning_fabric.utilities.warnings import PossibleUserWarning
 from pytorch_lightning import Trainer
 from pytorch_lightning.loggers import Logger
-from pytorch_lightning.plugins.environments import LightningEnvironment
 from pytorch_lightning.strategies import DDPStrategy, SingleDeviceStrategy
-from pytorch_lightning.utilities.warnings import PossibleUserWarning
 
 from medcap.errors import MedcapError, suggest
 from medcap.inference.checkpoint import About
@@ -161,7 +161,7 @@ def fit(
             enable_progress_bar=False,
             enable_model_summary=False,
         )
-        trainer.fit_loop.epoch_progress.current.processed = state.epoch
+        trainer.fit_loop.epoch_progress.current.processed = state.epoch  # type: ignore[attr-defined]
         if state.epoch < settings.max_epochs:
             trainer.fit(module, datamodule=data, ckpt_path=checkpoints / LAST if state.step else None)
     if module.schedule.trains_encoder and state.frozen:
