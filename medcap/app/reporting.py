@@ -5,6 +5,7 @@ import json
 import logging
 import math
 import os
+import re
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -129,6 +130,7 @@ class Reader:
 
         def text(key: str, value: object) -> str:
             shown = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
+            shown = re.sub(r"^medcap\.\w+\.(?=[A-Z])", "", shown)  # A built-in class needs no path.
             if self.patient_data or not _is_private(key, value):
                 return shown
             return f"(left out, {hidden.setdefault(shown, len(hidden) + 1)})"

@@ -84,13 +84,20 @@ function card(entry) {
     ];
     article.append(make("p", "chips", ...(entry.said.length ? [] : [make("span", "quiet", "Nothing predicted")]), ...chips));
   } else {
-    const parts = (entry.parts ?? [entry.caption || "(empty)"]).map((part, at) => token(at, part, "word"));
-    article.append(make("p", "said", ...parts));
+    const said = make("p", "said");
+    (entry.parts ?? [entry.caption || "(empty)"]).forEach((part, at, parts) => {
+      const word = token(at, part, "word");
+      // Tokens with nothing between them, such as a word and its comma, stay on one line.
+      if (word.tagName !== "BUTTON") said.append(part);
+      else if (parts[at - 1] === "" && said.lastElementChild) said.lastElementChild.append(word);
+      else said.append(make("span", "", word));
+    });
+    article.append(said);
     article.append(...entry.references.map((text) => make("p", "quiet", make("b", "", "Reference: "), text)));
   }
   if (entry.views) article.append(make("p", "quiet", `The first of ${entry.views} images, which the model sees as one mean.`));
   for (const near of entry.neighbours ?? []) {
-    const about = make("p", "", make("b", "", near.id), " · similarity " + near.similarity.toFixed(2), make("br", ""), near.answer);
+    const about = make("p", "", make("b", "", near.id), " · " + near.similarity.toFixed(2), make("br", ""), near.answer);
     about.title = near.answer;
     article.append(make("div", "neighbour", near.picture ? picture(near.picture, near.id) : make("span", "quiet", "no picture"), about));
   }

@@ -4,14 +4,15 @@ from markupsafe import Markup
 
 from medcap.analysis.pages import render
 from medcap.analysis.report.curves import health_charts, training_charts
-from medcap.analysis.report.gallery import gallery_data, packed
+from medcap.analysis.report.gallery import Entry, gallery_data, packed
 from medcap.analysis.report.grounding import by_term, by_type
 from medcap.analysis.report.study import Study
 from medcap.analysis.report.terms import Terms
 
 ROWS_SHOWN = 1000
 LEAST_SUPPORT = 5
-_GALLERY_MARKUP = 20_000  # Bytes, with some to spare, for the gallery's own HTML and script.
+_COUNTED = ("picture", "maps", "neighbours")
+_SPARE_BYTES = 500  # The gallery's introduction grows with what it holds.
 
 
 def run_page(study: Study, terms: Terms | None, *, patient_data: bool, most_bytes: int) -> str:
@@ -32,12 +33,11 @@ def run_page(study: Study, terms: Terms | None, *, patient_data: bool, most_byte
         "types": by_type(terms) if terms else [],
         "gated": any(row.mean_gate is not None for row in grounding),
     }
-    page = render("report/run.html", **values, gallery=None)
     if not patient_data:
-        return page
-    data = gallery_data(study, most_bytes - len(page.encode()) - _GALLERY_MARKUP)
-    gallery = {
-        "json": Markup(packed(data)),
-        **{key: sum(key in entry for entry in data["entries"]) for key in ("picture", "maps", "neighbours")},
-    }
-    return render("report/run.html", **values, gallery=gallery)
+        return render("report/run.html", **values, gallery=None)
+
+    def page(data: Entry) -> str:
+        counts = {key: sum(key in entry for entry in data["entries"]) for key in _COUNTED}
+        return render("report/run.html", **values, gallery={"json": Markup(packed(data)), **counts})
+
+    return page(gallery_data(study, most_bytes - len(page({"entries": []}).encode()) - _SPARE_BYTES))
