@@ -163,6 +163,8 @@ def _explain_rules(
             "skip_empty=true leaves them out, as earlier editions and data=roco do.",
             empty,
         )
+    if not any(truth):
+        log.warning("No image in %s has a concept. Check that its label column is filled.", options.truth)
     if options.task == "concepts" and any(truth) and any(answers):
         wanted, given = ({label.upper() for labels in side for label in labels} for side in (truth, answers))
         if wanted.isdisjoint(given):

@@ -255,3 +255,8 @@ def test_check_refuses_a_zip_that_unpacks_past_the_limit(cli, monkeypatch):
     with zipfile.ZipFile("run.zip", "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("submission.csv", "\n" * 1001)
     assert "limit of 1,000 bytes" in cli("check", "submission=run.zip", "edition=2025", code=2).err
+
+
+def test_a_truth_with_no_concept_at_all_is_named(cli):
+    write("truth.csv", "ID,CUIs\nimg_1,\nimg_2,\nimg_3,\n")
+    assert "No image in truth.csv has a concept" in cli("score", "truth=truth.csv", "predictions=run.csv").err
