@@ -12,6 +12,6 @@ model:
   min_count: 3 # words in fewer training captions are worth nothing
   penalty: 1.5 # of the ridge regression from images to words, or a list from which held-out images choose
   landmarks: 4096 # the most training images that the kernel and the phrases come from
-  neighbours: 100 # how many similar images lend their phrases
+  neighbours: 150 # how many similar images lend their phrases
   width: 24 # of the beam
-  fluency: 0.0015 # the ROUGE-1 that one nat of a sentence's ease is worth
+  fluency: 0.0005 # the ROUGE-1 that one nat of a sentence's ease is worth
