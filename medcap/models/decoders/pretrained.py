@@ -84,7 +84,7 @@ class PretrainedDecoder(Decoder):
             nn.LayerNorm(size),
         )
         with torch.no_grad():  # The prefix starts at the scale of the model's own tokens.
-            nn.init.constant_(self.project[-1].weight, float(embedding(torch.arange(len(codec))).std()))
+            self.project[-1].get_parameter("weight").fill_(embedding(torch.arange(len(codec))).std())
 
     def saved_settings(self) -> dict[str, Any]:
         return {"config": self._config}

@@ -128,7 +128,7 @@ def _padded(steps: Tensor, real: Tensor) -> Tensor:
 
 
 def _split(values: Tensor, heads: int) -> Tensor:
-    return values.unflatten(-1, (heads, -1)).transpose(1, 2)
+    return torch.unflatten(values, -1, (heads, -1)).transpose(1, 2)
 
 
 def _merge(values: Tensor) -> Tensor:
