@@ -1,8 +1,9 @@
 """The seven runs of Lyndon, Kumar and Kim (ImageCLEF 2017), and their table.
 
-    python scripts/paper_2017.py OUT data=imageclef data.root=DIR [more overrides for every run]
+    python scripts/paper_2017.py OUT data=imageclef data.root=DIR [more overrides] [det2:trainer.max_epochs=2]
 
-It prints each command as it runs it. Started again, it goes on where it stopped.
+An override goes to every run, or to the one that it names. It prints each command as it runs it.
+Started again, it goes on where it stopped.
 """
 
 import io
@@ -49,6 +50,12 @@ def scores(out: Path, name: str, split: str) -> dict[str, float] | None:
     return json.loads(run("score", f"task={task}", *files, rule, "json=true"))
 
 
+def overrides_for(name: str, overrides: list[str]) -> list[str]:
+    """The shared ones, then the run's own, which win."""
+    own = [text.removeprefix(f"{name}:") for text in overrides if text.startswith(f"{name}:")]
+    return [text for text in overrides if text.partition(":")[0] not in TRAINED] + own
+
+
 def main(out: Path, overrides: list[str]) -> None:
     for name, start in TRAINED.items():
         folder = out / name
@@ -57,7 +64,7 @@ def main(out: Path, overrides: list[str]) -> None:
                 "train",
                 f"experiment={name}",
                 *([start.format(out)] if start else []),
-                *overrides,
+                *overrides_for(name, overrides),
                 f"out={folder}",
             )
         elif not (folder / "metrics.json").exists():

@@ -43,9 +43,9 @@ CONCEPTS = {
 CAPTIONS = {
     "prior_captions": "model=prior task=captions",
     "nic": "model=nic task=captions",
-    "transformer": "model=transformer task=captions",
-    "pretrained_lm": "model=pretrained_lm task=captions trainer.precision=bf16-mixed",
-    "knn_captions": "model=knn task=captions encoder=dinov2_small search=consensus",
+    "transformer": "model=transformer task=captions trainer.max_epochs=8",
+    "pretrained_lm": "model=pretrained_lm trainer.precision=bf16-mixed",
+    "knn_captions": "model=knn task=captions",
     "best_captions": "experiment=best_captions",
 }
 ABLATION = (

@@ -68,9 +68,9 @@ class Plan:
             )
         if self.trains and (absent := [group for group in _TRAINING_GROUPS[:-1] if not config[group]]):
             raise MedcapError(f"This model needs a choice of {listing(absent)}. See --help for the choices.")
-        self.augmentation = config["augment"] and build_component(
-            config["augment"], Augmentation, "augment", trusted=True
-        )
+        self.augmentation = None
+        if config["augment"]:
+            self.augmentation = build_component(config["augment"], Augmentation, "augment", trusted=True)
         self._encoder: Encoder | None = None
 
     def rehearse(self) -> None:

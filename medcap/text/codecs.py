@@ -136,6 +136,8 @@ class WordCodec(Vocabulary):
         tokens: Sequence[str] = (UNKNOWN,),
         longest: int = 1,
     ) -> None:
+        if max_words is not None and max_words < 1:
+            raise MedcapError("codec.max_words must be 1 or more, or null for no limit.")
         super().__init__(tokens, longest)
         self.stems, self.min_count, self.max_words = stems, min_count, max_words
         self.unknown = len(SPECIALS)
