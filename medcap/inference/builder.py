@@ -13,7 +13,7 @@ from torch import nn
 
 from medcap.components import build_component, find_class
 from medcap.contracts import Truth
-from medcap.errors import MedcapError
+from medcap.errors import MedcapError, listing
 from medcap.inference.predictors.base import Predictor
 from medcap.models import Encoder
 from medcap.search import Search
@@ -29,6 +29,7 @@ class Builder:
     """A constructor that names a `builder` argument gets this one, to build parts of its own.
 
     A part's optional `saved_settings()` gives what it learnt or looked up, to be built again from.
+    Its class's optional `looked_up` names those of them that it would otherwise fetch from a folder or a hub.
     """
 
     trusted: bool
@@ -38,7 +39,14 @@ class Builder:
     def component(self, settings: Mapping[str, Any], kind: type[T], group: str, **given: Any) -> T:
         if self.restoring:
             settings = {**settings, **{key: value for key, value in _OFFLINE.items() if key in settings}}
-        if "builder" in inspect.signature(find_class(settings, kind, group, trusted=self.trusted)).parameters:
+        found = find_class(settings, kind, group, trusted=self.trusted)
+        lacking = [key for key in getattr(found, "looked_up", ()) if not settings.get(key)]
+        if lacking and self.restoring and not self.trusted:
+            raise MedcapError(
+                f"The checkpoint's {group} lacks its {listing(lacking)}, so building it would read a folder or "
+                "the network. If you trust the file's author, pass trust=true (trust=True in Python)."
+            )
+        if "builder" in inspect.signature(found).parameters:
             given["builder"] = self
         return build_component(settings, kind, group, trusted=self.trusted, **given)
 

@@ -17,6 +17,7 @@ class SubwordCodec(Codec):
     """
 
     task: Task = "captions"
+    looked_up = ("tokenizer",)
 
     def __init__(
         self,

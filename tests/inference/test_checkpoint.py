@@ -108,3 +108,23 @@ def test_lightnings_checkpoint_predicts_too_and_loading_leaves_random_numbers_al
     model = medcap.load(run / "checkpoints/last.ckpt")
     assert torch.equal(before, torch.get_rng_state())
     assert (model.about.epoch, model.predict(Image.new("L", (9, 9)))[0].id) == (2, "0")
+
+
+def test_a_checkpoint_cannot_have_a_part_fetched_by_name_without_trust(altered, tmp_path):
+    pytest.importorskip("transformers")
+    name = str(tmp_path / "folder")
+    (tmp_path / "folder").mkdir()
+    encoder = {"_target_": "medcap.models.HfEncoder", "name": name, "pretrained": False}
+    codec = {"_target_": "medcap.text.SubwordCodec", "name": name, "prune": True, "max_tokens": 4}
+    decoder = {"_target_": "medcap.models.PretrainedDecoder", "name": name, "pretrained": False}
+    for group, settings, lacking in (
+        ("encoder", encoder | {"config": {"model_type": "vit"}, "image_size": 32}, "mean"),
+        ("codec", codec, "tokenizer"),
+        ("decoder", decoder, "config"),
+        ("encoder", encoder, "config"),
+    ):
+        path = altered(lambda head, part={group: settings}: head["recipe"].update(part))
+        with pytest.raises(medcap.MedcapError, match=f"{group} lacks its {lacking}.*trust=true"):
+            medcap.load(path)
+    with pytest.raises(medcap.MedcapError, match="Cannot read the Hugging Face model"):
+        medcap.load(path, trust=True)

@@ -40,6 +40,8 @@ class PretrainedDecoder(Decoder):
     `config` is the architecture, as a checkpoint saves it. With it, and `pretrained=False`, `name` is not read.
     """
 
+    looked_up = ("config",)
+
     def __init__(
         self,
         spec: EncoderSpec,

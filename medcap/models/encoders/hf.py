@@ -29,6 +29,8 @@ class HfEncoder(Encoder):
     `config` is the architecture, as a checkpoint saves it. With it, and `pretrained=False`, `name` is not read.
     """
 
+    looked_up = ("config", "image_size", "mean", "std")
+
     def __init__(
         self,
         name: str,
