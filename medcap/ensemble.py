@@ -34,7 +34,7 @@ def ensemble(options: Options) -> int:
     from medcap.app.launch import launch
     from medcap.app.leakage import may_have_seen, tests_on_a_fold
     from medcap.app.overrides import protect
-    from medcap.app.trained import data_settings, expand_runs
+    from medcap.app.trained import data_settings, expand_runs, with_trusted_scores
     from medcap.inference.checkpoint import load_checkpoint
 
     runs = expand_runs(options.runs)
@@ -57,8 +57,10 @@ def ensemble(options: Options) -> int:
     paths = [f"{key}={value}" for key in ("out", "cache_dir") if (value := getattr(options, key)) is not None]
     config = compose_config(protect(["model=prior", f"task={first.task}", "name=ensemble", *paths]))
     del loaded, first
-    # A score of the user's own is code, which a checkpoint may not choose unless it is trusted.
-    select = about.scores[0] if options.trust or "." not in about.scores[0] else config["select"]
+    about = with_trusted_scores(about, trust=options.trust)
+    select = about.scores[0] if about.scores else config["select"]
+    if select == "bertscore":
+        config["bertscore_model"] = about.bertscore_model
     model = {"_target_": "medcap.inference.EnsemblePredictor", "runs": [str(run.absolute()) for run in runs]}
     model_settings = {**model, "trust": options.trust, "tune": tune, "score": select}
     return launch({**config, "data": data, "select": select, "model": model_settings})[1]

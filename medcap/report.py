@@ -97,6 +97,8 @@ def _several_runs(reader: Reader, runs: Sequence[Path], out: Path) -> None:
     write_grounding(out, None)
     if not ranking.same_images:
         log.warning("These runs were not all scored on the same images and labels, so the ranks can mislead.")
+    if reader.split == "val" and (seen := [run.name for run in contenders if run.saw_the_split]):
+        log.warning("Trained on their validation split, so their scores are too high: %s.", listing(seen))
     for row in ranking.standings:
         print(f"{row.rank:>3}. {title} {row.value:.4f} ({row.low:.3f} to {row.high:.3f})  {row.title}")
     print(f"\nWrote {out}")

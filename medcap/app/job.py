@@ -54,7 +54,7 @@ class Job:
         if self.refitting:
             self.train = [*self.train, *self.val]
         cache_dir = cache_home(plan.settings.cache_dir) if plan.settings.cache else None
-        self.store = FeatureStore(cache_dir, data.digests, world, data.corpus.skip_empty)
+        self.store = FeatureStore(cache_dir, data.digests, world, data.corpus.skip_empty, plan.rules)
         self.has_test = "test" in data.other_splits
         self.title = data_title(self.corpus.name, self.corpus.synthetic)
 
@@ -118,10 +118,22 @@ class Job:
             predictor.fit(train, val)
             if not self.refitting:
                 predictor.calibrate(val)
-        seen = self.refitting or predictor.saw_validation
         self.world.lead(
-            lambda: save_checkpoint(self.run.path / BEST, predictor, replace(self._about(), refitted=seen))
+            lambda: save_checkpoint(self.run.path / BEST, predictor, self._about_fitted(predictor))
         )
+
+    def _about_fitted(self, predictor: Predictor) -> About:
+        """A model that is made of other runs has seen what they have."""
+        about = self._about()
+        own = set(about.seen.split())
+        leaked = (predictor.members_seen - own).intersection(short_digests(self.val, self.store.digests))
+        if leaked and not predictor.saw_validation:  # The command that knew has said so.
+            log.warning(
+                "This model's runs were trained on %d validation images, so its scores on them are too high.",
+                len(leaked),
+            )
+        refitted = self.refitting or predictor.saw_validation or bool(leaked)
+        return replace(about, seen=" ".join(sorted(own | predictor.members_seen)), refitted=refitted)
 
     def _train(self, loggers: list[Logger]) -> None:
         plan, last = self.plan, self.run.checkpoints / LAST

@@ -86,7 +86,9 @@ class Plan:
         """Whether the checkpoint will need `trust=true`."""
         parts = (self.config[group] for group in (*PARTS, "model", "data"))
         outside = any(part and not part["_target_"].startswith("medcap.") for part in parts)
-        return outside or "." in self.settings.select
+        own_model = self.settings.select == "bertscore" and self.rules != ScoreRules()
+        trusts_members = bool(self.config["model"].get("trust"))
+        return outside or trusts_members or own_model or "." in self.settings.select
 
     @property
     def starts_from_model(self) -> bool:

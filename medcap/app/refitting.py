@@ -26,6 +26,11 @@ def refit_config(arguments: Sequence[str]) -> Config:
         raise MedcapError(
             f"{run.path} is a refit or an ensemble. Refit a run that chose its settings on validation."
         )
+    if "captions_run" in config["model"]:
+        raise MedcapError(
+            f"{run.path} is made of two runs, which a refit would leave as they are. "
+            "Refit each, then train model=concept_guided from those refits."
+        )
     if not run.metrics_file.is_file():
         raise MedcapError(f"{run.path} has not finished. Resume it, then refit it.")
     del config["provenance"]

@@ -17,13 +17,13 @@ from medcap.analysis.report.curves import History
 from medcap.app.results import score_split
 from medcap.app.runs import RunFolder
 from medcap.app.summary import SCORE_TITLES
-from medcap.app.trained import OpenSplit, load_model, open_split
+from medcap.app.trained import OpenSplit, load_model, open_split, with_trusted_scores
 from medcap.contracts import Answer, Task, Truth
 from medcap.errors import MedcapError, listing
 from medcap.formats.answers import read_answers
 from medcap.inference.checkpoint import About, find_checkpoint, read_checkpoint
 from medcap.progress import track
-from medcap.scoring import check_score, default_scores, mean_score, per_image
+from medcap.scoring import ScoreRules, check_score, default_scores, mean_score, per_image
 
 log = logging.getLogger(__name__)
 # These say where a run went and how it was watched, not what it learnt.
@@ -74,14 +74,14 @@ class Reader:
             raise MedcapError(
                 f"{runs[0]} predicts {task}, unlike {listing(others)}. Report on each task apart."
             )
-        score = self._common_score(task, abouts)
+        score, rules = self._common_score(task, abouts)
         saved = self.split == "val" and not self.data and all(_has_saved_answers(run) for run in runs)
         found = []
         each = zip(runs, _names(runs), abouts, self._settings(configs), strict=True)
         for run, name, about, settings in track(each, "Scoring runs", len(runs)):
             rows, about = (_saved_answers(run, task), about) if saved else self._new_answers(run)
             truths, answers = [truth for _, truth, _ in rows], [answer for *_, answer in rows]
-            values = per_image(score, truths, answers, skip_empty=about.skip_empty).tolist()
+            values = per_image(score, truths, answers, skip_empty=about.skip_empty, rules=rules).tolist()
             scores: dict[Hashable, float] = {
                 (image, frozenset(map(str.upper, truth))): value
                 for (image, truth, _), value in zip(rows, values, strict=True)
@@ -107,13 +107,14 @@ class Reader:
             model, self.split, self.data, trust=self.trust, cache_dir=self.cache_dir, cache=self.cache
         )
 
-    def _common_score(self, task: Task, abouts: Sequence[About]) -> str:
-        """A function that a checkpoint names is code, so it needs trust."""
+    def _common_score(self, task: Task, abouts: Sequence[About]) -> tuple[str, ScoreRules]:
+        """The runs' own score and BERTScore model, each where they agree on it."""
+        abouts = [with_trusted_scores(about, trust=self.trust) for about in abouts]
         chosen = {name for about in abouts for name in about.scores[:1]}
-        agreed = len(chosen) == 1 and (self.trust or "." not in min(chosen))
-        score = self.score or (min(chosen) if agreed else default_scores(task)[0])
+        score = self.score or (min(chosen) if len(chosen) == 1 else default_scores(task)[0])
         check_score(task, score)
-        return score
+        models = {about.bertscore_model for about in abouts}
+        return score, ScoreRules(bertscore_model=min(models)) if len(models) == 1 else ScoreRules()
 
     def _new_answers(self, run: Path) -> tuple[_Answered, About]:
         opened = self._open(run)

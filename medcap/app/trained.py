@@ -17,6 +17,7 @@ from medcap.inference import Examples
 from medcap.inference.checkpoint import BEST, About, find_checkpoint, read_checkpoint
 from medcap.inference.examples import FeatureStore
 from medcap.inference.model import Model
+from medcap.scoring import ScoreRules
 
 log = logging.getLogger(__name__)
 
@@ -51,6 +52,17 @@ def data_settings(about: About, arguments: Sequence[str]) -> tuple[Config, bool]
     return amended("data", saved, arguments), "data" in map(key_of, arguments)
 
 
+def with_trusted_scores(about: About, *, trust: bool) -> About:
+    """A function of the author's is code, and their BERTScore model is a folder or a download of their choice."""
+    if trust:
+        return about
+    usual = ScoreRules.bertscore_model
+    own = [n for n in about.scores if "." in n or (n == "bertscore" and about.bertscore_model != usual)]
+    if own:
+        log.warning("Leaving out the run's own score, %s. Pass trust=true to run it.", own[0])
+    return replace(about, scores=[name for name in about.scores if name not in own], bertscore_model=usual)
+
+
 @dataclass(frozen=True)
 class OpenSplit:
     model: Model
@@ -79,12 +91,8 @@ def open_split(
         raise MedcapError(f"{corpus.name} has no {split} images. Its splits: {', '.join(data.other_splits)}.")
     if split != "train" and (seen := count_seen(model.about, records, data.digests)):
         log.warning("%d images of this %s split are among the run's training images.", seen, split)
-    scores = [name for name in model.about.scores if trust or "." not in name]
-    if len(scores) < len(model.about.scores):  # A function of the author's is code, like a class of theirs.
-        log.warning("Leaving out the run's own score, %s. Pass trust=true to run it.", model.about.scores[0])
     about = replace(
-        model.about,
-        scores=scores,
+        with_trusted_scores(model.about, trust=trust),
         skip_empty=corpus.skip_empty,
         concept_names=model.about.concept_names | corpus.concept_names,
         concept_types=model.about.concept_types | corpus.concept_types,

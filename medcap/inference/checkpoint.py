@@ -1,7 +1,7 @@
 """medcap's checkpoint format: tensors and plain values, enough to predict with no data and no network."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
@@ -134,3 +134,10 @@ def load_checkpoint(
             f"{path} does not fit its own settings, so it was altered or damaged: {error}"
         ) from error
     return predictor.eval(), about
+
+
+def load_members(runs: Sequence[str], *, trust: bool) -> tuple[list[Predictor], frozenset[str]]:
+    """The runs that a model is made of, and the short digests of all their training images."""
+    loaded = [load_checkpoint(run, trust=trust) for run in runs]
+    seen = frozenset(digest for _, about in loaded for digest in about.seen.split())
+    return [predictor for predictor, _ in loaded], seen

@@ -17,6 +17,7 @@ from medcap.inference.world import World
 from medcap.models import Encoder, Features
 from medcap.models.encoders.base import inferring
 from medcap.progress import track
+from medcap.scoring import ScoreRules
 
 T = TypeVar("T")
 BATCH_SIZE = 64
@@ -58,6 +59,8 @@ class Examples:
     world: World = field(default_factory=World)
     skip_empty: bool = False
     """The data's rule for concept F1, as in `Corpus`."""
+    rules: ScoreRules = field(default_factory=ScoreRules)
+    """The run's rules, for a predictor that tunes itself by a score."""
 
     def __len__(self) -> int:
         return len(self.records)
@@ -104,6 +107,7 @@ class FeatureStore:
     digests: Mapping[ImageRef, str]
     world: World = field(default_factory=World)
     skip_empty: bool = False
+    rules: ScoreRules = field(default_factory=ScoreRules)
 
     def open(self, needs: Sequence[Need], records: Sequence[Record], *, cache: bool = True) -> Examples:
         """Cached examples hold the features of the encoders' present weights, so they are for frozen encoders."""
@@ -114,4 +118,4 @@ class FeatureStore:
                 open_cache(self.cache_dir, need.encoder, need.kinds, images, self.world) for need in needs
             )
             cached = [CachedFeatures(shards, self.digests) for shards in opened]
-        return Examples(records, needs, cached, self.world, self.skip_empty)
+        return Examples(records, needs, cached, self.world, self.skip_empty, self.rules)

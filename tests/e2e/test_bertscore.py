@@ -8,7 +8,8 @@ import torch
 
 from medcap.data import Demo
 from medcap.formats.answers import write_answers
-from tests.quick import QUICK, metrics, rows
+from medcap.scoring import bertscore
+from tests.quick import DATA, QUICK, metrics, rows
 
 pytest.importorskip("bert_score")
 transformers = pytest.importorskip("transformers")
@@ -44,3 +45,28 @@ def test_bertscore_chooses_the_checkpoint_and_equals_the_score_command(cli, tmp_
     files = f"truth={tmp_path / 'truth.csv'}", f"predictions={run / 'predictions/val.csv'}"
     scored = json.loads(cli("score", "task=captions", *files, "scores=[bertscore]", model, "json=true").out)
     assert scored["bertscore"] == pytest.approx(max(history), abs=1e-5)
+
+
+def test_a_runs_own_bertscore_model_serves_every_command_and_needs_trust(cli, tmp_path, monkeypatch):
+    folder, asked, load = save_bert(tmp_path / "bert_uncased_L-2_H-128_A-2"), set(), bertscore._load
+
+    def load_own(model, layer):
+        asked.add(model)
+        return load(str(folder), layer)
+
+    monkeypatch.setattr(bertscore, "_load", load_own)
+    first, second = tmp_path / "first", tmp_path / "second"
+    recipe = ("model=knn", "task=captions", "encoder=tiny", *DATA, "select=bertscore")
+    for run, k in ((first, "[1,3]"), (second, "5")):
+        done = cli("train", *recipe, f"model.k={k}", f"bertscore_model={folder}", f"out={run}")
+    assert "trust=true" in done.out and asked == {str(folder)}
+    for trust, wanted in (("false", set()), ("true", {str(folder)})):
+        for command in (
+            ("evaluate", f"run={first}"),
+            ("report", f"runs={first}", f"out={tmp_path / 'one.html'}"),
+            ("report", f"runs=[{first},{second}]", f"out={tmp_path / 'two.html'}"),
+            ("ensemble", f"runs=[{first},{second}]", f"out={tmp_path / trust}"),
+        ):
+            asked.clear()
+            assert ("Pass trust=true" in cli(*command, f"trust={trust}").err) == (not wanted)
+            assert asked == wanted

@@ -166,3 +166,20 @@ def test_the_2017_sequence_gives_seven_rows_that_match_the_runs(tmp_path, capsys
     assert [name.strip() for name in table] == ["DET1", "DET2", "DET3", "PRED1", "PRED2", "PRED3", "PRED4"]
     assert float(table["DET2 "][4]) == round(metrics(tmp_path / "det2")["f1"], 3)
     assert float(table["PRED4 "][5]) == round(metrics(tmp_path / "pred4/test", "test")["bleu"], 3)
+
+
+def test_a_model_made_of_runs_has_seen_what_they_have(cli, runs, tmp_path):
+    writer, refit, honest, leaky = (tmp_path / name for name in ("writer", "refit", "honest", "leaky"))
+    decoder = ("model=nic", "task=captions", *SMALL_DECODER, "trainer.max_epochs=1", "search.max_length=4")
+    cli("train", *decoder, *TINY, f"out={writer}")
+    cli("train", f"refit={runs / 'knn'}", f"out={refit}")
+    guided = ("train", "model=concept_guided", f"model.captions_run={writer}", TINY[0], "search.max_length=4")
+    assert "too high" not in cli(*guided, f"model.concepts_run={runs / 'knn'}", f"out={honest}").err
+    warned = cli(*guided, f"model.concepts_run={refit}", f"out={leaky}").err
+    count = metrics(leaky)["images"]
+    assert f"trained on {count} validation images" in warned
+    assert f"{count} images of this val split" in cli("evaluate", f"run={leaky}", "split=val").err
+    assert "too high: leaky." in cli("report", f"runs=[{honest},{leaky}]", f"out={tmp_path / 'r.html'}").err
+    assert "Refit each" in cli("train", f"refit={honest}", f"out={tmp_path / 'no'}", code=2).err
+    cli("ensemble", f"runs=[{runs / 'knn'},{refit}]", f"out={tmp_path / 'all'}")
+    assert medcap.load(tmp_path / "all").about.seen == medcap.load(refit).about.seen

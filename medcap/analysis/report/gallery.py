@@ -18,7 +18,7 @@ from medcap.analysis.report.study import Study
 from medcap.contracts import Evidence, Neighbour, Prediction, Record
 from medcap.errors import MedcapError
 from medcap.progress import Progress
-from medcap.scoring import per_image
+from medcap.scoring import ScoreRules, per_image
 from medcap.scoring.kernel import Floats
 
 PICTURE_SIDE, NEIGHBOUR_SIDE = 256, 96
@@ -78,8 +78,10 @@ def _scores(study: Study) -> Floats:
     truths = {i: truth for i, r in enumerate(study.records) if (truth := r.truth(study.task)) is not None}
     answers = [study.predictions[index].answer for index in truths]
     scores = np.full(len(study.records), np.nan)
-    name = next(iter(study.titles))
-    scores[list(truths)] = per_image(name, list(truths.values()), answers, skip_empty=study.about.skip_empty)
+    name, rules = next(iter(study.titles)), ScoreRules(bertscore_model=study.about.bertscore_model)
+    scores[list(truths)] = per_image(
+        name, list(truths.values()), answers, skip_empty=study.about.skip_empty, rules=rules
+    )
     return scores
 
 

@@ -28,6 +28,8 @@ class Predictor(nn.Module):
     """Whether `fit` uses the training split's features, so that they are worth caching."""
     saw_validation = False
     """Whether the runs that it is made of were trained on validation images."""
+    members_seen: frozenset[str] = frozenset()
+    """The short digests of those runs' training images, as in `About.seen`."""
     calibrated: tuple[str, ...] = ()
     """The beginnings of the `state_dict` keys that `calibrate` sets, which a refit takes from its first run."""
     recipe: dict[str, Any]

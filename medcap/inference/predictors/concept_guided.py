@@ -12,7 +12,7 @@ from torch import Tensor
 from medcap.contracts import Prediction, Task
 from medcap.errors import MedcapError, listing
 from medcap.inference.builder import Builder
-from medcap.inference.checkpoint import load_checkpoint
+from medcap.inference.checkpoint import load_members
 from medcap.inference.examples import Examples, Need
 from medcap.inference.predictors.base import Predictor
 from medcap.inference.predictors.sequence import SequencePredictor
@@ -54,7 +54,7 @@ class ConceptGuidedPredictor(Predictor):
         if builder.restoring:
             writer, guide = (builder.predictor(recipe) for recipe in members)
         else:
-            writer, guide = (load_checkpoint(run, trust=trust)[0] for run in (captions_run, concepts_run))
+            (writer, guide), self.members_seen = load_members((captions_run, concepts_run), trust=trust)
         if not isinstance(writer, SequencePredictor) or writer.task != "captions":
             raise MedcapError(
                 f"model.captions_run={captions_run} does not write captions with a decoder. "

@@ -11,7 +11,7 @@ from torch import nn
 from medcap.contracts import Prediction, Task, Truth
 from medcap.errors import MedcapError
 from medcap.inference.builder import Builder
-from medcap.inference.checkpoint import load_checkpoint
+from medcap.inference.checkpoint import load_members
 from medcap.inference.examples import Examples, Need
 from medcap.inference.predictors.base import Predictor
 from medcap.models import Features
@@ -72,7 +72,7 @@ class EnsemblePredictor(Predictor):
         if builder.restoring:
             self._members = [builder.predictor(recipe) for recipe in members]
         else:
-            self._members = [load_checkpoint(run, trust=trust)[0] for run in runs]
+            self._members, self.members_seen = load_members(runs, trust=trust)
         if len(self._members) < 2 or any(member.task != task for member in self._members):
             raise MedcapError("An ensemble needs two or more runs, all for concepts or all for captions.")
         self.members = nn.ModuleList(self._members)
@@ -103,7 +103,7 @@ class EnsemblePredictor(Predictor):
 
         def merit(counts: NDArray[np.float64], factor: float) -> float:
             answers = [ballot.combine(counts / counts.sum(), factor).answer for ballot in ballots]
-            return mean_score(self.score, truths, answers, skip_empty=val.skip_empty)
+            return mean_score(self.score, truths, answers, skip_empty=val.skip_empty, rules=val.rules)
 
         counts, tried = np.zeros(len(self._members)), [(merit(self.weights, 1.0), self.weights)]
         for _ in range(ROUNDS):

@@ -72,7 +72,7 @@ class KnnPredictor(Predictor):
 
         def quality(count: int) -> float:
             answers = [self.answer(neighbours[:count]).answer for neighbours in others]
-            return mean_score(self.score, truths, answers, skip_empty=val.skip_empty)
+            return mean_score(self.score, truths, answers, skip_empty=val.skip_empty, rules=val.rules)
 
         self.count.fill_(max(self.choices, key=quality))
         log.info("Validation chose k=%d.", int(self.count))
