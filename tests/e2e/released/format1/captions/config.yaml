@@ -6,8 +6,8 @@ encoder:
 decoder:
   _target_: medcap.models.LstmDecoder
   source: pooled
-  embedding_size: 6
-  hidden_size: 12
+  embedding_size: 12
+  hidden_size: 14
   layers: 1
   dropout: 0.0
   standardise: true
@@ -36,7 +36,7 @@ schedule:
   _target_: medcap.training.Frozen
 optim:
   _target_: torch.optim.Adam
-  lr: 0.03
+  lr: 0.015
   weight_decay: 0.0
   clip_norm: null
   halve_every: null
@@ -83,7 +83,7 @@ trainer:
   devices: 1
   num_nodes: 1
   precision: auto
-  max_epochs: 25
+  max_epochs: 40
   accumulate_grad_batches: 1
   checkpoint_minutes: 15
   log_every_n_steps: 10
@@ -96,7 +96,7 @@ model:
   module: medcap.training.NicModule
 provenance:
   format: 1
-  id: a541048552da
+  id: 600792890b82
   data_fingerprint: d7d6ea0a73e22086d5f01652
   versions:
     medcap: 0.1.0

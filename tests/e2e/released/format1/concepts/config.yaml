@@ -92,7 +92,7 @@ model:
   module: medcap.training.AttentionModule
 provenance:
   format: 1
-  id: 9231eb168d00
+  id: 13ba6813c600
   data_fingerprint: 44ff8d45091b779206e18513
   versions:
     medcap: 0.1.0
