@@ -9,11 +9,12 @@ import re
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path, PurePosixPath, PureWindowsPath
+from pathlib import Path
 from typing import Any
 
 from medcap.analysis.report import Contender, Study
 from medcap.analysis.report.curves import History
+from medcap.app.privacy import without_private_text
 from medcap.app.results import score_split
 from medcap.app.runs import RunFolder
 from medcap.app.summary import SCORE_TITLES
@@ -132,7 +133,7 @@ class Reader:
         def text(key: str, value: object) -> str:
             shown = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
             shown = re.sub(r"^medcap\.\w+\.(?=[A-Z])", "", shown)  # A built-in class needs no path.
-            if self.patient_data or not _is_private(key, value):
+            if self.patient_data or without_private_text(value, key) == value:
                 return shown
             return f"(left out, {hidden.setdefault(shown, len(hidden) + 1)})"
 
@@ -167,17 +168,6 @@ def _leaves(config: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, 
             yield from _leaves(value, f"{prefix}{key}.")
         else:
             yield f"{prefix}{key}", value
-
-
-def _is_private(key: str, value: object) -> bool:
-    """Any text that describes the data, and any path."""
-    if isinstance(value, list):
-        return any(_is_private(key, item) for item in value)
-    if not isinstance(value, str) or key.endswith("_target_"):
-        return False
-    return key.startswith(("data.", "init.")) or any(
-        p(value).anchor for p in (PurePosixPath, PureWindowsPath)
-    )
 
 
 def _names(runs: Sequence[Path]) -> list[str]:

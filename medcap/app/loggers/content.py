@@ -1,30 +1,12 @@
-"""What the trackers record besides curves, and which parts of it can identify the data."""
+"""What the trackers record besides curves."""
 
-import os
 from collections.abc import Iterator, Mapping
-from pathlib import PureWindowsPath
 from typing import Any
 
-from medcap.app.overrides import is_path_key
 from medcap.app.results import SplitResult
 from medcap.contracts import Record
 from medcap.data.sampling import fixed_sample
 from medcap.scoring import mean_score
-
-WITHHELD = "(withheld)"
-
-
-def without_private_text(value: Any, key: str = "") -> Any:
-    """A config less its paths and all the text under `data`, such as the names of columns and sheets."""
-    if isinstance(value, Mapping):
-        return {name: without_private_text(v, f"{key}.{name}".lstrip(".")) for name, v in value.items()}
-    if isinstance(value, list):
-        return [without_private_text(item, key) for item in value]
-    if not isinstance(value, str) or key.endswith("_target_"):
-        return value
-    is_place = bool(PureWindowsPath(value).anchor) or value.startswith(("~", ".")) or "://" in value
-    is_file = len(PureWindowsPath(value).parts) > 1 and os.path.exists(value)  # noqa: PTH110, as it never raises
-    return WITHHELD if key.startswith("data.") or is_path_key(key) or is_place or is_file else value
 
 
 def final_scores(results: Mapping[str, SplitResult]) -> dict[str, float]:

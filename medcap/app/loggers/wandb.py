@@ -12,8 +12,9 @@ from pytorch_lightning.loggers import Logger
 
 from medcap.app.config import Config
 from medcap.app.loggers.base import Tracker
-from medcap.app.loggers.content import final_scores, sample_rows, without_private_text
+from medcap.app.loggers.content import final_scores, sample_rows
 from medcap.app.loggers.relay import Relay
+from medcap.app.privacy import without_private_text
 from medcap.app.results import SplitResult
 from medcap.app.runs import RunFolder
 from medcap.data.images import load_image

@@ -18,6 +18,7 @@ from medcap.app.command import command_line
 from medcap.app.config import compose_config
 from medcap.app.launch import launch
 from medcap.app.overrides import is_path_key
+from medcap.app.privacy import without_private_text
 from medcap.app.processes import placement
 from medcap.app.runs import RunFolder, default_name, fresh_folder, plain_name, slurm_job, was_requeued
 from medcap.app.sweeps.grid import HYDRA_ERRORS, Grid
@@ -90,7 +91,8 @@ def _job_name(number: int, settings: dict[str, str]) -> str:
     words = [
         f"{key.rpartition('.')[2]}-{brief(value)}"
         for key, value in settings.items()
-        if not is_path_key(key) and (not key.startswith("data.") or value.replace(".", "").isdigit())
+        if without_private_text(value, key) == value
+        or (not is_path_key(key) and value.replace(".", "").isdigit())
     ]
     return plain_name("_".join([f"{number:02}", *words]))[:NAME_LENGTH].rstrip(".")
 
