@@ -53,10 +53,10 @@ ABLATION = (
     "trainer.max_epochs=5 trainer.precision=bf16-mixed"
 )
 TUNED = (
-    "model=tagger encoder.output_stride=null encoder.image_size=112 trainer.max_epochs=9 keep=last "
-    "trainer.precision=bf16-mixed"
+    "model=tagger encoder.output_stride=null encoder.resize=136 encoder.image_size=112 augment=light "
+    "trainer.max_epochs=3 keep=last trainer.precision=bf16-mixed"
 )
-UNFROZEN = "schedule.unfreeze_epoch=6 schedule.lr=0.003"
+UNFROZEN = "schedule.unfreeze_epoch=1 schedule.lr=0.003"
 SCHEDULES = {"frozen": "", "two_phase": UNFROZEN, "gradual": UNFROZEN}
 
 
@@ -130,7 +130,7 @@ class Study:
         ]
         for name, run in runs.items():
             history = read_table(run / "history.csv", header=True)
-            columns = {key: history.column(index)[-4:] for index, key in enumerate(history.header or ())}
+            columns = {key: history.column(index) for index, key in enumerate(history.header or ())}
             curves = [
                 ", ".join(format(float(value), style) for value in columns[key])
                 for key, style in (("val/f1", ".3f"), ("encoder/drift", ".1%"), ("encoder/dead_relu", ".1%"))

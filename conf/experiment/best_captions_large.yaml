@@ -20,6 +20,7 @@ optim:
 schedule:
   unfreeze_epoch: 2
   lr: 2.0e-5
+  layer_decay: 0.5
   half_life: 3.0
 data:
   batch_size: 64

@@ -16,4 +16,5 @@ trainer:
 schedule:
   unfreeze_epoch: 2
   lr: 5.0e-5
+  layer_decay: 0.5
   half_life: 3.0

@@ -71,7 +71,7 @@ class Gradual(TwoPhase):
     """Frozen, then one stage at a time from the output down, with BatchNorm's statistics fixed.
 
     A stage joins every `epochs_per_stage`, its rate rises from zero over `warmup_epochs`, and each stage's
-    full rate is `layer_decay` times that of the stage above. The decoder and the top stage run at `lr`,
+    full rate is `layer_decay` times that of what lies above it. The decoder runs at `lr`,
     which halves every `half_life` epochs.
     """
 
@@ -106,5 +106,5 @@ class Gradual(TwoPhase):
         for depth in reversed(range(stages)):
             age = epochs - depth * self.epochs_per_stage
             warmth = min(1.0, age / self.warmup_epochs) if self.warmup_epochs else 1.0
-            rates.append(top * self.layer_decay**depth * warmth if age > 0 else None)
+            rates.append(top * self.layer_decay ** (depth + 1) * warmth if age > 0 else None)
         return Rates(top, rates)

@@ -64,10 +64,10 @@ def test_a_plateau_switches_the_phase(cli, tmp_path):
 
 def test_gradual_rates():
     schedule = Gradual(0, 1, 8.0, True, epochs_per_stage=1, warmup_epochs=2, layer_decay=0.5, half_life=None)
-    assert schedule.rates(1.0, 3, 0.5) == (8, [None, None, 2])
-    assert schedule.rates(1.0, 3, 2.5) == (8, [0.5, 3, 8])
+    assert schedule.rates(1.0, 3, 0.5) == (8, [None, None, 1])
+    assert schedule.rates(1.0, 3, 2.5) == (8, [0.25, 1.5, 4])
     schedule.half_life = 2
-    assert schedule.rates(1.0, 3, 4.0) == (2, [0.5, 1, 2])
+    assert schedule.rates(1.0, 3, 4.0) == (2, [0.25, 0.5, 1])
 
 
 def test_gradual_moves_the_top_stage_first_and_keeps_the_statistics(cli, tmp_path):
