@@ -1,7 +1,7 @@
 """A sweep's command line: what varies, and whether its jobs can be composed. Nothing here imports torch."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -51,7 +51,8 @@ class Grid:
         settings = self._hydra_settings()
         if settings.job.chdir:
             raise MedcapError("hydra.job.chdir would change the meaning of relative paths. Leave it out.")
-        if "optuna" in settings.sweeper._target_:
+        self._optuna = "optuna" in settings.sweeper._target_
+        if self._optuna:
             self._default(_OPTUNA)
         shipped = [f"{key}={values}" for key, values in (settings.sweeper.get("params") or {}).items()]
         parsed = OverridesParser.create().parse_overrides(
@@ -72,7 +73,11 @@ class Grid:
 
     def run(self, job: Any, folder: Path) -> None:
         """Have Hydra call `job` with each job's config, here or wherever its launcher sends it."""
-        with self._hydra() as hydra:
+        from unittest.mock import patch  # It is slow to import, and `--help` comes through this module.
+
+        # Optuna's grid sampler stops the study after its last point, which raises outside `Study.optimize`.
+        # Hydra's plugin, which counts the trials itself, survives that only if the last trial succeeded.
+        with self._hydra() as hydra, patch("optuna.Study.stop") if self._optuna else nullcontext():
             hydra.multirun(
                 "config", job, [*self._overrides(), f"hydra.sweep.dir={literal(str(folder))}"], False
             )

@@ -1,3 +1,4 @@
+import itertools
 import json
 import sys
 
@@ -5,6 +6,7 @@ import numpy as np
 import pytest
 import yaml
 
+from medcap.app.sweeps import running
 from medcap.app.sweeps.grid import Grid
 from tests.data.table_sets import write_images
 from tests.e2e.cluster import rig
@@ -66,12 +68,21 @@ def test_a_sweep_over_paths_in_which_the_first_job_fails(cli, tmp_path):
     ]
 
 
-def test_optuna_maximises_and_survives_failures(cli, tmp_path):
+@pytest.mark.parametrize("failing", [0, 1, 2])
+def test_optuna_maximises_and_survives_a_failure_in_any_place(cli, tmp_path, monkeypatch, failing):
+    """The grid sampler's order is random, so the failure is tied to a place and not to a setting."""
     pytest.importorskip("hydra_plugins.hydra_optuna_sweeper")
+    launch, places = running.launch, itertools.count()
+
+    def launch_or_fail(config, **options):
+        return launch({**config, "keep": "wrong"} if next(places) == failing else config, **options)
+
+    monkeypatch.setattr(running, "launch", launch_or_fail)
     search = ["hydra/sweeper=optuna", "hydra/sweeper/sampler=grid", "hydra.sweeper.n_jobs=1"]
-    cli("train", "-m", *search, *PRIOR, "data.limit=-1,2,8", "out=sweep", code=1)
+    said = cli("train", "-m", *search, *PRIOR, "data.limit=1,2,8", "out=sweep", code=1)
+    assert "ended early" not in said.err
     jobs = rows(tmp_path / "sweep/jobs.csv")
-    assert sorted(job["status"] for job in jobs) == ["failed", "finished", "finished"]
+    assert [job["status"] for job in jobs] == ["failed" if n == failing else "finished" for n in range(3)]
     values = {float(job["value"]) for job in jobs if job["value"]}
     best = yaml.safe_load((tmp_path / "sweep/optimization_results.yaml").read_bytes())["best_value"]
     assert len(values) == 2 and best == max(values)
