@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from medcap.contracts import ImageRef
-from medcap.data.dicom_pixels import HEAD_BYTES, holds_no_image, is_dicom
-from medcap.data.image_bytes import open_bytes, open_zip
+from medcap.data.images.dicom import HEAD_BYTES, holds_no_image, is_dicom
+from medcap.data.images.storage import open_bytes, open_zip
 from medcap.errors import MedcapError, listing
 from medcap.formats.ids import strip_image_suffix
 

@@ -13,8 +13,8 @@ from pathlib import Path
 from typing import cast
 
 from medcap.contracts import ImageRef
-from medcap.data.image_bytes import open_bytes, stamp
-from medcap.data.images import LOADER_VERSION, decode, reason
+from medcap.data.images.loader import LOADER_VERSION, decode, reason
+from medcap.data.images.storage import open_bytes, stamp
 from medcap.progress import Progress
 
 log = logging.getLogger(__name__)

@@ -8,8 +8,7 @@ import pytest
 from PIL import Image
 
 from medcap.contracts import ImageRef
-from medcap.data import image_bytes, parquet_images
-from medcap.data.images import load_image
+from medcap.data.images import load_image, parquet, storage
 from medcap.errors import MedcapError
 from tests.data import layouts
 from tests.data.layouts import put
@@ -157,7 +156,7 @@ def test_a_zip_member_has_a_limit_and_a_replaced_zip_is_read_afresh(tmp_path, mo
         with zipfile.ZipFile(ref.path, "w") as archive:
             archive.writestr("a.png", layouts.image_bytes(shade, "PNG") + bytes(padding))
         assert load_image(ref).getpixel((0, 0))[0] == shade
-    monkeypatch.setattr(image_bytes, "MAX_MEMBER_BYTES", 2000)
+    monkeypatch.setattr(storage, "MAX_MEMBER_BYTES", 2000)
     with pytest.raises(MedcapError, match=r"a.zip \(a.png\): it unpacks to 2,\d+ bytes"):
         load_image(ref)
 
@@ -177,9 +176,9 @@ def test_huge_row_groups_are_copied_into_small_ones(tmp_path, monkeypatch):
 
     rows = layouts.figures("{n}")["train"]
     path = layouts.put_shard(tmp_path / "train.parquet", rows, group_size=10)
-    assert parquet_images.with_small_groups(path, tmp_path / "cache") == path
-    monkeypatch.setattr(parquet_images, "MAX_GROUP_BYTES", 100)
-    monkeypatch.setattr(parquet_images, "REGROUPED_ROWS", 3)
-    copy = parquet_images.with_small_groups(path, tmp_path / "cache")
+    assert parquet.with_small_groups(path, tmp_path / "cache") == path
+    monkeypatch.setattr(parquet, "MAX_GROUP_BYTES", 100)
+    monkeypatch.setattr(parquet, "REGROUPED_ROWS", 3)
+    copy = parquet.with_small_groups(path, tmp_path / "cache")
     assert read_metadata(copy).num_row_groups == 4
     assert load_image(ImageRef(str(copy), row=7)).getpixel((0, 0))[:1] == rows[7].shades

@@ -5,9 +5,9 @@ import warnings
 from collections.abc import Sequence
 
 from medcap.contracts import ImageRef
-from medcap.data.dicom_pixels import HEAD_BYTES, is_dicom
 from medcap.data.discovery import Entry
-from medcap.data.image_bytes import open_bytes
+from medcap.data.images.dicom import HEAD_BYTES, is_dicom
+from medcap.data.images.storage import open_bytes
 from medcap.errors import MedcapError, listing, suggest
 from medcap.formats.headers import name_key
 from medcap.progress import track

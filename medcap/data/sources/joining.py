@@ -9,7 +9,7 @@ from pathlib import Path
 
 from medcap.contracts import SPLITS, Answer, Corpus, ImageRef, Problem, Record, Task
 from medcap.data.discovery import Entry, list_files, sort_out, unique_ids
-from medcap.data.image_bytes import checksum
+from medcap.data.images.storage import checksum
 from medcap.data.splits import split_by_group
 from medcap.errors import MedcapError, listing
 from medcap.formats.answers import read_answers

@@ -11,8 +11,8 @@ from pathlib import Path
 
 from medcap.contracts import SPLITS, Corpus, Task
 from medcap.data.discovery import Entry
-from medcap.data.image_bytes import open_bytes
-from medcap.data.images import reason
+from medcap.data.images.loader import reason
+from medcap.data.images.storage import open_bytes
 from medcap.data.sources.file_names import is_table, names_concepts, split_of, task_of
 from medcap.data.sources.joining import ImageIndex, add_split, read_labels, without_copies
 from medcap.errors import MedcapError, listing

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from medcap.contracts import Corpus, ImageRef, Record
 from medcap.data.discovery import Entry, list_files
-from medcap.data.parquet_images import COLUMN, open_parquet, with_small_groups
+from medcap.data.images.parquet import COLUMN, open_parquet, with_small_groups
 from medcap.data.source import Source
 from medcap.data.sources.articles import read_articles
 from medcap.data.sources.file_names import split_of

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any, BinaryIO
 import numpy as np
 from numpy.typing import NDArray
 
-from medcap.data.levels import to_8_bits, value_range
-from medcap.data.limits import Unreadable, check_pixels
+from medcap.data.images.levels import to_8_bits, value_range
+from medcap.data.images.limits import Unreadable, check_pixels
 
 if TYPE_CHECKING:
     from pydicom import Dataset

@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import BinaryIO
 
 from medcap.contracts import ImageRef
-from medcap.data.limits import MAX_MEMBER_BYTES, Unreadable
-from medcap.data.parquet_images import read_row
+from medcap.data.images.limits import MAX_MEMBER_BYTES, Unreadable
+from medcap.data.images.parquet import read_row
 from medcap.errors import MedcapError
 
 _opening = threading.Lock()

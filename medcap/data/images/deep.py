@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from medcap.data.levels import to_8_bits, value_range
-from medcap.data.limits import Unreadable
+from medcap.data.images.levels import to_8_bits, value_range
+from medcap.data.images.limits import Unreadable
 
 _TIFF_BITS, _TIFF_PHOTOMETRIC, _TIFF_PLANAR = 258, 262, 284
 _OTHER_ORDER = {"B": "L", "L": "B", "N": "B" if sys.byteorder == "little" else "L"}

@@ -6,10 +6,10 @@ from typing import BinaryIO
 from PIL import ExifTags, Image, UnidentifiedImageError
 
 from medcap.contracts import ImageRef
-from medcap.data.deep_pixels import is_deep_grey, stretch_colour, stretch_grey
-from medcap.data.dicom_pixels import HEAD_BYTES, is_dicom, read_dicom
-from medcap.data.image_bytes import open_bytes
-from medcap.data.limits import MAX_PIXELS, Unreadable, check_pixels
+from medcap.data.images.deep import is_deep_grey, stretch_colour, stretch_grey
+from medcap.data.images.dicom import HEAD_BYTES, is_dicom, read_dicom
+from medcap.data.images.limits import MAX_PIXELS, Unreadable, check_pixels
+from medcap.data.images.storage import open_bytes
 from medcap.errors import MedcapError
 
 LOADER_VERSION = 1

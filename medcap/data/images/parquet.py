@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from medcap.data.limits import Unreadable
+from medcap.data.images.limits import Unreadable
 from medcap.errors import MedcapError, require
 from medcap.formats.atomic import whole_file
 
