@@ -10,8 +10,8 @@ from pathlib import Path
 
 from medcap.contracts import ImageRef
 from medcap.data.discovery import list_files, sort_out, unique_ids
-from medcap.data.sources.dicom_fields import field_keyword, read_fields
-from medcap.data.sources.table_lookup import Finder, Lookup, Target
+from medcap.data.sources.table.dicom_fields import field_keyword, read_fields
+from medcap.data.sources.table.lookup import Finder, Lookup, Target
 from medcap.errors import MedcapError, listing
 from medcap.formats import columns, headers
 from medcap.formats.cells import parse_list

@@ -1,4 +1,4 @@
-"""`data=table`: the user's own table of labels or captions, and a folder of images or a DICOM export."""
+"""From a table's rows, joined to their images, to records and splits."""
 
 import logging
 from collections.abc import Sequence
@@ -8,12 +8,12 @@ from pathlib import Path
 
 from medcap.contracts import SPLITS, Corpus, Problem, Record
 from medcap.data.source import Source
-from medcap.data.sources import table_content as content
 from medcap.data.sources.joining import complete
-from medcap.data.sources.table_content import Choice, Roles
-from medcap.data.sources.table_groups import group_in_path, link_groups, real_patients
-from medcap.data.sources.table_join import Export, choose_join, join_rows
-from medcap.data.sources.table_lookup import Target
+from medcap.data.sources.table import content
+from medcap.data.sources.table.content import Choice, Roles
+from medcap.data.sources.table.groups import group_in_path, link_groups, real_patients
+from medcap.data.sources.table.join import Export, choose_join, join_rows
+from medcap.data.sources.table.lookup import Target
 from medcap.errors import MedcapError, listing, suggest
 from medcap.formats import columns
 from medcap.formats.bulk import collector_paused
