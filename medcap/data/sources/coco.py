@@ -8,18 +8,10 @@ from medcap.contracts import SPLITS, Corpus, ImageRef
 from medcap.data.discovery import Entry, list_files, unique_ids
 from medcap.data.source import Source
 from medcap.data.sources.file_names import split_of
-from medcap.data.sources.joining import (
-    ImageIndex,
-    Labelled,
-    add_split,
-    complete,
-    existing_file,
-    existing_folder,
-    refuse_repeats,
-    without_copies,
-)
+from medcap.data.sources.image_index import ImageIndex, without_copies
+from medcap.data.sources.joining import Labelled, add_split, complete, refuse_repeats
 from medcap.data.sources.json_files import objects, read_json
-from medcap.data.sources.release import on_disk
+from medcap.data.sources.paths import existing_file, existing_folder, on_disk
 from medcap.errors import MedcapError, listing
 
 log = logging.getLogger(__name__)

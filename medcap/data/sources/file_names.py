@@ -4,8 +4,8 @@ import re
 
 from medcap.contracts import Task
 
-SPLIT_NAMES = {"train": "train", "training": "train", "val": "val", "valid": "val", "validation": "val"}
-SPLIT_NAMES |= {"test": "test", "testing": "test"}
+SPLIT_WORDS = {"train": "train", "training": "train", "val": "val", "valid": "val", "validation": "val"}
+SPLIT_WORDS |= {"test": "test", "testing": "test"}
 _TASK_WORDS: dict[str, Task] = {"concept": "concepts", "concepts": "concepts", "cuis": "concepts"}
 _TASK_WORDS |= {"caption": "captions", "captions": "captions"}
 _NOT_LABELS = re.compile(r"manual|licen[cs]|mapping|names|string|submission|readme|(?<![a-z])(list|ids)\b")
@@ -22,7 +22,7 @@ def words(name: str) -> list[str]:
 def split_of(relative: str) -> str | None:
     """The split that the last part of a path to name exactly one names."""
     for part in reversed(relative.split("/")):
-        splits = {SPLIT_NAMES[word] for word in words(part) if word in SPLIT_NAMES}
+        splits = {SPLIT_WORDS[word] for word in words(part) if word in SPLIT_WORDS}
         if len(splits) == 1:
             return splits.pop()
     return None

@@ -9,8 +9,9 @@ from medcap.contracts import SPLITS, Corpus, ImageRef, Task
 from medcap.data.discovery import Entry, list_files
 from medcap.data.source import Source
 from medcap.data.sources.file_names import is_table, split_of, task_of, years_in
-from medcap.data.sources.joining import complete, existing_file, existing_folder, list_images
-from medcap.data.sources.release import Release, on_disk
+from medcap.data.sources.joining import complete
+from medcap.data.sources.paths import existing_file, existing_folder, files_under, on_disk
+from medcap.data.sources.release import Release
 from medcap.errors import MedcapError, listing
 from medcap.formats.editions import EDITIONS
 from medcap.formats.tables import read_table
@@ -77,7 +78,7 @@ class ImageClef(Source):
                         Entry(Path(name).name, ImageRef(str(existing_file(name, key))))
                     ]
             if (name := getattr(self, f"{split}_dir")) is not None:
-                release.images[split] = list_images(name, f"{split}_dir")
+                release.images[split] = files_under(name, f"{split}_dir")
         # Images that an override has claimed are not also strays.
         claimed = {entry.ref for split in SPLITS for entry in release.images.get(split, [])}
         release.images[None] = [entry for entry in release.images.get(None, []) if entry.ref not in claimed]

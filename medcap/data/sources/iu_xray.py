@@ -9,19 +9,11 @@ from pathlib import Path
 from medcap.contracts import Corpus
 from medcap.data.discovery import list_files
 from medcap.data.source import Source
-from medcap.data.sources.file_names import SPLIT_NAMES
-from medcap.data.sources.joining import (
-    ImageIndex,
-    Labelled,
-    add_split,
-    complete,
-    existing_folder,
-    list_images,
-    refuse_repeats,
-    without_copies,
-)
+from medcap.data.sources.file_names import SPLIT_WORDS
+from medcap.data.sources.image_index import ImageIndex, without_copies
+from medcap.data.sources.joining import Labelled, add_split, complete, refuse_repeats
 from medcap.data.sources.json_files import objects, read_json
-from medcap.data.sources.release import on_disk
+from medcap.data.sources.paths import existing_folder, files_under, on_disk
 from medcap.errors import MedcapError, listing, suggest
 from medcap.formats import columns
 from medcap.formats.labels import column_text, label_sets, tidy_caption
@@ -68,7 +60,7 @@ class IuXray(Source):
         if self.images is None:
             index = ImageIndex(files, root)
         else:
-            index = ImageIndex(list_images(self.images, "images"), Path(self.images))
+            index = ImageIndex(files_under(self.images, "images"), Path(self.images))
         corpus = Corpus("iu_xray", {})
         for split, rows in splits.items():
             add_split(corpus, split, rows, index)
@@ -120,9 +112,9 @@ def _read_annotation(path: Path) -> dict[str, list[Labelled]]:
     content = read_json(path)
     splits: dict[str, list[Labelled]] = defaultdict(list)
     for key in content:
-        if key.lower() not in SPLIT_NAMES:
-            raise MedcapError(f"{path}: '{key}' is not a split. {suggest(key, SPLIT_NAMES)}")
-        split = SPLIT_NAMES[key.lower()]
+        if key.lower() not in SPLIT_WORDS:
+            raise MedcapError(f"{path}: '{key}' is not a split. {suggest(key, SPLIT_WORDS)}")
+        split = SPLIT_WORDS[key.lower()]
         for study in objects(path, content, key, id=int | str, image_path=list | str, report=str | None):
             names = [study["image_path"]] if isinstance(study["image_path"], str) else study["image_path"]
             text = (study.get("report") or "").strip()

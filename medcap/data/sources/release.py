@@ -1,9 +1,7 @@
 """A folder of label tables and images, loose or zipped, as ImageCLEF and ROCOv2 hand them out."""
 
 import functools
-import hashlib
 import logging
-import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -11,12 +9,12 @@ from pathlib import Path
 
 from medcap.contracts import SPLITS, Corpus, Task
 from medcap.data.discovery import Entry
-from medcap.data.images.loader import reason
-from medcap.data.images.storage import open_bytes
 from medcap.data.sources.file_names import is_table, names_concepts, split_of, task_of
-from medcap.data.sources.joining import ImageIndex, add_split, read_labels, without_copies
+from medcap.data.sources.image_index import ImageIndex, without_copies
+from medcap.data.sources.joining import add_split
+from medcap.data.sources.label_files import read_labels
+from medcap.data.sources.paths import on_disk
 from medcap.errors import MedcapError, listing
-from medcap.formats.atomic import whole_file
 from medcap.formats.concept_names import read_concept_names
 
 log = logging.getLogger(__name__)
@@ -87,24 +85,3 @@ class Release:
         unsorted.report_unlisted()
         for entry in self.names:
             corpus.concept_names |= read_concept_names(on_disk(entry, cache_dir))
-
-
-def on_disk(table: Entry, cache_dir: Path) -> Path:
-    """A table's path. One in a zip is copied to the cache, under a name that cannot lead out of it."""
-    if table.ref.member is None:
-        return Path(table.ref.path)
-    try:
-        with open_bytes(table.ref) as stream:
-            data = stream.read()
-    except Exception as error:  # zipfile and each decompressor have errors of their own.
-        raise MedcapError(f"Cannot read {table.ref}: {reason(error)}.") from error
-    copy = (
-        cache_dir
-        / "tables"
-        / hashlib.sha256(data).hexdigest()[:16]
-        / re.sub(r"[^A-Za-z0-9.-]", "_", table.name)
-    )
-    if not copy.is_file():
-        with whole_file(copy) as partial:
-            partial.write_bytes(data)
-    return copy

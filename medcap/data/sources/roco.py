@@ -7,14 +7,11 @@ from medcap.contracts import Corpus
 from medcap.data.discovery import list_files
 from medcap.data.source import Source
 from medcap.data.sources.articles import read_articles
-from medcap.data.sources.file_names import SPLIT_NAMES
-from medcap.data.sources.joining import (
-    ImageIndex,
-    add_split,
-    complete,
-    existing_folder,
-    read_labels,
-)
+from medcap.data.sources.file_names import SPLIT_WORDS
+from medcap.data.sources.image_index import ImageIndex
+from medcap.data.sources.joining import add_split, complete
+from medcap.data.sources.label_files import read_labels
+from medcap.data.sources.paths import existing_folder
 from medcap.errors import MedcapError, suggest
 
 _SUBSETS = {
@@ -59,7 +56,7 @@ class Roco(Source):
         for top in (root, root / "data", *sorted(root.glob("*/data"))):
             folders = [
                 (split, top / name / subset)
-                for name, split in SPLIT_NAMES.items()
+                for name, split in SPLIT_WORDS.items()
                 for subset in _SUBSETS[self.subset]
                 if (top / name / subset).is_dir()
             ]

@@ -12,8 +12,9 @@ from medcap.data.images.parquet import COLUMN, open_parquet, with_small_groups
 from medcap.data.source import Source
 from medcap.data.sources.articles import read_articles
 from medcap.data.sources.file_names import split_of
-from medcap.data.sources.joining import complete, existing_folder, refuse_repeats
-from medcap.data.sources.release import Release, on_disk
+from medcap.data.sources.joining import complete, refuse_repeats
+from medcap.data.sources.paths import existing_folder, on_disk
+from medcap.data.sources.release import Release
 from medcap.data.zenodo import fetch_files
 from medcap.errors import MedcapError, listing
 from medcap.formats.ids import strip_image_suffix
