@@ -4,6 +4,7 @@ import logging
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable
+from functools import cached_property
 from pathlib import Path
 
 from medcap.contracts import ImageRef, Record
@@ -37,7 +38,7 @@ class ImageIndex:
             flat = found if len(found) == 1 and "/" not in found[0].relative else []
             found = self._by_folder_and_stem.get("/".join(parts[-2:]), flat)
         if len(found) > 1:
-            found = [entry for entry in found if f"/{entry.relative}".endswith(f"/{path}")] or found
+            found = self._by_ending.get(path, found)
         self._used.update(entry.ref for entry in found)
         found = without_copies(found)
         if len(found) > 1:
@@ -66,6 +67,16 @@ class ImageIndex:
             )
         records = [Record(name, (e.ref,)) for name, e in zip(unique_ids(entries), entries, strict=True)]
         return sorted(records, key=lambda record: record.id)
+
+    @cached_property
+    def _by_ending(self) -> dict[str, list[Entry]]:
+        """For sets in which every patient has a `study1/view1.png`, so that only a longer path names one."""
+        index: dict[str, list[Entry]] = defaultdict(list)
+        for entry in self.entries:
+            parts = entry.relative.split("/")
+            for start in range(len(parts)):
+                index["/".join(parts[start:])].append(entry)
+        return index
 
 
 def without_copies(entries: list[Entry]) -> list[Entry]:
