@@ -13,13 +13,12 @@ from medcap.contracts import ImageRef
 from medcap.data.images.dicom import HEAD_BYTES, holds_no_image, is_dicom
 from medcap.data.images.storage import open_bytes, open_zip
 from medcap.errors import MedcapError, listing
-from medcap.formats.ids import strip_image_suffix
+from medcap.formats.ids import DICOM_SUFFIXES, strip_image_suffix
 
 log = logging.getLogger(__name__)
 _LITTER = {"__macosx", "thumbs.db", "ehthumbs.db", "desktop.ini", "icon\r", "@eadir", "$recycle.bin"}
 _LITTER |= {"system volume information", "lost+found"}
 _ZIP_UTF8_FLAG = 0x800
-_DICOM_SUFFIXES = (".dcm", ".dicom", ".ima")
 _DOCUMENT_SUFFIXES = (".csv", ".tsv", ".txt", ".json", ".jsonl", ".xlsx", ".xml", ".md", ".zip", ".parquet")
 
 
@@ -39,13 +38,19 @@ def find_images(root: Path) -> list[tuple[str, ImageRef]]:
     """Every image in a file, a nested folder or a zip, sorted by id."""
     if root.is_file() and not _is_zip(root.name):
         return [(strip_image_suffix(_as_text(root.name)), ImageRef(str(root.absolute())))]
+    images = list_images(root)
+    return sorted(zip(unique_ids(images), (entry.ref for entry in images), strict=True))
+
+
+def list_images(root: Path) -> list[Entry]:
+    """The images below a folder or in a zip, with a note on the other files."""
     images, others = sort_out(list_files(root))
     if others:
         names = listing((entry.relative for entry in others), 3)
         log.info(
             "Passed over %d file(s) in %s that hold no image medcap reads: %s.", len(others), root, names
         )
-    return sorted(zip(unique_ids(images), (entry.ref for entry in images), strict=True))
+    return images
 
 
 def list_files(root: Path, *, into_zips: bool = False) -> list[Entry]:
@@ -152,7 +157,7 @@ def _members(path: str, prefix: str, litter: list[str]) -> Iterator[Entry]:
 
 def _is_image(entry: Entry) -> bool:
     name = entry.name.lower()
-    named_dicom = name.endswith(_DICOM_SUFFIXES)
+    named_dicom = name.endswith(DICOM_SUFFIXES)
     if not named_dicom and strip_image_suffix(name) != name:
         return True
     if name == "dicomdir" or name.endswith(_DOCUMENT_SUFFIXES):

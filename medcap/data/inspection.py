@@ -7,19 +7,17 @@ import logging
 import os
 import sqlite3
 from collections.abc import Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import cast
 
 from medcap.contracts import ImageRef
-from medcap.data.images.loader import LOADER_VERSION, decode, reason
+from medcap.data.images.loader import LOADER_VERSION, decode, decoding_pool, reason
 from medcap.data.images.storage import open_bytes, stamp
 from medcap.progress import Progress
 
 log = logging.getLogger(__name__)
 SAVE_EVERY = 500
-MOST_THREADS = 8
 
 
 def inspect_images(
@@ -43,8 +41,7 @@ def inspect_images(
     good = memory.recall(keys)
     # In storage order, so that a Parquet row group is read once.
     new = sorted(keys.keys() - good.keys(), key=lambda ref: (ref.path, ref.member or "", ref.row or 0))
-    threads = min(MOST_THREADS, os.cpu_count() or 1)
-    with Progress("Checking images", len(new)) as progress, ThreadPoolExecutor(threads) as pool:
+    with Progress("Checking images", len(new)) as progress, decoding_pool() as pool:
         for start in range(0, len(new), SAVE_EVERY):
             batch = new[start : start + SAVE_EVERY]
             for ref, (digest, fault) in zip(batch, pool.map(_inspect, batch), strict=True):

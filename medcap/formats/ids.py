@@ -7,7 +7,9 @@ from collections.abc import Collection, Iterable, Iterator
 
 from medcap.formats.cells import whole_number
 
-IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".tif", ".tiff", ".bmp", ".dcm", ".dicom", ".ima")
+PICTURE_SUFFIXES = (".jpg", ".jpeg", ".png", ".tif", ".tiff", ".bmp")
+DICOM_SUFFIXES = (".dcm", ".dicom", ".ima")
+IMAGE_SUFFIXES = PICTURE_SUFFIXES + DICOM_SUFFIXES
 _THOUSANDS = re.compile(r"\d{1,3}([, ]\d{3})+")
 
 

@@ -1,9 +1,7 @@
 """Tiny grey versions of images, and the fingerprints by which copies are recognised."""
 
 import hashlib
-import os
 from collections.abc import Mapping
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 
@@ -12,8 +10,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from medcap.contracts import ImageRef
-from medcap.data.images import LOADER_VERSION, load_image
-from medcap.data.inspection import MOST_THREADS
+from medcap.data.images import LOADER_VERSION, decoding_pool, load_image
 from medcap.formats.atomic import whole_file
 from medcap.progress import track
 
@@ -35,7 +32,7 @@ def sketch_images(images: Mapping[str, ImageRef], cache_dir: Path) -> NDArray[np
         return np.asarray(np.load(path), dtype=np.uint8)
     refs = list(images.values())
     sketches = np.empty((len(refs), SIDE, SIDE), dtype=np.uint8)
-    with ThreadPoolExecutor(min(MOST_THREADS, os.cpu_count() or 1)) as pool:
+    with decoding_pool() as pool:
         drawn = (
             small
             for start in range(0, len(refs), _BATCH)

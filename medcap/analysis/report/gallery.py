@@ -2,10 +2,8 @@
 
 import base64
 import json
-import os
 import re
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from itertools import islice
 from typing import Any
@@ -16,6 +14,7 @@ from medcap.analysis.overlays import heat_colours, heat_levels
 from medcap.analysis.pages import thumbnail
 from medcap.analysis.report.study import Study
 from medcap.contracts import Evidence, Neighbour, Prediction, Record
+from medcap.data.images import decoding_pool
 from medcap.errors import MedcapError
 from medcap.progress import Progress
 from medcap.scoring import ScoreRules, per_image
@@ -62,10 +61,7 @@ def gallery_data(study: Study, room: int) -> Entry:
     def pictures(rank: int) -> Entry:
         return _pictures(study, study.records[order[rank]], study.predictions[order[rank]], known)
 
-    with (
-        ThreadPoolExecutor(min(16, os.cpu_count() or 1)) as pool,
-        Progress("Adding pictures", None) as progress,
-    ):
+    with decoding_pool() as pool, Progress("Adding pictures", None) as progress:
         while room > 0 and (batch := list(islice(ranks, _BATCH))):
             for rank, extra in zip(batch, pool.map(pictures, batch), strict=True):
                 if (room := room - packed_size(extra)) >= 0:

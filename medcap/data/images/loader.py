@@ -1,6 +1,8 @@
 """The one image loader, shared by training and prediction."""
 
+import os
 import warnings
+from concurrent.futures import ThreadPoolExecutor
 from typing import BinaryIO
 
 from PIL import ExifTags, Image, UnidentifiedImageError
@@ -17,6 +19,7 @@ LOADER_VERSION = 1
 
 # Named, so that a file's content cannot choose a reader that starts another program, as EPS does.
 _FORMATS = ("JPEG", "PNG", "TIFF", "BMP", "GIF", "WEBP", "JPEG2000", "PPM")
+_MOST_THREADS = 8
 _UPRIGHT = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
     3: Image.Transpose.ROTATE_180,
@@ -48,6 +51,11 @@ def load_image(image: ImageRef | Image.Image) -> Image.Image:
         raise MedcapError(
             f"Cannot read {name}: {reason(error)}. Replace the image or leave it out."
         ) from error
+
+
+def decoding_pool() -> ThreadPoolExecutor:
+    """Threads for a pass over many images. Each holds a whole decoded image, so they are few."""
+    return ThreadPoolExecutor(min(_MOST_THREADS, os.cpu_count() or 1))
 
 
 def decode(stream: BinaryIO) -> Image.Image:

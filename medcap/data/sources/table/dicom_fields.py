@@ -10,10 +10,10 @@ from medcap.data.images.dicom import HEAD_BYTES, is_dicom
 from medcap.data.images.storage import open_bytes
 from medcap.errors import MedcapError, listing, suggest
 from medcap.formats.headers import name_key
+from medcap.formats.ids import PICTURE_SUFFIXES
 from medcap.progress import track
 
 log = logging.getLogger(__name__)
-_PICTURES = (".jpg", ".jpeg", ".png", ".tif", ".tiff", ".bmp")
 
 
 def field_keyword(name: str) -> str:
@@ -29,7 +29,7 @@ def field_keyword(name: str) -> str:
 
 def read_fields(entries: Sequence[Entry], keywords: Sequence[str]) -> dict[ImageRef, dict[str, str]]:
     """The fields that each DICOM file has, as text. Other images are left out."""
-    files = [entry for entry in entries if not entry.relative.lower().endswith(_PICTURES)]
+    files = [entry for entry in entries if not entry.relative.lower().endswith(PICTURE_SUFFIXES)]
     if not files:
         return {}
     from pydicom.filereader import read_partial

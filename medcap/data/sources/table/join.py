@@ -9,7 +9,7 @@ from itertools import chain
 from pathlib import Path
 
 from medcap.contracts import ImageRef
-from medcap.data.discovery import list_files, sort_out, unique_ids
+from medcap.data.discovery import list_images, unique_ids
 from medcap.data.sources.table.dicom_fields import field_keyword, read_fields
 from medcap.data.sources.table.lookup import Finder, Lookup, Target
 from medcap.errors import MedcapError, listing
@@ -40,16 +40,10 @@ class Export:
             self.ways = ["file", *FIELDS, "folder"]
         else:
             self.ways = [join.lower() if join.lower() in ("file", "folder") else field_keyword(join)]
-        self.entries, others = sort_out(list_files(root))
+        self.entries = list_images(root)
         if not self.entries:
             raise MedcapError(f"{root} holds no images. Set data.images to the folder or zip that has them.")
-        if others:
-            names = listing((entry.relative for entry in others), 3)
-            log.info("Passed over %d file(s) in %s that are not images: %s.", len(others), root, names)
-        keywords = {way for way in self.ways if way not in ("file", "folder")} | {
-            "PatientID",
-            "StudyInstanceUID",
-        }
+        keywords = {*self.ways, "PatientID", "StudyInstanceUID"} - {"file", "folder"}
         self.fields = read_fields(self.entries, sorted(keywords))
         self.lookup = cache(self._lookup)
 
