@@ -20,6 +20,7 @@ from medcap.contracts import Answer, Task
 from medcap.errors import MedcapError
 from medcap.formats import by_id
 from medcap.formats.answers import write_answers
+from medcap.formats.atomic import refuse_overwrite
 from medcap.formats.submissions import check_destination, write_submission
 from medcap.scoring.merging import most_known, vote
 
@@ -69,7 +70,7 @@ def _check(options: Options) -> None:
         raise MedcapError(
             f"votes={options.votes} cannot be used. It needs rule=vote, and runs from 1 to {count}."
         )
-    by_id.refuse_overwrite(options.out, [*options.inputs, *filter(None, [options.ids])])
+    refuse_overwrite(options.out, [*options.inputs, *filter(None, [options.ids])])
     if options.edition is not None:
         check_destination(options.out, options.task, options.edition, has_ids=options.ids is not None)
     elif options.out.suffix.lower() in (".zip", ".xlsx"):

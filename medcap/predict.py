@@ -17,7 +17,8 @@ from medcap.app.command import run_command
 from medcap.app.options import option, overrides
 from medcap.contracts import Prediction
 from medcap.errors import MedcapError
-from medcap.formats.by_id import CONFIDENCE_HEADER, refuse_overwrite
+from medcap.formats.atomic import refuse_overwrite
+from medcap.formats.by_id import CONFIDENCE_HEADER
 
 log = logging.getLogger("medcap.predict")
 
@@ -47,7 +48,7 @@ def predict(options: Options) -> None:
     from medcap.data.cache_home import cache_home
     from medcap.formats.answers import write_answers
     from medcap.formats.submissions import check_destination, write_submission
-    from medcap.formats.table_writer import table_writer
+    from medcap.formats.tables import table_writer
     from medcap.progress import track
 
     out, edition = options.out, options.edition

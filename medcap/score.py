@@ -24,6 +24,7 @@ from medcap.app.summary import print_scores
 from medcap.contracts import Answer, Task, Truth
 from medcap.errors import MedcapError, listing
 from medcap.formats import by_id
+from medcap.formats.atomic import refuse_overwrite
 from medcap.formats.editions import Edition, find_edition
 from medcap.formats.tables import write_table
 from medcap.scoring import (
@@ -137,7 +138,7 @@ def _refuse_idle_options(options: Options, names: Sequence[str]) -> None:
         inputs = [
             path for key, path in vars(options).items() if isinstance(path, Path) and key != "per_label"
         ]
-        by_id.refuse_overwrite(options.per_label, inputs)
+        refuse_overwrite(options.per_label, inputs)
 
 
 def _label_rows(

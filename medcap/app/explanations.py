@@ -11,7 +11,7 @@ from medcap.contracts import ImageRef, Prediction
 from medcap.data.images import load_image
 from medcap.formats.atomic import whole_file
 from medcap.formats.labels import join_labels
-from medcap.formats.table_writer import table_writer
+from medcap.formats.tables import table_writer
 
 log = logging.getLogger(__name__)
 LONGEST_SIDE = 768

@@ -16,6 +16,10 @@ from medcap.formats.tables import Table, read_table, write_table
 log = logging.getLogger(__name__)
 
 
+ANSWER_HEADERS: dict[Task, tuple[str, str]] = {"concepts": ("ID", "CUIs"), "captions": ("ID", "Caption")}
+"""Of medcap's own files, and of the editions that have a header."""
+
+
 class AnswerRow(NamedTuple):
     line: int
     id: str
@@ -43,7 +47,7 @@ def read_answers(
 def write_answers(path: Path | str, task: Task, rows: Iterable[tuple[str, Answer]]) -> None:
     write_table(
         path,
-        ("ID", "CUIs" if task == "concepts" else "Caption"),
+        ANSWER_HEADERS[task],
         ((name, answer if isinstance(answer, str) else join_labels(answer)) for name, answer in rows),
     )
 
@@ -108,7 +112,7 @@ def _answers(table: Table, task: Task, keys: list[int], predicted: bool) -> Sequ
         if len(found) != 1:
             raise MedcapError(
                 f"{table.path} has no column of {task}: its columns are {listing(table.header or (), 20)}. "
-                f"Check task=, or call the column '{'CUIs' if task == 'concepts' else 'Caption'}'."
+                f"Check task=, or call the column '{ANSWER_HEADERS[task][1]}'."
             )
     if table.width <= found[0]:
         raise MedcapError(

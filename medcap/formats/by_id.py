@@ -112,8 +112,3 @@ def in_order(
         remedy = "Give both files the same images, or name the ones to use with ids=FILE."
         raise MedcapError("\n".join([f"The ids in {path} differ from those in {source}.", *faults, remedy]))
     return [values[name] for name in ids]
-
-
-def refuse_overwrite(out: Path, inputs: Sequence[Path]) -> None:
-    if out.exists() and any(path.exists() and out.samefile(path) for path in inputs):
-        raise MedcapError(f"{out} is one of the inputs, and writing would destroy it. Choose another name.")

@@ -78,7 +78,3 @@ def find_edition(year: int, task: Task) -> Edition:
         cause = "had no caption task" if year in EDITIONS else "is not one that medcap knows"
         raise MedcapError(f"edition={year} {cause}. Choices for task={task}: {listing(offered, 40)}.")
     return EDITIONS[year]
-
-
-def header_of(task: Task) -> str:
-    return "ID,CUIs" if task == "concepts" else "ID,Caption"

@@ -8,7 +8,8 @@ from pathlib import Path
 
 from medcap.contracts import Task
 from medcap.errors import listing
-from medcap.formats.editions import CUI, SEPARATOR_NAMES, Edition, header_of
+from medcap.formats.answers import ANSWER_HEADERS
+from medcap.formats.editions import CUI, SEPARATOR_NAMES, Edition
 from medcap.formats.headers import IMAGE_NAMES, name_key
 from medcap.formats.ids import strip_image_suffix
 from medcap.formats.submission_rows import Fault, SubmissionRow, read_submission
@@ -28,7 +29,7 @@ def find_faults(path: Path, task: Task, edition: Edition, ids: Sequence[str] | N
 def _without_header(
     rows: list[SubmissionRow], task: Task, edition: Edition, faults: list[Fault]
 ) -> list[SubmissionRow]:
-    first, wanted = rows[0], header_of(task)
+    first, wanted = rows[0], ",".join(ANSWER_HEADERS[task])
     present = name_key(first.id) in IMAGE_NAMES
     if present and re.search("[\t|,;]", first.answer):
         faults.append(

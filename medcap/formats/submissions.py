@@ -11,8 +11,9 @@ from typing import TextIO
 
 from medcap.contracts import Answer, Task
 from medcap.errors import MedcapError, listing
+from medcap.formats.answers import ANSWER_HEADERS
 from medcap.formats.atomic import whole_file
-from medcap.formats.editions import CUI, ZIP_MEMBER, Edition, find_edition, header_of
+from medcap.formats.editions import CUI, ZIP_MEMBER, Edition, find_edition
 
 log = logging.getLogger(__name__)
 
@@ -37,7 +38,7 @@ def write_submission(path: Path, task: Task, edition: int, rows: Iterable[tuple[
     cut = []
     with whole_file(path) as partial, _text_output(partial, rules.zipped) as output:
         if rules.is_csv:
-            output.write(header_of(task) + "\n")
+            output.write(",".join(ANSWER_HEADERS[task]) + "\n")
         for image_id, answer in rows:
             _check_id(image_id, rules, seen)
             if isinstance(answer, str):

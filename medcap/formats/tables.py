@@ -2,21 +2,21 @@
 
 import io
 import logging
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from pathlib import Path
 
 from medcap.errors import MedcapError, listing, suggest
+from medcap.formats.atomic import whole_file
 from medcap.formats.bulk import collector_paused
 from medcap.formats.decoding import MAX_CELL_CHARACTERS, decode, is_zip, read_bytes
-from medcap.formats.delimited import Row, find_delimiter, split_rows
+from medcap.formats.delimited import Row, find_delimiter, join_cells, split_rows
 from medcap.formats.headers import TOP_ROWS, count_names, find_header, name_key
 from medcap.formats.json_rows import is_json, json_rows
-from medcap.formats.table_writer import table_writer
 from medcap.formats.workbook import Workbook
 
-__all__ = ["Row", "Table", "read_table", "write_table"]
 log = logging.getLogger(__name__)
 
 
@@ -98,6 +98,17 @@ def read_table(
             log.info("%s: line %d is read as the header (%s).", path, line, listing(cells, 5))
         _take_header(table, first, headed)
     return table
+
+
+@contextmanager
+def table_writer(path: Path, header: Sequence[str]) -> Iterator[Callable[[Sequence[object]], object]]:
+    """Yield a function that writes a row. The file appears, whole, when the block ends."""
+    with (
+        whole_file(path) as partial,
+        partial.open("w", encoding="utf-8", errors="surrogateescape", newline="") as stream,
+    ):
+        stream.write(join_cells(header))
+        yield lambda row: stream.write(join_cells(row))
 
 
 def write_table(path: Path | str, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
