@@ -4,7 +4,7 @@ from medcap.scoring.blind import blind_answers
 from medcap.scoring.intervals import paired_difference
 from medcap.scoring.labels import LabelScores, per_label
 from medcap.scoring.registry import ScoreRules, check_score, default_scores
-from medcap.scoring.splits import mean_score, per_image, summarise
+from medcap.scoring.summary import mean_score, per_image, summarise
 
 __all__ = [
     "LabelScores",

@@ -10,6 +10,7 @@ from medcap.contracts import Answer, Task, Truth
 from medcap.scoring.kernel import Floats
 from medcap.scoring.overlap import concept_set
 from medcap.scoring.registry import LATEST, build_kernel
+from medcap.scoring.terms import terms_in
 from medcap.text.normalise import plain_words, rouge_words, stems_2017, text_2023
 
 T = TypeVar("T")
@@ -63,12 +64,7 @@ def _beginnings(words: list[str]) -> list[str]:
 
 def _likeliest(captions: list[str], split: Callable[[str], list[str]]) -> list[str]:
     """Words by the share of captions that hold them. A word's second use competes as a word of its own."""
-    uses = Counter(
-        (word, use)
-        for text in captions
-        for word, count in Counter(split(text)).items()
-        for use in range(count)
-    )
+    uses = Counter(term for text in captions for term in terms_in(split(text)))
     return [word for word, _ in _commonest(uses, MOST_WORDS)]
 
 

@@ -30,7 +30,7 @@ class Terms(NamedTuple):
     def of(cls, truths: Sequence[Truth], min_count: int) -> "Terms":
         """The commonest terms that occur in `min_count` captions. There may be none."""
         texts = [rouge_words(caption) for truth in truths for caption in truth]
-        counts = Counter(term for words in texts for term in _terms(words))
+        counts = Counter(term for words in texts for term in terms_in(words))
         ranked = sorted((term for term in counts if counts[term] >= min_count), key=lambda t: (-counts[t], t))
         return cls(sorted(ranked[:MOST_TERMS]), float(max(mean(map(len, texts)), 1)))
 
@@ -40,7 +40,7 @@ class Terms(NamedTuple):
         rows, columns, values = [], [], []
         for row, truth in enumerate(truths):
             for words in map(rouge_words, truth):
-                found = [places[term] for term in _terms(words) if term in places]
+                found = [places[term] for term in terms_in(words) if term in places]
                 rows += [row] * len(found)
                 columns += found
                 values += [2 / (self.typical_length + len(words)) / len(truth)] * len(found)
@@ -62,5 +62,5 @@ def training_terms(truths: Sequence[Truth], min_count: int) -> Terms:
     return terms
 
 
-def _terms(words: Sequence[str]) -> Iterator[Term]:
+def terms_in(words: Sequence[str]) -> Iterator[Term]:
     return ((word, use) for word, count in Counter(words).items() for use in range(count))
