@@ -30,37 +30,9 @@ SIDES = frozenset(("left", "right"))
 # Each opens a clause or a comparison, or points to another figure.
 _STOPS = frozenset(
     {
-        *(
-            "is",
-            "are",
-            "was",
-            "were",
-            "be",
-            "been",
-            "has",
-            "have",
-            "had",
-            "can",
-            "may",
-            "it",
-            "this",
-            "these",
-        ),
-        *(
-            "which",
-            "that",
-            "who",
-            "where",
-            "when",
-            "while",
-            "as",
-            "than",
-            "but",
-            "see",
-            "fig",
-            "figure",
-            "same",
-        ),
+        *("is", "are", "was", "were", "be", "been", "has", "have", "had", "can", "may"),
+        *("it", "this", "these", "which", "that", "who", "where", "when", "while"),
+        *("as", "than", "but", "see", "fig", "figure", "same"),
         *("show", "reveal", "demonstrate", "note", "indicates", "indicate"),
     }
 )

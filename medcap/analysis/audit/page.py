@@ -25,7 +25,7 @@ def audit_page(audit: Audit) -> str:
         noun=noun,
         findings=findings(audit),
         charts=_charts(audit, f"{noun}s"),
-        most={"rows": MOST_ROWS, "cards": MOST_CARDS, "copies": MOST_COPIES},
+        most={"rows": MOST_ROWS, "cards": MOST_CARDS},
         least={
             "records": incidence.LEAST_RECORDS,
             "overlap": bundles.LEAST_OVERLAP,
@@ -67,9 +67,8 @@ def _corners(frequencies: Iterable[int]) -> list[tuple[float, float]]:
 def _samples(found: pictures.Duplicates) -> list[pictures.Copy]:
     """A few of the copies, with one from each split among them."""
     firsts = [next(copy for copy in found.copies if copy.split == split) for split in found.splits]
-    return [*firsts, *(copy for copy in found.copies if all(copy is not first for first in firsts))][
-        :MOST_COPIES
-    ]
+    others = [copy for copy in found.copies if all(copy is not first for first in firsts)]
+    return [*firsts, *others][:MOST_COPIES]
 
 
 def _highlight(cue: cues.Cue) -> Markup:

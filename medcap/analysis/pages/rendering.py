@@ -11,9 +11,8 @@ from medcap import __version__
 def render(template: str, /, **values: object) -> str:
     """Fill a template, named by its path under `medcap/analysis`."""
     page = _environment().get_template(template).render(**values)
-    return page.encode("utf-8", "backslashreplace").decode(
-        "utf-8"
-    )  # A file's name need not be valid Unicode.
+    # A file's name need not be valid Unicode.
+    return page.encode("utf-8", "backslashreplace").decode("utf-8")
 
 
 def number(value: float | None, digits: int = 0) -> str:
