@@ -9,7 +9,7 @@ from medcap.contracts import Answer, Task
 from medcap.errors import MedcapError, listing
 from medcap.formats import columns, headers
 from medcap.formats.bulk import collector_paused
-from medcap.formats.ids import respellings, strip_image_suffix
+from medcap.formats.ids import ids_of, respellings, strip_image_suffix
 from medcap.formats.labels import column_text, flag_sets, join_labels, label_sets, tidy_caption
 from medcap.formats.tables import Table, read_table, write_table
 
@@ -39,8 +39,8 @@ def read_answers(
     key = max(keys, key=lambda index: _matches(table, index, ids)) if ids and keys[1:] else keys[0]
     answers = _answers(table, task, keys, predicted)
     return [
-        AnswerRow(row.line, strip_image_suffix(name), answer)
-        for row, name, answer in zip(table.rows, columns.ids_in(table, key), answers, strict=True)
+        AnswerRow(row.line, name, answer)
+        for row, name, answer in zip(table.rows, ids_of(columns.ids_in(table, key)), answers, strict=True)
     ]
 
 
@@ -68,11 +68,11 @@ def read_ids(path: Path | str) -> list[str]:
             ):
                 whole = table.rest(row, key)
                 ids[place] = whole if is_list or strip_image_suffix(whole) != whole else ids[place]
-    return [strip_image_suffix(name) for name in ids]
+    return ids_of(ids)
 
 
 def _matches(table: Table, index: int, ids: Collection[str]) -> int:
-    names = set(map(strip_image_suffix, table.column(index)))
+    names = set(ids_of(table.column(index)))
     return len(names.intersection(ids)) + len(respellings(names, ids))
 
 

@@ -11,7 +11,7 @@ from medcap.contracts import Answer, Task, Truth
 from medcap.errors import MedcapError, listing
 from medcap.formats import columns, headers
 from medcap.formats.answers import read_answers, read_ids
-from medcap.formats.ids import respellings, strip_image_suffix
+from medcap.formats.ids import ids_of, respellings
 from medcap.formats.labels import captions_in, tidy_label
 from medcap.formats.tables import read_table
 
@@ -65,9 +65,9 @@ def read_confidences(path: Path) -> dict[str, dict[str, float]]:
         )
     columns.check_widths(table, ())
     found: defaultdict[str, dict[str, float]] = defaultdict(dict)
-    cells = columns.ids_in(table, key), table.column(label[0]), table.column(value[0])
+    cells = ids_of(columns.ids_in(table, key)), table.column(label[0]), table.column(value[0])
     for row, name, concept, text in zip(table.rows, *cells, strict=True):
-        stated, concept = found[strip_image_suffix(name)], tidy_label(concept).upper()
+        stated, concept = found[name], tidy_label(concept).upper()
         if not concept or concept in stated:
             fault = f"a second confidence for {concept}" if concept else "a confidence with no label"
             raise MedcapError(f"{path}, line {row.line}: {name} has {fault}. Correct or delete the row.")

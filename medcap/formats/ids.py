@@ -18,6 +18,13 @@ def strip_image_suffix(name: str) -> str:
     return stem if stem and dot + suffix.lower() in IMAGE_SUFFIXES else name
 
 
+def ids_of(names: Collection[str]) -> list[str]:
+    """Each name less its suffix, unless only the suffix tells two images apart, as in `a.jpg` and `a.png`."""
+    stems = {name: strip_image_suffix(name) for name in names}
+    files = Counter(stem for name, stem in stems.items() if stem != name)
+    return [stems[name] if files[stems[name]] == 1 else name for name in names]
+
+
 def loose(name: str) -> str:
     """What is left of an id whatever a spreadsheet or a file system did to its case, accents and zeros."""
     if not name.isascii():

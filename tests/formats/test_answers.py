@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 from medcap.errors import MedcapError
 from medcap.formats.answers import read_answers, read_ids, write_answers
+from medcap.formats.by_id import read_confidences
 from medcap.formats.concept_names import read_concept_names, read_semantic_types
 
 A, B = "C0000001", "C0000002"
@@ -105,6 +106,15 @@ def test_refusals_name_the_cause(saved, text, message):
 )
 def test_ids(saved, text):
     assert read_ids(saved(text)) == ["007", "b,1", "c.001"]
+
+
+def test_images_that_differ_only_in_their_suffix_keep_their_own_ids(saved):
+    rows, path = [("a.jpg", (A,)), ("a.png", (B,)), ("b", ())], saved("")
+    write_answers(path, "concepts", rows)
+    assert pairs(path) == rows
+    assert read_ids(saved("a.jpg\na.png\nb.jpg\nb.jpg\nb")) == ["a.jpg", "a.png", "b", "b", "b"]
+    stated = read_confidences(saved(f"ID,Label,Confidence\na.jpg,{A},0.5\na.png,{A},1\nb.png,{A},0"))
+    assert stated == {"a.jpg": {A: 0.5}, "a.png": {A: 1}, "b": {A: 0}}
 
 
 @pytest.mark.parametrize("header", ["", "CUI,Canonical name\n"])
