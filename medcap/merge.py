@@ -19,7 +19,7 @@ from medcap.app.options import option
 from medcap.contracts import Answer, Task
 from medcap.errors import MedcapError
 from medcap.formats import by_id
-from medcap.formats.answers import write_answers
+from medcap.formats.answers import check_answers_name, write_answers
 from medcap.formats.atomic import refuse_overwrite
 from medcap.formats.submissions import check_destination, write_submission
 from medcap.scoring.merging import most_known, vote
@@ -73,10 +73,8 @@ def _check(options: Options) -> None:
     refuse_overwrite(options.out, [*options.inputs, *filter(None, [options.ids])])
     if options.edition is not None:
         check_destination(options.out, options.task, options.edition, has_ids=options.ids is not None)
-    elif options.out.suffix.lower() in (".zip", ".xlsx"):
-        raise MedcapError(
-            f"{options.out} would hold plain CSV. Name it .csv, or add edition= for a submission."
-        )
+    else:
+        check_answers_name(options.out)
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -10,6 +10,7 @@ from medcap.errors import MedcapError, listing
 from medcap.formats import columns, headers
 from medcap.formats.bulk import collector_paused
 from medcap.formats.ids import ids_of, respellings, strip_image_suffix
+from medcap.formats.json_rows import JSON_SUFFIXES
 from medcap.formats.labels import column_text, flag_sets, join_labels, label_sets, tidy_caption
 from medcap.formats.tables import Table, read_table, write_table
 
@@ -42,6 +43,12 @@ def read_answers(
         AnswerRow(row.line, name, answer)
         for row, name, answer in zip(table.rows, ids_of(columns.ids_in(table, key)), answers, strict=True)
     ]
+
+
+def check_answers_name(path: Path) -> None:
+    """Refuse a name under which the CSV of `write_answers` would be taken for something else."""
+    if path.suffix.lower() in (".zip", ".xlsx", *JSON_SUFFIXES):
+        raise MedcapError(f"{path} would hold plain CSV. Name it .csv, or add edition= for a submission.")
 
 
 def write_answers(path: Path | str, task: Task, rows: Iterable[tuple[str, Answer]]) -> None:

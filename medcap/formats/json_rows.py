@@ -10,12 +10,13 @@ from typing import Any
 from medcap.errors import MedcapError
 from medcap.formats.delimited import Row
 
+JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
 _START = re.compile(r'\s*(\[\s*)?\{\s*"')
 _REMEDY = 'Write one object to a line, such as {"id": "a", "labels": ["Effusion"]}.'
 
 
 def is_json(path: Path, text: str) -> bool:
-    return path.suffix.lower() in (".json", ".jsonl", ".ndjson") or _START.match(text) is not None
+    return path.suffix.lower() in JSON_SUFFIXES or _START.match(text) is not None
 
 
 def json_rows(path: Path, text: str) -> tuple[tuple[str, ...], list[Row]]:

@@ -131,3 +131,10 @@ def test_types(saved, tmp_path):
     expected = {A: "Body Part, Organ", B: "Disease"}
     assert read_semantic_types(tmp_path / "MRSTY.RRF") == read_semantic_types(saved(text)) == expected
     assert read_semantic_types(saved(f"cui;type\n{A};Body Part, Organ\n{B};Disease")) == expected
+
+
+@pytest.mark.parametrize("name", ["out.zip", "out.XLSX", "out.json", "out.jsonl"])
+def test_merge_writes_no_csv_under_another_formats_name(cli, saved, tmp_path, name):
+    path = saved(f"ID,CUIs\na,{A}")
+    done = cli("merge", f"inputs=[{path},{path}]", "rule=union", f"out={tmp_path / name}", code=2)
+    assert "would hold plain CSV" in done.err and not (tmp_path / name).exists()
