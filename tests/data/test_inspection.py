@@ -1,5 +1,6 @@
 import hashlib
 import io
+import logging
 import os
 from concurrent.futures import ThreadPoolExecutor
 
@@ -52,6 +53,7 @@ def test_only_a_changed_file_is_decoded_again(tmp_path, refs, monkeypatch):
 
 
 def test_concurrent_runs_on_a_zip_agree_with_the_loose_files(tmp_path, refs, caplog):
+    caplog.set_level(logging.WARNING, "medcap")  # On a slow machine, progress is logged too.
     zip_up(tmp_path / "images", tmp_path / "images.zip")
     members = [ref for _, ref in sorted(find_images(tmp_path / "images.zip"), key=lambda pair: int(pair[0]))]
     with ThreadPoolExecutor(4) as pool:
