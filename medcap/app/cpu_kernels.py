@@ -34,6 +34,8 @@ def _suits(left: Tensor, right: Tensor) -> bool:
         and left.shape[1] == right.shape[0]
         and min(left.shape[1], right.shape[1]) >= 16
         and left.shape[0] * right.numel() >= SMALLEST_PRODUCT
+        # oneDNN must copy a transposed left side, as in a weight's gradient. Only AVX-512 wins that time back.
+        and (left.stride(1) == 1 or torch.backends.cpu.get_cpu_capability() == "AVX512")
     )
 
 
@@ -60,9 +62,8 @@ def _addmm(bias: Tensor, left: Tensor, right: Tensor, *, beta: Any = 1, alpha: A
     return torch.addmm(bias, left, right, beta=beta, alpha=alpha, out=left.new_empty(0))
 
 
-@cache
-def use_fast_products() -> torch.library.Library | None:
-    """The cached result keeps the kernels registered."""
+def register_fast_products() -> torch.library.Library | None:
+    """The kernels stay in place for as long as the result lives."""
     available = torch.backends.mkl.is_available() and hasattr(torch.ops.mkldnn, "_linear_pointwise")
     if os.environ.get("MEDCAP_ONEDNN") == "0" or not available or not _is_amd():
         return None
@@ -72,3 +73,6 @@ def use_fast_products() -> torch.library.Library | None:
         library.impl("mm", _mm, "CPU")
         library.impl("addmm", _addmm, "CPU")
     return library
+
+
+use_fast_products = cache(register_fast_products)

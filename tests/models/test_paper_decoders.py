@@ -132,9 +132,10 @@ def test_training_and_searching_see_the_same_decoder(make):
     decoder, (tokens, lengths) = make(), batch()
     features = Features(5, {"grid": torch.randn(5, 6, 6), "logits": torch.randn(5, 4)})
     lengths = lengths.clamp(min=1)
-    torch.testing.assert_close(
-        decoder(features, tokens, lengths), Decoder.forward(decoder, features, tokens, lengths)
-    )
+    trained = decoder(features, tokens, lengths)
+    for gradients in (True, False):  # Searches run without, which lets attention take its fast form.
+        with torch.set_grad_enabled(gradients):
+            torch.testing.assert_close(trained, Decoder.forward(decoder, features, tokens, lengths))
 
 
 def test_nic_starts_uniform_within_its_range():

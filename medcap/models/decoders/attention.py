@@ -7,7 +7,8 @@ from torch.nn.utils.rnn import pack_padded_sequence
 
 from medcap.errors import MedcapError
 from medcap.models.decoders.base import Decoded, Decoder, DecoderState, Step, step_mask
-from medcap.models.decoders.recurrence import additive_energy, shared_energy, shared_linear
+from medcap.models.decoders.energy import fast_energy, into_powers, plain_energy, shared_energy
+from medcap.models.decoders.recurrence import lstm_update, shared_linear
 from medcap.models.features import EncoderSpec, Features
 from medcap.models.standardiser import Standardiser
 
@@ -46,19 +47,17 @@ class AttentionDecoder(Decoder):
         nn.init.uniform_(self.embedding.weight, -0.1, 0.1)
 
     def start(self, features: Features) -> DecoderState:
-        grid = self.standardise(features["grid"])
-        # From a zero state the recurrent weights add nothing, so their product is skipped.
-        first = linear(
-            self.first_input(grid.mean(1)), self.cell.weight_ih, self.cell.bias_ih + self.cell.bias_hh
-        )
-        hidden, memory = _lstm_update(first, grid.new_zeros(()))
-        return DecoderState({"hidden": hidden, "memory": memory}, {"grid": grid, "keys": self.key(grid)})
+        grid, hidden, memory = self._first_step(features)
+        keys = self.key(grid)
+        powers = None if torch.is_grad_enabled() else into_powers(keys)
+        shared = {"keys": keys} if powers is None else {"powers": powers}
+        return DecoderState({"hidden": hidden, "memory": memory}, {"grid": grid, **shared})
 
     def step(self, state: DecoderState, tokens: Tensor) -> Step:
-        keys, hidden = state.images["keys"], state.rows["hidden"]
-        embedded = self.embedding(tokens)
-        queries = self.query(hidden).view(len(keys), -1, keys.shape[-1])
-        energies = additive_energy(keys, queries, self.energy.weight[0])
+        hidden, embedded = state.rows["hidden"], self.embedding(tokens)
+        energy, kind = (fast_energy, "powers") if "powers" in state.images else (plain_energy, "keys")
+        keys = state.images[kind]
+        energies = energy(keys, self.query(hidden).view(len(keys), -1, keys.shape[-1]), self.energy.weight[0])
         context, attention, gate = self._look(state.images["grid"], energies, hidden)
         hidden, memory = self.cell(torch.cat([context, embedded], dim=-1), (hidden, state.rows["memory"]))
         state = DecoderState({"hidden": hidden, "memory": memory}, state.images)
@@ -74,16 +73,12 @@ class AttentionDecoder(Decoder):
         places = torch.arange(batch * steps, device=inputs.device).view(batch, steps)
         packed = pack_padded_sequence(places, lengths.cpu(), batch_first=True, enforce_sorted=False)
         assert packed.sorted_indices is not None
-        state = self.start(features.select(packed.sorted_indices))
-        grid, hidden, memory = state.images["grid"], state.rows["hidden"], state.rows["memory"]
+        grid, hidden, memory = self._first_step(features.select(packed.sorted_indices))
         embedded = self.embedding(inputs.flatten()[packed.data])
         of_context, of_embedding = self.cell.weight_ih.split([grid.shape[-1], embedded.shape[-1]], dim=1)
         known = linear(embedded, of_embedding, self.cell.bias_ih + self.cell.bias_hh)
         from_context, from_hidden = shared_linear(of_context), shared_linear(self.cell.weight_hh)
-        query, energy = (
-            shared_linear(self.query.weight),
-            shared_energy(state.images["keys"], self.energy.weight[0]),
-        )
+        query, energy = shared_linear(self.query.weight), shared_energy(self.key(grid), self.energy.weight[0])
         hiddens, attentions, gates = [], [], []
         for current in known.split(packed.batch_sizes.tolist()):
             if (live := len(current)) < len(hidden):
@@ -92,7 +87,7 @@ class AttentionDecoder(Decoder):
             context, attention, gate = self._look(
                 grid, energy(query(hidden) + self.query.bias)[:, None], hidden
             )
-            hidden, memory = _lstm_update(current + from_context(context) + from_hidden(hidden), memory)
+            hidden, memory = lstm_update(current + from_context(context) + from_hidden(hidden), memory)
             hiddens.append(hidden)
             attentions.append(attention)
             gates += [] if gate is None else [gate]
@@ -105,6 +100,15 @@ class AttentionDecoder(Decoder):
 
         logits = self._logits(torch.cat(hiddens)[by_image], embedded[by_image])
         return Decoded(logits, padded(attentions), padded(gates) if gates else None)
+
+    def _first_step(self, features: Features) -> tuple[Tensor, Tensor, Tensor]:
+        """The grid, and the LSTM's hidden state and memory after it has seen the mean feature."""
+        grid = self.standardise(features["grid"])
+        # From a zero state the recurrent weights add nothing, so their product is skipped.
+        first = linear(
+            self.first_input(grid.mean(1)), self.cell.weight_ih, self.cell.bias_ih + self.cell.bias_hh
+        )
+        return grid, *lstm_update(first, grid.new_zeros(()))
 
     def _look(self, grid: Tensor, energies: Tensor, hidden: Tensor) -> tuple[Tensor, Tensor, Tensor | None]:
         """From energies [B, K, N] to each row's gated context, attention and gate."""
@@ -119,9 +123,3 @@ class AttentionDecoder(Decoder):
     def _logits(self, hidden: Tensor, embedded: Tensor) -> Tensor:
         logits: Tensor = self.project(self.reduce(self.dropout(hidden)).relu() + embedded)
         return logits
-
-
-def _lstm_update(gates: Tensor, memory: Tensor) -> tuple[Tensor, Tensor]:
-    enter, forget, candidate, leave = gates.float().chunk(4, dim=-1)
-    memory = forget.sigmoid() * memory + enter.sigmoid() * candidate.tanh()
-    return leave.sigmoid() * memory.tanh(), memory

@@ -6,6 +6,7 @@ from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
 from medcap.errors import MedcapError
 from medcap.models.decoders.base import Decoded, Decoder, DecoderState, Step, step_mask
+from medcap.models.decoders.recurrence import packed_lstm
 from medcap.models.features import EncoderSpec, Features
 from medcap.models.standardiser import Standardiser
 
@@ -53,7 +54,7 @@ class LstmDecoder(Decoder):
         sequence = torch.cat([self._image(features), self.embedding(inputs)], dim=1)
         packed = pack_padded_sequence(sequence, lengths.cpu() + 1, batch_first=True, enforce_sorted=False)
         output, _ = pad_packed_sequence(
-            self.lstm(packed)[0], batch_first=True, total_length=sequence.shape[1]
+            packed_lstm(self.lstm, packed), batch_first=True, total_length=sequence.shape[1]
         )
         return Decoded(self._logits(output[:, 1:][step_mask(lengths, inputs.shape[1])]))
 
