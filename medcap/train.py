@@ -23,6 +23,7 @@ import yaml
 
 from medcap.app.command import guarded
 from medcap.app.config import choices, compose_config, take_config_dirs
+from medcap.app.huge_pages import ask_for_huge_pages
 from medcap.app.overrides import key_of, protect
 from medcap.app.refitting import refit_config
 from medcap.app.resuming import resumed_config
@@ -75,6 +76,7 @@ def _train(arguments: list[str]) -> int:
     if show:
         print(yaml.safe_dump(config, sort_keys=False, allow_unicode=True), end="")
         return 0
+    ask_for_huge_pages()
     # Importing torch takes seconds, which help and typing errors skip.
     from medcap.app.launch import launch
     from medcap.app.sweeps.running import run_sweep
