@@ -66,14 +66,15 @@ class KernelRidge(nn.Module):
         if len(train) > self.landmarks:
             log.info("Approximating the kernel by %d of %d training images.", self.landmarks, len(train))
         centres, device = self.memory.vectors.double(), self.weights.device
-        vectors = torch.cat(train.map(lambda features: self.memory.embed(features).cpu(), "Reading batches"))
-        vectors = vectors.half()  # A landmark then equals its own record.
         offsets = torch.from_numpy(np.asarray(targets.mean(axis=0))).to(centres)
         root = cholesky(_plus_diagonal(_kernel(centres @ centres.T), JITTER))
 
         def inputs(rows: Sequence[int]) -> Tensor:
             """[landmarks, rows]: coordinates in which the kernel is a dot product."""
-            kernels = _kernel(centres @ vectors[list(rows)].to(centres).T)
+            vectors = torch.cat([self.memory.embed(features) for features in train.subset(rows)])
+            kernels = _kernel(
+                centres @ vectors.half().to(centres).T
+            )  # A landmark then equals its own record.
             whitened: Tensor = solve_triangular(root, kernels, upper=False)
             return whitened
 

@@ -1,5 +1,6 @@
 """Concepts from kernel ridge regression on frozen features, fitted in closed form."""
 
+import logging
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -16,6 +17,9 @@ from medcap.models import Encoder, Features
 from medcap.search import Search
 from medcap.text import Codec
 
+log = logging.getLogger(__name__)
+MOST_CONCEPTS = 8192
+"""The fit holds several arrays of landmarks by concepts, so only this many of the commonest get a score."""
 SOFTNESS = 0.02
 NEIGHBOURS_SHOWN = 5
 
@@ -42,7 +46,9 @@ class KernelPredictor(Predictor):
     def fit(self, train: Examples, val: Examples) -> None:
         train = informative(train, self.task)
         truths = train.truths(self.task)
-        rows, scores = self.head.fit(train, self.decision.incidence(truths))
+        if (concepts := len(self.decision.names)) > MOST_CONCEPTS:
+            log.info("Of %d concepts, only the %d commonest can be predicted.", concepts, MOST_CONCEPTS)
+        rows, scores = self.head.fit(train, self.decision.incidence(truths)[:, :MOST_CONCEPTS])
         self.decision.fit(
             Ratings.of(_logits(scores)), [truths[row] for row in rows], skip_empty=train.skip_empty
         )
