@@ -17,6 +17,7 @@ from medcap.app.command import run_command
 from medcap.app.options import option, overrides
 from medcap.contracts import Prediction
 from medcap.errors import MedcapError
+from medcap.formats.answers import check_answers_name, write_answers
 from medcap.formats.atomic import refuse_overwrite
 from medcap.formats.by_id import CONFIDENCE_HEADER
 
@@ -46,7 +47,6 @@ def predict(options: Options) -> None:
     from medcap.app.inputs import gather_inputs
     from medcap.app.trained import load_model
     from medcap.data.cache_home import cache_home
-    from medcap.formats.answers import write_answers
     from medcap.formats.submissions import check_destination, write_submission
     from medcap.formats.tables import table_writer
     from medcap.progress import track
@@ -103,14 +103,8 @@ def _check_files(options: Options) -> None:
             )
         if options.input.resolve().is_relative_to(folder.resolve()):
             raise MedcapError(f"explain=true would replace the overlays in {folder}. Choose another out=.")
-    if (
-        options.out
-        and options.edition is None
-        and options.out.suffix.lower() in (".zip", ".xlsx", ".json", ".jsonl")
-    ):
-        raise MedcapError(
-            f"{options.out} would hold CSV text. Name it .csv, or add edition=YEAR for a submission."
-        )
+    if options.out is not None and options.edition is None:
+        check_answers_name(options.out)
     outputs = list(filter(None, [options.out, options.confidences]))
     for path in outputs:
         refuse_overwrite(path, [options.run, options.input, *filter(None, [options.ids])])

@@ -26,7 +26,7 @@ from medcap.contracts import Truth
 from medcap.errors import MedcapError
 from medcap.formats.answers import read_answers
 from medcap.formats.atomic import write_json
-from medcap.inference.checkpoint import find_checkpoint, read_checkpoint
+from medcap.inference.checkpoint import read_header
 from medcap.scoring import paired_difference, per_image
 from medcap.scoring.intervals import mean_with_interval
 
@@ -57,7 +57,7 @@ def fold_scores(arguments: Sequence[str], config: Config, folder: Path) -> dict[
     truths: dict[str, Truth] = {}
     for _, name, answer in read_answers(held_out / "truth/test.csv", config["task"]):
         truths[name] = (*truths.get(name, ()), answer) if isinstance(answer, str) else answer
-    skip_empty = read_checkpoint(find_checkpoint(folder))["medcap"]["about"]["skip_empty"]
+    skip_empty = read_header(folder)["about"]["skip_empty"]
     given = [answers[name] for name in truths]
     scores = per_image(config["select"], list(truths.values()), given, skip_empty=skip_empty)
     return dict(zip(truths, scores.tolist(), strict=True))

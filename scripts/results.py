@@ -24,10 +24,10 @@ import numpy as np
 from medcap.__main__ import main as medcap
 from medcap.app.command import run_command
 from medcap.app.options import option, overrides
+from medcap.app.runs import RunFolder
 from medcap.errors import MedcapError, suggest
 from medcap.formats import by_id
 from medcap.formats.atomic import write_text
-from medcap.formats.tables import read_table
 from medcap.scoring import paired_difference, per_image
 
 SEEDS = (0, 1, 2)
@@ -129,10 +129,9 @@ class Study:
             ["Schedule", "Final F1", "Gap to frozen", "F1 by epoch", "Drift by epoch", "Dead ReLUs by epoch"]
         ]
         for name, run in runs.items():
-            history = read_table(run / "history.csv", header=True)
-            columns = {key: history.column(index) for index, key in enumerate(history.header or ())}
+            history = RunFolder(run).read_history()
             curves = [
-                ", ".join(format(float(value), style) for value in columns[key])
+                ", ".join(format(row[key], style) for row in history)
                 for key, style in (("val/f1", ".3f"), ("encoder/drift", ".1%"), ("encoder/dead_relu", ".1%"))
             ]
             gap = _gap([run], [runs["frozen"]])

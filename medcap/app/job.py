@@ -147,7 +147,7 @@ class Job:
         if plan.starts_from_model and plan.task == "concepts":
             self._check_inherited_concepts(module.codec)
         if resuming:
-            module.state = RunState(**read_checkpoint(last)["progress"])
+            module.state = RunState(**read_checkpoint(last, tensors=False)["progress"])
             log.info(
                 "Resuming after %d epochs and %d steps of the next.", module.state.epoch, module.state.batch
             )

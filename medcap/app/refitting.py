@@ -13,11 +13,10 @@ from medcap.app.overrides import key_of
 from medcap.app.resuming import with_changes
 from medcap.app.runs import RunFolder
 from medcap.errors import MedcapError
-from medcap.formats.tables import read_table
 
 
 def refit_config(arguments: Sequence[str]) -> Config:
-    from medcap.inference.checkpoint import find_checkpoint, read_checkpoint
+    from medcap.inference.checkpoint import read_header
 
     named = [argument for argument in arguments if key_of(argument) == "refit"]
     run = RunFolder(Path(unquote(named[-1].partition("=")[2])).expanduser().absolute())
@@ -35,9 +34,8 @@ def refit_config(arguments: Sequence[str]) -> Config:
         raise MedcapError(f"{run.path} has not finished. Resume it, then refit it.")
     del config["provenance"]
     config |= {"refit": str(run.path), "out": None, "keep": "last", "name": f"{config['name']}-refit"}
-    if (epochs := read_checkpoint(find_checkpoint(run.path))["medcap"]["about"]["epoch"]) is not None:
-        history = read_table(run.history_file, header=True)
-        frozen = history.column((history.header or ()).index("phase"))[:epochs].count("frozen")
+    if (epochs := read_header(run.path)["about"]["epoch"]) is not None:
+        frozen = sum(row["phase"] == "frozen" for row in run.read_history()[:epochs])
         config["trainer"]["max_epochs"] = epochs
         if frozen == epochs:
             config["schedule"] = {"_target_": "medcap.training.Frozen"}

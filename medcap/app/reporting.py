@@ -1,6 +1,5 @@
 """From run folders to what their reports are made from."""
 
-import csv
 import json
 import logging
 import math
@@ -22,7 +21,7 @@ from medcap.app.trained import OpenSplit, load_model, open_split, with_trusted_s
 from medcap.contracts import Answer, Task, Truth
 from medcap.errors import MedcapError, listing
 from medcap.formats.answers import read_answers
-from medcap.inference.checkpoint import About, find_checkpoint, read_checkpoint
+from medcap.inference.checkpoint import About, read_header
 from medcap.progress import track
 from medcap.scoring import ScoreRules, check_score, default_scores, mean_score, per_image
 
@@ -62,13 +61,13 @@ class Reader:
             predictions=predictions,
             metrics=score_split(model.task, records, predictions, about).metrics,
             titles={name: SCORE_TITLES.get(name, name) for name in about.scores},
-            history=read_history(folder.history_file),
+            history=_curves(folder),
             settings=self._settings([folder.read_config()])[0] if folder.config_file.is_file() else {},
         )
 
     def contenders(self, runs: Sequence[Path]) -> tuple[list[Contender], str]:
         """The runs, and the score that they are compared by."""
-        abouts = [About(**read_checkpoint(find_checkpoint(run))["medcap"]["about"]) for run in runs]
+        abouts = [About(**read_header(run)["about"]) for run in runs]
         configs = [RunFolder(run).read_config() for run in runs]
         task = configs[0]["task"]
         if others := [run for run, config in zip(runs, configs, strict=True) if config["task"] != task]:
@@ -98,7 +97,7 @@ class Reader:
                     score, truths, [about.blind[score]] * len(rows), skip_empty=about.skip_empty
                 )
             seen = self.split == "train" or (self.split == "val" and about.refitted)
-            history = read_history(RunFolder(run).history_file)
+            history = _curves(RunFolder(run))
             found.append(Contender(name, settings, scores, baseline, history, about.synthetic, seen))
         return found, score
 
@@ -146,19 +145,14 @@ class Reader:
         ]
 
 
-def read_history(path: Path) -> History:
+def _curves(run: RunFolder) -> History:
     """Models that take no gradient step have none."""
-    if not path.is_file():
-        return ()
     try:
-        with path.open(encoding="utf-8-sig", newline="") as file:
-            return [
-                {"phase": row.pop("phase"), "epoch": float(row.pop("epoch"))}
-                | {key: float(cell) for key, cell in row.items() if cell}
-                for row in csv.DictReader(file)
-            ]
-    except (KeyError, TypeError, ValueError, csv.Error):
-        log.warning("%s is not as medcap.train wrote it, so the report has no curves for this run.", path)
+        return run.read_history() if run.history_file.is_file() else ()
+    except MedcapError:
+        log.warning(
+            "%s is not as medcap.train wrote it, so the report has no curves for it.", run.history_file
+        )
         return ()
 
 

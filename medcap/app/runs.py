@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import csv
 import hashlib
 import json
 import logging
@@ -118,6 +119,18 @@ class RunFolder:
 
     def read_metrics(self) -> dict[str, dict[str, Any]]:
         return dict(json.loads(self.metrics_file.read_text(encoding="utf-8")))
+
+    def read_history(self) -> list[dict[str, Any]]:
+        """A row for each epoch: its phase, and numbers by name."""
+        try:
+            with self.history_file.open(encoding="utf-8-sig", newline="") as file:
+                return [
+                    {"phase": row.pop("phase"), "epoch": float(row.pop("epoch"))}
+                    | {key: float(cell) for key, cell in row.items() if cell}
+                    for row in csv.DictReader(file)
+                ]
+        except (KeyError, TypeError, ValueError, csv.Error):
+            raise MedcapError(f"{self.history_file} is not as medcap.train wrote it. Restore it.") from None
 
     @contextmanager
     def locked(self) -> Iterator[None]:

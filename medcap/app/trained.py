@@ -14,7 +14,7 @@ from medcap.contracts import Corpus
 from medcap.data.cache_home import cache_home
 from medcap.errors import MedcapError
 from medcap.inference import Examples
-from medcap.inference.checkpoint import BEST, About, find_checkpoint, read_checkpoint
+from medcap.inference.checkpoint import BEST, About, read_header
 from medcap.inference.examples import FeatureStore
 from medcap.inference.model import Model
 from medcap.scoring import ScoreRules
@@ -27,7 +27,7 @@ def load_model(run: Path, search: Sequence[str], *, trust: bool, device: str) ->
     use_fast_products()
     changes = {}
     if search:
-        saved = read_checkpoint(find_checkpoint(run))["medcap"]["recipe"].get("search")
+        saved = read_header(run)["recipe"].get("search")
         changes["search"] = amended("search", saved, search)
     return Model.load(run, trust=trust, device=device, changes=changes)
 

@@ -83,9 +83,10 @@ def find_checkpoint(run: str | os.PathLike[str]) -> Path:
     raise MedcapError(f"{path} is not a run folder: it has no {BEST}. In a sweep, name one job's folder.")
 
 
-def read_checkpoint(path: Path) -> dict[str, Any]:
+def read_checkpoint(path: Path, *, tensors: bool = True) -> dict[str, Any]:
+    """Without `tensors`, they have their shapes and no values, and the file's bulk is not read."""
     try:
-        content = torch.load(path, map_location="cpu", weights_only=True)
+        content = torch.load(path, map_location="cpu" if tensors else "meta", weights_only=True)
     except PermissionError:
         raise
     except Exception as error:  # Damaged zips and pickles raise errors of every kind.
@@ -104,6 +105,11 @@ def read_checkpoint(path: Path) -> dict[str, Any]:
             f"reads up to format {FORMAT_VERSION}. Upgrade medcap."
         )
     return dict(content)
+
+
+def read_header(run: str | os.PathLike[str]) -> dict[str, Any]:
+    """What `header` wrote, from a run folder or a checkpoint file."""
+    return dict(read_checkpoint(find_checkpoint(run), tensors=False)["medcap"])
 
 
 def predictor_state(content: Mapping[str, Any]) -> dict[str, Any]:

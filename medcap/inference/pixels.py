@@ -1,8 +1,6 @@
 """From images to the pixels that an encoder takes. Training and prediction both come through here."""
 
-import os
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import torch
@@ -10,7 +8,7 @@ from PIL import Image
 from torch import Tensor
 
 from medcap.contracts import Box, ImageRef
-from medcap.data.images import LOADER_VERSION, load_image
+from medcap.data.images import LOADER_VERSION, decoding_pool, load_image
 
 PREPROCESSING = f"loader {LOADER_VERSION}, bicubic square, central crop"
 """Part of the feature cache's key: change it with any change to the pixels."""
@@ -37,7 +35,7 @@ def crop_box(resize: int, size: int) -> Box:
 
 def pixel_batches(images: Sequence[Picture], resize: int, size: int, batch_size: int) -> Iterator[Tensor]:
     """Threads decode the next batch while the caller works on this one."""
-    with ThreadPoolExecutor(min(16, os.cpu_count() or 1)) as pool:
+    with decoding_pool() as pool:
 
         def begin(first: int) -> Iterator[Tensor]:
             return pool.map(lambda image: load_square(image, resize), images[first : first + batch_size])

@@ -1,6 +1,5 @@
 """`logger=wandb`: one W&B run for each run folder. It never prompts, and its faults never stop the training."""
 
-import csv
 import logging
 import os
 import shlex
@@ -81,10 +80,8 @@ class WandbTracker(Tracker):
             for section in ("val", "encoder"):
                 self._run.define_metric(f"{section}/*", step_metric="epoch")
             self._best = float("-inf")
-            if run.history_file.is_file():
-                with run.history_file.open(encoding="utf-8", newline="") as history:
-                    for row in csv.DictReader(history):
-                        self._note_best(int(row["epoch"]), float(row[f"val/{self._score}"]))
+            for row in run.read_history() if run.history_file.is_file() else ():
+                self._note_best(int(row["epoch"]), row[f"val/{self._score}"])
         return [Relay(self._send)]
 
     def report(self, results: dict[str, SplitResult]) -> None:
