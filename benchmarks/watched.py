@@ -10,7 +10,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from medcap.app.huge_pages import ask_for_huge_pages
 from medcap.errors import MedcapError
+from medcap.formats.bulk import collecting_rarely
+from medcap.train import main
 
 
 class Watch(NamedTuple):
@@ -44,9 +47,9 @@ def _peak_bytes() -> int:
 
 
 def _child(notes: str, first_step_only: str, *arguments: str) -> int:
-    from torch.optim.optimizer import register_optimizer_step_post_hook
-
-    from medcap.train import main
+    ask_for_huge_pages()  # The hook needs torch, so it is imported here just as the command would import it.
+    with collecting_rarely():
+        from torch.optim.optimizer import register_optimizer_step_post_hook
 
     steps: list[float] = []
 

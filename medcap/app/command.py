@@ -11,6 +11,7 @@ from typing import TypeVar
 
 from medcap.app.options import describe_options, parse_options
 from medcap.errors import MedcapError
+from medcap.formats.bulk import collecting_rarely
 
 T = TypeVar("T")
 USER_ERROR = 2
@@ -39,7 +40,8 @@ def guarded(body: Callable[[], int | None]) -> int:
     """Run a command's body and return its exit code. A user's mistake prints one message."""
     set_up_terminal()
     try:
-        return body() or 0
+        with collecting_rarely():
+            return body() or 0
     except MedcapError as error:
         print(f"error: {error}", file=sys.stderr)
         return USER_ERROR

@@ -17,7 +17,7 @@ from medcap.data.images.storage import open_bytes, stamp
 from medcap.progress import Progress
 
 log = logging.getLogger(__name__)
-SAVE_EVERY = 500
+ROWS_AT_ONCE = 500
 
 
 def inspect_images(
@@ -42,8 +42,8 @@ def inspect_images(
     # In storage order, so that a Parquet row group is read once.
     new = sorted(keys.keys() - good.keys(), key=lambda ref: (ref.path, ref.member or "", ref.row or 0))
     with Progress("Checking images", len(new)) as progress, decoding_pool() as pool:
-        for start in range(0, len(new), SAVE_EVERY):
-            batch = new[start : start + SAVE_EVERY]
+        for start in range(0, len(new), ROWS_AT_ONCE):
+            batch = new[start : start + ROWS_AT_ONCE]
             for ref, (digest, fault) in zip(batch, pool.map(_inspect, batch), strict=True):
                 (bad if fault else good)[ref] = fault or digest
                 progress.advance()
@@ -70,13 +70,17 @@ class _Memory:
         self.warned = False
 
     def recall(self, keys: dict[ImageRef, bytes]) -> dict[ImageRef, str]:
-        known = {}
+        known: dict[bytes, str] = {}
+        wanted = sorted(keys.values())  # In the table's own order, which reads each of its pages once.
         with self._optional(), closing(self._connect()) as database, database:
             database.execute("BEGIN")  # One read lock for all the look-ups.
-            for ref, key in keys.items():
-                if row := database.execute("SELECT digest FROM digests WHERE key = ?", (key,)).fetchone():
-                    known[ref] = row[0]
-        return known
+            for start in range(0, len(wanted), ROWS_AT_ONCE):
+                batch = wanted[start : start + ROWS_AT_ONCE]
+                marks = ",".join("?" * len(batch))
+                known.update(
+                    database.execute(f"SELECT key, digest FROM digests WHERE key IN ({marks})", batch)
+                )
+        return {ref: known[key] for ref, key in keys.items() if key in known}
 
     def keep(self, rows: list[tuple[bytes, str]]) -> None:
         if rows and not self.warned:

@@ -1,5 +1,6 @@
 """The best answer that ignores the image, for each score: what a model has to beat."""
 
+import heapq
 from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import TypeVar
@@ -16,7 +17,7 @@ from medcap.text.normalise import plain_words, rouge_words, stems_2017, text_202
 T = TypeVar("T")
 MOST_CONCEPTS = 100
 MOST_WORDS = 150
-COUNTED_CAPTIONS = 20_000
+COUNTED_CAPTIONS = 10_000
 JUDGED_IMAGES = 1_000
 TRIED_CAPTIONS = 400
 CENTRAL_CAPTIONS = 20
@@ -54,7 +55,7 @@ def _sample(items: list[T], most: int) -> list[T]:
 
 
 def _commonest(counts: Counter[T], most: int) -> list[T]:
-    return sorted(counts, key=lambda item: (-counts[item], item))[:most]
+    return heapq.nsmallest(most, counts, key=lambda item: (-counts[item], item))
 
 
 def _beginnings(words: list[str]) -> list[str]:

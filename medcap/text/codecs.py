@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from itertools import pairwise
 from typing import Any
 
 from medcap.contracts import Answer, Task, Truth
@@ -146,16 +147,21 @@ class WordCodec(Vocabulary):
 
     def fit(self, truths: Sequence[Truth]) -> None:
         spellings: Counter[str] = Counter()
+        openers: list[str] = []
         self.longest = 1
         for caption in (caption for truth in truths for caption in truth):
             words = self._split(caption)
             self.longest = max(self.longest, len(words[: self.max_words]))
+            spellings.update(words)
+            openers += words[:1]
+            if "." in words[:-1]:
+                openers += [word for before, word in pairwise(words) if before == "."]
+        for word, count in Counter(openers).items():
             # A capital that only opens a sentence says nothing of the word's spelling.
-            spellings.update(
-                word.lower() if before == "." and word[1:] == word[1:].lower() and word.isalpha() else word
-                for before, word in zip([".", *words], words, strict=False)
-            )
-        self._adopt([UNKNOWN, *_commonest(spellings, self.min_count)])
+            if word[1:] == word[1:].lower() and word.isalpha():
+                spellings[word] -= count
+                spellings[word.lower()] += count
+        self._adopt([UNKNOWN, *_commonest(+spellings, self.min_count)])
         if len(self.tokens) == 1:
             raise MedcapError(
                 f"No word occurs {self.min_count} times in the training captions. Lower codec.min_count."

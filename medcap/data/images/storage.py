@@ -19,7 +19,7 @@ _opening = threading.Lock()
 
 def stamp(path: str) -> tuple[int, int]:
     """A file's size and time of change, which stand for its content."""
-    status = Path(path).stat()
+    status = os.stat(path)  # noqa: PTH116 (a Path takes longer to make than the call)
     return status.st_size, status.st_mtime_ns
 
 
