@@ -91,19 +91,20 @@ class ConceptDecision(nn.Module):
         self.thresholds.copy_(self._tuned(chances, ratings.concepts, hits, sizes))
 
     def forward(self, logits: Tensor) -> list[Prediction]:
-        ordered, concepts = logits.sort(dim=1, descending=True, stable=True)
-        chances = self._chances(ordered)
+        most = RATED if self.search is None else max(RATED, self.search.max_length)
+        # Sorting a large vocabulary whole is slow. Of equal logits, the commoner concept comes first.
+        kept = logits.topk(min(most, logits.shape[1])).indices.sort(dim=1).values
+        ordered, places = logits.gather(1, kept).sort(dim=1, descending=True, stable=True)
+        concepts, chances = kept.gather(1, places), self._chances(ordered)
         if self.search is None:
-            chosen = self._passing(chances[:, :RATED], self.thresholds[concepts[:, :RATED]])
+            chosen = self._passing(chances, self.thresholds[concepts])
         else:
-            counts = self.search.from_probabilities(chances, allow_empty=not self.never_empty)
-            chosen = torch.arange(max(RATED, self.search.max_length), device=counts.device) < counts[:, None]
+            counts = self.search.from_probabilities(self._chances(logits), allow_empty=not self.never_empty)
+            chosen = torch.arange(kept.shape[1], device=counts.device) < counts[:, None]
         predictions = []
-        for row in zip(
-            *(part[:, : chosen.shape[1]].tolist() for part in (concepts, chances, chosen)), strict=True
-        ):
+        for row in zip(concepts.tolist(), chances.tolist(), chosen.tolist(), strict=True):
             rated = {self.names[concept]: chance for concept, chance in zip(row[0], row[1], strict=True)}
-            answer = tuple(name for name, taken in zip(rated, row[2], strict=False) if taken)
+            answer = tuple(name for name, taken in zip(rated, row[2], strict=True) if taken)
             predictions.append(Prediction(concepts=answer, confidences=rated))
         return predictions
 

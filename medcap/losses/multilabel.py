@@ -2,7 +2,7 @@
 
 import torch
 from torch import Tensor
-from torch.nn.functional import logsigmoid
+from torch.nn.functional import binary_cross_entropy_with_logits, logsigmoid
 
 from medcap.errors import MedcapError
 
@@ -21,6 +21,8 @@ class MultiLabelLoss:
     def __call__(self, logits: Tensor, present: Tensor) -> Tensor:
         """The sum over images and concepts, both [B, V]."""
         logits = logits.float()
+        if not (self.gamma_positive or self.gamma_negative or self.margin):
+            return binary_cross_entropy_with_logits(logits, present.float(), reduction="sum")
         positive, negative = logsigmoid(logits), logsigmoid(-logits)
         if self.gamma_positive:
             positive = positive * (self.gamma_positive * negative).exp()

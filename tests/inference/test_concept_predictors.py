@@ -130,3 +130,25 @@ def test_a_concepts_map_peaks_where_its_channel_fires():
     maps = {own.token: own.heatmap.round(6).tolist() for own in found.evidence}
     assert maps == {"C2": [[0, 1], [0, 0]], "C5": [[0, 0], [1, 0]]}
     assert normal.concepts == normal.evidence == () and set(normal.confidences) == set(NAMES)
+
+
+def test_past_its_cap_the_kernel_rates_the_commonest_concepts_as_before(monkeypatch):
+    def scores():
+        predictor = KernelPredictor("concepts", encoder(), CODEC, 1.0, 1000)
+        return ready(predictor), predictor.head(next(iter(examples(*VAL))))
+
+    _, whole = scores()
+    monkeypatch.setattr("medcap.inference.predictors.kernel.MOST_CONCEPTS", 4)
+    found, capped = scores()
+    torch.testing.assert_close(capped, whole[:, :4])
+    assert {name for own in found for name in own.confidences} == set(NAMES[:4])
+
+
+@pytest.mark.parametrize("search", [None, EXPECTED_F1])
+def test_a_large_vocabulary_rates_its_likeliest_with_ties_to_the_commoner(search):
+    names = [f"C{j}" for j in range(500)]
+    logits = -5 - torch.arange(500.0)[None] / 100
+    logits[0, [400, 7, 300]] = 3.0
+    (found,) = ConceptDecision("concepts", ConceptCodec("file", 1, None, names), search, "shared")(logits)
+    assert found.concepts == ("C7", "C300", "C400")
+    assert list(found.confidences)[3:] == [name for name in names[:98] if name != "C7"]

@@ -9,7 +9,8 @@ LOGITS, PRESENT = 3 * torch.randn(9, 20, generator=RANDOM), torch.rand(9, 20, ge
 
 
 def test_zero_settings_give_binary_cross_entropy():
-    wanted = torch.nn.functional.binary_cross_entropy_with_logits(LOGITS, PRESENT.float(), reduction="sum")
+    chances = LOGITS.double().sigmoid()
+    wanted = -torch.where(PRESENT, chances, 1 - chances).log().sum().float()
     torch.testing.assert_close(MultiLabelLoss(0, 0, 0)(LOGITS, PRESENT), wanted)
 
 
