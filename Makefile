@@ -2,13 +2,17 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint
+.PHONY: demo test lint bench
 
 demo: $(VENV)/.base
 	$(BIN)/python -m medcap.train model=attn_lstm loss=weighted
 
 test: lint
 	$(BIN)/pytest -n 2 --dist worksteal
+
+bench: $(VENV)/.base
+	$(BIN)/python -m benchmarks.speed
+	$(BIN)/python -m benchmarks.scale
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .

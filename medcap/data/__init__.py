@@ -1,9 +1,12 @@
-"""From files to records and pixels. The names here are the `_target_`s of `conf/data`."""
+"""From files to records and pixels. The sources here are the `_target_`s of `conf/data`."""
 
-from medcap.data.demo import Demo as Demo
-from medcap.data.sources.coco import Coco as Coco
-from medcap.data.sources.imageclef import ImageClef as ImageClef
-from medcap.data.sources.iu_xray import IuXray as IuXray
-from medcap.data.sources.roco import Roco as Roco
-from medcap.data.sources.rocov2 import Rocov2 as Rocov2
-from medcap.data.sources.table.source import LabelTable as LabelTable
+from medcap.data.demo import Demo
+from medcap.data.source import Source
+from medcap.data.sources.coco import Coco
+from medcap.data.sources.imageclef import ImageClef
+from medcap.data.sources.iu_xray import IuXray
+from medcap.data.sources.roco import Roco
+from medcap.data.sources.rocov2 import Rocov2
+from medcap.data.sources.table.source import LabelTable
+
+__all__ = ["Coco", "Demo", "ImageClef", "IuXray", "LabelTable", "Roco", "Rocov2", "Source"]

@@ -9,7 +9,7 @@ from medcap.models.decoders.base import Decoded, Decoder, DecoderState, Step
 from medcap.models.decoders.lstm import LstmDecoder
 from medcap.models.decoders.pretrained import PretrainedDecoder
 from medcap.models.decoders.transformer import TransformerDecoder
-from medcap.models.encoders.base import Encoder
+from medcap.models.encoders.base import Encoder, fixed_initialisation
 from medcap.models.encoders.hf import HfEncoder
 from medcap.models.encoders.timm import TimmEncoder
 from medcap.models.encoders.tiny import TinyEncoder
@@ -34,4 +34,5 @@ __all__ = [
     "TimmEncoder",
     "TinyEncoder",
     "TransformerDecoder",
+    "fixed_initialisation",
 ]

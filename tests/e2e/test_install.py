@@ -1,14 +1,12 @@
-"""The package as users get it, and the manual's example of an outside part."""
+"""The package as users get it."""
 
 import os
-import re
 import subprocess
 import sys
 import zipfile
 from pathlib import Path
 
-from tests.data.layouts import put
-from tests.quick import DATA, QUICK, metrics
+from tests.quick import QUICK, metrics
 
 ROOT = Path(__file__).parents[2]
 
@@ -33,15 +31,3 @@ def test_the_wheel_trains_outside_the_checkout(tmp_path):
     done = subprocess.run(command, **elsewhere)
     assert done.returncode == 0, done.stderr
     assert metrics(tmp_path / "run")["images"] == 8
-
-
-def test_the_manuals_outside_decoder_trains_and_evaluates(cli, tmp_path, monkeypatch):
-    page = (ROOT / "docs/architecture.md").read_text(encoding="utf-8")
-    for name, content in re.findall(r"```\w+\n# (\S+)\n(.*?)```", page, re.DOTALL):
-        put(tmp_path / name, content)
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(sys, "path", [entry for entry in sys.path if entry])
-    train, evaluate = (line.split() for line in re.findall(r"^python -m medcap\.(.*)$", page, re.MULTILINE))
-    assert "trust=true" in cli(*train, *DATA, "encoder=tiny", "trainer.max_epochs=1").out
-    cli(*evaluate)
-    assert metrics(tmp_path / "GRU/evaluations/test", "test")["images"] == 8

@@ -1,0 +1,42 @@
+"""The benchmarks' baseline must be the same model, or their ratios mean nothing. Nothing here asserts a time."""
+
+import pytest
+import torch
+
+from benchmarks import speed
+from benchmarks.paper_shape import Pair
+from benchmarks.tutorial import END
+from medcap.errors import MedcapError
+from medcap.models import Features
+from medcap.search import BeamSearch
+
+SMALL = ("encoder=tiny", "decoder.embedding_size=8", "decoder.hidden_size=8", "data.batch_size=12")
+
+
+@pytest.fixture
+def pair():
+    return Pair(torch.device("cpu"), (*SMALL, "decoder.attention_size=8"))
+
+
+def test_a_step_is_checked_for_agreement(pair):
+    assert len(speed.step(pair, speed.Options(rounds=1)).medcap) == 1
+    with torch.no_grad():
+        pair.tutorial.gate.bias += 0.5
+    with pytest.raises(MedcapError, match="differ in the loss or its gradients"):
+        speed.step(pair, speed.Options(rounds=1))
+
+
+@torch.no_grad()
+def test_both_beam_searches_agree_when_beams_end_at_different_steps(pair):
+    decoder, grids = pair.predictor.decoder, pair.grids()
+    for parameter in decoder.parameters():
+        parameter.normal_(std=1.0)
+    decoder.project.bias[12:] = -100
+    search, features, lengths = BeamSearch(3, 6, 0.0, 0), Features(len(grids), {"grid": grids}), set()
+    for end_bias in range(-4, 12, 2):
+        decoder.project.bias[END] = end_bias
+        pair.tutorial.load_state_dict(decoder.state_dict())
+        found = [own.tokens for own in search(decoder, features, pair.predictor.codec)]
+        assert found == [pair.tutorial.beam_search(grid[None], 3, 6) for grid in grids]
+        lengths |= set(map(len, found))
+    assert len(lengths) > 2
