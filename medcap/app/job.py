@@ -26,8 +26,9 @@ from medcap.models.encoders.base import inferring
 from medcap.scoring import blind_answers, mean_score
 from medcap.text import Codec
 from medcap.training import DataModule
-from medcap.training.fit import default_workers, fit
+from medcap.training.fit import fit
 from medcap.training.keeper import LAST
+from medcap.training.settings import default_workers
 from medcap.training.state import RunState
 from medcap.training.stopping import Stopped
 

@@ -14,8 +14,8 @@ from medcap.app.processes import Placement, joined, placement, supervise
 from medcap.app.runs import RunFolder, refuse_used
 from medcap.errors import MedcapError
 from medcap.inference.world import choose_device
-from medcap.training.fit import TrainerSettings
 from medcap.training.keeper import LAST
+from medcap.training.settings import TrainerSettings
 from medcap.training.stopping import STOP_SIGNALS, Stopped, stopping_at_once
 
 log = logging.getLogger(__name__)

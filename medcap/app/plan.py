@@ -19,8 +19,8 @@ from medcap.inference.checkpoint import find_checkpoint, predictor_state, read_c
 from medcap.models import Encoder
 from medcap.scoring import ScoreRules, check_score, default_scores, per_image
 from medcap.training import Augmentation, BaseModule, Schedule
-from medcap.training.fit import TrainerSettings
 from medcap.training.optimisation import Optimisation
+from medcap.training.settings import TrainerSettings
 
 _NODES = (*PART_GROUPS, "data", "model", "trainer", "logger", "init", "task", "provenance")
 _TRAINING_GROUPS = ("loss", "optim", "schedule", "augment")

@@ -16,7 +16,7 @@ import torch.distributed as distributed
 from lightning_fabric.plugins.environments.slurm import SLURMEnvironment
 
 from medcap.inference.world import World
-from medcap.training.fit import usable_cores
+from medcap.training.settings import usable_cores
 from medcap.training.stopping import on_stop_signal
 
 SUPERVISED = "MEDCAP_SUPERVISED"

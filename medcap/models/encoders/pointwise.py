@@ -1,6 +1,7 @@
 """Linear layers run as 1 x 1 convolutions on a CPU.
 
-PyTorch gives matrix products to MKL and convolutions to oneDNN, which is several times as fast on AMD processors.
+PyTorch gives matrix products to MKL and convolutions to oneDNN, which is up to twice as fast on AMD processors.
+The commands switch the whole process to oneDNN. `medcap.load` may not, and this serves it for the largest encoders.
 """
 
 import torch

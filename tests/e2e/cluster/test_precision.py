@@ -6,7 +6,7 @@ import yaml
 
 from medcap.app.config import choices, compose_config
 from medcap.app.overrides import protect
-from medcap.training.fit import TrainerSettings
+from medcap.training.settings import TrainerSettings
 from tests.e2e.cluster import rig
 
 NEEDS_DOWNLOAD = ("pretrained_lm", "word_guided")  # Both hold a pretrained language model.
