@@ -54,10 +54,15 @@ ABLATION = (
 )
 TUNED = (
     "model=tagger encoder.output_stride=null encoder.resize=136 encoder.image_size=112 augment=light "
-    "trainer.max_epochs=3 keep=last trainer.precision=bf16-mixed"
+    "trainer.max_epochs=3 keep=last"
 )
 UNFROZEN = "schedule.unfreeze_epoch=1 schedule.lr=0.003"
-SCHEDULES = {"frozen": "", "two_phase": UNFROZEN, "gradual": UNFROZEN}
+SCHEDULES = {"frozen": ("", SEEDS), "two_phase": (UNFROZEN, SEEDS[:1]), "gradual": (UNFROZEN, SEEDS)}
+CURVES = {
+    "F1": ("val/f1", ".3f"),
+    "Drift": ("encoder/drift", ".1%"),
+    "Dead ReLUs": ("encoder/dead_relu", ".1%"),
+}
 
 
 @dataclass(frozen=True)
@@ -124,18 +129,23 @@ class Study:
         return _compared(runs)
 
     def schedules(self) -> list[list[str]]:
-        runs = {name: self.train(name, f"{TUNED} schedule={name} {more}") for name, more in SCHEDULES.items()}
-        table = [
-            ["Schedule", "Final F1", "Gap to frozen", "F1 by epoch", "Drift by epoch", "Dead ReLUs by epoch"]
-        ]
-        for name, run in runs.items():
-            history = RunFolder(run).read_history()
-            curves = [
-                ", ".join(format(row[key], style) for row in history)
-                for key, style in (("val/f1", ".3f"), ("encoder/drift", ".1%"), ("encoder/dead_relu", ".1%"))
+        groups = {
+            name: [
+                self.train(f"{name}-{seed}", f"{TUNED} schedule={name} {more} seed={seed}") for seed in seeds
             ]
-            gap = _gap([run], [runs["frozen"]])
-            table.append([f"`{name}`", f"{_metrics(run)['f1']:.3f}", gap, *curves])
+            for name, (more, seeds) in SCHEDULES.items()
+        }
+        table = [
+            ["Schedule", "Final F1 by seed", "Gap to frozen", *(f"{curve} by epoch" for curve in CURVES)]
+        ]
+        for name, runs in groups.items():
+            epochs = list(zip(*(RunFolder(run).read_history() for run in runs), strict=True))
+            curves = [
+                ", ".join(format(statistics.mean(row[key] for row in rows), style) for rows in epochs)
+                for key, style in CURVES.values()
+            ]
+            finals = ", ".join(f"{_metrics(run)['f1']:.3f}" for run in runs)
+            table.append([f"`{name}`", finals, _gap(runs, groups["frozen"][: len(runs)]), *curves])
         return table
 
 

@@ -3,7 +3,7 @@ unfreeze_epoch: null # frozen epochs; null waits until validation stops improvin
 patience: 2 # epochs with no new best that count as that
 lr: 1.0e-3 # for the decoder
 fixed_statistics: true # BatchNorm keeps its running statistics
-epochs_per_stage: 1.0 # one more stage joins this often, from the output down
+epochs_per_stage: 0.25 # one more stage joins this often, from the output down
 warmup_epochs: 1.0 # a stage's rate rises from zero over this long
-layer_decay: 0.05 # each stage's rate over that of the stage, or decoder, above it
-half_life: 0.5 # epochs in which every rate halves; null keeps them level
+layer_decay: 0.25 # each stage's rate over that of the stage, or decoder, above it
+half_life: 1.0 # epochs in which every rate halves; null keeps them level

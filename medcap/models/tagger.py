@@ -38,10 +38,18 @@ class TaggerHead(nn.Module):
         return peaks * powers.mean(1) ** (1 / self.exponent)
 
     def forward(self, grid: Tensor) -> Tensor:
+        return self.classify(self.embed(grid))
+
+    def embed(self, grid: Tensor) -> Tensor:
+        """Pooled and standardised, [B, C]."""
         # Half precision would round away the small differences that standardising magnifies.
         with torch.autocast(grid.device.type, enabled=False):
-            pooled = self.dropout(self.standardise(self.pool(grid)))
-            return nn.functional.linear(pooled, self.weight, self.bias + self.prior)
+            embedded: Tensor = self.standardise(self.pool(grid))
+            return embedded
+
+    def classify(self, embedded: Tensor) -> Tensor:
+        with torch.autocast(embedded.device.type, enabled=False):
+            return nn.functional.linear(self.dropout(embedded), self.weight, self.bias + self.prior)
 
     def activation_maps(self, grid: Tensor, concepts: Tensor) -> Tensor:
         """[concepts, N] for one image's grid [N, C]: each region's part of the logit, less a constant.

@@ -23,8 +23,12 @@ class TaggerModule(BaseModule):
         head, images = self.predictor.head, batch.share.total_examples
         self.watched["tagger/exponent"] = head.exponent.detach().clone()
         present = self.predictor.decision.presence(batch.ids)
-        terms = {"concepts": self.loss(head(features["grid"]), present) / images}
+        embedded = head.embed(features["grid"])
+        terms = {"concepts": self.loss(head.classify(embedded), present) / images}
         # The optimiser's weight decay would also shrink the exponent and the encoder, and not fade with more data.
         if penalty := self.predictor.penalty / len(self.data.targets):
-            terms["penalty"] = head.weight.square().sum() * (penalty / 2 * features.size / images)
+            # A channel's mean square is 1 while the encoder is frozen. One that trains would enlarge its features
+            # to get round the penalty, and then memorise the labels.
+            squares = features.size if self.state.frozen else embedded.square().sum(0)
+            terms["penalty"] = (head.weight.square().sum(0) * squares).sum() * (penalty / 2 / images)
         return terms
