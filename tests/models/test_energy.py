@@ -20,9 +20,11 @@ def drawn(largest_key, query_spread):
     return keys, queries, torch.randn(8)
 
 
-@pytest.mark.parametrize("chunk", [1, 100, 2**19])
+@pytest.mark.parametrize("chunk", [1, 100, 2**19, None])
 @pytest.mark.parametrize(("largest_key", "query_spread"), [(2, 1), (30, 20), (30, 1000), (100, 50)])
 def test_values_and_gradients_over_shrinking_steps(monkeypatch, chunk, largest_key, query_spread):
+    if chunk is None:  # The form that a GPU takes.
+        monkeypatch.setattr(torch.Tensor, "is_cpu", False)
     monkeypatch.setattr(energy, "CHUNK_VALUES", chunk)
     singles = [tensor.requires_grad_() for tensor in drawn(largest_key, query_spread)]
     keys, queries, vector = doubles = [tensor.detach().double().requires_grad_() for tensor in singles]
@@ -35,11 +37,13 @@ def test_values_and_gradients_over_shrinking_steps(monkeypatch, chunk, largest_k
     torch.testing.assert_close([tensor.double() for tensor in found], wanted, rtol=1e-5, atol=1e-5)
 
 
-def test_several_rows_to_an_image(monkeypatch):
+@pytest.mark.parametrize(("largest_key", "powers"), [(30, True), (100, False)])
+def test_several_rows_to_an_image(monkeypatch, largest_key, powers):
     monkeypatch.setattr(energy, "CHUNK_VALUES", 300)
-    keys, queries, vector = drawn(30, 20)
+    keys, queries, vector = drawn(largest_key, 20)
     wanted = reference(keys.double(), queries.double(), vector.double()).float()
-    torch.testing.assert_close(fast_energy(into_powers(keys), queries, vector), wanted, rtol=1e-5, atol=1e-5)
+    found = fast_energy(into_powers(keys) if powers else keys, queries, vector, powers=powers)
+    torch.testing.assert_close(found, wanted, rtol=1e-5, atol=1e-5)
 
 
 @pytest.mark.parametrize("key", [31.0, -31.0, torch.inf, torch.nan])

@@ -49,15 +49,19 @@ class AttentionDecoder(Decoder):
     def start(self, features: Features) -> DecoderState:
         grid, hidden, memory = self._first_step(features)
         keys = self.key(grid)
-        powers = None if torch.is_grad_enabled() else into_powers(keys)
+        powers = into_powers(keys) if _fast(keys) else None
         shared = {"keys": keys} if powers is None else {"powers": powers}
         return DecoderState({"hidden": hidden, "memory": memory}, {"grid": grid, **shared})
 
     def step(self, state: DecoderState, tokens: Tensor) -> Step:
         hidden, embedded = state.rows["hidden"], self.embedding(tokens)
-        energy, kind = (fast_energy, "powers") if "powers" in state.images else (plain_energy, "keys")
-        keys = state.images[kind]
-        energies = energy(keys, self.query(hidden).view(len(keys), -1, keys.shape[-1]), self.energy.weight[0])
+        powers = "powers" in state.images
+        keys, vector = state.images["powers" if powers else "keys"], self.energy.weight[0]
+        queries = self.query(hidden).view(len(keys), -1, keys.shape[-1])
+        if powers or _fast(keys):
+            energies = fast_energy(keys, queries, vector, powers=powers)
+        else:
+            energies = plain_energy(keys, queries, vector)
         context, attention, gate = self._look(state.images["grid"], energies, hidden)
         hidden, memory = self.cell(torch.cat([context, embedded], dim=-1), (hidden, state.rows["memory"]))
         state = DecoderState({"hidden": hidden, "memory": memory}, state.images)
@@ -123,3 +127,7 @@ class AttentionDecoder(Decoder):
     def _logits(self, hidden: Tensor, embedded: Tensor) -> Tensor:
         logits: Tensor = self.project(self.reduce(self.dropout(hidden)).relu() + embedded)
         return logits
+
+
+def _fast(keys: Tensor) -> bool:
+    return keys.is_cpu and not torch.is_grad_enabled()

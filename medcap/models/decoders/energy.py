@@ -1,7 +1,8 @@
 """Additive attention's energies, `tanh(key + query) · vector`, and a faster form of them for a CPU.
 
 With k = exp(-2 key) and q = exp(2 query), the tanh is 2q / (q + k) - 1. The keys' exponentials serve every step, so
-each of a step's B * K * N * A values costs a sum and a quotient, several times less than a tanh.
+each of a step's B * K * N * A values costs a sum and a quotient, several times less than a tanh. Keys too large for
+that take a sigmoid, which on a CPU is still much faster than a tanh.
 """
 
 from collections.abc import Callable, Iterator
@@ -25,20 +26,20 @@ def plain_energy(keys: Tensor, queries: Tensor, vector: Tensor) -> Tensor:
 
 
 def into_powers(keys: Tensor) -> Tensor | None:
-    """The fast form's keys, made in the memory of `keys`. Where that form does not apply, None."""
+    """The keys' exponentials, made in their own memory, or None if they would not fit."""
     keys = keys.detach()
-    if not (keys.is_cpu and keys.numel() and all(abs(end) <= LARGEST_KEY for end in keys.aminmax())):
+    if not (keys.numel() and all(abs(end) <= LARGEST_KEY for end in keys.aminmax())):
         return None
-    return keys.to(torch.promote_types(keys.dtype, torch.float32)).mul_(-2).exp_()
+    return _at_least_single(keys).mul_(-2).exp_()
 
 
-def fast_energy(powers: Tensor, queries: Tensor, vector: Tensor) -> Tensor:
-    """`plain_energy` for the first `len(queries)` images, with no gradient."""
-    queries = _query_powers(queries.to(powers.dtype))[:, :, None]
-    weighted, halves = queries * vector, powers.new_empty(*queries.shape[:2], powers.shape[1])
-    for own, sums in _sums(powers[:, None], queries):
-        torch.sum(torch.div(weighted[own], sums, out=sums), -1, out=halves[own])
-    return 2 * halves - vector.sum()
+def fast_energy(keys: Tensor, queries: Tensor, vector: Tensor, *, powers: bool) -> Tensor:
+    """`plain_energy` for the first `len(queries)` images, with no gradient. `powers`: the keys are exponentials."""
+    queries = _at_least_single(queries)
+    sums = queries.new_empty(*queries.shape[:2], keys.shape[1])
+    for own, halves in _half_tanh(keys[:, None], queries[:, :, None], powers, vector):
+        torch.sum(halves, -1, out=sums[own])
+    return 2 * sums - vector.sum()
 
 
 def shared_energy(keys: Tensor, vector: Tensor) -> Callable[[Tensor], Tensor]:
@@ -46,10 +47,13 @@ def shared_energy(keys: Tensor, vector: Tensor) -> Callable[[Tensor], Tensor]:
 
     b must not grow from step to step. `keys` may be overwritten.
     """
-    if (powers := into_powers(keys)) is not None:
+    if keys.is_cpu:
         notes: list[Tensor] = []
-        ticket = Ticket.apply(keys, lambda: notes.pop().mul_(vector.detach()))
-        return lambda queries: _EnergyStep.apply(queries.to(powers.dtype), vector, ticket, powers, notes)
+        powers, ticket = into_powers(keys), Ticket.apply(keys, lambda: notes.pop().mul_(vector.detach()))
+        fixed = _at_least_single(keys.detach()) if powers is None else powers
+        return lambda queries: _EnergyStep.apply(
+            queries.to(fixed.dtype), vector, ticket, fixed, powers is not None, notes
+        )
 
     def plain(queries: Tensor) -> Tensor:
         nonlocal keys
@@ -60,18 +64,26 @@ def shared_energy(keys: Tensor, vector: Tensor) -> Callable[[Tensor], Tensor]:
     return plain
 
 
-def _query_powers(queries: Tensor) -> Tensor:
-    return queries.clamp(-LARGEST_QUERY, LARGEST_QUERY).mul_(2).exp_()
+def _at_least_single(values: Tensor) -> Tensor:
+    return values.to(torch.promote_types(values.dtype, torch.float32))
 
 
-def _sums(powers: Tensor, queries: Tensor) -> Iterator[tuple[slice, Tensor]]:
-    """`queries + powers`, a few images at a time, in one buffer: a new one each time would cost its page faults."""
-    shape = torch.broadcast_shapes(powers.shape[1:], queries.shape[1:])
+def _half_tanh(
+    keys: Tensor, queries: Tensor, powers: bool, scale: Tensor | None = None
+) -> Iterator[tuple[slice, Tensor]]:
+    """`scale * (tanh(key + query) + 1) / 2`, a few images at a time, in one buffer to spare its page faults."""
+    queries = queries.clamp(-LARGEST_QUERY, LARGEST_QUERY).mul_(2).exp_() if powers else 2 * queries
+    scaled = queries if scale is None else queries * scale
+    shape = torch.broadcast_shapes(keys.shape[1:], queries.shape[1:])
     size = max(1, min(len(queries), CHUNK_VALUES // shape.numel()))
-    buffer = powers.new_empty(size, *shape)
+    buffer = queries.new_empty(size, *shape)
     for first in range(0, len(queries), size):
         own = slice(first, min(first + size, len(queries)))
-        yield own, torch.add(queries[own], powers[own], out=buffer[: own.stop - first])
+        sums = torch.add(queries[own], keys[own], alpha=1 if powers else 2, out=buffer[: own.stop - first])
+        if powers:
+            yield own, torch.div(scaled[own], sums, out=sums)
+        else:
+            yield own, sums.sigmoid_() if scale is None else sums.sigmoid_().mul_(scale)
 
 
 class _EnergyStep(torch.autograd.Function):
@@ -79,25 +91,37 @@ class _EnergyStep(torch.autograd.Function):
 
     @staticmethod
     def forward(
-        ctx: Any, queries: Tensor, vector: Tensor, ticket: Tensor, powers: Tensor, notes: list[Tensor]
+        ctx: Any,
+        queries: Tensor,
+        vector: Tensor,
+        ticket: Tensor,
+        keys: Tensor,
+        powers: bool,
+        notes: list[Tensor],
     ) -> Tensor:
-        ctx.save_for_backward(queries, vector, powers)
-        ctx.notes = notes
-        return fast_energy(powers, queries[:, None], vector)[:, 0]
+        ctx.save_for_backward(queries, vector, keys)
+        ctx.powers, ctx.notes = powers, notes
+        return fast_energy(keys, queries[:, None], vector, powers=powers)[:, 0]
 
     @staticmethod
     @once_differentiable
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, Tensor, Tensor, None, None]:
-        queries, vector, powers = ctx.saved_tensors
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+        queries, vector, keys = ctx.saved_tensors
         if not ctx.notes:
-            ctx.notes.append(torch.zeros_like(powers))
+            ctx.notes.append(torch.zeros_like(keys))
         of_keys, of_queries, of_vector = ctx.notes[0], torch.empty_like(queries), torch.empty_like(queries)
-        queries, weights = _query_powers(queries)[:, None], 4 * gradient[..., None]
-        for own, sums in _sums(powers, queries):
-            half = torch.div(queries[own], sums, out=sums)  # (tanh + 1) / 2
+        weights = 4 * gradient[..., None]
+        for own, half in _half_tanh(keys, queries[:, None], ctx.powers):
             weighted = half * weights[own]
             torch.sum(weighted, 1, out=of_vector[own])
             inner = weighted.addcmul_(weighted, half, value=-1)
             of_keys[own].add_(inner)
             torch.sum(inner, 1, out=of_queries[own])
-        return of_queries * vector, of_vector.sum(0) / 2 - gradient.sum(), powers.new_zeros(()), None, None
+        return (
+            of_queries * vector,
+            of_vector.sum(0) / 2 - gradient.sum(),
+            keys.new_zeros(()),
+            None,
+            None,
+            None,
+        )
