@@ -1,6 +1,6 @@
 """Time, memory and disk at ImageCLEF's size, on synthetic data with the tiny encoder.
 
-    python -m benchmarks.scale [only=[words,concepts]] [images=165000] [data_dir=DIR]
+    python -m benchmarks.scale [only=[words,concepts,closed_form]] [many=165000] [data_dir=DIR]
 
 Each row is one whole `medcap.train` command of one epoch. The networks are narrow, so that the figures show
 what grows with the data and the vocabulary.
@@ -41,7 +41,7 @@ HEADINGS = (
     "Vocabulary",
     "Cache",
     "First step",
-    "Per image",
+    "Training, per image",
     "Whole",
     "Memory",
     "Cache size",
@@ -77,7 +77,10 @@ class Runs:
         )
 
     def row(self, model: str, images: int, *, first_step_only: bool = False) -> list[str]:
-        run, cache = self.scratch / "run", self.scratch / f"cache-{images}"
+        kind = (
+            "grid" if model in ("attn_lstm", "tagger") else "pooled"
+        )  # Models that read one kind share a cache.
+        run, cache = self.scratch / "run", self.scratch / f"cache-{kind}-{images}"
         state = "warm" if cache.is_dir() else "empty"
         arguments = [f"model={model}", "encoder=tiny", *MODELS[model].split(), *self.data(images)]
         seen = watch([*arguments, f"cache_dir={cache}", f"out={run}"], first_step_only=first_step_only)

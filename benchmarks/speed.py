@@ -36,7 +36,14 @@ from medcap.training.state import derived_seed
 
 WIDTH = 3
 VALIDATION_IMAGES = 10
-HEADINGS = ("Work", "Tutorial, s", "medcap, s", "Ratio", "Ratio on PyTorch's own kernels", "Share of peak")
+HEADINGS = (
+    "Work",
+    "Tutorial, s",
+    "medcap, s",
+    "Ratio",
+    "Ratio on PyTorch's own kernels",
+    "Share of peak: tutorial and medcap",
+)
 
 
 @dataclass(frozen=True)
