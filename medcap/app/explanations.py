@@ -29,13 +29,14 @@ class Explainer:
     def __init__(self, folder: Path, images: Mapping[str, ImageRef], stack: ExitStack) -> None:
         self.folder, self.images, self._stack = folder, images, stack
         self._tables: dict[str, Callable[[Sequence[object]], object]] = {}
-        self._count = 0
+        self._count, self._answered = 0, False
         for old in list(folder.iterdir()) if folder.exists() else ():
             if old.name in _HEADERS or _OVERLAY.fullmatch(old.name):
                 old.unlink()
 
     def save(self, found: Prediction) -> Prediction:
         self._count += 1
+        self._answered |= bool(found.answer)
         if found.evidence:
             picture = load_image(self.images[found.id])
             picture.thumbnail((LONGEST_SIDE, LONGEST_SIDE))
@@ -57,6 +58,10 @@ class Explainer:
         if self._tables:
             print(f"Wrote the {' and '.join(Path(name).stem for name in self._tables)} to {self.folder}")
             log.info("They may hold patients' images, text or ids. Share them only as you would the data.")
+        elif not self._answered:
+            log.warning(
+                "explain=true saved nothing, because every answer is empty. A map belongs to a concept or a word."
+            )
         else:
             log.warning(
                 "explain=true saved nothing: these predictions have no maps and no neighbours. "

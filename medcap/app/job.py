@@ -71,7 +71,10 @@ class Job:
                 write_problems(self.run.path / "skipped.csv", self.corpus.problems)
             log.info("Run folder: %s", self.run.path)
             if self.refitting:
-                log.warning("A refit trains on the validation images, so its scores on them are too high.")
+                log.warning(
+                    "A refit trains on the validation images too. Its closing scores are of a sample of the images "
+                    "that it has learnt, so they are too high: go by the first run's."
+                )
             log.info(
                 "Data: %s, %d training and %d validation images", self.title, len(self.train), len(self.val)
             )
@@ -229,6 +232,11 @@ class Job:
         for split, result in results.items():
             log.info("Final %s %s: %.4f", split, select, result.metrics[select])
         split = next(iter(results))
+        answers = [found.answer for found in results[split].predictions]
+        if self.plan.config["encoder"] and len(answers) > 1 and len(set(answers)) == 1:
+            log.warning(
+                "Every image got the same answer, so this model does not use them. Try more epochs or data."
+            )
         show_result(
             split, results[split], self.title, "" if about.epoch is None else f", epoch {about.epoch}"
         )

@@ -92,7 +92,7 @@ class ConceptDecision(nn.Module):
 
     def forward(self, logits: Tensor) -> list[Prediction]:
         most = RATED if self.search is None else max(RATED, self.search.max_length)
-        # Sorting a large vocabulary whole is slow. Of equal logits, the commoner concept comes first.
+        # Sorting a large vocabulary whole is slow. Among those kept, a tie goes to the commoner concept.
         kept = logits.topk(min(most, logits.shape[1])).indices.sort(dim=1).values
         ordered, places = logits.gather(1, kept).sort(dim=1, descending=True, stable=True)
         concepts, chances = kept.gather(1, places), self._chances(ordered)

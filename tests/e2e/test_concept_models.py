@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import torch
 
+from tests.data.table_sets import write_images
 from tests.quick import DATA, QUICK, metrics, rows, weights
 
 TINY = (*DATA, "encoder=tiny")
@@ -18,6 +19,7 @@ def test_each_model_looks_at_the_image_and_its_checkpoint_repeats_it(model, cli,
     outcome = cli("train", f"model={model}", "encoder=tiny", "data.size=200", *epochs, f"out={run}")
     found = metrics(run)
     assert found["f1"] > found["f1_baseline"] and found["f1_gain_low"] > 0
+    assert "the same answer" not in outcome.err
     assert ("holds the training images" in outcome.err) == (model != "tagger")
     if model == "tagger":
         scores = [float(row["val/f1"]) for row in rows(run / "history.csv") if row["val/f1"]]
@@ -86,3 +88,14 @@ def test_cross_validation_scores_each_pooled_image_once_and_no_test_image(cli, t
         means.append(np.average([own["f1"] for own in found], weights=[own["images"] for own in found]))
     assert summary["recipes"]["model=knn encoder=tiny"]["gap"][0] == pytest.approx(means[1] - means[0])
     assert script(arguments) == 0  # Finished folds are not run again, which would be refused.
+
+
+def test_a_model_that_calls_every_study_normal_says_so(cli, tmp_path):
+    images = write_images(tmp_path / "images", [f"{n}.png" for n in range(12)])
+    lines = [f"{n},{'Fracture' * (n == 0)},{'train' if n < 9 else 'val'}" for n in range(12)]
+    (tmp_path / "labels.csv").write_text("\n".join(["id,labels,split", *lines]), encoding="utf-8")
+    data = ("data=table", f"data.labels={tmp_path}/labels.csv", f"data.images={images}")
+    trained = cli("train", "model=tagger", "encoder=tiny", "optim.lr=0", *data, f"out={tmp_path}/run")
+    assert "Every image got the same answer" in trained.err
+    said = cli("predict", f"run={tmp_path}/run", f"input={images}", f"out={tmp_path}/p.csv", "explain=true")
+    assert "because every answer is empty" in said.err

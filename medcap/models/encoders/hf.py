@@ -129,7 +129,7 @@ def _create(library: Any, name: str, config: Mapping[str, Any], pretrained: bool
     except Exception as error:
         raise MedcapError(
             f"Cannot get the weights of {name}: {_reason(error)}\nCheck the network, give a file with "
-            "encoder.weights=FILE, or ask for random weights with encoder.pretrained=false."
+            "encoder.weights=FILE, choose another encoder=, or ask for random weights with encoder.pretrained=false."
         ) from error
     unfilled = {*report["missing_keys"], *(entry[0] for entry in report["mismatched_keys"])}
     if lacking := sorted(key for key in unfilled if not key.endswith(("mask_token", "num_batches_tracked"))):

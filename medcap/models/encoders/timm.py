@@ -118,7 +118,7 @@ def _create(
         raise MedcapError(
             f"Cannot get the weights of {name}: {(str(error) or type(error).__name__).splitlines()[0]}\n"
             "Check the name and the network, give a file with encoder.weights=FILE, "
-            "or ask for random weights with encoder.pretrained=false."
+            "choose another encoder=, or ask for random weights with encoder.pretrained=false."
         ) from error
 
 
