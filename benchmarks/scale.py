@@ -1,6 +1,6 @@
 """Time, memory and disk at ImageCLEF's size, on synthetic data with the tiny encoder.
 
-    python -m benchmarks.scale [only=[words,concepts,closed_form]] [many=165000] [data_dir=DIR]
+    python -m benchmarks.scale [only=[words,concepts,closed_form,concepts_large]] [many=165000] [data_dir=DIR]
 
 Each row is one whole `medcap.train` command of one epoch. The networks are narrow, so that the figures show
 what grows with the data and the vocabulary.
@@ -12,7 +12,7 @@ import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Literal, get_args
 
 import numpy as np
 
@@ -23,6 +23,7 @@ from medcap.app.command import run_command
 from medcap.app.options import option
 from medcap.inference.checkpoint import read_header
 
+Group = Literal["words", "concepts", "closed_form", "concepts_large"]
 BATCH = 125
 VALIDATION_SHARE = 0.02
 TRAINED = f"trainer.max_epochs=1 data.batch_size={BATCH}"
@@ -51,9 +52,7 @@ HEADINGS = (
 
 @dataclass(frozen=True)
 class Options:
-    only: tuple[Literal["words", "concepts", "closed_form"], ...] = option(
-        "the groups of runs; otherwise all", ()
-    )
+    only: tuple[Group, ...] = option("the groups of runs; otherwise all", ())
     few: int = option("training images in the small set", 16_000)
     many: int = option("training images in the large set", 165_000)
     words: int = option("distinct words", 25_000)
@@ -102,6 +101,8 @@ class Runs:
     def concepts(self) -> Iterator[list[str]]:
         yield self.row("attn_lstm", self.options.few)
         yield self.row("tagger", self.options.few)
+
+    def concepts_large(self) -> Iterator[list[str]]:
         yield self.row("attn_lstm", self.options.many)
 
     def closed_form(self) -> Iterator[list[str]]:
@@ -117,7 +118,7 @@ def measure(options: Options) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         runs = Runs(options, Path(scratch))
         print_headings(HEADINGS)
-        for group in options.only or ("words", "concepts", "closed_form"):
+        for group in options.only or get_args(Group):
             for row in getattr(runs, group)():
                 print_row(row)
 
