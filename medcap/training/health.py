@@ -97,7 +97,9 @@ class EncoderHealth(Callback):
             self.first_weights = {
                 name: [p.detach().cpu().clone() for p in group] for name, group in stages.items()
             }
-        self.first = self._measure()
+        # A run that only ever reads cached features would run its encoder for this alone.
+        idle = not self.module.schedule.trains_encoder and self.data.augmentation is None
+        self.first = {"drift": 0.0} if idle else self._measure()
 
     def on_train_batch_start(
         self, trainer: Trainer, pl_module: LightningModule, batch: Any, batch_idx: int

@@ -102,3 +102,10 @@ def test_dead_relus_and_drift_have_known_values():
         "dead_relu_stage3": 0,
         "dead_relu": 8 / 64,
     }
+
+
+@pytest.mark.parametrize(("augment", "probed"), [("none", False), ("light", True)])
+def test_a_frozen_encoder_is_probed_only_where_it_runs_anyway(cli, tmp_path, augment, probed):
+    cli("train", *QUICK, f"augment={augment}", f"out={tmp_path}")
+    last = rows(tmp_path / "history.csv")[-1]
+    assert float(last["encoder/drift"]) == 0 and ("encoder/dead_relu" in last) == probed
