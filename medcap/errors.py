@@ -10,11 +10,11 @@ class MedcapError(Exception):
     """A fault that the user can mend. The message names the file or value, and the remedy."""
 
 
-def listing(items: Iterable[object], most: int = 10) -> str:
+def listing(items: Iterable[object], most: int = 10, separator: str = ", ") -> str:
     """Join the first few items, and count the rest."""
     words = [str(item) for item in items]
     more = f" and {len(words) - most:,} more" if len(words) > most else ""
-    return ", ".join(words[:most]) + more
+    return separator.join(words[:most]) + more
 
 
 def suggest(given: str, choices: Iterable[str]) -> str:

@@ -8,6 +8,7 @@ from typing import Any
 
 from medcap.app.summary import print_scores
 from medcap.contracts import Answer, Prediction, Record, Task
+from medcap.errors import listing
 from medcap.formats.answers import write_answers
 from medcap.formats.atomic import write_json
 from medcap.inference.checkpoint import About
@@ -29,8 +30,8 @@ class SplitResult:
     def readable(self, answer: Answer, most: int = 6) -> str:
         if isinstance(answer, str):
             return answer
-        names = "; ".join(self.names.get(concept, concept) for concept in answer[:most])  # Names hold commas.
-        return f"{names} and {len(answer) - most} more" if len(answer) > most else names or "(no concept)"
+        names = (self.names.get(concept, concept) for concept in answer)
+        return listing(names, most, "; ") or "(no concept)"  # Names hold commas.
 
 
 def score_split(

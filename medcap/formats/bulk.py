@@ -19,7 +19,7 @@ def collector_paused() -> Iterator[None]:
 
 @contextmanager
 def collecting_rarely() -> Iterator[None]:
-    """For long work that does make cycles. At Python's own pace, collecting is a sixth of a large run's start-up."""
+    """For long work that does make cycles. At Python's own pace, collecting is a tenth of a large run's start-up."""
     before = gc.get_threshold()
     gc.set_threshold(max(before[0], 50_000), *before[1:])
     try:
