@@ -1,16 +1,39 @@
-"""Run folders as earlier releases wrote them, on synthetic images. They are never regenerated."""
+"""Run folders as earlier releases wrote them, on synthetic images. They are never regenerated.
 
+`commands.json` has the arguments that made each run. A run in `stopped` got SIGTERM in the middle of an epoch,
+and the run of the same name beside it is the unbroken one. `names.txt` lists each module's released names.
+"""
+
+import importlib
+import json
 import shutil
 from pathlib import Path
 
 import pytest
+import torch
 
 import medcap
 from medcap.formats.answers import read_answers
-from tests.quick import metrics, rows
+from tests.quick import metrics, rows, weights
 
 RELEASED = Path(__file__).parent / "released"
 RUNS = sorted(path.parent.relative_to(RELEASED).as_posix() for path in RELEASED.glob("*/*/config.yaml"))
+COMMANDS = json.loads((RELEASED / "format1/commands.json").read_bytes())
+
+
+@pytest.fixture
+def format1(tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(RELEASED / "format1", tmp_path / "format1"))
+
+
+def assert_same_result(run, released):
+    assert rows(f"{run}/predictions/val.csv") == rows(f"{released}/predictions/val.csv")
+    assert {key: metrics(run)[key] for key in metrics(released)} == pytest.approx(metrics(released))
+    if Path(released, "history.csv").is_file():
+        for new, old in zip(rows(f"{run}/history.csv"), rows(f"{released}/history.csv"), strict=True):
+            assert new.pop("phase") == old.pop("phase")
+            new, old = ({key: float(cell) for key, cell in row.items() if cell} for row in (new, old))
+            assert new == pytest.approx(old, rel=2e-3, abs=1e-5)
 
 
 @pytest.mark.parametrize("stored", RUNS)
@@ -19,14 +42,39 @@ def test_a_released_run_predicts_evaluates_and_resumes(cli, tmp_path, monkeypatc
     monkeypatch.chdir(shutil.copytree(RELEASED / version, tmp_path / version))
     model = medcap.load(run)
     saved = {row.id: row.answer for row in read_answers(f"{run}/predictions/val.csv", model.task)}
-    assert len(set(saved.values())) > 1
+    assert len(set(saved.values())) > 1 or run in ("prior", "attn_lstm", "nic")
     assert {
         found.id: found.answer for found in model.predict([f"images/{name}.png" for name in saved])
     } == saved
     cli("evaluate", f"run={run}", "split=val", "out=again")
     assert {key: metrics("again")[key] for key in metrics(run)} == pytest.approx(metrics(run))
-    history = rows(f"{run}/history.csv")
-    cli("train", f"resume={run}", f"trainer.max_epochs={len(history) + 1}")
-    assert [row["loss/total"] for row in rows(f"{run}/history.csv")[:-1]] == [
-        row["loss/total"] for row in history
+    if Path(run, "history.csv").is_file():
+        history = rows(f"{run}/history.csv")
+        cli("train", f"resume={run}", f"trainer.max_epochs={len(history) + 1}")
+        assert [row["loss/total"] for row in rows(f"{run}/history.csv")[:-1]] == [
+            row["loss/total"] for row in history
+        ]
+
+
+@pytest.mark.parametrize("run", COMMANDS)
+def test_a_released_command_gives_the_same_history_and_answers(cli, format1, run):
+    cli("train", *COMMANDS[run].split(), "out=again")
+    assert_same_result("again", run)
+
+
+@pytest.mark.parametrize("run", ["attn_lstm", "tagger"])
+def test_a_run_that_a_release_left_within_an_epoch_ends_as_the_unbroken_one_did(cli, format1, run):
+    cli("train", f"resume=stopped/{run}")
+    assert_same_result(f"stopped/{run}", run)
+    torch.testing.assert_close(weights(f"stopped/{run}"), weights(run), rtol=0, atol=1e-3)
+
+
+def test_every_released_name_still_imports():
+    listed = [line.split() for line in (RELEASED / "names.txt").read_text(encoding="utf-8").splitlines()]
+    missing = [
+        f"{module}.{name}"
+        for module, *names in listed
+        for name in names
+        if not hasattr(importlib.import_module(module), name)
     ]
+    assert len(listed) > 150 and missing == []

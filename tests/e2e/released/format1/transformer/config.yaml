@@ -1,0 +1,117 @@
+encoder:
+  _target_: medcap.models.TinyEncoder
+  image_size: 16
+  resize: null
+  width: 4
+decoder:
+  _target_: medcap.models.TransformerDecoder
+  hidden_size: 8
+  layers: 1
+  heads: 2
+  dropout: 0.2
+  standardise: true
+codec:
+  _target_: medcap.text.WordCodec
+  stems: false
+  min_count: 3
+  emit_unknown: false
+  max_words: 80
+loss:
+  _target_: medcap.losses.SequenceLoss
+  per: token
+  weighted: false
+  lambda1: 0.0
+  lambda2: 0.0
+  lambda3: 0.0
+  delta: 0.1
+search:
+  _target_: medcap.search.BeamSearch
+  width: 3
+  max_length: 8
+  length_penalty: 1.0
+  no_repeat_ngram: 2
+schedule:
+  _target_: medcap.training.Gradual
+  unfreeze_epoch: 2
+  patience: 2
+  lr: 0.02
+  fixed_statistics: true
+  epochs_per_stage: 0.25
+  warmup_epochs: 1.0
+  layer_decay: 0.25
+  half_life: 1.0
+optim:
+  _target_: torch.optim.Adam
+  lr: 0.03
+  weight_decay: 0.0
+  clip_norm: null
+  halve_every: null
+augment: null
+name: transformer
+seed: 0
+out: transformer
+refit: null
+keep: last
+bertscore_model: null
+train_sample: 0
+cache: true
+cache_dir: null
+init:
+  model: null
+  encoder: null
+data:
+  batch_size: 3
+  workers: null
+  skip_bad: false
+  names: null
+  types: null
+  limit: null
+  folds: 5
+  fold: null
+  fold_as: val
+  _target_: medcap.data.LabelTable
+  labels: labels.csv
+  images: images
+  sheet: null
+  id_column: null
+  label_columns: null
+  caption_columns: null
+  split_column: null
+  group_column: null
+  join: null
+  label_separator: null
+  uncertain: null
+  val_share: 0.1
+  test_share: 0.1
+  split_seed: 0
+trainer:
+  accelerator: auto
+  devices: 1
+  num_nodes: 1
+  precision: auto
+  max_epochs: 4
+  accumulate_grad_batches: 1
+  checkpoint_minutes: 15
+  log_every_n_steps: 2
+task: captions
+select: rouge1
+logger:
+  _target_: medcap.app.loggers.Tracker
+model:
+  _target_: medcap.inference.SequencePredictor
+  module: medcap.training.SequenceModule
+provenance:
+  format: 1
+  id: 18911a62b78d
+  data_fingerprint: d7d6ea0a73e22086d5f01652
+  versions:
+    medcap: 0.1.0
+    python: 3.11.7
+    torch: 2.14.1
+    pytorch-lightning: 2.6.6
+    torchvision: 0.29.1
+    timm: 1.0.32
+    hydra-core: 1.3.8
+    numpy: 2.4.6
+    pillow: 13.0.0
+  slurm_job: null
