@@ -5,11 +5,11 @@ import torch
 
 from benchmarks.generated import concept_name, zipf
 from benchmarks.tutorial import TutorialDecoder
-from medcap.app.config import compose_config
 from medcap.components import build_component
 from medcap.inference import SequencePredictor
 from medcap.inference.builder import Builder
 from medcap.losses import SequenceLoss
+from medcap.runs.config import compose_config
 from medcap.text.codecs import SPECIALS
 
 VOCABULARY = 5531

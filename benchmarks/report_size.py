@@ -14,13 +14,13 @@ from pathlib import Path
 import numpy as np
 
 from medcap.analysis.report import Study, run_page, study_terms, write_grounding
-from medcap.app.results import score_split
 from medcap.contracts import Corpus, Evidence, Prediction, Record, Task
 from medcap.data import Demo
 from medcap.data.cache_home import cache_home
 from medcap.formats.atomic import write_text
-from medcap.inference.checkpoint import About
+from medcap.inference.checkpoint import CheckpointMeta
 from medcap.report import Options
+from medcap.runs.results import score_split
 from medcap.scoring import default_scores
 
 IMAGES, TRAINING_IMAGES, VOCABULARY = 10_000, 60_000, 5_000
@@ -46,7 +46,7 @@ def invent(task: Task) -> Study:
         predictions.append(Prediction(record.id, evidence=evidence, **answer))
     corpus = Corpus("invented labels", {"val": records[:IMAGES], "train": records[IMAGES:]}, synthetic=True)
     scores = list(default_scores(task))
-    about = About(concept_names={token: f"The name of {token}" for token in tokens}, scores=scores)
+    about = CheckpointMeta(concept_names={token: f"The name of {token}" for token in tokens}, scores=scores)
     titles = {name: name for name in scores}
     return Study(task, task, about, corpus, "val", records[:IMAGES], predictions, {}, titles)
 

@@ -19,8 +19,8 @@ import numpy as np
 from benchmarks.generated import long_tailed, write_data
 from benchmarks.table import print_headings, print_row
 from benchmarks.watched import watch
-from medcap.app.command import run_command
-from medcap.app.options import option
+from medcap.cli.command import run_command
+from medcap.cli.options import option
 from medcap.inference.checkpoint import read_header
 
 Group = Literal["words", "concepts", "closed_form", "concepts_large"]

@@ -20,18 +20,18 @@ from benchmarks.paper_shape import CONCEPTS_PER_IMAGE, Pair, as_ids, labels
 from benchmarks.table import print_headings, print_row
 from benchmarks.timing import Work, command_kernels, interleaved, matmul_peak, operations, seconds, spread
 from benchmarks.watched import watch
-from medcap.app.command import run_command
-from medcap.app.options import option
-from medcap.app.runs import RunFolder
+from medcap.cli.command import run_command
+from medcap.cli.options import option
 from medcap.contracts import ImageRef
+from medcap.distributed import World, choose_device
 from medcap.errors import MedcapError
-from medcap.inference.checkpoint import About, save_checkpoint
-from medcap.inference.examples import BATCH_SIZE, Need
-from medcap.inference.world import World, choose_device
+from medcap.features.examples import BATCH_SIZE, Need
+from medcap.inference.checkpoint import CheckpointMeta, save_checkpoint
 from medcap.models import Features
 from medcap.models.decoders.base import step_mask
+from medcap.runs.folder import RunFolder
 from medcap.search import BeamSearch
-from medcap.training.batches import Target, epoch_shares
+from medcap.training.batches import Target, micro_batches
 from medcap.training.state import derived_seed
 
 WIDTH = 3
@@ -164,14 +164,14 @@ def epochs(pair: Pair, options: Options) -> Timed:
         data = write_data(folder, options.images, 384, concepts)
         images = [ImageRef(str(path)) for path in sorted(folder.rglob("*.jpg"))[: options.images]]
         targets = [Target((image,), ids) for image, ids in zip(images, as_ids(concepts), strict=False)]
-        save_checkpoint(folder / "first.ckpt", pair.predictor, About())
+        save_checkpoint(folder / "first.ckpt", pair.predictor, CheckpointMeta())
         command = [*pair.arguments, *data, f"init.model={folder / 'first.ckpt'}", "trainer.precision=32"]
         command += [f"trainer.max_epochs={options.epochs}", f"trainer.accelerator={pair.device}"]
         losses: list[float] = []
 
         def tutorial_epoch() -> None:
             own = []
-            for share in epoch_shares(targets, pair.batch_size, derived_seed(0, len(losses)), 0, World(), 1):
+            for share in micro_batches(targets, pair.batch_size, derived_seed(0, len(losses)), 0, World(), 1):
                 grids = encode([images[row] for row in share.examples])["grid"]
                 optimiser.zero_grad()
                 loss = pair.tutorial.loss(

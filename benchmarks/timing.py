@@ -8,7 +8,7 @@ from contextlib import contextmanager
 import torch
 from torch.utils.flop_counter import FlopCounterMode
 
-from medcap.app.cpu_kernels import register_fast_products
+from medcap.models.cpu_kernels import register_fast_products
 
 Work = Callable[[], object]
 

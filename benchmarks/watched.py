@@ -10,9 +10,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from medcap.app.huge_pages import ask_for_huge_pages
+from medcap.cli.tuning import ask_for_huge_pages, collecting_rarely
 from medcap.errors import MedcapError
-from medcap.formats.bulk import collecting_rarely
 from medcap.train import main
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from typing import TYPE_CHECKING
 
+from medcap.aliases import keep_old_modules
 from medcap.contracts import Prediction
 from medcap.errors import MedcapError
 
@@ -23,3 +24,6 @@ def load(run: str | os.PathLike[str], *, trust: bool = False, device: str = "aut
     from medcap.inference.model import Model
 
     return Model.load(run, trust=trust, device=device)
+
+
+keep_old_modules(__name__)

@@ -13,8 +13,8 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from medcap.app.command import run_command
-from medcap.app.options import option, overrides
+from medcap.cli.command import run_command
+from medcap.cli.options import option, overrides
 from medcap.errors import MedcapError
 from medcap.formats.atomic import write_json, write_text
 
@@ -31,9 +31,9 @@ class Options:
 
 def audit(options: Options) -> None:
     from medcap.analysis.audit import audit_corpus, audit_page, print_audit
-    from medcap.app.config import compose_data
-    from medcap.app.corpus import read_corpus
     from medcap.data.cache_home import cache_home
+    from medcap.data.corpus import read_corpus
+    from medcap.runs.config import compose_data
 
     if options.out.exists() and not options.out.is_dir():
         raise MedcapError(f"{options.out} is a file. Give out= a folder, for audit.json and audit.html.")

@@ -12,12 +12,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from medcap.app.command import run_command
-from medcap.app.options import option
+from medcap.cli.command import run_command
+from medcap.cli.options import option
 from medcap.contracts import Task
 from medcap.formats.by_id import read_distinct_ids
-from medcap.formats.editions import find_edition
-from medcap.formats.submission_faults import find_faults
+from medcap.formats.submissions.editions import find_edition
+from medcap.formats.submissions.faults import find_faults
 
 log = logging.getLogger("medcap.check")
 

@@ -13,8 +13,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from medcap.app.command import run_command
-from medcap.app.options import option, overrides
+from medcap.cli.command import run_command
+from medcap.cli.options import option, overrides
 
 log = logging.getLogger("medcap.ensemble")
 
@@ -29,13 +29,13 @@ class Options:
 
 
 def ensemble(options: Options) -> int:
-    from medcap.app.config import compose_config
-    from medcap.app.corpus import open_source
-    from medcap.app.launch import launch
-    from medcap.app.leakage import may_have_seen, tests_on_a_fold
-    from medcap.app.overrides import protect
-    from medcap.app.trained import data_settings, expand_runs, with_trusted_scores
+    from medcap.cli.overrides import protect
+    from medcap.data.corpus import open_source
     from medcap.inference.checkpoint import load_checkpoint
+    from medcap.runs.config import compose_config
+    from medcap.runs.launch import launch
+    from medcap.runs.leakage import may_have_seen, tests_on_a_fold
+    from medcap.runs.trained import data_settings, expand_runs, with_trusted_scores
 
     runs = expand_runs(options.runs)
     loaded = [load_checkpoint(run, trust=options.trust) for run in runs]

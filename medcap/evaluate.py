@@ -5,79 +5,18 @@ python -m medcap.evaluate run=RUN split=test data=roco data.root=OTHER out=DIR
 python -m medcap.evaluate run=RUN split=val search=beam search.width=5
 """
 
-import logging
 import sys
 from collections.abc import Sequence
-from dataclasses import dataclass
-from pathlib import Path
-from typing import Literal
 
-from medcap.app.command import run_command
-from medcap.app.options import option, overrides
-from medcap.errors import MedcapError
+from medcap import api
+from medcap.cli.command import help_or
+from medcap.runs.evaluation import Options, evaluate
 
-log = logging.getLogger("medcap.evaluate")
-
-
-@dataclass(frozen=True)
-class Options:
-    run: Path = option("a run folder or a checkpoint file")
-    split: Literal["train", "val", "test"] = option("the split to score", "test")
-    out: Path | None = option("a new folder for the results; by default one under RUN/evaluations", None)
-    data: tuple[str, ...] = overrides("other data, or changes to the run's own, as in training", "data")
-    search: tuple[str, ...] = overrides("another search, or changes to the run's own", "search")
-    device: str = option("auto, cpu, gpu or cuda:N", "auto")
-    cache: bool = option("keep the images' features for the next time", True)
-    cache_dir: Path | None = option("where features are kept", None)
-    trust: bool = option("let the checkpoint build classes from outside medcap", False)
-
-
-def evaluate(options: Options) -> None:
-    from medcap.app.corpus import write_problems
-    from medcap.app.leakage import may_have_seen
-    from medcap.app.results import data_title, score_split, show_result, write_results
-    from medcap.app.runs import fresh_folder
-    from medcap.app.trained import data_settings, load_model, open_split
-
-    out = options.out
-    if out is not None and (
-        out.is_file() or any((out / name).exists() for name in ("metrics.json", "config.yaml"))
-    ):
-        raise MedcapError(
-            f"{out} already holds results or a run, which medcap never overwrites. Choose another out=."
-        )
-    model = load_model(options.run, options.search, trust=options.trust, device=options.device)
-    opened = open_split(
-        model,
-        options.split,
-        options.data,
-        trust=options.trust,
-        cache_dir=options.cache_dir,
-        cache=options.cache,
-    )
-    corpus, examples = opened.data.corpus, opened.examples
-    settings, _ = data_settings(model.about, options.data)
-    if options.split != "train" and may_have_seen(model.about, settings, options.split):
-        log.warning(
-            "If this is the run's own data, it was trained on images of this %s split, so these scores are too high.",
-            options.split,
-        )
-    if out is None:
-        out = fresh_folder(
-            (options.run if options.run.is_dir() else Path("outputs")) / "evaluations", options.split
-        )
-    out.mkdir(parents=True, exist_ok=True)
-    result = score_split(
-        model.task, examples.records, model.predictor.predict_all(examples), opened.model.about
-    )
-    write_problems(out / "skipped.csv", corpus.problems)
-    write_results(out, {options.split: result})
-    show_result(options.split, result, data_title(corpus.name, corpus.synthetic))
-    print(f"\nSaved in {out}.")
+__all__ = ["Options", "evaluate", "main"]
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    return run_command(Options, evaluate, argv, __doc__)
+    return help_or(Options, lambda arguments: api.evaluate(*arguments, show=True), argv, __doc__)
 
 
 if __name__ == "__main__":

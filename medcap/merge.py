@@ -14,8 +14,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, cast
 
-from medcap.app.command import run_command
-from medcap.app.options import option
+from medcap.cli.command import run_command
+from medcap.cli.options import option
 from medcap.contracts import Answer, Task
 from medcap.errors import MedcapError
 from medcap.formats import by_id

@@ -13,8 +13,8 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
-from medcap.app.command import run_command
-from medcap.app.options import option, overrides
+from medcap.cli.command import run_command
+from medcap.cli.options import option, overrides
 from medcap.contracts import Prediction
 from medcap.errors import MedcapError
 from medcap.formats.answers import check_answers_name, write_answers
@@ -42,14 +42,14 @@ class Options:
 
 def predict(options: Options) -> None:
     _check_files(options)
-    from medcap.app.corpus import write_problems
-    from medcap.app.explanations import Explainer
-    from medcap.app.inputs import gather_inputs
-    from medcap.app.trained import load_model
+    from medcap.analysis.explanations import Explainer
     from medcap.data.cache_home import cache_home
+    from medcap.data.corpus import write_problems
+    from medcap.data.inputs import gather_inputs
     from medcap.formats.submissions import check_destination, write_submission
     from medcap.formats.tables import table_writer
     from medcap.progress import track
+    from medcap.runs.trained import load_model
 
     out, edition = options.out, options.edition
     model = load_model(options.run, options.search, trust=options.trust, device=options.device)

@@ -19,13 +19,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
-from medcap.app.command import run_command
-from medcap.app.options import option, overrides
+from medcap.cli.command import run_command
+from medcap.cli.options import option, overrides
 from medcap.errors import MedcapError, listing
 from medcap.formats.atomic import write_text
 
 if TYPE_CHECKING:
-    from medcap.app.reporting import Reader
+    from medcap.runs.reporting import Reader
 
 log = logging.getLogger("medcap.report")
 
@@ -50,8 +50,8 @@ def report(options: Options) -> None:
         raise MedcapError(f"out={options.out} must name an .html file, as in out=report.html.")
     if not 0 <= options.megabytes < math.inf:
         raise MedcapError(f"megabytes={options.megabytes} is not valid. Give a number, 0 or more.")
-    from medcap.app.reporting import Reader
-    from medcap.app.trained import expand_runs
+    from medcap.runs.reporting import Reader
+    from medcap.runs.trained import expand_runs
 
     runs = list({run.resolve(): run for run in expand_runs(options.runs)}.values())
     options.out.parent.mkdir(parents=True, exist_ok=True)  # Before the slow part, in case it cannot be made.
@@ -88,8 +88,8 @@ def _one_run(reader: Reader, run: Path, options: Options) -> None:
 
 def _several_runs(reader: Reader, runs: Sequence[Path], out: Path) -> None:
     from medcap.analysis.report import comparison_page, rank_contenders, write_grounding
-    from medcap.app.summary import SCORE_TITLES
-    from medcap.app.sweeps.ranking import REPEATS
+    from medcap.cli.printing import SCORE_TITLES
+    from medcap.runs.sweeps.ranking import REPEATS
 
     contenders, score = reader.contenders(runs)
     ranking, title = rank_contenders(contenders, REPEATS), SCORE_TITLES.get(score, score)

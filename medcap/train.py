@@ -21,14 +21,14 @@ from collections.abc import Sequence
 
 import yaml
 
-from medcap.app.command import guarded
-from medcap.app.config import choices, compose_config, take_config_dirs
-from medcap.app.huge_pages import ask_for_huge_pages
-from medcap.app.overrides import key_of, protect
-from medcap.app.refitting import refit_config
-from medcap.app.resuming import resumed_config
-from medcap.app.sweeps.grid import Grid, is_hydra_key
+from medcap.cli.command import guarded
+from medcap.cli.overrides import key_of, protect
+from medcap.cli.tuning import ask_for_huge_pages
 from medcap.errors import MedcapError
+from medcap.runs.config import choices, compose_config, take_config_dirs
+from medcap.runs.refitting import refit_config
+from medcap.runs.resuming import resumed_config
+from medcap.runs.sweeps.grid import Grid, is_hydra_key
 
 log = logging.getLogger("medcap.train")
 MULTIRUN = ("-m", "--multirun")
@@ -78,8 +78,8 @@ def _train(arguments: list[str]) -> int:
         return 0
     ask_for_huge_pages()
     # Importing torch takes seconds, which help and typing errors skip.
-    from medcap.app.launch import launch
-    from medcap.app.sweeps.running import run_sweep
+    from medcap.runs.launch import launch
+    from medcap.runs.sweeps.running import run_sweep
     from medcap.training.stopping import Stopped
 
     try:

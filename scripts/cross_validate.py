@@ -18,15 +18,15 @@ from pathlib import Path
 import numpy as np
 
 from medcap.__main__ import main as medcap
-from medcap.app.command import run_command
-from medcap.app.config import Config, compose_config
-from medcap.app.options import option, overrides
-from medcap.app.overrides import protect
+from medcap.cli.command import run_command
+from medcap.cli.options import option, overrides
+from medcap.cli.overrides import protect
 from medcap.contracts import Truth
 from medcap.errors import MedcapError
 from medcap.formats.answers import read_answers
 from medcap.formats.atomic import write_json
 from medcap.inference.checkpoint import read_header
+from medcap.runs.config import Config, compose_config
 from medcap.scoring import paired_difference, per_image
 from medcap.scoring.intervals import mean_with_interval
 

@@ -22,12 +22,12 @@ from typing import Any
 import numpy as np
 
 from medcap.__main__ import main as medcap
-from medcap.app.command import run_command
-from medcap.app.options import option, overrides
-from medcap.app.runs import RunFolder
+from medcap.cli.command import run_command
+from medcap.cli.options import option, overrides
 from medcap.errors import MedcapError, suggest
 from medcap.formats import by_id
 from medcap.formats.atomic import write_text
+from medcap.runs.folder import RunFolder
 from medcap.scoring import paired_difference, per_image
 
 SEEDS = (0, 1, 2)

@@ -1,2 +1,2 @@
 # history.csv alone, which the other loggers write too.
-_target_: medcap.app.loggers.Tracker
+_target_: medcap.runs.loggers.Tracker

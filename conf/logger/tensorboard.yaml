@@ -1,3 +1,3 @@
 # It needs the 'tensorboard' extra.
-_target_: medcap.app.loggers.TensorBoardTracker
+_target_: medcap.runs.loggers.TensorBoardTracker
 samples: 32 # validation predictions to list

@@ -1,4 +1,4 @@
-_target_: medcap.app.loggers.WandbTracker
+_target_: medcap.runs.loggers.WandbTracker
 project: medcap
 entity: null # null is your default team
 group: null # null is the sweep, if there is one

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
 from medcap.errors import MedcapError, listing
-from medcap.formats.atomic import whole_file
+from medcap.formats.atomic import atomic_write
 from medcap.progress import Progress
 
 log = logging.getLogger(__name__)
@@ -62,7 +62,7 @@ def _fetch_file(file: _File, path: Path) -> None:
     import pooch
 
     algorithm, _, expected = file.checksum.rpartition(":")
-    with whole_file(path) as partial:
+    with atomic_write(path) as partial:
         with (
             partial.open("wb") as stream,
             Progress(f"{path.name} (MB)", math.ceil(file.size / MEGABYTE)) as progress,

@@ -7,12 +7,10 @@ from typing import NamedTuple
 
 from medcap.contracts import Answer, Task
 from medcap.errors import MedcapError, listing
-from medcap.formats import columns, headers
-from medcap.formats.bulk import collector_paused
 from medcap.formats.ids import ids_of, respellings, strip_image_suffix
-from medcap.formats.json_rows import JSON_SUFFIXES
-from medcap.formats.labels import column_text, flag_sets, join_labels, label_sets, tidy_caption
-from medcap.formats.tables import Table, read_table, write_table
+from medcap.formats.tables import Table, columns, headers, read_table, write_table
+from medcap.formats.tables.json_rows import JSON_SUFFIXES
+from medcap.formats.tables.labels import column_text, flag_sets, join_labels, label_sets, tidy_caption
 
 log = logging.getLogger(__name__)
 
@@ -27,7 +25,6 @@ class AnswerRow(NamedTuple):
     answer: Answer
 
 
-@collector_paused()
 def read_answers(
     path: Path | str, task: Task, *, predicted: bool = False, ids: Collection[str] = ()
 ) -> list[AnswerRow]:

@@ -7,13 +7,14 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from medcap.aliases import old_names
 from medcap.errors import MedcapError
 
 PARTIAL_SUFFIX = ".partial"
 
 
 @contextmanager
-def whole_file(path: Path) -> Iterator[Path]:
+def atomic_write(path: Path) -> Iterator[Path]:
     """Yield a temporary path beside `path`, and move it into place if the block ends without error."""
     if path.is_dir():
         raise MedcapError(f"{path} is a folder. Give the name of a file to write.")
@@ -38,7 +39,7 @@ def whole_file(path: Path) -> Iterator[Path]:
 
 
 def write_text(path: Path, text: str) -> None:
-    with whole_file(path) as partial:
+    with atomic_write(path) as partial:
         partial.write_text(text, encoding="utf-8", errors="surrogateescape", newline="")
 
 
@@ -49,3 +50,6 @@ def write_json(path: Path, value: object) -> None:
 def refuse_overwrite(out: Path, inputs: Sequence[Path]) -> None:
     if out.exists() and any(path.exists() and out.samefile(path) for path in inputs):
         raise MedcapError(f"{out} is one of the inputs, and writing would destroy it. Choose another name.")
+
+
+__getattr__ = old_names(__name__)

@@ -9,11 +9,10 @@ from typing import TypeVar
 
 from medcap.contracts import Answer, Task, Truth
 from medcap.errors import MedcapError, listing
-from medcap.formats import columns, headers
 from medcap.formats.answers import read_answers, read_ids
 from medcap.formats.ids import ids_of, respellings
-from medcap.formats.labels import captions_in, tidy_label
-from medcap.formats.tables import read_table
+from medcap.formats.tables import columns, headers, read_table
+from medcap.formats.tables.labels import captions_in, tidy_label
 
 T = TypeVar("T")
 log = logging.getLogger(__name__)

@@ -6,10 +6,9 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from medcap.errors import MedcapError, listing
-from medcap.formats import columns, headers
 from medcap.formats.decoding import decode, read_bytes
-from medcap.formats.labels import column_text, tidy_label
-from medcap.formats.tables import read_table
+from medcap.formats.tables import columns, headers, read_table
+from medcap.formats.tables.labels import column_text, tidy_label
 
 log = logging.getLogger(__name__)
 _KEYS = ("cui", "cuis", "conceptid", "code", "id", *headers.LABEL_NAMES)

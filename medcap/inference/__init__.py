@@ -1,6 +1,7 @@
 """Predictors, the features that they read, and checkpoints to and from them."""
 
-from medcap.inference.examples import Examples, Need
+from medcap.aliases import keep_old_modules
+from medcap.features.examples import Examples, Need
 from medcap.inference.predictors.base import Predictor
 from medcap.inference.predictors.concept_guided import ConceptGuidedPredictor
 from medcap.inference.predictors.ensemble import EnsemblePredictor
@@ -24,3 +25,5 @@ __all__ = [
     "SequencePredictor",
     "TaggerPredictor",
 ]
+
+keep_old_modules(__name__)

@@ -9,9 +9,10 @@ from typing import Any
 import torch
 
 from medcap import __version__
+from medcap.aliases import old_names
 from medcap.contracts import Answer
 from medcap.errors import MedcapError
-from medcap.formats.atomic import whole_file
+from medcap.formats.atomic import atomic_write
 from medcap.inference.builder import Builder
 from medcap.inference.predictors.base import Predictor
 from medcap.scoring import ScoreRules
@@ -21,7 +22,7 @@ BEST = Path("checkpoints", "best.ckpt")
 
 
 @dataclass(frozen=True)
-class About:
+class CheckpointMeta:
     """What a checkpoint remembers of its data and its training."""
 
     data: dict[str, Any] = field(default_factory=dict)
@@ -43,7 +44,7 @@ class About:
     phase: str | None = None
 
 
-def header(predictor: Predictor, about: About) -> dict[str, Any]:
+def header(predictor: Predictor, about: CheckpointMeta) -> dict[str, Any]:
     """The `medcap` entry of a checkpoint file. Lightning's `last.ckpt` has it too."""
     return {
         "format": FORMAT_VERSION,
@@ -54,7 +55,7 @@ def header(predictor: Predictor, about: About) -> dict[str, Any]:
 
 
 def write_tensors(path: Path, content: Mapping[str, Any]) -> None:
-    with whole_file(path) as partial, partial.open("wb") as file:
+    with atomic_write(path) as partial, partial.open("wb") as file:
         try:
             torch.save(content, file)
         except RuntimeError as error:  # torch hides a full disk behind its own error.
@@ -63,7 +64,7 @@ def write_tensors(path: Path, content: Mapping[str, Any]) -> None:
             ) from None
 
 
-def save_checkpoint(path: Path, predictor: Predictor, about: About) -> None:
+def save_checkpoint(path: Path, predictor: Predictor, about: CheckpointMeta) -> None:
     state = {
         key: value.cpu() if torch.is_tensor(value) else value for key, value in predictor.state_dict().items()
     }
@@ -125,7 +126,7 @@ def predictor_state(content: Mapping[str, Any]) -> dict[str, Any]:
 
 def load_checkpoint(
     run: str | os.PathLike[str], *, trust: bool = False, changes: Mapping[str, Any] | None = None
-) -> tuple[Predictor, About]:
+) -> tuple[Predictor, CheckpointMeta]:
     """`changes` replaces whole parts of the saved recipe, such as its search."""
     path = find_checkpoint(run)
     content = read_checkpoint(path)
@@ -134,7 +135,7 @@ def load_checkpoint(
         with torch.random.fork_rng(devices=[]):  # Loading a model leaves the caller's random numbers alone.
             predictor = Builder(trusted=trust, restoring=True).predictor(recipe)
         predictor.load_state_dict(predictor_state(content))
-        about = About(**content["medcap"]["about"])
+        about = CheckpointMeta(**content["medcap"]["about"])
     except (KeyError, TypeError, AttributeError, RuntimeError) as error:
         raise MedcapError(
             f"{path} does not fit its own settings, so it was altered or damaged: {error}"
@@ -147,3 +148,6 @@ def load_members(runs: Sequence[str], *, trust: bool) -> tuple[list[Predictor], 
     loaded = [load_checkpoint(run, trust=trust) for run in runs]
     seen = frozenset(digest for _, about in loaded for digest in about.seen.split())
     return [predictor for predictor, _ in loaded], seen
+
+
+__getattr__ = old_names(__name__)

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.nn.functional import normalize
 
 from medcap.contracts import Neighbour, Task, Truth
-from medcap.inference.examples import Examples
+from medcap.features.examples import Examples
 from medcap.models import EncoderSpec, Features, Standardiser
 
 

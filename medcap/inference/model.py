@@ -12,13 +12,13 @@ from typing import Any
 from PIL import Image
 
 from medcap.contracts import ImageRef, Prediction, Task
+from medcap.distributed import choose_device
 from medcap.errors import MedcapError
+from medcap.features.examples import BATCH_SIZE
+from medcap.features.pixels import Picture
 from medcap.formats.ids import strip_image_suffix
-from medcap.inference.checkpoint import About, load_checkpoint
-from medcap.inference.examples import BATCH_SIZE
-from medcap.inference.pixels import Picture
+from medcap.inference.checkpoint import CheckpointMeta, load_checkpoint
 from medcap.inference.predictors.base import Predictor
-from medcap.inference.world import choose_device
 from medcap.models import Features
 from medcap.models.encoders.base import inferring
 
@@ -28,7 +28,7 @@ Input = str | os.PathLike[str] | Image.Image
 @dataclass(frozen=True, repr=False)
 class Model:
     predictor: Predictor
-    about: About
+    about: CheckpointMeta
 
     @classmethod
     def load(

@@ -13,7 +13,7 @@ from torch.linalg import cholesky, solve, solve_triangular
 
 from medcap.contracts import Record, Task
 from medcap.errors import MedcapError
-from medcap.inference.examples import Examples
+from medcap.features.examples import Examples
 from medcap.inference.memory import Memory
 from medcap.models import EncoderSpec, Features
 from medcap.progress import track

@@ -1,5 +1,6 @@
 """ImageCLEF's scores, with intervals and the controls that show whether a model looks at the image."""
 
+from medcap.aliases import keep_old_modules
 from medcap.scoring.blind import blind_answers
 from medcap.scoring.intervals import paired_difference
 from medcap.scoring.labels import LabelScores, per_label
@@ -18,3 +19,5 @@ __all__ = [
     "per_label",
     "summarise",
 ]
+
+keep_old_modules(__name__)

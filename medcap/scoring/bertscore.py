@@ -9,7 +9,7 @@ import numpy as np
 
 from medcap.contracts import Truth
 from medcap.errors import MedcapError, require
-from medcap.scoring.kernel import Floats, Indices, Kernel, References
+from medcap.scoring.pair_scorer import Floats, Indices, PairScorer, References
 from medcap.text.normalise import text_2023
 
 
@@ -42,7 +42,7 @@ def _load(model: str, layer: int | None) -> Any:
     return scorer
 
 
-class BertScore(Kernel):
+class BertScore(PairScorer):
     """The best reference counts."""
 
     pair_budget = 4_000

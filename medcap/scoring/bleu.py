@@ -5,14 +5,14 @@ from collections.abc import Sequence
 import numpy as np
 
 from medcap.contracts import Truth
-from medcap.scoring.kernel import Floats, Indices, Kernel, References
 from medcap.scoring.ngrams import count_ngrams, lengths, row_sums, shared_columns
+from medcap.scoring.pair_scorer import Floats, Indices, PairScorer, References
 from medcap.text.normalise import stems_2017
 
 ORDERS = 4
 
 
-class Bleu(Kernel):
+class Bleu(PairScorer):
     def __init__(self, truth: Sequence[Truth], answers: Sequence[str]) -> None:
         self._references = references = References(truth)
         texts = [stems_2017(text) for text in (*references.texts, *answers)]

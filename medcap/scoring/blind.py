@@ -8,8 +8,8 @@ from typing import TypeVar
 import numpy as np
 
 from medcap.contracts import Answer, Task, Truth
-from medcap.scoring.kernel import Floats
 from medcap.scoring.overlap import concept_set
+from medcap.scoring.pair_scorer import Floats
 from medcap.scoring.registry import LATEST, build_kernel
 from medcap.scoring.terms import terms_in
 from medcap.text.normalise import plain_words, rouge_words, stems_2017, text_2023

@@ -6,15 +6,15 @@ import numpy as np
 from scipy import sparse
 
 from medcap.contracts import Truth
-from medcap.scoring.kernel import Floats, Indices, Kernel, References
 from medcap.scoring.ngrams import Counts, count_ngrams, lengths, row_sums, shared_columns
+from medcap.scoring.pair_scorer import Floats, Indices, PairScorer, References
 from medcap.text.normalise import text_2023
 
 ORDERS = 4
 SIGMA = 6.0
 
 
-class Cider(Kernel):
+class Cider(PairScorer):
     """N-grams are weighted by their rarity in `truth`, so an image's score depends on the whole split."""
 
     def __init__(self, truth: Sequence[Truth], answers: Sequence[str]) -> None:

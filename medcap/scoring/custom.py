@@ -8,7 +8,7 @@ import numpy as np
 
 from medcap.contracts import Answer, Truth
 from medcap.errors import MedcapError
-from medcap.scoring.kernel import Floats, Indices, Kernel
+from medcap.scoring.pair_scorer import Floats, Indices, PairScorer
 
 
 def load_function(name: str) -> Callable[[Truth, Answer], float]:
@@ -25,7 +25,7 @@ def load_function(name: str) -> Callable[[Truth, Answer], float]:
     return function
 
 
-class CustomScore(Kernel):
+class CustomScore(PairScorer):
     pair_budget = 20_000
 
     def __init__(self, name: str, truth: Sequence[Truth], answers: Sequence[Answer]) -> None:

@@ -8,12 +8,12 @@ projection). These shares average to the gain, and resampling them gives its int
 
 import numpy as np
 
-from medcap.scoring.kernel import Floats, Indices, Kernel
+from medcap.scoring.pair_scorer import Floats, Indices, PairScorer
 
 FEWEST_SHUFFLES = 8
 
 
-def gain_shares(kernel: Kernel, answers: Indices, scores: Floats) -> Floats:
+def gain_shares(kernel: PairScorer, answers: Indices, scores: Floats) -> Floats:
     """Each image's share of the gain. Image i got `answers[i]`, which scored `scores[i]`."""
     if (answers == answers[0]).all():
         return np.zeros(len(scores))
@@ -21,7 +21,7 @@ def gain_shares(kernel: Kernel, answers: Indices, scores: Floats) -> Floats:
     return np.asarray(scores - rows - columns + rows.mean())
 
 
-def _shuffled_means(kernel: Kernel, answers: Indices, scores: Floats) -> tuple[Floats, Floats]:
+def _shuffled_means(kernel: PairScorer, answers: Indices, scores: Floats) -> tuple[Floats, Floats]:
     """Seat the images in a ring and pass the answers round it. Using every turn gives the exact means."""
     count = len(answers)
     random = np.random.default_rng(0)

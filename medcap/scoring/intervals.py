@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from medcap.errors import MedcapError
-from medcap.scoring.kernel import Floats
+from medcap.scoring.pair_scorer import Floats
 
 RESAMPLES = 1000
 _DRAWS_AT_ONCE = 250_000

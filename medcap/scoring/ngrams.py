@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from scipy import sparse
 
-from medcap.scoring.kernel import Floats, Indices
+from medcap.scoring.pair_scorer import Floats, Indices
 
 Counts: TypeAlias = Any
 """A SciPy CSR array, which has no type stubs."""

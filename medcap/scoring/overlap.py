@@ -6,8 +6,8 @@ import numpy as np
 from scipy import sparse
 
 from medcap.contracts import Truth
-from medcap.scoring.kernel import Floats, Indices, Kernel, References
 from medcap.scoring.ngrams import Counts, count_ngrams, lengths, row_sums, shared_columns
+from medcap.scoring.pair_scorer import Floats, Indices, PairScorer, References
 from medcap.text.normalise import rouge_words, text_2023
 
 # An empty side holds this one item, so that it scores 1 against another empty side and 0 otherwise.
@@ -30,7 +30,7 @@ def concept_set(concepts: Iterable[str], within: frozenset[str] | None = None) -
     return sorted(found if within is None else found & within)
 
 
-class _Overlap(Kernel):
+class _Overlap(PairScorer):
     def __init__(self, truth: list[list[str]], answers: list[list[str]]) -> None:
         counts = next(count_ngrams(truth + answers, 1))
         # A word's k-th use in a text gets its own column, which turns the clipped overlap into a product.

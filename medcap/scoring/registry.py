@@ -10,8 +10,8 @@ from medcap.scoring.bertscore import BertScore
 from medcap.scoring.bleu import Bleu
 from medcap.scoring.cider import Cider
 from medcap.scoring.custom import CustomScore, load_function
-from medcap.scoring.kernel import Kernel
 from medcap.scoring.overlap import ConceptF1, Rouge1, concept_set, secondary_concepts
+from medcap.scoring.pair_scorer import PairScorer
 
 SCORES: dict[Task, tuple[str, ...]] = {
     "concepts": ("f1", "secondary_f1"),
@@ -55,7 +55,9 @@ def counts_image(name: str, truth: Truth, skip_empty: bool, rules: ScoreRules) -
     return bool(truth) or not (skip_empty or name in SCORES["captions"])
 
 
-def build_kernel(name: str, truth: Sequence[Truth], answers: Sequence[Answer], rules: ScoreRules) -> Kernel:
+def build_kernel(
+    name: str, truth: Sequence[Truth], answers: Sequence[Answer], rules: ScoreRules
+) -> PairScorer:
     check_score("captions" if isinstance(answers[0], str) else "concepts", name)
     captions = cast(Sequence[str], answers)
     match name:

@@ -9,8 +9,8 @@ from medcap.errors import MedcapError
 from medcap.scoring.bleu import Bleu
 from medcap.scoring.gain import gain_shares
 from medcap.scoring.intervals import exact_mean, mean_with_interval
-from medcap.scoring.kernel import Floats
 from medcap.scoring.overlap import concept_set
+from medcap.scoring.pair_scorer import Floats
 from medcap.scoring.registry import (
     LATEST,
     SCORES,

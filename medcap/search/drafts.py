@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from medcap.scoring.kernel import Floats
+from medcap.scoring.pair_scorer import Floats
 from medcap.scoring.terms import Terms
 from medcap.text.normalise import rouge_words
 

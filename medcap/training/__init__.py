@@ -1,5 +1,6 @@
 """Gradient training: the LightningModules, the DataModule, schedules and callbacks."""
 
+from medcap.aliases import keep_old_modules
 from medcap.training.augmentation import Augmentation
 from medcap.training.datamodule import DataModule
 from medcap.training.metrics import ConceptF1
@@ -22,3 +23,5 @@ __all__ = [
     "TaggerModule",
     "TwoPhase",
 ]
+
+keep_old_modules(__name__)

@@ -9,10 +9,11 @@ import torch
 from torch import Tensor
 from torch.utils.data import Dataset
 
+from medcap.aliases import old_names
 from medcap.contracts import ImageRef
-from medcap.inference.examples import CachedFeatures
-from medcap.inference.pixels import central_crop, load_square
-from medcap.inference.world import World
+from medcap.distributed import World
+from medcap.features.examples import CachedFeatures
+from medcap.features.pixels import central_crop, load_square
 from medcap.training.augmentation import Augmentation
 
 
@@ -23,7 +24,7 @@ class Target(NamedTuple):
     ids: list[int]
 
 
-class Share(NamedTuple):
+class MicroBatch(NamedTuple):
     """One process's part of one global batch, for one forward pass."""
 
     examples: list[int]
@@ -40,12 +41,12 @@ class Batch(NamedTuple):
     images_per_example: list[int]
     ids: Tensor  # [B, longest], padded with zeros
     lengths: Tensor  # [B]
-    share: Share
+    share: MicroBatch
 
 
-def epoch_shares(
+def micro_batches(
     targets: Sequence[Target], batch_size: int, seed: int, first_batch: int, world: World, accumulate: int
-) -> list[Share]:
+) -> list[MicroBatch]:
     """This rank's shares, `accumulate` to a batch. The global batches do not depend on how they are shared."""
     order = np.random.default_rng(seed).permutation(len(targets)).tolist()
     shares = []
@@ -54,13 +55,13 @@ def epoch_shares(
         total_ids = sum(len(targets[index].ids) for index in batch)
         for turn in range(accumulate):
             mine = batch[turn * world.size + world.rank :: accumulate * world.size]
-            shares.append(Share(mine or batch[:1], len(batch), total_ids, filler=not mine))
+            shares.append(MicroBatch(mine or batch[:1], len(batch), total_ids, filler=not mine))
     return shares
 
 
 @dataclass(frozen=True)
 class TrainingSet(Dataset[Batch]):
-    """Indexed by a whole `Share`, so that a batch is one read of the cache."""
+    """Indexed by a whole `MicroBatch`, so that a batch is one read of the cache."""
 
     targets: Sequence[Target]
     cached: CachedFeatures | None
@@ -69,7 +70,7 @@ class TrainingSet(Dataset[Batch]):
     augmentation: Augmentation | None
     seed: int
 
-    def __getitem__(self, share: Share) -> Batch:
+    def __getitem__(self, share: MicroBatch) -> Batch:
         targets = [self.targets[index] for index in share.examples]
         if self.cached is not None:
             inputs = self.cached.read([image for target in targets for image in target.images]).tensors
@@ -90,3 +91,6 @@ class TrainingSet(Dataset[Batch]):
             return [central_crop(square, self.image_size) for square in squares]
         random = np.random.default_rng((self.seed, index))
         return [self.augmentation(square, self.image_size, random) for square in squares]
+
+
+__getattr__ = old_names(__name__)

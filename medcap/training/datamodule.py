@@ -10,11 +10,11 @@ from torch.utils.data import DataLoader
 
 from medcap.contracts import Record
 from medcap.errors import MedcapError
-from medcap.inference.examples import Examples, FeatureStore
+from medcap.features.examples import Examples, FeatureStore
 from medcap.inference.predictors.base import Predictor
 from medcap.text import Codec
 from medcap.training.augmentation import Augmentation
-from medcap.training.batches import Batch, Target, TrainingSet, epoch_shares
+from medcap.training.batches import Batch, Target, TrainingSet, micro_batches
 from medcap.training.state import RunState, derived_seed
 from medcap.training.stopping import outlive_stop_signals
 
@@ -85,7 +85,7 @@ class DataModule(LightningDataModule):
         return DataLoader(
             dataset,
             batch_size=None,
-            sampler=epoch_shares(
+            sampler=micro_batches(
                 self.targets, self.batch_size, seed, self.state.batch, self.store.world, self.accumulate
             ),
             collate_fn=_unchanged,

@@ -12,8 +12,8 @@ from pytorch_lightning import Trainer
 from pytorch_lightning.loggers import Logger
 from pytorch_lightning.strategies import DDPStrategy, SingleDeviceStrategy
 
-from medcap.inference.checkpoint import About
-from medcap.inference.world import World
+from medcap.distributed import World
+from medcap.inference.checkpoint import CheckpointMeta
 from medcap.training.datamodule import DataModule
 from medcap.training.health import EncoderHealth
 from medcap.training.keeper import LAST, Keeper
@@ -54,7 +54,7 @@ def fit(
     device: torch.device,
     checkpoints: Path,
     history: Path,
-    about: About,
+    about: CheckpointMeta,
     keep_last: bool,
     baselines: Mapping[str, float],
     loggers: Sequence[Logger],

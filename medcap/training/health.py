@@ -10,8 +10,8 @@ from pytorch_lightning import Callback, LightningModule, Trainer
 from torch import Tensor, nn
 
 from medcap.data.sampling import fixed_sample
-from medcap.inference.cache import ENCODER_BATCH
-from medcap.inference.pixels import pixel_batches
+from medcap.features.cache import ENCODER_BATCH
+from medcap.features.pixels import pixel_batches
 from medcap.models import Encoder
 from medcap.models.encoders.base import inferring
 from medcap.training.datamodule import DataModule

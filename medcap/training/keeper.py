@@ -13,7 +13,13 @@ from pytorch_lightning import Callback, LightningModule, Trainer
 from pytorch_lightning.plugins import TorchCheckpointIO
 
 from medcap.errors import MedcapError
-from medcap.inference.checkpoint import About, header, read_checkpoint, save_checkpoint, write_tensors
+from medcap.inference.checkpoint import (
+    CheckpointMeta,
+    header,
+    read_checkpoint,
+    save_checkpoint,
+    write_tensors,
+)
 from medcap.training.datamodule import DataModule
 from medcap.training.module import BaseModule
 from medcap.training.stopping import STOP_SIGNALS, Stopped
@@ -73,7 +79,7 @@ class Keeper(Callback):
         module: BaseModule,
         data: DataModule,
         folder: Path,
-        about: About,
+        about: CheckpointMeta,
         keep_last: bool,
         minutes: float,
     ) -> None:
@@ -94,7 +100,7 @@ class Keeper(Callback):
     def on_train_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         state = self.state
         self._refuse_ruined_weights()
-        self.world.lead(self._save_best)
+        self.world.on_rank_zero(self._save_best)
         if state.epoch < (trainer.max_epochs or 0):
             self.module.choose_phase()
         self._save_or_stop(trainer, due=True)
@@ -104,7 +110,7 @@ class Keeper(Callback):
     ) -> None:
         checkpoint["medcap"] = header(self.module.predictor, self._now())
 
-    def _now(self) -> About:
+    def _now(self) -> CheckpointMeta:
         return replace(self.about, epoch=self.state.epoch, phase=self.state.phase)
 
     def _save_best(self) -> None:
@@ -126,7 +132,7 @@ class Keeper(Callback):
                 self._refuse_ruined_weights()
                 self.module.share_statistics()
             trainer.save_checkpoint(self.folder / LAST, weights_only=False)
-            self.world.lead(self.files.write)
+            self.world.on_rank_zero(self.files.write)
             self._saved_at = time.monotonic()
         if terminated or interrupted:
             raise Stopped(signal.SIGTERM if terminated else signal.SIGINT)

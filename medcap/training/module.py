@@ -163,7 +163,7 @@ class BaseModule(LightningModule):
                 score = partial(
                     mean_score, name, truths, answers, skip_empty=examples.skip_empty, rules=self.rules
                 )
-                row[name] = examples.world.lead(score)
+                row[name] = examples.world.on_rank_zero(score)
         self.state.row |= {f"val/{name}": value for name, value in row.items()}
 
     def share_statistics(self) -> None:

@@ -98,7 +98,7 @@ class Recorder(Callback):
         epoch_means = {key: row[key] for key in state.sums}
         state.batch, state.sums, state.row = 0, {}, {}
         self._send(trainer, {"epoch": state.epoch, **{k: v for k, v in row.items() if k not in epoch_means}})
-        self.data.store.world.lead(self.write_history)
+        self.data.store.world.on_rank_zero(self.write_history)
         log.info(
             "Epoch %d/%d%s: loss %.3f, validation %s %.4f, %s left",
             *(state.epoch, self.epochs, "" if state.frozen else " (end to end)", row["loss/total"]),

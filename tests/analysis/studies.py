@@ -4,9 +4,9 @@ import numpy as np
 from PIL import Image
 
 from medcap.analysis.report import Study, run_page, study_terms
-from medcap.app.results import score_split
 from medcap.contracts import Corpus, Evidence, ImageRef
-from medcap.inference.checkpoint import About
+from medcap.inference.checkpoint import CheckpointMeta
+from medcap.runs.results import score_split
 
 
 def grey(path, size=(200, 100)):
@@ -30,7 +30,7 @@ def centre_of_colour(picture):
 
 def study_of(records, predictions, train=(), **about):
     task, score = ("concepts", "f1") if predictions[0].concepts is not None else ("captions", "rouge1")
-    about = About(scores=[score], **about)
+    about = CheckpointMeta(scores=[score], **about)
     metrics = score_split(task, records, predictions, about).metrics
     corpus = Corpus("invented", {"train": list(train), "val": records})
     return Study("by hand", task, about, corpus, "val", records, predictions, metrics, {score: score})

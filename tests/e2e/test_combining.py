@@ -12,11 +12,11 @@ import torch
 
 import medcap
 from medcap.__main__ import main
-from medcap.app.config import compose_data
-from medcap.app.corpus import read_corpus
-from medcap.app.leakage import may_have_seen
-from medcap.inference.checkpoint import About
+from medcap.data.corpus import read_corpus
+from medcap.inference.checkpoint import CheckpointMeta
 from medcap.inference.predictors.ensemble import Ballot
+from medcap.runs.config import compose_data
+from medcap.runs.leakage import may_have_seen
 from tests.quick import DATA, QUICK, SMALL_DECODER, metrics, rows, weights
 
 TINY = ("data.size=120", "encoder=tiny")
@@ -116,7 +116,7 @@ def test_an_ensemble_encodes_only_the_validation_images(cli, runs, tmp_path):
 )
 def test_which_splits_a_run_may_have_seen(trained, asked, val, test):
     data = {"_target_": "source", "root": "here", "split_seed": 0, "fold": None, "folds": 5, "fold_as": "val"}
-    found = [may_have_seen(About(data | trained), data | asked, split) for split in ("val", "test")]
+    found = [may_have_seen(CheckpointMeta(data | trained), data | asked, split) for split in ("val", "test")]
     assert found == [val, test]
 
 

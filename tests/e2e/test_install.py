@@ -20,7 +20,7 @@ def test_the_wheel_trains_outside_the_checkout(tmp_path):
     sources = (path for path in (ROOT / "medcap").rglob("*") if path.is_file() and path.suffix != ".pyc")
     assert {path.relative_to(ROOT).as_posix() for path in sources} <= packed
     command = [sys.executable, "-m", "medcap.train", "model=attn_lstm", "loss=weighted", *QUICK, "out=run"]
-    probe = [sys.executable, "-c", "from medcap.app.config import CONFIG_DIR; print(CONFIG_DIR)"]
+    probe = [sys.executable, "-c", "from medcap.runs.config import CONFIG_DIR; print(CONFIG_DIR)"]
     elsewhere = {
         "cwd": tmp_path,
         "env": {**os.environ, "PYTHONPATH": str(site)},

@@ -3,7 +3,7 @@ import json
 
 import pytest
 
-from medcap.app.trained import load_model
+from medcap.runs.trained import load_model
 from tests.data.table_sets import workbook, write_dicom, write_images
 
 FINDINGS = ["Pleural effusion;Cardiomegaly", "Œdème", ""]

@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 
 from medcap.errors import MedcapError
 from medcap.formats.answers import read_answers
-from medcap.formats.editions import EDITIONS
-from medcap.formats.submission_faults import find_faults
 from medcap.formats.submissions import check_destination, write_submission
+from medcap.formats.submissions.editions import EDITIONS
+from medcap.formats.submissions.faults import find_faults
 from medcap.scoring import default_scores, per_image
 
 OFFERED = [(year, "concepts") for year in EDITIONS] + [

@@ -61,7 +61,7 @@ def test_an_outside_score_is_not_run_without_trust(altered, outside_module, cli,
         "os.getcwd",
         "medcap.formats.atomic.Path",
         "medcap.formats.atomic.write_text",
-        "medcap.app.runs.RunFolder",
+        "medcap.runs.folder.RunFolder",
     ],
 )
 def test_only_medcaps_own_classes_of_the_right_kind_are_built(altered, target):

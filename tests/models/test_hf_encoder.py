@@ -6,7 +6,7 @@ import torch
 
 import medcap
 from medcap.errors import MedcapError
-from medcap.inference.cache import encoder_key
+from medcap.features.cache import encoder_key
 from medcap.models import HfEncoder
 from tests.quick import DATA, rows
 

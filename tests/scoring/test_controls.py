@@ -9,7 +9,7 @@ import pytest
 
 from medcap.formats.by_id import read_truth
 from medcap.scoring import blind_answers, mean_score, paired_difference, summarise
-from medcap.scoring.kernel import Kernel
+from medcap.scoring.pair_scorer import PairScorer
 from tests.scoring import samples
 
 CASES = [
@@ -46,7 +46,7 @@ def test_a_constant_answer_has_no_gain(task, name, most):
 
 @pytest.mark.parametrize(("task", "most"), [("concepts", 0), ("captions", 2)])
 def test_row_order_changes_no_digit(task, most, monkeypatch):
-    monkeypatch.setattr(Kernel, "pair_budget", 0)
+    monkeypatch.setattr(PairScorer, "pair_budget", 0)
     pairs = list(zip(*example(task, most, 60), strict=True))
     before = json.dumps(summarise(task, *zip(*pairs, strict=True)), allow_nan=False)
     random.Random(0).shuffle(pairs)
@@ -56,7 +56,7 @@ def test_row_order_changes_no_digit(task, most, monkeypatch):
 def test_a_few_shuffles_come_close_to_all_of_them(monkeypatch):
     truth, answers = example("captions", 1, 300)
     exact = summarise("captions", truth, answers, scores=["bleu"])
-    monkeypatch.setattr(Kernel, "pair_budget", 0)
+    monkeypatch.setattr(PairScorer, "pair_budget", 0)
     sampled = summarise("captions", truth, answers, scores=["bleu"])
     for key in ("bleu_gain", "bleu_gain_low", "bleu_gain_high"):
         assert sampled[key] != exact[key]

@@ -11,7 +11,7 @@ from PIL import Image
 
 from medcap.contracts import ImageRef
 from medcap.data.images import LOADER_VERSION, decoding_pool, load_image
-from medcap.formats.atomic import whole_file
+from medcap.formats.atomic import atomic_write
 from medcap.progress import track
 
 SIDE = 21
@@ -40,7 +40,7 @@ def sketch_images(images: Mapping[str, ImageRef], cache_dir: Path) -> NDArray[np
         )
         for index, small in enumerate(track(drawn, "Looking for copies", len(refs))):
             sketches[index] = small
-    with whole_file(path) as partial, partial.open("wb") as stream:
+    with atomic_write(path) as partial, partial.open("wb") as stream:
         np.save(stream, sketches)
     return sketches
 

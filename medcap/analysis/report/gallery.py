@@ -18,7 +18,7 @@ from medcap.data.images import decoding_pool
 from medcap.errors import MedcapError
 from medcap.progress import Progress
 from medcap.scoring import ScoreRules, per_image
-from medcap.scoring.kernel import Floats
+from medcap.scoring.pair_scorer import Floats
 
 PICTURE_SIDE, NEIGHBOUR_SIDE = 256, 96
 NEIGHBOURS_SHOWN = 3

@@ -6,14 +6,14 @@ from typing import Any
 
 from medcap.analysis.report.curves import History
 from medcap.contracts import Corpus, Prediction, Record, Task
-from medcap.inference.checkpoint import About
+from medcap.inference.checkpoint import CheckpointMeta
 
 
 @dataclass(frozen=True)
 class Study:
     name: str
     task: Task
-    about: About
+    about: CheckpointMeta
     corpus: Corpus
     """With all its splits, for the training frequencies and the neighbours' images."""
     split: str

@@ -13,7 +13,7 @@ from typing import Any
 
 from medcap.data.images.limits import Unreadable
 from medcap.errors import MedcapError, require
-from medcap.formats.atomic import whole_file
+from medcap.formats.atomic import atomic_write
 
 log = logging.getLogger(__name__)
 COLUMN = "image"
@@ -74,7 +74,7 @@ def with_small_groups(path: Path, cache_dir: Path) -> Path:
             parquet = require("pyarrow.parquet", "parquet", f"Reading {path}")
             schema = file.schema_arrow.empty_table().select([COLUMN]).schema
             with (
-                whole_file(copy) as partial,
+                atomic_write(copy) as partial,
                 partial.open("wb") as out,
                 parquet.ParquetWriter(out, schema) as writer,
             ):

@@ -13,7 +13,7 @@ from medcap.data.sources.joining import complete
 from medcap.data.sources.paths import existing_file, existing_folder, files_under, on_disk
 from medcap.data.sources.release import Release
 from medcap.errors import MedcapError, listing
-from medcap.formats.editions import EDITIONS
+from medcap.formats.submissions.editions import EDITIONS
 from medcap.formats.tables import read_table
 
 log = logging.getLogger(__name__)

@@ -15,9 +15,8 @@ from medcap.data.sources.joining import Labelled, add_split, complete, refuse_re
 from medcap.data.sources.json_files import objects, read_json
 from medcap.data.sources.paths import existing_folder, files_under, on_disk
 from medcap.errors import MedcapError, listing, suggest
-from medcap.formats import columns
-from medcap.formats.labels import column_text, label_sets, tidy_caption
-from medcap.formats.tables import Table, read_table
+from medcap.formats.tables import Table, columns, read_table
+from medcap.formats.tables.labels import column_text, label_sets, tidy_caption
 
 log = logging.getLogger(__name__)
 _ANNOTATION, _REPORTS, _PROJECTIONS = "annotation.json", "indiana_reports.csv", "indiana_projections.csv"

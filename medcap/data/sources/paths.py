@@ -8,7 +8,7 @@ from medcap.data.discovery import Entry, list_files
 from medcap.data.images.loader import reason
 from medcap.data.images.storage import open_bytes
 from medcap.errors import MedcapError
-from medcap.formats.atomic import whole_file
+from medcap.formats.atomic import atomic_write
 
 
 def existing_folder(path: str, key: str, remedy: str = "") -> Path:
@@ -54,6 +54,6 @@ def on_disk(table: Entry, cache_dir: Path) -> Path:
         / re.sub(r"[^A-Za-z0-9.-]", "_", table.name)
     )
     if not copy.is_file():
-        with whole_file(copy) as partial:
+        with atomic_write(copy) as partial:
             partial.write_bytes(data)
     return copy

@@ -6,7 +6,7 @@ from typing import Any
 from torch import nn
 
 from medcap.contracts import Prediction, Task
-from medcap.inference.examples import Examples, Need
+from medcap.features.examples import Examples, Need
 from medcap.models import Encoder, Features, Standardiser
 from medcap.models.encoders.base import inferring
 
@@ -29,7 +29,7 @@ class Predictor(nn.Module):
     saw_validation = False
     """Whether the runs that it is made of were trained on validation images."""
     members_seen: frozenset[str] = frozenset()
-    """The short digests of those runs' training images, as in `About.seen`."""
+    """The short digests of those runs' training images, as in `CheckpointMeta.seen`."""
     calibrated: tuple[str, ...] = ()
     """The beginnings of the `state_dict` keys that `calibrate` sets, which a refit takes from its first run."""
     recipe: dict[str, Any]

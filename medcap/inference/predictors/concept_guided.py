@@ -11,9 +11,9 @@ from torch import Tensor
 
 from medcap.contracts import Prediction, Task
 from medcap.errors import MedcapError, listing
+from medcap.features.examples import Examples, Need
 from medcap.inference.builder import Builder
 from medcap.inference.checkpoint import load_members
-from medcap.inference.examples import Examples, Need
 from medcap.inference.predictors.base import Predictor
 from medcap.inference.predictors.sequence import SequencePredictor
 from medcap.models import Features

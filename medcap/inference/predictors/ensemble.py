@@ -10,9 +10,9 @@ from torch import nn
 
 from medcap.contracts import Prediction, Task, Truth
 from medcap.errors import MedcapError
+from medcap.features.examples import Examples, Need
 from medcap.inference.builder import Builder
 from medcap.inference.checkpoint import load_members
-from medcap.inference.examples import Examples, Need
 from medcap.inference.predictors.base import Predictor
 from medcap.models import Features
 from medcap.scoring import mean_score, per_image

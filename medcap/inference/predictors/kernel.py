@@ -8,8 +8,8 @@ from torch import Tensor
 from torch.nn.functional import softplus
 
 from medcap.contracts import Prediction, Task
+from medcap.features.examples import Examples
 from medcap.inference.decision import ConceptDecision, Ratings
-from medcap.inference.examples import Examples
 from medcap.inference.memory import informative
 from medcap.inference.predictors.base import Predictor
 from medcap.inference.ridge import KernelRidge

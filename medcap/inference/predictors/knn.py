@@ -10,7 +10,7 @@ from torch import Tensor
 
 from medcap.contracts import Neighbour, Prediction, Task
 from medcap.errors import MedcapError
-from medcap.inference.examples import Examples
+from medcap.features.examples import Examples
 from medcap.inference.memory import Memory, informative
 from medcap.inference.predictors.base import Predictor
 from medcap.models import Encoder, Features

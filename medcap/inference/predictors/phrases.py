@@ -7,7 +7,7 @@ from typing import Any
 
 from medcap.contracts import Prediction, Task
 from medcap.errors import MedcapError
-from medcap.inference.examples import Examples
+from medcap.features.examples import Examples
 from medcap.inference.predictors.base import Predictor
 from medcap.inference.ridge import KernelRidge
 from medcap.models import Encoder, Features

@@ -4,7 +4,7 @@ from typing import Any
 
 from medcap.contracts import Answer, Prediction, Task
 from medcap.errors import MedcapError
-from medcap.inference.examples import Examples
+from medcap.features.examples import Examples
 from medcap.inference.predictors.base import Predictor
 from medcap.models import Features
 from medcap.scoring import blind_answers, default_scores

@@ -8,7 +8,7 @@ from torch.nn.utils.rnn import pad_sequence
 
 from medcap.contracts import Evidence, Prediction, Task
 from medcap.errors import MedcapError
-from medcap.inference.pixels import crop_box
+from medcap.features.pixels import crop_box
 from medcap.inference.predictors.base import Predictor
 from medcap.models import Decoded, Decoder, Encoder, Features
 from medcap.search import Hypothesis, Search

@@ -7,10 +7,10 @@ from torch import Tensor
 
 from medcap.contracts import Evidence, Prediction, Task
 from medcap.errors import MedcapError
+from medcap.features.examples import Examples
+from medcap.features.pixels import crop_box
 from medcap.inference.decision import ConceptDecision, Ratings
-from medcap.inference.examples import Examples
 from medcap.inference.memory import informative
-from medcap.inference.pixels import crop_box
 from medcap.inference.predictors.base import STANDARDISER_IMAGES, Predictor
 from medcap.models import Encoder, Features, TaggerHead
 from medcap.search import Search

@@ -4,8 +4,8 @@ import pytest
 import torch
 import yaml
 
-from medcap.app.config import choices, compose_config
-from medcap.app.overrides import protect
+from medcap.cli.overrides import protect
+from medcap.runs.config import choices, compose_config
 from medcap.training.settings import TrainerSettings
 from tests.e2e.cluster import rig
 

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 import yaml
 
-from medcap.app.sweeps import running
-from medcap.app.sweeps.grid import Grid
+from medcap.runs.sweeps import running
+from medcap.runs.sweeps.grid import Grid
 from tests.data.table_sets import write_images
 from tests.e2e.cluster import rig
 from tests.e2e.cluster.rig import SMALL, rows

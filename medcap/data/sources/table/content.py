@@ -8,10 +8,9 @@ from dataclasses import dataclass
 from itertools import chain
 
 from medcap.errors import MedcapError, listing
-from medcap.formats import columns, headers
 from medcap.formats.cells import MISSING, split_name, whole_number
-from medcap.formats.labels import captions_in, column_text, flag_sets, label_sets
-from medcap.formats.tables import Table
+from medcap.formats.tables import Table, columns, headers
+from medcap.formats.tables.labels import captions_in, column_text, flag_sets, label_sets
 
 log = logging.getLogger(__name__)
 Choice = str | int | Iterable[str | int] | None

@@ -9,8 +9,8 @@ from medcap.data.discovery import Entry
 from medcap.data.images.dicom import HEAD_BYTES, is_dicom
 from medcap.data.images.storage import open_bytes
 from medcap.errors import MedcapError, listing, suggest
-from medcap.formats.headers import name_key
 from medcap.formats.ids import PICTURE_SUFFIXES
+from medcap.formats.tables.headers import name_key
 from medcap.progress import track
 
 log = logging.getLogger(__name__)

@@ -13,10 +13,9 @@ from medcap.data.discovery import list_images, unique_ids
 from medcap.data.sources.table.dicom_fields import field_keyword, read_fields
 from medcap.data.sources.table.lookup import Finder, Lookup, Target
 from medcap.errors import MedcapError, listing
-from medcap.formats import columns, headers
 from medcap.formats.cells import parse_list
-from medcap.formats.headers import name_key
-from medcap.formats.tables import Table
+from medcap.formats.tables import Table, columns, headers
+from medcap.formats.tables.headers import name_key
 
 log = logging.getLogger(__name__)
 FIELDS = (

@@ -15,11 +15,9 @@ from medcap.data.sources.table.groups import group_in_path, link_groups, real_pa
 from medcap.data.sources.table.join import Export, choose_join, join_rows
 from medcap.data.sources.table.lookup import Target
 from medcap.errors import MedcapError, listing, suggest
-from medcap.formats import columns
-from medcap.formats.bulk import collector_paused
 from medcap.formats.concept_names import read_concept_names
 from medcap.formats.ids import strip_image_suffix
-from medcap.formats.tables import Table, read_table
+from medcap.formats.tables import Table, columns, read_table
 
 log = logging.getLogger(__name__)
 _FEW_GROUPS = 10
@@ -52,7 +50,6 @@ class LabelTable(Source):
         ):
             raise MedcapError("data.label_separator must be some text, such as \"'/'\".")
 
-    @collector_paused()
     def load(self, cache_dir: Path) -> Corpus:
         path = Path(self.labels).expanduser()
         choices = (self.label_columns, self.caption_columns, self.split_column, self.group_column)

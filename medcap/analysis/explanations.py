@@ -1,0 +1,82 @@
+"""What `predict explain=true` saves: a PNG overlay for each map, and a retrieval model's neighbours."""
+
+import logging
+import re
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
+from pathlib import Path
+
+from medcap.analysis.overlays import overlay
+from medcap.contracts import ImageRef, Prediction
+from medcap.data.images import load_image
+from medcap.formats.atomic import atomic_write
+from medcap.formats.tables import table_writer
+from medcap.formats.tables.labels import join_labels
+
+log = logging.getLogger(__name__)
+LONGEST_SIDE = 768
+MAPS, NEIGHBOURS = "maps.csv", "neighbours.csv"
+_HEADERS = {
+    MAPS: ("ID", "Token", "Name", "Gate", "File"),
+    NEIGHBOURS: ("ID", "Neighbour", "Similarity", "Answer"),
+}
+_OVERLAY = re.compile(r"\d{5,}_[\w-]*_\d{2,}_[\w-]*\.png")
+
+
+class Explainer:
+    """Replaces what an earlier command saved in `folder`, so that no stale overlay passes for a new one."""
+
+    def __init__(self, folder: Path, images: Mapping[str, ImageRef], stack: ExitStack) -> None:
+        self.folder, self.images, self._stack = folder, images, stack
+        self._tables: dict[str, Callable[[Sequence[object]], object]] = {}
+        self._count, self._answered = 0, False
+        for old in list(folder.iterdir()) if folder.exists() else ():
+            if old.name in _HEADERS or _OVERLAY.fullmatch(old.name):
+                old.unlink()
+
+    def save(self, found: Prediction) -> Prediction:
+        self._count += 1
+        self._answered |= bool(found.answer)
+        if found.evidence:
+            picture = load_image(self.images[found.id])
+            picture.thumbnail((LONGEST_SIDE, LONGEST_SIDE))
+            picture.info.clear()  # An overlay carries none of its source's metadata.
+        for step, evidence in enumerate(found.evidence, 1):
+            name = found.names.get(evidence.token, "")
+            # The numbers keep names apart on any file system, whatever the ids and tokens lose.
+            file = f"{self._count:05d}_{_safe(found.id)}_{step:02d}_{_safe(name or evidence.token)}.png"
+            with atomic_write(self.folder / file) as partial:
+                overlay(picture, evidence).save(partial, "PNG", compress_level=3)
+            gate = None if evidence.gate is None else round(evidence.gate, 6)
+            self._write(MAPS, found.id, evidence.token, name, gate, file)
+        for near in found.neighbours:
+            answer = near.answer if isinstance(near.answer, str) else join_labels(near.answer)
+            self._write(NEIGHBOURS, found.id, near.id, round(near.similarity, 6), answer)
+        return found
+
+    def announce(self) -> None:
+        if self._tables:
+            print(f"Wrote the {' and '.join(Path(name).stem for name in self._tables)} to {self.folder}")
+            log.info(
+                "They may hold patients' images, text or ids. MicroBatch them only as you would the data."
+            )
+        elif not self._answered:
+            log.warning(
+                "explain=true saved nothing, because every answer is empty. A map belongs to a concept or a word."
+            )
+        else:
+            log.warning(
+                "explain=true saved nothing: these predictions have no maps and no neighbours. "
+                "model=attn_lstm and model=tagger give maps, and model=knn gives neighbours."
+            )
+
+    def _write(self, table: str, *row: object) -> None:
+        if table not in self._tables:
+            self._tables[table] = self._stack.enter_context(
+                table_writer(self.folder / table, _HEADERS[table])
+            )
+        self._tables[table](row)
+
+
+def _safe(text: str) -> str:
+    return re.sub(r"[^A-Za-z0-9]+", "-", text).strip("-")[-48:]

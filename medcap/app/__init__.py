@@ -1,1 +1,0 @@
-"""The command line, run folders, launching and loggers."""

@@ -1,0 +1,84 @@
+"""What every command shares: help, messages on standard error, and errors without a traceback."""
+
+import io
+import logging
+import os
+import shlex
+import subprocess
+import sys
+from collections.abc import Callable, Sequence
+from typing import TypeVar
+
+from medcap.cli.options import describe_options, parse_options
+from medcap.cli.tuning import collecting_rarely
+from medcap.errors import MedcapError
+
+T = TypeVar("T")
+USER_ERROR = 2
+INTERRUPTED = 130
+
+
+class _StandardError(logging.Handler):
+    """Looks `sys.stderr` up for each message, because a live progress bar replaces it."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        prefix = f"{record.levelname.lower()}: " if record.levelno >= logging.WARNING else ""
+        print(prefix + self.format(record), file=sys.stderr, flush=True)
+
+
+def set_up_terminal() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")  # A caption must not crash an ASCII terminal.
+    logger = logging.getLogger("medcap")
+    logger.setLevel(logging.INFO)
+    if not any(isinstance(handler, _StandardError) for handler in logger.handlers):
+        logger.addHandler(_StandardError())
+
+
+def guarded(body: Callable[[], object]) -> int:
+    """Run a command's body and return its exit code. A user's mistake prints one message."""
+    set_up_terminal()
+    try:
+        with collecting_rarely():
+            return code if isinstance(code := body(), int) else 0
+    except MedcapError as error:
+        print(f"error: {error}", file=sys.stderr)
+        return USER_ERROR
+    except KeyboardInterrupt:
+        print("Interrupted.", file=sys.stderr)
+        return INTERRUPTED
+    except BrokenPipeError:  # The reader, such as `head`, has seen enough.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 1
+    except OSError as error:
+        if error.strerror is None:
+            raise
+        place = f"{error.filename}: " if error.filename else ""
+        print(
+            f"error: {place}{error.strerror}. Check the path, its permissions and the disk.", file=sys.stderr
+        )
+        return USER_ERROR
+
+
+def run_command(
+    schema: type[T], body: Callable[[T], object], argv: Sequence[str] | None, usage: str | None
+) -> int:
+    return help_or(schema, lambda arguments: body(parse_options(schema, arguments)), argv, usage)
+
+
+def help_or(
+    schema: type, body: Callable[[list[str]], object], argv: Sequence[str] | None, usage: str | None
+) -> int:
+    """Print the help for these options if it is asked for, or else run `body` on the arguments."""
+    arguments = list(sys.argv[1:] if argv is None else argv)
+    if not arguments or {"-h", "--help"} & set(arguments):
+        print(f"{(usage or '').strip()}\n\nOptions, as key=value:\n{describe_options(schema)}")
+        return 0 if arguments else USER_ERROR
+    return guarded(lambda: body(arguments))
+
+
+def command_line(verb: str, **options: object) -> str:
+    """A command that the user can paste into their shell, whatever its paths hold."""
+    words = ["python", "-m", f"medcap.{verb}", *(f"{key}={value}" for key, value in options.items())]
+    return subprocess.list2cmdline(words) if os.name == "nt" else shlex.join(words)

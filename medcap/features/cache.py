@@ -1,0 +1,176 @@
+"""The feature cache: half-precision arrays on disk, memory-mapped and shared between runs.
+
+A folder holds one kind of feature for one encoder and preprocessing. In it, each shard is an array and a list
+of its images' digests. Shards have random names, are never changed, and count only once the list exists, so
+neither a killed build nor a concurrent one can corrupt the cache.
+"""
+
+import hashlib
+import logging
+import math
+import shutil
+import uuid
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from filelock import FileLock, Timeout
+from numpy.typing import NDArray
+from torch import Tensor
+
+from medcap.contracts import ImageRef
+from medcap.distributed import World
+from medcap.errors import MedcapError
+from medcap.features.pixels import PREPROCESSING, pixel_batches
+from medcap.formats.atomic import PARTIAL_SUFFIX, atomic_write, write_text
+from medcap.models import Encoder
+from medcap.models.encoders.base import inferring
+from medcap.progress import Progress
+
+log = logging.getLogger(__name__)
+CACHE_VERSION = 1
+ENCODER_BATCH = 16
+SHARD_BYTES = 256 * 2**20
+SHARD_IMAGES = 8192
+SPARE_BYTES = 64 * 2**20
+
+
+def encoder_key(encoder: Encoder) -> str:
+    described = (CACHE_VERSION, PREPROCESSING, encoder.identity, encoder.resize, encoder.image_size)
+    digest = hashlib.sha256(repr(described).encode())
+    for name, tensor in sorted(encoder.state_dict().items()):
+        digest.update(name.encode())
+        digest.update(tensor.detach().cpu().contiguous().flatten().view(torch.uint8).numpy().data)
+    return digest.hexdigest()[:24]
+
+
+class Shards:
+    """One kind of feature, by image digest. It pickles without its maps, so that spawned workers can use it."""
+
+    def __init__(self, folder: Path, shape: tuple[int, ...]) -> None:
+        self.folder, self.shape = folder, shape
+        self.places: dict[str, tuple[str, int]] = {}
+        self._seen: set[str] = set()
+        self._maps: dict[str, NDArray[np.float16]] = {}
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**self.__dict__, "_maps": {}}
+
+    def refresh(self) -> None:
+        for listing in sorted(self.folder.glob("*.txt")):
+            if (name := listing.stem) in self._seen:
+                continue
+            self._seen.add(name)
+            try:
+                digests = listing.read_text(encoding="ascii").split()
+                whole = self._map(name).shape == (len(digests), *self.shape)
+            except (OSError, ValueError, EOFError):
+                whole = False
+            self._maps.pop(name, None)  # A map holds a file open, and most shards may be other runs'.
+            if whole:
+                self.places.update((digest, (name, row)) for row, digest in enumerate(digests))
+            else:
+                log.warning(
+                    "Ignoring a damaged part of the feature cache, which is safe to delete: %s", listing
+                )
+
+    def add(self, digests: Sequence[str], rows: NDArray[np.float16]) -> None:
+        name = uuid.uuid4().hex
+        with atomic_write(self.folder / f"{name}.npy") as partial, partial.open("wb") as file:
+            np.save(file, rows)
+        write_text(self.folder / f"{name}.txt", "\n".join(digests))
+
+    def read(self, digests: Sequence[str]) -> Tensor:
+        rows = np.empty((len(digests), *self.shape), np.float16)
+        for index, digest in enumerate(digests):
+            name, row = self.places[digest]
+            rows[index] = self._map(name)[row]
+        return torch.from_numpy(rows)
+
+    def _map(self, name: str) -> NDArray[np.float16]:
+        if name not in self._maps:
+            self._maps[name] = np.asarray(np.load(self.folder / f"{name}.npy", mmap_mode="r"))
+        return self._maps[name]
+
+
+def open_cache(
+    cache_dir: Path, encoder: Encoder, kinds: Sequence[str], images: Mapping[str, ImageRef], world: World
+) -> dict[str, Shards]:
+    """Make sure that the cache holds these images, given by digest. The ranks share the work."""
+    folder = cache_dir / "features" / encoder_key(encoder)
+    regions = (math.prod(encoder.spec.grid),)
+    # Pooled features cost next to nothing beside the others, and save the next model a pass of the encoder.
+    cache = {
+        kind: Shards(folder / kind, (*(regions if kind == "grid" else ()), encoder.spec.width(kind)))
+        for kind in (*kinds, "pooled")
+    }
+
+    def missing() -> list[str]:
+        for kind in kinds:
+            cache[kind].refresh()
+        return [digest for digest in images if any(digest not in cache[kind].places for kind in kinds)]
+
+    if any(world.gather(bool(missing()))):
+        folder.mkdir(parents=True, exist_ok=True)
+        lock = FileLock(folder / "build.lock")
+        try:
+            world.on_rank_zero(lambda: _claim(lock, folder))
+            todo = world.on_rank_zero(lambda: _with_room(missing(), cache, folder))
+            world.each(
+                lambda: _build(encoder, cache, {key: images[key] for key in todo[world.rank :: world.size]})
+            )
+        finally:
+            lock.release()
+        if missing():
+            raise MedcapError(
+                f"The cache in {folder} lacks features just written. All nodes must share cache_dir."
+            )
+    return {kind: cache[kind] for kind in kinds}
+
+
+def _claim(lock: FileLock, folder: Path) -> None:
+    """Wait for any other run that is building the same features, and clear what a killed one left."""
+    try:
+        lock.acquire(timeout=0)
+    except Timeout:
+        log.info("Waiting for another run that is caching the same features.")
+        lock.acquire()
+    for litter in folder.glob(f"*/.*{PARTIAL_SUFFIX}"):
+        litter.unlink(missing_ok=True)
+
+
+def _row_bytes(cache: Mapping[str, Shards]) -> int:
+    return sum(2 * math.prod(shards.shape) for shards in cache.values())
+
+
+def _with_room(todo: list[str], cache: Mapping[str, Shards], folder: Path) -> list[str]:
+    needed, free = len(todo) * _row_bytes(cache), shutil.disk_usage(folder).free
+    if todo and needed + SPARE_BYTES > free:
+        raise MedcapError(
+            f"Caching features for {len(todo):,} images needs {(needed + SPARE_BYTES) / 1e9:.2f} GB, and {folder} "
+            f"has {free / 1e9:.2f} GB free. Free some space, set cache_dir=DIR, or go without it: cache=false."
+        )
+    if todo:
+        log.info("Caching features for %s images (%.2f GB) in %s", f"{len(todo):,}", needed / 1e9, folder)
+    return todo
+
+
+def _build(encoder: Encoder, cache: Mapping[str, Shards], images: Mapping[str, ImageRef]) -> None:
+    digests = list(images)
+    per_shard = max(1, min(SHARD_IMAGES, SHARD_BYTES // _row_bytes(cache)))
+    with Progress("Encoding images", len(digests)) as progress, inferring(encoder):
+        for first in range(0, len(digests), per_shard):
+            shard = digests[first : first + per_shard]
+            rows = {kind: np.empty((len(shard), *shards.shape), np.float16) for kind, shards in cache.items()}
+            done = 0
+            for pixels in pixel_batches(
+                [images[d] for d in shard], encoder.resize, encoder.image_size, ENCODER_BATCH
+            ):
+                for kind, tensor in encoder(pixels, list(cache)).tensors.items():
+                    rows[kind][done : done + len(pixels)] = tensor.half().cpu().numpy()
+                done += len(pixels)
+                progress.advance(len(pixels))
+            for kind, shards in cache.items():
+                shards.add(shard, rows[kind])

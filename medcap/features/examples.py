@@ -1,0 +1,121 @@
+"""Records together with their features, from the cache or from the live encoder."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import NamedTuple, TypeVar
+
+import torch
+
+from medcap.contracts import ImageRef, Record, Task, Truth
+from medcap.data.sampling import fixed_sample
+from medcap.distributed import World
+from medcap.features.cache import ENCODER_BATCH, Shards, open_cache
+from medcap.features.pixels import Picture, pixel_batches
+from medcap.models import Encoder, Features
+from medcap.models.encoders.base import inferring
+from medcap.progress import track
+from medcap.scoring import ScoreRules
+
+T = TypeVar("T")
+BATCH_SIZE = 64
+
+
+class Need(NamedTuple):
+    """The kinds of feature that a predictor reads from one encoder."""
+
+    encoder: Encoder
+    kinds: tuple[str, ...]
+
+    def encode(self, images: Sequence[Picture]) -> Features:
+        encoder = self.encoder
+        with inferring(encoder):
+            batches = pixel_batches(images, encoder.resize, encoder.image_size, ENCODER_BATCH)
+            found = [encoder(pixels, self.kinds) for pixels in batches]
+        return Features(len(images), {kind: torch.cat([part[kind] for part in found]) for kind in self.kinds})
+
+
+@dataclass(frozen=True)
+class CachedFeatures:
+    shards: Mapping[str, Shards]
+    digests: Mapping[ImageRef, str]
+
+    def read(self, images: Sequence[ImageRef], device: torch.device | None = None) -> Features:
+        digests = [self.digests[image] for image in images]
+        return Features(
+            len(images), {kind: shards.read(digests).to(device) for kind, shards in self.shards.items()}
+        )
+
+
+@dataclass(frozen=True)
+class Examples:
+    """What a predictor is fitted on, calibrated on or asked about."""
+
+    records: Sequence[Record]
+    needs: Sequence[Need]
+    cached: Sequence[CachedFeatures] | None = None
+    world: World = field(default_factory=World)
+    skip_empty: bool = False
+    """The data's rule for concept F1, as in `Corpus`."""
+    rules: ScoreRules = field(default_factory=ScoreRules)
+    """The run's rules, for a predictor that tunes itself by a score."""
+
+    def __len__(self) -> int:
+        return len(self.records)
+
+    def truths(self, task: Task) -> list[Truth]:
+        return [record.truth(task) or () for record in self.records]
+
+    def subset(self, indices: Sequence[int]) -> Examples:
+        return replace(self, records=[self.records[index] for index in indices])
+
+    def sample(self, most: int) -> Examples:
+        return self.subset(fixed_sample(len(self), most))
+
+    def features(self, indices: Sequence[int]) -> Features:
+        images = [image for index in indices for image in self.records[index].images]
+        counts = [len(self.records[index].images) for index in indices]
+        if self.cached is None:
+            parts = [need.encode(images) for need in self.needs]
+        else:
+            pairs = zip(self.cached, self.needs, strict=True)
+            parts = [cached.read(images, need.encoder.mean.device) for cached, need in pairs]
+        return Features.join(len(indices), [part.per_record(counts) for part in parts])
+
+    def batches(self) -> list[range]:
+        """The same batches on any number of ranks, so that the results are the same too."""
+        return [range(first, min(first + BATCH_SIZE, len(self))) for first in range(0, len(self), BATCH_SIZE)]
+
+    def __iter__(self) -> Iterator[Features]:
+        return (self.features(batch) for batch in self.batches())
+
+    def map(self, work: Callable[[Features], T], label: str) -> list[T]:
+        """One result for each batch, in order. The ranks share the work, and each gets all the results."""
+        batches, world = self.batches(), self.world
+        mine = batches[world.rank :: world.size]
+        shares = world.each(lambda: [work(self.features(batch)) for batch in track(mine, label, len(mine))])
+        return [shares[index % world.size][index // world.size] for index in range(len(batches))]
+
+
+@dataclass(frozen=True)
+class FeatureStore:
+    """Opens records as `Examples`. `cache_dir=None` turns the cache off."""
+
+    cache_dir: Path | None
+    digests: Mapping[ImageRef, str]
+    world: World = field(default_factory=World)
+    skip_empty: bool = False
+    rules: ScoreRules = field(default_factory=ScoreRules)
+
+    def open(self, needs: Sequence[Need], records: Sequence[Record], *, cache: bool = True) -> Examples:
+        """Cached examples hold the features of the encoders' present weights, so they are for frozen encoders."""
+        cached = None
+        if cache and self.cache_dir is not None:
+            images = {self.digests[image]: image for record in records for image in record.images}
+            opened = (
+                open_cache(self.cache_dir, need.encoder, need.kinds, images, self.world) for need in needs
+            )
+            cached = [CachedFeatures(shards, self.digests) for shards in opened]
+        return Examples(records, needs, cached, self.world, self.skip_empty, self.rules)

@@ -1,0 +1,190 @@
+"""Which columns of a table hold its ids, labels and captions."""
+
+import re
+from collections import Counter
+from collections.abc import Collection, Iterable, Sequence
+
+from medcap.errors import MedcapError, listing, suggest
+from medcap.formats.cells import MISSING, flag, split_name, whole_number
+from medcap.formats.tables import headers
+from medcap.formats.tables.headers import name_key
+from medcap.formats.tables.labels import column_text
+from medcap.formats.tables.table import Table
+
+_INDEX = re.compile(r"(unnamed\d+|index|level\d|row|no|nr)?")
+_NOT_FINDINGS = re.compile(
+    r"(patient)?(sex|gender|age)|male|female|fold|kfold|view|viewposition|followup|frame|visit|site"
+    r"|(series|instance)(number|no)|(is)?(train|test|val|valid)|notes?|comments?|remarks?"
+)
+_NUMBERED = re.compile(r"(label|finding|diagnosis|concept|cui|tag)\d+")
+_ROUNDED = re.compile(r"\d([.,]\d+)?E\+\d+", re.IGNORECASE)
+
+
+def named(table: Table, name: str | int) -> int:
+    """The column that a user named, or numbered from 1."""
+    header, text = table.header or (), str(name).strip()
+    exact = [index for index, cell in enumerate(header) if cell == text]
+    if found := exact or [
+        index for index, cell in enumerate(header) if name_key(cell) == name_key(text) != ""
+    ]:
+        return _only(table, found)
+    if text.isdecimal() and 1 <= int(text) <= table.width:
+        return int(text) - 1
+    choices = suggest(text, filter(None, header)) if header else f"Give a number from 1 to {table.width}."
+    raise MedcapError(f"{table.path} has no column '{name}'. {choices}")
+
+
+def usual(table: Table, names: Iterable[str], taken: Collection[int] = ()) -> list[int]:
+    """The columns that have one of these names, in the names' order."""
+    keys = [name_key(cell) for cell in table.header or ()]
+    matches = ([i for i, key in enumerate(keys) if key == name and i not in taken] for name in names)
+    return [_only(table, found) for found in matches if found]
+
+
+def id_columns(table: Table) -> list[int]:
+    """The columns that may say which image a row is about, the likeliest first."""
+    return usual(table, headers.IMAGE_NAMES + headers.STUDY_NAMES) or (
+        usual(table, headers.PATIENT_NAMES)[:1] or [_first_data_column(table)]
+    )
+
+
+def ids_in(table: Table, index: int) -> list[str]:
+    """A column of ids, none of them empty or rounded by a spreadsheet."""
+    ids = column_text(table, index)
+    for row, cell in zip(table.rows, ids, strict=True):
+        if not cell:
+            lines = [row.line for row, cell in zip(table.rows, ids, strict=True) if not cell]
+            raise MedcapError(
+                f"{table.path}, line {listing(lines)}: '{table.name(index)}' is empty. "
+                "Give each row its id, or remove the row."
+            )
+        if "+" in cell and _ROUNDED.fullmatch(cell):
+            raise MedcapError(
+                f"{table.path}, line {row.line}: a spreadsheet has rounded an id to {cell}. "
+                f"Export the table again, with '{table.name(index)}' formatted as text."
+            )
+    # 12.0 is an id in its own right unless the whole column was turned into floats.
+    if all(whole_number(cell) != cell for cell in ids):
+        return [whole_number(cell) for cell in ids]
+    return ids
+
+
+def is_flags(table: Table, index: int, *, empty: bool = False) -> bool:
+    """Whether most of a column says yes or no, so that a slip in it is reported and not passed over."""
+    counts = Counter(table.column(index))
+    filled = {cell: count for cell, count in counts.items() if cell.lower() not in MISSING}
+    flags = sum(count for cell, count in filled.items() if flag(cell) is not None)
+    return flags * 2 > sum(filled.values()) if filled else empty
+
+
+def label_columns(table: Table, taken: Collection[int]) -> list[int]:
+    """The likeliest column with a usual name for labels, and any of `label 1`, `label 2` and so on."""
+    numbered = [
+        index
+        for index, key in enumerate(map(name_key, table.header or ()))
+        if index not in taken and _NUMBERED.fullmatch(key) and not is_flags(table, index)
+    ]
+    return usual(table, headers.LABEL_NAMES, taken)[:1] + numbered
+
+
+def split_columns(table: Table, taken: Collection[int]) -> list[int]:
+    """The column that has a split's usual name or, whatever its name, only the names of splits."""
+    if found := usual(table, headers.SPLIT_NAMES, taken):
+        return found[:1]
+    first = table.rows[0].cells[: table.width] if table.rows else ()
+    likely = [index for index, cell in enumerate(first) if index not in taken and split_name(cell)]
+    return [index for index in likely if all(map(split_name, set(table.column(index))))][:1]
+
+
+def flag_columns(table: Table, taken: Collection[int]) -> list[int]:
+    found = [
+        index
+        for index, key in enumerate(map(name_key, table.header or ()))
+        if index not in taken
+        and not (_INDEX.fullmatch(key) or _NOT_FINDINGS.fullmatch(key))
+        and key not in headers.IMAGE_NAMES + headers.STUDY_NAMES + headers.PATIENT_NAMES + headers.SPLIT_NAMES
+        and is_flags(table, index)
+    ]
+    for name, count in Counter(map(table.name, found)).items():
+        if count > 1:
+            named(table, name)
+    return found
+
+
+def other_columns(table: Table, taken: Collection[int]) -> list[int]:
+    """The columns that hold something and have no part yet, row numbers aside."""
+    first = _first_data_column(table)
+    return [
+        index
+        for index in range(first, table.width)
+        if index not in taken and any(index < len(row.cells) and row.cells[index] for row in table.rows)
+    ]
+
+
+def is_prose(cells: Sequence[str]) -> bool:
+    """Whether cells read as captions: long, or varied and several words each."""
+    texts = [cell for cell in cells[:2000] if cell]
+    items = [item for cell in texts for item in re.split(r"[;|]|['\"], ['\"]", cell) if item.strip()]
+    if not items or any(re.match(r"\W*C\d{7}\b", cell) for cell in texts):
+        return False
+    sentences = sum(cell.endswith(".") for cell in texts) * 2 > len(texts)
+    pieces = [piece for item in items for piece in item.split(",")]
+    return sentences or sum(len(piece.split()) for piece in pieces) > 3.5 * len(pieces)
+
+
+def runs_to_end(table: Table, index: int) -> bool:
+    """Whether a text column takes in the cells to its right, as a last column with no quotes does."""
+    if table.header is None:
+        return not split_columns(table, range(index + 1))
+    return index == table.width - 1
+
+
+def check_headerless(table: Table, index: int) -> None:
+    """Refuse a table with no header whose last column is a field of its own, and not more labels or text."""
+    if table.header or table.width < index + 2 or len(table.rows) < 3 or not runs_to_end(table, index):
+        return
+    last = table.column(table.width - 1)
+    # Captions hold commas and semicolons, so there only codes and numbers give a further column away.
+    field = r"[\w.-]*\d[\w.-]*" if table.delimiter in (",", ";") else ".+"
+    if table.delimiter != "|" and all(re.fullmatch(rf"(?![Cc]\d{{7}}){field}", cell) for cell in last):
+        raise MedcapError(
+            f"{table.path} has {table.width} columns and no header, so what they hold is not clear. "
+            "Add a header that names each one, such as id,labels,patient_id."
+        )
+
+
+def check_widths(table: Table, open_ended: Collection[int]) -> None:
+    """Refuse rows with more cells than the header, unless the last column can take them in."""
+    width = table.width
+    lines = [row.line for row in table.rows if len(row.cells) > width and any(row.cells[width:])]
+    texts = headers.LABEL_NAMES + headers.CAPTION_NAMES + headers.EITHER_NAMES
+    # With another column of text, nothing says which of the two holds the stray delimiter.
+    if lines and (width - 1 not in open_ended or not table.ragged or usual(table, texts, [0, width - 1])):
+        raise MedcapError(
+            f"{table.path}, line {listing(lines)}: there are more cells than the header's {width}. "
+            f"Name every column, and put quotes around any cell that holds '{table.delimiter or ','}'."
+        )
+
+
+def _only(table: Table, found: list[int]) -> int:
+    if any(table.column(index) != table.column(found[0]) for index in found[1:]):
+        raise MedcapError(
+            f"{table.path}: columns {listing(index + 1 for index in found)} are all called "
+            f"'{table.name(found[0])}', and they differ. Rename or remove all but one."
+        )
+    return found[0]
+
+
+def _first_data_column(table: Table) -> int:
+    """The first column that is neither a margin nor the row numbers that pandas and R add."""
+    for index in range(table.width - 1):
+        cells = table.column(index)
+        if table.header:
+            numbering = _INDEX.fullmatch(name_key(table.header[index])) and all(map(str.isdecimal, cells))
+        else:
+            numbering = all(cell == str(number) for number, cell in enumerate(cells))
+            numbering = numbering and len(cells) > 1 and len(set(table.column(index + 1))) == len(cells)
+            numbering = numbering and not any(" " in cell for cell in table.column(index + 1))
+        if any(cells) and not (numbering and table.width - index > 2):
+            return index
+    return max(table.width - 1, 0)

@@ -1,0 +1,117 @@
+"""The usual names of columns, and which row of a file is its header."""
+
+import re
+import unicodedata
+from collections.abc import Collection, Sequence
+
+from medcap.formats.ids import strip_image_suffix
+from medcap.formats.tables.delimited import Row
+
+TOP_ROWS = 40
+"""How far down a header is looked for."""
+
+
+def _names(text: str) -> tuple[str, ...]:
+    return tuple(text.split())
+
+
+# Spelled as `name_key` gives them, the likeliest first.
+IMAGE_NAMES = _names(
+    "id imageid imgid imageindex image img imagename imagefile imagefilename filename file imagepath imgpath "
+    "filepath path images files figureid figure rocoid dicomid sopinstanceuid"
+)
+STUDY_NAMES = _names(
+    "accessionnumber accession accessionno accessionnum accessionnr accessionid accno accnum acc "
+    "seriesinstanceuid seriesuid studyinstanceuid studyuid studyid study examid caseid case uid"
+)
+PATIENT_NAMES = _names(
+    "patientid patient patientno patientnumber patid pid subjectid subject mrn medicalrecordnumber "
+    "articleid article pmcid pmid groupid group"
+)
+LABEL_NAMES = _names(
+    "cuis cui concepts concept labels label findinglabels findinglabel tags tag classes class classname "
+    "diagnoses diagnosis"
+)
+CAPTION_NAMES = _names("caption captions report reporttext text impression description")
+EITHER_NAMES = _names("findings finding prediction predictions answer")
+"""Labels in some tables, and free text in others."""
+PREDICTION_NAMES = _names(
+    "prediction predictions predicted pred preds predictedlabels predictedlabel predlabels predlabel ypred "
+    "predictedcuis predcuis predictedconcepts predconcepts predictedcaption predcaption generatedcaption "
+    "generated hypothesis candidate"
+)
+"""A model's answers, in a table that may hold the truth beside them."""
+SPLIT_NAMES = _names("split datasplit subset set partition")
+_KEY_NAMES = frozenset(IMAGE_NAMES + STUDY_NAMES + PATIENT_NAMES)
+_USUAL_NAMES = _KEY_NAMES.union(LABEL_NAMES, CAPTION_NAMES, EITHER_NAMES, SPLIT_NAMES)
+_NUMBER = re.compile(r"[-+]?\d+([.,]\d*)?(e[-+]?\d+)?|true|false|yes|no", re.IGNORECASE)
+
+
+def name_key(name: str) -> str:
+    """A name with no regard to case, spaces or punctuation: `Image ID`, `image_id` and `imageId` agree."""
+    return re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", name).casefold())
+
+
+def count_names(cells: Sequence[str], names: Collection[str]) -> int:
+    """How many cells are usual column names or among `names`. A row that starts with an id has none."""
+    keys = [name_key(cell) for cell in cells if 0 < len(cell) < 200]
+    known = {key for key in keys if key in _USUAL_NAMES or key in names}
+    if len(known) == 1 and keys[0] not in known and _like_an_id(next(filter(None, cells))):
+        return 0
+    return len(known)
+
+
+def find_header(rows: Sequence[Row], names: Collection[str]) -> tuple[int, bool]:
+    """The index of the table's first row, below any title, and whether that row is a header."""
+    top = [row.cells for row in rows[:TOP_ROWS]]
+    filled = [sum(map(bool, cells)) for cells in top]
+    one_column = sum(len(cells) > 1 for cells in top) * 2 < len(top)
+    best, merit = 0, (0, 0)
+    for index, cells in enumerate(top):
+        count = count_names(cells, names)
+        has_key = any(name_key(cell) in _KEY_NAMES for cell in cells[:2])
+        below_titles = all(width < filled[index] for width in filled[:index])
+        if filled[index] == 1:
+            plausible = one_column and (has_key or index == 0)
+        else:
+            plausible = count > 1 or below_titles or name_key(cells[0]) in _KEY_NAMES
+        if count and plausible and (count, filled[index]) > merit:
+            best, merit = index, (count, filled[index])
+    if merit[0]:
+        return best, True
+    first = 0
+    while first < len(top) - 1 and _is_title(top[first], top[-1]):
+        first += 1
+    return first, _unlike_the_rest(top[first], top[first + 1 :])
+
+
+def _like_an_id(cell: str) -> bool:
+    return any(character.isdigit() for character in cell) or strip_image_suffix(cell) != cell
+
+
+def _is_title(cells: Sequence[str], data: Sequence[str]) -> bool:
+    """A phrase on its own. A lone id is a row with no label, so ids with spaces rule titles out."""
+    texts = list(filter(None, cells))
+    phrase = " " in texts[0] and strip_image_suffix(texts[0]) == texts[0]
+    return (len(texts) == 1 or texts[0].startswith("# ")) and phrase and " " not in data[0]
+
+
+def _unlike_the_rest(cells: Sequence[str], rest: Sequence[Sequence[str]]) -> bool:
+    """Whether a row of unknown names is a header all the same."""
+    if not rest:
+        return False
+    texts = list(filter(None, cells))
+    if len(texts) > 1 and texts == [str(index) for index in range(len(texts))]:  # pandas' default names
+        return not (cells[0] and rest[0][0].isdigit())
+    if cells[0] and _like_an_id(cells[0]):
+        return False
+    for index, name in enumerate(cells):
+        below = [row[index] for row in rest if index < len(row) and row[index]]
+        if name and below and not _NUMBER.fullmatch(name) and all(map(_NUMBER.fullmatch, below)):
+            return True
+    words = all(len(text.split()) < 4 and not _like_an_id(text) for text in texts)
+    return (
+        words
+        and len(texts) == max(sum(map(bool, row)) for row in rest)
+        and all(_like_an_id(row[0]) for row in rest)
+    )

@@ -1,0 +1,143 @@
+"""A column's cells as sets of labels or as captions, and a set of labels as a cell."""
+
+import json
+import logging
+import re
+import unicodedata
+from collections.abc import Sequence
+
+from medcap.errors import MedcapError, listing
+from medcap.formats.cells import MISSING, UNCERTAIN, flag, parse_list, whole_number
+from medcap.formats.tables.table import Table
+
+log = logging.getLogger(__name__)
+NO_FINDING = ("no finding", "no findings", "no_finding", "no_findings", "nofinding")
+_EXCEL_ERRORS = frozenset(["#N/A", "#REF!", "#NAME?", "#VALUE!", "#DIV/0!", "#NUM!", "#NULL!", "#SPILL!"])
+_CUIS = re.compile(r"[\s;,|]*+(?:[Cc]\d{7}[\s;,|]*+)++")
+_CUI = re.compile(r"[Cc]\d{7}")
+_PLAIN_CUIS = re.compile(r"C\d{7}(?:;C\d{7})*+")
+
+
+def column_text(table: Table, index: int, *, to_end: bool = False) -> list[str]:
+    """A column's cells, or with `to_end` each row's text from there on. Excel's error values are refused."""
+    cells = table.column(index)
+    if to_end:
+        for place, row in enumerate(table.rows):
+            if len(row.cells) > index + 1:
+                cells[place] = table.rest(row, index)
+    if not _EXCEL_ERRORS.isdisjoint(cells):
+        row, cell = next(pair for pair in zip(table.rows, cells, strict=True) if pair[1] in _EXCEL_ERRORS)
+        raise MedcapError(
+            f"{table.path}, line {row.line}: '{table.name(index)}' holds the spreadsheet error {cell}, "
+            "so its value is lost. Type the value in, or remove the row."
+        )
+    return cells
+
+
+def label_sets(table: Table, cells: Sequence[str], separator: str | None = None) -> list[tuple[str, ...]]:
+    """Split each cell. One separator holds for a whole column, so `Fracture, rib;Effusion` is two labels."""
+    distinct = dict.fromkeys(cells)
+    if separator is None:
+        text = "".join(cell for cell in distinct if not cell.startswith(("[", "{")))
+        separator = next((mark for mark in ";|\t" if mark in text), ",")
+    known: dict[str, str] = {}
+    sets = {cell: _split(table, cell, separator, known) for cell in distinct}
+    labels = set(known.values())
+    mixed = [
+        label
+        for label in sorted(labels)
+        if len(parts := re.split(r"\s*[,|]\s*", label)) > 1 and labels.issuperset(parts)
+    ]
+    if mixed:
+        log.warning(
+            "%s separates labels by '%s', so each of these is read as one label: %s. Use one separator.",
+            *(table.path, separator, listing(f"'{label}'" for label in mixed)),
+        )
+    return [sets[cell] for cell in cells]
+
+
+def flag_sets(table: Table, columns: Sequence[int], *, uncertain: bool | None) -> list[tuple[str, ...]]:
+    """The names of each row's ticked columns. With `uncertain=None`, -1 is absent, with a warning."""
+    found: list[list[str]] = [[] for _ in table.rows]
+    doubts = 0
+    for index in sorted(columns, key=lambda index: table.name(index).casefold()):
+        name, cells = tidy_label(table.name(index)), table.column(index)
+        values = {cell: flag(cell) for cell in dict.fromkeys(cells)}
+        for cell, value in values.items():
+            if value is None:
+                raise MedcapError(
+                    f"{table.path}, line {table.rows[cells.index(cell)].line}: '{name}' holds '{cell[:40]}', "
+                    "where other rows say yes or no. Write 1 or 0 there or, if the column is not a finding, "
+                    "name those that are (data.label_columns=[A,B] for data=table)."
+                )
+            doubts += cells.count(cell) if value == UNCERTAIN else 0
+        ticks = {cell for cell, value in values.items() if value == 1 or (value == UNCERTAIN and uncertain)}
+        if name.lower() not in NO_FINDING:
+            for labels, cell in zip(found, cells, strict=True):
+                if cell in ticks:
+                    labels.append(name)
+    if doubts and uncertain is None:
+        log.warning(
+            "%s: %d findings are marked uncertain (-1), and count as absent. "
+            "With data=table, choose by data.uncertain=absent or data.uncertain=present.",
+            *(table.path, doubts),
+        )
+    return list(map(tuple, found))
+
+
+def captions_in(cell: str) -> tuple[str, ...]:
+    """A cell's captions: none, one, or the items of a list of texts."""
+    items = parse_list(cell) if cell.startswith(("['", '["', "[]")) else None
+    return tuple(filter(None, map(tidy_caption, [cell] if items is None else items)))
+
+
+def tidy_caption(text: str) -> str:
+    if "\r" in text:
+        text = re.sub(r"\r+\n?", "\n", text)
+    return text.strip()
+
+
+def join_labels(labels: Sequence[str]) -> str:
+    """The cell that `label_sets` reads back as these labels: joined by `;` wherever that is enough."""
+    cell = ";".join(labels)
+    if _PLAIN_CUIS.fullmatch(cell):
+        return cell
+    if (
+        cell.startswith(("[", "(", "{", "#"))
+        or cell == "set()"
+        or any(
+            re.search(r"[;\r\n]|^[\s,|]+$", label) or label.lower() in MISSING or _CUIS.fullmatch(label)
+            for label in labels
+            if not _CUI.fullmatch(label)
+        )
+    ):
+        return json.dumps(list(labels), ensure_ascii=False)
+    return cell + ";" if len(labels) == 1 and re.search(r"[,|\t]", cell) else cell
+
+
+def _split(table: Table, cell: str, separator: str, known: dict[str, str]) -> tuple[str, ...]:
+    """`known` remembers each spelling's label, so that a million rows share a few strings."""
+    if _PLAIN_CUIS.fullmatch(cell):
+        cuis = cell.split(";")
+        return tuple(dict.fromkeys(map(known.setdefault, cuis, cuis)))
+    items = _CUI.findall(cell) if _CUIS.fullmatch(cell) else parse_list(cell)
+    if items is None:
+        if cell.startswith(("['", '["', "[{", "[[", '{"', "{'")):
+            line = next(row.line for row in table.rows if any(cell.startswith(c) for c in row.cells if c))
+            raise MedcapError(
+                f"{table.path}, line {line}: {cell[:60]} is not a plain list of labels. "
+                "Write them as Effusion;Cardiomegaly."
+            )
+        if cell.startswith("[") and cell.endswith("]") and cell.count("[") == 1:
+            cell = cell[1:-1]
+        items = [item for line in cell.splitlines() for item in line.split(separator)]
+        items = [item for item in items if item.strip().lower() not in MISSING]
+    for item in items:
+        if item not in known:
+            known[item] = "" if (label := tidy_label(item)).lower() in NO_FINDING else label
+    return tuple(dict.fromkeys([known[item] for item in items if known[item]]))
+
+
+def tidy_label(label: str) -> str:
+    text = unicodedata.normalize("NFC", " ".join(re.sub("[\0\u200b]", "", label).split()))
+    return text.upper() if _CUI.fullmatch(text) else whole_number(text)

@@ -1,0 +1,1 @@
+"""Runs: their config, their folder, training jobs, resuming, sweeps and loggers."""

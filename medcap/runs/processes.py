@@ -1,0 +1,116 @@
+"""The processes of a job: starting them on this machine, and joining those that torchrun or Slurm started."""
+
+import os
+import socket
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from datetime import timedelta
+from typing import NamedTuple
+
+import torch
+import torch.distributed as distributed
+from lightning_fabric.plugins.environments.slurm import SLURMEnvironment
+
+from medcap.distributed import World
+from medcap.training.settings import usable_cores
+from medcap.training.stopping import on_stop_signal
+
+SUPERVISED = "MEDCAP_SUPERVISED"
+PATIENCE = timedelta(hours=12)
+"""How long a rank waits for another, which may be checking every image. A dead rank is noticed at once."""
+GRACE_SECONDS = 60
+"""How long the other ranks get after one has ended badly. The first may be closing its W&B run."""
+
+
+class Placement(NamedTuple):
+    rank: int
+    size: int
+    local_rank: int
+
+
+def placement() -> Placement | None:
+    """This process's place among those that a launcher started, or None if it is alone."""
+    for names in (
+        ("RANK", "WORLD_SIZE", "LOCAL_RANK"),
+        ("SLURM_PROCID", "SLURM_STEP_NUM_TASKS", "SLURM_LOCALID"),
+    ):
+        if all(name in os.environ for name in names) and int(os.environ[names[1]]) > 1:
+            return Placement(*(int(os.environ[name]) for name in names))
+    return None
+
+
+@contextmanager
+def joined(place: Placement | None, device: torch.device) -> Iterator[World]:
+    if os.environ.pop(SUPERVISED, None):
+        threading.Thread(target=_die_with_supervisor, daemon=True).start()
+    if place is None:
+        yield World()
+        return
+    if "RANK" not in os.environ:
+        slurm = SLURMEnvironment(auto_requeue=False)
+        os.environ.update(MASTER_ADDR=slurm.main_address, MASTER_PORT=str(slurm.main_port))
+    if device.type == "cuda":
+        torch.cuda.set_device(device)
+    backend = "gloo" if device.type == "cpu" or not distributed.is_nccl_available() else "cpu:gloo,cuda:nccl"
+    distributed.init_process_group(backend, rank=place.rank, world_size=place.size, timeout=PATIENCE)
+    try:
+        yield World(place.rank, place.size)
+    finally:
+        distributed.destroy_process_group()
+
+
+def supervise(arguments: Sequence[str], count: int) -> int:
+    """Run `medcap.train` as `count` ranks, and return the first failing exit code. None outlives this call.
+
+    Lightning's own launcher repeats `sys.argv`, which in a sweep makes every rank run the whole sweep.
+    """
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        port = probe.getsockname()[1]
+    defaults = {"OMP_NUM_THREADS": str(max(1, usable_cores() // count))}
+    if sys.platform != "win32":
+        defaults["GLOO_SOCKET_IFNAME"] = "lo0" if sys.platform == "darwin" else "lo"
+    shared = {**defaults, **os.environ, SUPERVISED: "1", "WORLD_SIZE": str(count)}
+    shared |= {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(port)}
+    ranks: list[subprocess.Popen[bytes]] = []
+
+    def forward(number: int, frame: object) -> None:
+        for rank in ranks if sys.platform != "win32" else ():  # A Windows console tells each process itself.
+            rank.send_signal(number)
+
+    try:
+        for index in range(count):
+            environment = {**shared, "RANK": str(index), "LOCAL_RANK": str(index)}
+            command = [sys.executable, "-m", "medcap.train", *arguments]
+            # In a session of their own, the ranks get Ctrl-C once, from here, and not from the terminal too.
+            ranks.append(
+                subprocess.Popen(command, env=environment, stdin=subprocess.PIPE, start_new_session=True)
+            )
+        with on_stop_signal(forward):
+            return _wait(ranks)
+    finally:
+        for rank in ranks:
+            rank.kill()
+            rank.communicate()
+
+
+def _wait(ranks: Sequence[subprocess.Popen[bytes]]) -> int:
+    failure, deadline = 0, float("inf")
+    while time.monotonic() < deadline:
+        codes = [rank.poll() for rank in ranks]
+        if not failure and (failure := next((code for code in codes if code), 0)):
+            deadline = time.monotonic() + GRACE_SECONDS
+        if None not in codes:
+            break
+        time.sleep(0.05)
+    return failure if failure >= 0 else 128 - failure
+
+
+def _die_with_supervisor() -> None:
+    """Standard input is a pipe from the supervisor, which closes even when that is killed outright."""
+    os.read(0, 1)
+    os._exit(1)

@@ -1,0 +1,107 @@
+"""A sweep's closing table: settings ranked by their mean validation score over seeds and folds."""
+
+import statistics
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from rich.console import Console
+from rich.table import Table
+
+from medcap.formats.tables import write_table
+from medcap.runs.sweeps.outcomes import Outcome
+
+REPEATS = ("seed", "data.fold")
+
+
+class Figures(NamedTuple):
+    score: str
+    mean: float | None
+    std: float | None
+    """The sample standard deviation, which needs two runs."""
+    min: float | None
+    max: float | None
+    baseline: float | None
+    runs: int
+    failed: int
+
+
+class Row(NamedTuple):
+    rank: int | None
+    settings: tuple[str, ...]
+    figures: Figures
+
+
+def ranked(outcomes: Sequence[Outcome], keys: Sequence[str]) -> list[Row]:
+    """Different scores are ranked apart, and equal means share a rank."""
+    groups: dict[tuple[str, ...], list[Outcome]] = {}
+    for outcome in outcomes:
+        groups.setdefault(tuple(outcome.settings.get(key, "") for key in keys), []).append(outcome)
+    table = {settings: _figures(jobs) for settings, jobs in groups.items()}
+    rows = []
+    for settings, own in table.items():
+        means = [
+            other.mean for other in table.values() if other.score == own.score and other.mean is not None
+        ]
+        rank = None if own.mean is None else 1 + sum(mean > own.mean for mean in means)
+        rows.append(Row(rank, settings, own))
+    return sorted(rows, key=lambda row: (row.rank is None, row.figures.score, row.rank or 0))
+
+
+def _figures(jobs: Sequence[Outcome]) -> Figures:
+    values = [job.value for job in jobs if job.value is not None]
+    baselines = [job.baseline for job in jobs if job.baseline is not None]
+    return Figures(
+        score=max(job.score for job in jobs),
+        mean=statistics.mean(values) if values else None,
+        std=statistics.stdev(values) if len(values) > 1 else None,
+        min=min(values, default=None),
+        max=max(values, default=None),
+        baseline=statistics.mean(baselines) if baselines else None,
+        runs=len(values),
+        failed=len(jobs) - len(values),
+    )
+
+
+def report(sweep: Path, outcomes: Sequence[Outcome], varied: Sequence[str]) -> None:
+    keys = [key for key in varied if key not in REPEATS]
+    rows = ranked(outcomes, keys)
+    _show(rows, keys, [key.removeprefix("data.") + "s" for key in varied if key in REPEATS])
+    _save(
+        sweep / "ranking.csv",
+        ["rank", *keys, *Figures._fields],
+        [[row.rank, *row.settings, *row.figures] for row in rows],
+    )
+    columns = ("status", "score", "value", "baseline", "error")
+    _save(
+        sweep / "jobs.csv",
+        ["job", "folder", *varied, *columns],
+        [
+            [job.number, job.folder, *map(job.settings.get, varied), *(getattr(job, c) for c in columns)]
+            for job in outcomes
+        ],
+    )
+    print(f"\nSaved in {sweep}: ranking.csv, and each job's result in jobs.csv.")
+
+
+def _save(path: Path, header: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
+    write_table(path, header, (["" if cell is None else cell for cell in row] for row in rows))
+
+
+def _show(rows: Sequence[Row], keys: Sequence[str], repeats: Sequence[str]) -> None:
+    table = Table("Rank", *keys, "Score", box=None, pad_edge=False, padding=(0, 2, 0, 0))
+    for heading in ("Mean", "Std", "Min", "Max", "Image-blind", "Runs", "Failed"):
+        table.add_column(heading, justify="right")
+    for rank, settings, (score, *numbers, runs, failed) in rows:
+        figures = ("-" if number is None else f"{number:.4f}" for number in numbers)
+        table.add_row(str(rank or "-"), *map(brief, settings), score, *figures, str(runs), str(failed))
+    print("\nThe sweep, by validation score" + (f" over {' and '.join(repeats)}" if repeats else ""))
+    Console(width=10_000, highlight=False, markup=False, emoji=False).print(table)
+
+
+def brief(value: str) -> str:
+    """A sampled number, to three figures."""
+    try:
+        return f"{float(value):.3g}" if len(value) > 12 and "." in value else value
+    except ValueError:
+        return value
