@@ -18,7 +18,7 @@ from torch.nn.utils.rnn import pad_sequence
 from benchmarks.generated import write_data
 from benchmarks.paper_shape import CONCEPTS_PER_IMAGE, Pair, as_ids, labels
 from benchmarks.table import print_headings, print_row
-from benchmarks.timing import Work, command_kernels, interleaved, matmul_peak, operations, seconds, spread
+from benchmarks.timing import Work, interleaved, matmul_peak, on_stock_kernels, operations, seconds, spread
 from benchmarks.watched import watch
 from medcap.cli.command import run_command
 from medcap.cli.options import option
@@ -28,6 +28,7 @@ from medcap.errors import MedcapError
 from medcap.features.examples import BATCH_SIZE, Need
 from medcap.inference.checkpoint import CheckpointMeta, save_checkpoint
 from medcap.models import Features
+from medcap.models.cpu_kernels import fast_products
 from medcap.models.decoders.base import step_mask
 from medcap.runs.folder import RunFolder
 from medcap.search import BeamSearch
@@ -63,7 +64,7 @@ class Timed(NamedTuple):
     tutorial: list[float]
     medcap: list[float]
     stock: list[float]
-    """medcap without the kernels that its commands choose."""
+    """medcap with `fast_products` turned off."""
     operations: tuple[int, int]
     """Of the tutorial and of medcap."""
 
@@ -87,20 +88,16 @@ def agree(what: str, ours: object, theirs: object, tolerance: float) -> None:
 
 def race(work: str, tutorial: Work, medcap: Work, rounds: int) -> Timed:
     """Counting the operations also warms both sides up."""
-
-    def as_a_command() -> None:
-        with command_kernels():
-            medcap()
-
     counts = operations(tutorial), operations(medcap)
-    times = interleaved({"tutorial": tutorial, "medcap": as_a_command, "stock": medcap}, rounds)
+    times = interleaved({"tutorial": tutorial, "medcap": medcap, "stock": on_stock_kernels(medcap)}, rounds)
     return Timed(work, times["tutorial"], times["medcap"], times["stock"], counts)
 
 
 def medcap_loss(pair: Pair, grids: torch.Tensor, concepts: list[list[int]]) -> torch.Tensor:
     ids = pad_sequence([torch.tensor(row) for row in concepts], batch_first=True).to(pair.device)
     lengths = torch.tensor([len(row) for row in concepts], device=pair.device)
-    decoded, targets = pair.predictor.teacher_forced(Features(len(grids), {"grid": grids}), ids, lengths)
+    with fast_products(pair.device):
+        decoded, targets = pair.predictor.teacher_forced(Features(len(grids), {"grid": grids}), ids, lengths)
     real = step_mask(lengths + 1, targets.shape[1])
     counts = {"longest": pair.predictor.codec.longest, "images": len(grids), "tokens": len(decoded.logits)}
     return torch.stack(
@@ -120,8 +117,7 @@ def step(pair: Pair, options: Options) -> Timed:
         return {"loss": loss.detach(), **{name: p.grad for name, p in network.named_parameters()}}
 
     theirs = outputs(pair.tutorial)
-    with command_kernels():
-        agree("the loss or its gradients", outputs(pair.predictor.decoder), theirs, 1e-4)
+    agree("the loss or its gradients", outputs(pair.predictor.decoder), theirs, 1e-4)
 
     def training(network: torch.nn.Module) -> Work:
         optimiser = pair.optimiser(network)
@@ -147,11 +143,10 @@ def beam(pair: Pair, options: Options) -> Timed:
 
     def medcap() -> list[list[int]]:
         batches = (Features(len(part), {"grid": part}) for part in grids.split(BATCH_SIZE))
-        return [found.tokens for batch in batches for found in search(decoder, batch, pair.predictor.codec)]
+        with fast_products(pair.device):
+            return [own.tokens for batch in batches for own in search(decoder, batch, pair.predictor.codec)]
 
-    theirs = tutorial()
-    with command_kernels():
-        agree("the concepts found", medcap(), theirs, 0)
+    agree("the concepts found", medcap(), tutorial(), 0)
     return race(f"Beam search, width {WIDTH}, {len(grids)} images", tutorial, medcap, options.rounds)
 
 
@@ -189,7 +184,7 @@ def epochs(pair: Pair, options: Options) -> Timed:
                     [*command, f"cache_dir={folder / f'cache{run}'}", f"out={folder / f'run{run}'}"]
                 ).seconds
             )
-            theirs += sum(seconds(tutorial_epoch) for _ in range(run, timed, options.runs))
+            theirs += sum(seconds(on_stock_kernels(tutorial_epoch)) for _ in range(run, timed, options.runs))
         history = RunFolder(folder / "run0").read_history()
         agree("each epoch's loss", [row["loss/total"] for row in history[:timed]], losses, 1e-3)
         encoding = operations(lambda: encode(images[:1])) * options.images

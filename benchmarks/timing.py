@@ -1,14 +1,15 @@
 """Interleaved timing, and the arithmetic that a piece of work does."""
 
+import os
 import statistics
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping, Sequence
+from unittest.mock import patch
 
 import torch
 from torch.utils.flop_counter import FlopCounterMode
 
-from medcap.models.cpu_kernels import register_fast_products
+from medcap.models.cpu_kernels import fast_products
 
 Work = Callable[[], object]
 
@@ -37,21 +38,15 @@ def spread(values: Sequence[float], style: str) -> str:
     return f"{middle} ({min(values):{style}} to {max(values):{style}})" if len(values) > 1 else middle
 
 
-@contextmanager
-def command_kernels() -> Iterator[None]:
-    """The kernels that medcap's commands choose. Outside this, PyTorch's own are in place."""
-    library = register_fast_products()
-    try:
-        yield
-    finally:
-        if library is not None:
-            library._destroy()
+def on_stock_kernels(work: Work) -> Work:
+    """The same work with `fast_products` turned off."""
+    return patch.dict(os.environ, MEDCAP_ONEDNN="0")(work)
 
 
 def operations(work: Work) -> int:
     """The floating-point operations in its matrix products and convolutions."""
     with FlopCounterMode(display=False) as counter:
-        work()
+        on_stock_kernels(work)()  # The counter does not know oneDNN's operator.
     return counter.get_total_flops()
 
 
@@ -60,6 +55,6 @@ def matmul_peak(device: torch.device) -> float:
     size = 2048 if device.type == "cpu" else 8192
     left, right = torch.randn(2, size, size, device=device)
     times = [seconds(lambda: left @ right) for _ in range(8)]
-    with command_kernels():
+    with fast_products(device):
         times += [seconds(lambda: left @ right) for _ in range(8)]
     return 2 * size**3 / min(times)

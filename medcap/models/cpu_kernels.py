@@ -1,78 +1,96 @@
 """Faster single-precision matrix products on AMD processors.
 
 PyTorch's x86 builds send them to Intel's MKL, which takes a slow path on other makers' processors. oneDNN, which
-PyTorch ships too, does the same arithmetic about twice as fast there. The switch holds for the whole process, so
-the commands make it and `medcap.load` does not. `MEDCAP_ONEDNN=0` turns it off.
+PyTorch ships too, does the same arithmetic about twice as fast there. `MEDCAP_ONEDNN=0` keeps MKL.
 """
 
 import os
 import platform
-import warnings
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn.functional import linear
+from torch.overrides import TorchFunctionMode
 
 SMALLEST_PRODUCT = 2**21
 """In multiplications. Below this, the call costs more than it saves."""
+_PRODUCTS = {linear, torch.addmm, torch.matmul, torch.mm, Tensor.matmul, Tensor.mm}
 
 
-def _is_amd() -> bool:
-    try:
-        with Path("/proc/cpuinfo").open(encoding="ascii", errors="replace") as file:
-            return "AuthenticAMD" in file.read(512)
-    except OSError:
-        return "AuthenticAMD" in platform.processor()
+def fast_products(device: torch.device | None = None) -> AbstractContextManager[Any]:
+    """Within it, this thread's large linear layers and matrix products use oneDNN, and so do their gradients.
+
+    Pass the work's `device`, so that a GPU's operations are not even looked at.
+    """
+    return _FastProducts() if _enabled() and (device is None or device.type == "cpu") else nullcontext()
 
 
-def _suits(left: Tensor, right: Tensor) -> bool:
+def product(left: Tensor, right: Tensor) -> Tensor:
+    """`left @ right` on the faster kernel. It is for backward passes, which run outside `fast_products`."""
+    return _Product.apply(left, right, None) if _suits(left, right, None) else left @ right
+
+
+@cache
+def _is_amd_with_mkl() -> bool:
+    info = Path("/proc/cpuinfo")
+    maker = info.read_text(encoding="ascii", errors="replace") if info.exists() else platform.processor()
+    kernels = torch.backends.mkl.is_available() and hasattr(torch.ops.mkldnn, "_linear_pointwise")
+    return kernels and "AuthenticAMD" in maker
+
+
+def _enabled() -> bool:
+    return _is_amd_with_mkl() and os.environ.get("MEDCAP_ONEDNN") != "0"
+
+
+def _suits(left: Tensor, right: Tensor, bias: Tensor | None) -> bool:
     return (
-        left.dtype == right.dtype == torch.float32
-        and left.dim() == right.dim() == 2
-        and left.shape[1] == right.shape[0]
-        and min(left.shape[1], right.shape[1]) >= 16
-        and left.shape[0] * right.numel() >= SMALLEST_PRODUCT
+        left.dim() >= right.dim() == 2
+        and left.numel() * right.shape[1] >= SMALLEST_PRODUCT
+        and left.shape[-1] == right.shape[0]
+        and min(right.shape) >= 16
+        and (bias is None or bias.shape == right.shape[1:])
+        and all(
+            part is None or (part.is_cpu and part.dtype == torch.float32 and part.layout == torch.strided)
+            for part in (left, right, bias)
+        )
         # oneDNN must copy a transposed left side, as in a weight's gradient. Only AVX-512 wins that time back.
-        and (left.stride(1) == 1 or torch.backends.cpu.get_cpu_capability() == "AVX512")
+        and (left.stride(-1) == 1 or torch.backends.cpu.get_cpu_capability() == "AVX512")
+        and not torch.is_autocast_enabled("cpu")
+        and _enabled()
     )
 
 
-def _product(left: Tensor, right: Tensor, bias: Tensor | None) -> Tensor:
-    dense = right if right.is_contiguous() or right.T.is_contiguous() else right.T.contiguous().T
-    result: Tensor = torch.ops.mkldnn._linear_pointwise(left, dense.T, bias, "none", [], "")
-    return result
+class _FastProducts(TorchFunctionMode):
+    def __torch_function__(self, func: Any, types: Any, args: Sequence[Any] = (), kwargs: Any = None) -> Any:
+        if func not in _PRODUCTS or kwargs or types:
+            return func(*args, **(kwargs or {}))
+        left, right, bias = (*args[1:], args[0])[:3] if func is torch.addmm else (*args, None)[:3]
+        right = right.t() if func is linear else right
+        if not _suits(left, right, bias):
+            return func(*args)
+        return _Product.apply(left.flatten(end_dim=-2), right, bias).unflatten(0, left.shape[:-1])
 
 
-def _mm(left: Tensor, right: Tensor) -> Tensor:
-    return (
-        _product(left, right, None) if _suits(left, right) else torch.mm(left, right, out=left.new_empty(0))
-    )
+class _Product(torch.autograd.Function):
+    """`left @ right + bias`, through the oneDNN operator that `torch.compile` uses, which has no gradient."""
 
+    @staticmethod
+    def forward(ctx: Any, left: Tensor, right: Tensor, bias: Tensor | None) -> Any:
+        ctx.save_for_backward(left if ctx.needs_input_grad[1] else None, right)
+        weight = right.T if right.is_contiguous() else right.T.contiguous()
+        bias = None if bias is None else bias.contiguous()
+        return torch.ops.mkldnn._linear_pointwise(left, weight, bias, "none", [], "")
 
-def _addmm(bias: Tensor, left: Tensor, right: Tensor, *, beta: Any = 1, alpha: Any = 1) -> Tensor:
-    if (
-        beta == alpha == 1
-        and _suits(left, right)
-        and bias.shape == right.shape[1:]
-        and bias.dtype == left.dtype
-    ):
-        return _product(left, right, bias.contiguous())
-    return torch.addmm(bias, left, right, beta=beta, alpha=alpha, out=left.new_empty(0))
-
-
-def register_fast_products() -> torch.library.Library | None:
-    """The kernels stay in place for as long as the result lives."""
-    available = torch.backends.mkl.is_available() and hasattr(torch.ops.mkldnn, "_linear_pointwise")
-    if os.environ.get("MEDCAP_ONEDNN") == "0" or not available or not _is_amd():
-        return None
-    library = torch.library.Library("aten", "IMPL")
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # That a kernel is being replaced.
-        library.impl("mm", _mm, "CPU")
-        library.impl("addmm", _addmm, "CPU")
-    return library
-
-
-use_fast_products = cache(register_fast_products)
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+        (left, right), wanted = ctx.saved_tensors, ctx.needs_input_grad
+        return (
+            product(gradient, right.T) if wanted[0] else None,
+            product(gradient.T, left).T if wanted[1] else None,
+            gradient.sum(0) if wanted[2] else None,
+        )

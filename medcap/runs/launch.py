@@ -8,7 +8,6 @@ import torch
 from medcap.cli.command import command_line
 from medcap.distributed import choose_device
 from medcap.errors import MedcapError
-from medcap.models.cpu_kernels import use_fast_products
 from medcap.runs.config import Config
 from medcap.runs.folder import RunFolder, refuse_used
 from medcap.runs.job import Job, read_data
@@ -25,7 +24,6 @@ def launch(config: Config, run: RunFolder | None = None, *, in_sweep: bool = Fal
     """Train a new run, or go on with `run`, and give the exit code. A signal raises `Stopped`."""
     if run is None and (run := RunFolder.requeued(config)) is not None:
         config = run.read_config()
-    use_fast_products()
     plan, place = Plan(config), placement()
     device = choose_device(plan.trainer.accelerator, place.local_rank if place else 0)
     plan.trainer.precision_on(device)

@@ -14,7 +14,6 @@ from medcap.features.examples import FeatureStore
 from medcap.inference import Examples
 from medcap.inference.checkpoint import BEST, CheckpointMeta, read_header
 from medcap.inference.model import Model
-from medcap.models.cpu_kernels import use_fast_products
 from medcap.runs.config import Config, amended
 from medcap.runs.leakage import count_seen
 from medcap.scoring import ScoreRules
@@ -24,7 +23,6 @@ log = logging.getLogger(__name__)
 
 def load_model(run: Path, search: Sequence[str], *, trust: bool, device: str) -> Model:
     """`search` holds arguments such as `search=beam` or `search.width=5`, which change the saved search."""
-    use_fast_products()
     changes = {}
     if search:
         saved = read_header(run)["recipe"].get("search")

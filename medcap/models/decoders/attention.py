@@ -63,7 +63,10 @@ class AttentionDecoder(Decoder):
         else:
             energies = plain_energy(keys, queries, vector)
         context, attention, gate = self._look(state.images["grid"], energies, hidden)
-        hidden, memory = self.cell(torch.cat([context, embedded], dim=-1), (hidden, state.rows["memory"]))
+        # Calling `self.cell` would hide its two products from `fast_products`.
+        gates = linear(torch.cat([context, embedded], dim=-1), self.cell.weight_ih, self.cell.bias_ih)
+        gates += linear(hidden, self.cell.weight_hh, self.cell.bias_hh)
+        hidden, memory = lstm_update(gates, state.rows["memory"])
         state = DecoderState({"hidden": hidden, "memory": memory}, state.images)
         return Step(self._logits(hidden, embedded), state, attention, gate)
 

@@ -14,6 +14,8 @@ from torch import Tensor, nn
 from torch.autograd.function import once_differentiable
 from torch.nn.utils.rnn import PackedSequence
 
+from medcap.models.cpu_kernels import product
+
 
 class Ticket(torch.autograd.Function):
     @staticmethod
@@ -39,7 +41,7 @@ class _LinearStep(torch.autograd.Function):
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, Tensor, None, None]:
         inputs, weight = ctx.saved_tensors
         ctx.notes.append((gradient, inputs))
-        return gradient @ weight, weight.new_zeros(()), None, None
+        return product(gradient, weight), weight.new_zeros(()), None, None
 
 
 def shared_linear(weight: Tensor) -> Callable[[Tensor], Tensor]:
@@ -51,7 +53,7 @@ def shared_linear(weight: Tensor) -> Callable[[Tensor], Tensor]:
     def gradient() -> Tensor:
         outputs, inputs = (torch.cat(column) for column in zip(*notes, strict=True))
         notes.clear()
-        return outputs.T @ inputs
+        return product(outputs.T, inputs)
 
     ticket, fixed = Ticket.apply(weight, gradient), weight.detach().contiguous()
     return lambda inputs: _LinearStep.apply(inputs.to(fixed.dtype), ticket, fixed, notes)

@@ -3,11 +3,13 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
+from itertools import chain
 
 import torch
 from torch import Tensor, nn
 
 from medcap.errors import MedcapError
+from medcap.models.cpu_kernels import fast_products
 from medcap.models.features import EncoderSpec, Features
 
 MOST_STAGES = 5
@@ -23,11 +25,17 @@ def fixed_initialisation() -> Iterator[None]:
 
 @contextmanager
 def inferring(module: nn.Module) -> Iterator[None]:
-    """Evaluation mode, no gradients and full precision, wherever it is called from."""
+    """Run a block in evaluation mode, with no gradients, in full precision and with `fast_products`."""
     modes = [(part, part.training) for part in module.modules()]
+    device = next((tensor.device for tensor in chain(module.parameters(), module.buffers())), None)
     module.eval()
     try:
-        with torch.no_grad(), torch.autocast("cpu", enabled=False), torch.autocast("cuda", enabled=False):
+        with (
+            torch.no_grad(),
+            torch.autocast("cpu", enabled=False),
+            torch.autocast("cuda", enabled=False),
+            fast_products(device),
+        ):
             yield
     finally:
         for part, mode in modes:

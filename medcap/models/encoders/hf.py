@@ -13,7 +13,6 @@ from torch import Tensor, nn
 
 from medcap.errors import MedcapError, listing
 from medcap.models.encoders.base import Encoder, fixed_initialisation
-from medcap.models.encoders.pointwise import use_pointwise
 from medcap.models.hub import plain_config, quiet_transformers
 
 _UNFIT = {
@@ -53,7 +52,6 @@ class HfEncoder(Encoder):
         if not all(isinstance(values, Sequence) and len(values) == 3 for values in (mean, std)):
             raise MedcapError("encoder.mean and encoder.std take three numbers each, such as [0.5,0.5,0.5].")
         super().__init__(image_size, [float(v) for v in mean], [float(v) for v in std], resize)
-        use_pointwise(network)
         self.network: Any = network.train()
         self.stage_ends = [f"network.{block}" for block in _blocks(network)]
         self.identity = f"hf {json.dumps(config, sort_keys=True)}"
