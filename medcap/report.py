@@ -15,7 +15,7 @@ import logging
 import math
 import sys
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
@@ -55,16 +55,7 @@ def report(options: Options) -> None:
 
     runs = list({run.resolve(): run for run in expand_runs(options.runs)}.values())
     options.out.parent.mkdir(parents=True, exist_ok=True)  # Before the slow part, in case it cannot be made.
-    reader = Reader(
-        split=options.split,
-        score=options.score,
-        data=options.data,
-        patient_data=options.patient_data,
-        device=options.device,
-        cache=options.cache,
-        cache_dir=options.cache_dir,
-        trust=options.trust,
-    )
+    reader = Reader(**{field.name: getattr(options, field.name) for field in fields(Reader)})
     if len(runs) == 1:
         _one_run(reader, runs[0], options)
     else:

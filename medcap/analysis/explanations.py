@@ -24,7 +24,7 @@ _OVERLAY = re.compile(r"\d{5,}_[\w-]*_\d{2,}_[\w-]*\.png")
 
 
 class Explainer:
-    """Replaces what an earlier command saved in `folder`, so that no stale overlay passes for a new one."""
+    """Saves each prediction's explanation in `folder`, after deleting the overlays and tables of an earlier call."""
 
     def __init__(self, folder: Path, images: Mapping[str, ImageRef], stack: ExitStack) -> None:
         self.folder, self.images, self._stack = folder, images, stack
@@ -57,9 +57,7 @@ class Explainer:
     def announce(self) -> None:
         if self._tables:
             print(f"Wrote the {' and '.join(Path(name).stem for name in self._tables)} to {self.folder}")
-            log.info(
-                "They may hold patients' images, text or ids. MicroBatch them only as you would the data."
-            )
+            log.info("They may hold patients' images, text or ids. Share them only as you would the data.")
         elif not self._answered:
             log.warning(
                 "explain=true saved nothing, because every answer is empty. A map belongs to a concept or a word."

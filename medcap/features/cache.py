@@ -47,7 +47,7 @@ def encoder_key(encoder: Encoder) -> str:
 
 
 class Shards:
-    """One kind of feature, by image digest. It pickles without its maps, so that spawned workers can use it."""
+    """The cached features of one kind, by image digest. It pickles without its memory maps, for spawned workers."""
 
     def __init__(self, folder: Path, shape: tuple[int, ...]) -> None:
         self.folder, self.shape = folder, shape
@@ -131,7 +131,7 @@ def open_cache(
 
 
 def _claim(lock: FileLock, folder: Path) -> None:
-    """Wait for any other run that is building the same features, and clear what a killed one left."""
+    """Wait for any other run that is building the same features, and delete a killed run's partial files."""
     try:
         lock.acquire(timeout=0)
     except Timeout:

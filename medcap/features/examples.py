@@ -51,7 +51,7 @@ class CachedFeatures:
 
 @dataclass(frozen=True)
 class Examples:
-    """What a predictor is fitted on, calibrated on or asked about."""
+    """Records with access to their features, in batches. Predictors are fitted on them and predict for them."""
 
     records: Sequence[Record]
     needs: Sequence[Need]
@@ -85,7 +85,7 @@ class Examples:
         return Features.join(len(indices), [part.per_record(counts) for part in parts])
 
     def batches(self) -> list[range]:
-        """The same batches on any number of ranks, so that the results are the same too."""
+        """The indices of each batch. They do not depend on the number of ranks, so neither do the results."""
         return [range(first, min(first + BATCH_SIZE, len(self))) for first in range(0, len(self), BATCH_SIZE)]
 
     def __iter__(self) -> Iterator[Features]:
@@ -110,7 +110,7 @@ class FeatureStore:
     rules: ScoreRules = field(default_factory=ScoreRules)
 
     def open(self, needs: Sequence[Need], records: Sequence[Record], *, cache: bool = True) -> Examples:
-        """Cached examples hold the features of the encoders' present weights, so they are for frozen encoders."""
+        """Fill the cache if need be. It holds the present weights' features, so `cache` is for frozen encoders."""
         cached = None
         if cache and self.cache_dir is not None:
             images = {self.digests[image]: image for record in records for image in record.images}

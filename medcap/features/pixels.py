@@ -17,7 +17,7 @@ Picture = ImageRef | Image.Image
 
 
 def load_square(image: Picture, side: int) -> Tensor:
-    """[3, side, side] bytes. Stretching, unlike cropping, keeps the edges where findings and markers often lie."""
+    """The image as [3, side, side] bytes. It is stretched, because findings and markers often lie at the edges."""
     resized = load_image(image).resize((side, side), Image.Resampling.BICUBIC)
     return torch.from_numpy(np.array(resized)).permute(2, 0, 1)
 
@@ -34,7 +34,7 @@ def crop_box(resize: int, size: int) -> Box:
 
 
 def pixel_batches(images: Sequence[Picture], resize: int, size: int, batch_size: int) -> Iterator[Tensor]:
-    """Threads decode the next batch while the caller works on this one."""
+    """Batches of cropped pixels. Threads decode the next one while the caller works on this one."""
     with decoding_pool() as pool:
 
         def begin(first: int) -> Iterator[Tensor]:

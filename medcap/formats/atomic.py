@@ -1,4 +1,4 @@
-"""Files that appear whole or not at all."""
+"""Atomic writes: a file is either complete or unchanged."""
 
 import json
 import os

@@ -23,7 +23,7 @@ BEST = Path("checkpoints", "best.ckpt")
 
 @dataclass(frozen=True)
 class CheckpointMeta:
-    """What a checkpoint remembers of its data and its training."""
+    """Checkpoint metadata: the data that the model was trained on, and how it is scored."""
 
     data: dict[str, Any] = field(default_factory=dict)
     """The data's settings, so that `evaluate` can find it again."""
@@ -85,7 +85,7 @@ def find_checkpoint(run: str | os.PathLike[str]) -> Path:
 
 
 def read_checkpoint(path: Path, *, tensors: bool = True) -> dict[str, Any]:
-    """Without `tensors`, they have their shapes and no values, and the file's bulk is not read."""
+    """The file's content. With `tensors=False` the tensors have shapes and no values, and are not read."""
     try:
         content = torch.load(path, map_location="cpu" if tensors else "meta", weights_only=True)
     except PermissionError:
@@ -127,7 +127,7 @@ def predictor_state(content: Mapping[str, Any]) -> dict[str, Any]:
 def load_checkpoint(
     run: str | os.PathLike[str], *, trust: bool = False, changes: Mapping[str, Any] | None = None
 ) -> tuple[Predictor, CheckpointMeta]:
-    """`changes` replaces whole parts of the saved recipe, such as its search."""
+    """Rebuild the saved predictor. `changes` replaces whole parts of its settings, such as the search."""
     path = find_checkpoint(run)
     content = read_checkpoint(path)
     try:
@@ -144,7 +144,7 @@ def load_checkpoint(
 
 
 def load_members(runs: Sequence[str], *, trust: bool) -> tuple[list[Predictor], frozenset[str]]:
-    """The runs that a model is made of, and the short digests of all their training images."""
+    """An ensemble's members, and the short digests of all their training images."""
     loaded = [load_checkpoint(run, trust=trust) for run in runs]
     seen = frozenset(digest for _, about in loaded for digest in about.seen.split())
     return [predictor for predictor, _ in loaded], seen

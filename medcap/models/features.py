@@ -1,4 +1,4 @@
-"""What an encoder gives, and what it says of itself."""
+"""An encoder's output (`Features`) and the description of its shapes (`EncoderSpec`)."""
 
 from __future__ import annotations
 

@@ -23,7 +23,7 @@ class Standardiser(nn.Module):
             count, total, squares = count + len(rows), total + rows.sum(0), squares + rows.square().sum(0)
         mean = total / count
         spread = (squares / count - mean.square()).clamp(min=0).sqrt()
-        # A channel that is nearly constant in training must not explode on the image that wakes it.
+        # A channel that is nearly constant in training must not be scaled up hugely for an image that activates it.
         floor = 0.1 * float(spread.mean())
         self.mean.copy_(mean)
         self.scale.copy_(1 / spread.clamp(min=floor) if floor > 1e-7 else torch.ones_like(spread))

@@ -12,7 +12,7 @@ FLOOR = 1e-6  # Powers need positive values, so a transformer's negative feature
 
 
 class TaggerHead(nn.Module):
-    """The pooling's exponent is learnt. At 1 it is the mean, and as it grows it nears the maximum."""
+    """Generalised-mean pooling and a linear layer. The learnt exponent gives the mean at 1, and nears the maximum."""
 
     prior: Tensor
     """The concepts' training log-odds, from which the logits start."""

@@ -31,7 +31,7 @@ def evaluate(options: Options, *, show: bool = True) -> dict[str, Any]:
     from medcap.runs.results import data_title, score_split, show_result, write_results
     from medcap.runs.trained import data_settings, load_model, open_split
 
-    out = options.out
+    out, split = options.out, options.split
     if out is not None and (
         out.is_file() or any((out / name).exists() for name in ("metrics.json", "config.yaml"))
     ):
@@ -40,31 +40,24 @@ def evaluate(options: Options, *, show: bool = True) -> dict[str, Any]:
         )
     model = load_model(options.run, options.search, trust=options.trust, device=options.device)
     opened = open_split(
-        model,
-        options.split,
-        options.data,
-        trust=options.trust,
-        cache_dir=options.cache_dir,
-        cache=options.cache,
+        model, split, options.data, trust=options.trust, cache_dir=options.cache_dir, cache=options.cache
     )
     corpus, examples = opened.data.corpus, opened.examples
     settings, _ = data_settings(model.about, options.data)
-    if options.split != "train" and may_have_seen(model.about, settings, options.split):
+    if split != "train" and may_have_seen(model.about, settings, split):
         log.warning(
             "If this is the run's own data, it was trained on images of this %s split, so these scores are too high.",
-            options.split,
+            split,
         )
     if out is None:
-        out = fresh_folder(
-            (options.run if options.run.is_dir() else Path("outputs")) / "evaluations", options.split
-        )
+        out = fresh_folder((options.run if options.run.is_dir() else Path("outputs")) / "evaluations", split)
     out.mkdir(parents=True, exist_ok=True)
     result = score_split(
         model.task, examples.records, model.predictor.predict_all(examples), opened.model.about
     )
     write_problems(out / "skipped.csv", corpus.problems)
-    write_results(out, {options.split: result})
+    write_results(out, {split: result})
     if show:
-        show_result(options.split, result, data_title(corpus.name, corpus.synthetic))
+        show_result(split, result, data_title(corpus.name, corpus.synthetic))
         print(f"\nSaved in {out}.")
-    return {options.split: result.metrics}
+    return {split: result.metrics}

@@ -22,16 +22,15 @@ log = logging.getLogger(__name__)
 
 
 def load_model(run: Path, search: Sequence[str], *, trust: bool, device: str) -> Model:
-    """`search` holds arguments such as `search=beam` or `search.width=5`, which change the saved search."""
-    changes = {}
-    if search:
-        saved = read_header(run)["recipe"].get("search")
-        changes["search"] = amended("search", saved, search)
+    """Load a run. `search` holds overrides of its saved search, such as `search=beam` or `search.width=5`."""
+    changes = (
+        {"search": amended("search", read_header(run)["recipe"].get("search"), search)} if search else {}
+    )
     return Model.load(run, trust=trust, device=device, changes=changes)
 
 
 def expand_runs(paths: Sequence[Path]) -> list[Path]:
-    """A sweep's folder stands for its finished jobs."""
+    """Replace each sweep folder by the folders of its finished jobs."""
     runs = []
     for path in paths:
         jobs = [] if (path / BEST).is_file() else sorted(path.glob(f"*/{BEST.as_posix()}"))
@@ -51,7 +50,7 @@ def data_settings(about: CheckpointMeta, arguments: Sequence[str]) -> tuple[Conf
 
 
 def with_trusted_scores(about: CheckpointMeta, *, trust: bool) -> CheckpointMeta:
-    """A function of the author's is code, and their BERTScore model is a folder or a download of their choice."""
+    """Without `trust`, drop a checkpoint's custom scores and BERTScore model, which would run code or download."""
     if trust:
         return about
     usual = ScoreRules.bertscore_model
@@ -80,7 +79,7 @@ def open_split(
     cache_dir: Path | None,
     cache: bool,
 ) -> OpenSplit:
-    """The run's own data, unless the arguments change or replace it."""
+    """Read a split of the run's own data, or of the data that the arguments give, with its features."""
     settings, chosen = data_settings(model.about, data_arguments)
     home = cache_home(cache_dir)
     corpus = read_corpus(settings, home, trusted=trust or chosen)

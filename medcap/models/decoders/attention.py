@@ -62,7 +62,7 @@ class AttentionDecoder(Decoder):
             energies = fast_energy(keys, queries, vector, powers=powers)
         else:
             energies = plain_energy(keys, queries, vector)
-        context, attention, gate = self._look(state.images["grid"], energies, hidden)
+        context, attention, gate = self._attend(state.images["grid"], energies, hidden)
         # Calling `self.cell` would hide its two products from `fast_products`.
         gates = linear(torch.cat([context, embedded], dim=-1), self.cell.weight_ih, self.cell.bias_ih)
         gates += linear(hidden, self.cell.weight_hh, self.cell.bias_hh)
@@ -71,7 +71,7 @@ class AttentionDecoder(Decoder):
         return Step(self._logits(hidden, embedded), state, attention, gate)
 
     def forward(self, features: Features, inputs: Tensor, lengths: Tensor) -> Decoded:
-        """`step`, rearranged for speed.
+        """Teacher forcing: the same arithmetic as `step`, rearranged for speed.
 
         Rows are sorted by length and dropped as they end. What does not depend on the recurrence, which is the
         embeddings' share of the LSTM and the output layers, is done once, for the real steps alone.
@@ -91,7 +91,7 @@ class AttentionDecoder(Decoder):
             if (live := len(current)) < len(hidden):
                 # Slice the last slice: slicing the first would allocate a full-size gradient at every step.
                 grid, hidden, memory = grid[:live], hidden[:live], memory[:live]
-            context, attention, gate = self._look(
+            context, attention, gate = self._attend(
                 grid, energy(query(hidden) + self.query.bias)[:, None], hidden
             )
             hidden, memory = lstm_update(current + from_context(context) + from_hidden(hidden), memory)
@@ -117,7 +117,7 @@ class AttentionDecoder(Decoder):
         )
         return grid, *lstm_update(first, grid.new_zeros(()))
 
-    def _look(self, grid: Tensor, energies: Tensor, hidden: Tensor) -> tuple[Tensor, Tensor, Tensor | None]:
+    def _attend(self, grid: Tensor, energies: Tensor, hidden: Tensor) -> tuple[Tensor, Tensor, Tensor | None]:
         """From energies [B, K, N] to each row's gated context, attention and gate."""
         attention = energies.float().softmax(-1)
         # The paper says "average", but the work that it cites for this step takes the weighted sum.

@@ -26,7 +26,7 @@ def plain_energy(keys: Tensor, queries: Tensor, vector: Tensor) -> Tensor:
 
 
 def into_powers(keys: Tensor) -> Tensor | None:
-    """The keys' exponentials, made in their own memory, or None if they would not fit."""
+    """`exp(-2 * keys)`, computed in place, or None if it would overflow single precision."""
     keys = keys.detach()
     if not (keys.numel() and all(abs(end) <= LARGEST_KEY for end in keys.aminmax())):
         return None
@@ -87,7 +87,7 @@ def _half_tanh(
 
 
 class _EnergyStep(torch.autograd.Function):
-    """The tanh is computed again in the backward pass, which is cheaper than writing and reading it."""
+    """One step's energies. The backward pass computes the tanh again, which is cheaper than storing it."""
 
     @staticmethod
     def forward(

@@ -12,7 +12,7 @@ from medcap.models.standardiser import Standardiser
 
 
 class LstmDecoder(Decoder):
-    """The image is the first input, from a zero state, and is not seen again. That step's output is not scored."""
+    """An LSTM whose first input is the image, which it does not see again. That step's output is not scored."""
 
     def __init__(
         self,

@@ -1,4 +1,4 @@
-"""A pretrained causal language model, which reads the image as a prefix of made-up tokens."""
+"""A pretrained causal language model, which reads the image as a prefix of learnt embeddings."""
 
 import copy
 import inspect
@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from medcap.errors import MedcapError, listing
 from medcap.models.decoders.base import Decoded, Decoder, DecoderState, Step
 from medcap.models.features import EncoderSpec, Features
-from medcap.models.hub import plain_config, quiet_transformers
+from medcap.models.hub import failing_as, plain_config, quiet_transformers
 from medcap.models.standardiser import Standardiser
 from medcap.text import Codec, SubwordCodec
 
@@ -27,7 +27,7 @@ class _Cached(DecoderState):
     length: int
 
     def own_cache(self) -> Any:
-        """The library updates a cache in place, and a search may use a state more than once."""
+        """A copy of the key-value cache. transformers updates it in place, and a search may reuse a state."""
         layers = getattr(self.cache, "layers", ())
         # Keys and values are replaced and never overwritten, so copies can share them.
         shared = (getattr(layer, name, None) for layer in layers for name in ("keys", "values"))
@@ -35,7 +35,7 @@ class _Cached(DecoderState):
 
 
 class PretrainedDecoder(Decoder):
-    """`name` is a model on the hub, or a folder.
+    """A causal language model from the hub or a folder, with a projection from the image to its prefix.
 
     `config` is the architecture, as a checkpoint saves it. With it, and `pretrained=False`, `name` is not read.
     """
@@ -110,7 +110,7 @@ class PretrainedDecoder(Decoder):
         return _Cached({}, {}, cache, state.length)
 
     def forward(self, features: Features, inputs: Tensor, lengths: Tensor) -> Decoded:
-        """Rows of like length run together, which about halves the work on padding.
+        """Teacher forcing. Rows of similar length run together, which about halves the work on padding.
 
         Padding comes last, where a causal model never looks, so it needs no mask.
         """
@@ -161,10 +161,8 @@ def _create(library: Any, name: str, config: dict[str, Any] | None, pretrained: 
     """The network in single precision, and its architecture as plain values."""
     advice = "Check the name and the network, or give the model's folder as decoder.name."
     if config is None:
-        try:
+        with failing_as(f"Cannot read the language model '{name}'", advice):
             config = library.AutoConfig.from_pretrained(name, trust_remote_code=False).to_dict()
-        except Exception as error:  # The hub client raises many kinds, by version and by fault.
-            raise MedcapError(f"Cannot read the language model '{name}': {error}\n{advice}") from error
     config = plain_config(config)
     kind = str(config.get("model_type"))
     settings = (
@@ -183,10 +181,8 @@ def _create(library: Any, name: str, config: dict[str, Any] | None, pretrained: 
     maker, options = library.AutoModelForCausalLM, {"dtype": torch.float32, "trust_remote_code": False}
     if not pretrained:
         return maker.from_config(settings, **options), config
-    try:
+    with failing_as(f"Cannot get the weights of {name}", advice):
         network, report = maker.from_pretrained(name, config=settings, output_loading_info=True, **options)
-    except Exception as error:
-        raise MedcapError(f"Cannot get the weights of {name}: {error}\n{advice}") from error
     if report["missing_keys"]:
         raise MedcapError(
             f"The weights of {name} lack {listing(sorted(report['missing_keys']), 3)}. "

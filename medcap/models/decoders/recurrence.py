@@ -1,9 +1,8 @@
 """The steps of an LSTM, arranged for fast training.
 
-Where every step uses the same large tensor, autograd would make its full-size gradient at each step and add them
-up, which is bound by memory traffic and takes longer than the arithmetic. Here the steps leave notes, and the
-gradient is made once. Each step takes a `Ticket` that depends on the shared tensor, so autograd reaches that
-tensor after the last note.
+When every step uses the same large tensor, autograd makes its full-size gradient at each step and adds them up.
+That is bound by memory traffic, and takes longer than the arithmetic. Here each step's backward pass only stores
+its inputs and output gradient in a list (`notes`), from which the shared gradient is computed once.
 """
 
 from collections.abc import Callable
@@ -18,6 +17,8 @@ from medcap.models.cpu_kernels import product
 
 
 class Ticket(torch.autograd.Function):
+    """A dummy scalar that every step takes as an input, so that `gradient` runs after all their backward passes."""
+
     @staticmethod
     def forward(ctx: Any, shared: Tensor, gradient: Callable[[], Tensor]) -> Tensor:
         ctx.gradient = gradient

@@ -13,7 +13,7 @@ from medcap.models.standardiser import Standardiser
 
 
 class TransformerDecoder(Decoder):
-    """The attention that it reports is the mean over its layers and heads.
+    """A transformer decoder. The attention that it reports is the mean over its layers and heads.
 
     All layers share the regions' keys and values: there are far more regions than words, so a projection for
     each layer would be most of the cost.

@@ -1,4 +1,4 @@
-"""What every encoder shares: normalisation, rounding, its own description and its stages."""
+"""The encoders' base class: it normalises pixels, rounds features as the cache does, and lists the stages."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -17,7 +17,7 @@ MOST_STAGES = 5
 
 @contextmanager
 def fixed_initialisation() -> Iterator[None]:
-    """Random encoder weights ignore the run's seed, so that the runs of a sweep share cached features."""
+    """Draw random weights from a fixed seed and not the run's, so that a sweep's runs share cached features."""
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(0)
         yield
@@ -43,7 +43,7 @@ def inferring(module: nn.Module) -> Iterator[None]:
 
 
 class Encoder(nn.Module):
-    """Subclasses implement `extract`, and name their stages' last modules in `stage_ends`.
+    """Turns images into features. Subclasses implement `extract`, and list each stage's last module in `stage_ends`.
 
     Images are stretched to a square of `resize` pixels (by default `image_size`), then cropped to `image_size`.
     """

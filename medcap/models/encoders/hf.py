@@ -4,16 +4,14 @@ import inspect
 import json
 import math
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
-import timm
 import torch
 from torch import Tensor, nn
 
 from medcap.errors import MedcapError, listing
 from medcap.models.encoders.base import Encoder, fixed_initialisation
-from medcap.models.hub import plain_config, quiet_transformers
+from medcap.models.hub import WEIGHTS_REMEDY, failing_as, plain_config, quiet_transformers, read_weights
 
 _UNFIT = {
     "timm_wrapper": "Use encoder=timm encoder.name=hf-hub:OWNER/MODEL.",
@@ -23,7 +21,7 @@ _UNFIT = {
 
 
 class HfEncoder(Encoder):
-    """`name` is a model on the hub, or a folder. Besides `grid` and `pooled` it gives `mean`, the grid's mean.
+    """A vision model from the hub or a folder. Besides `grid` and `pooled` it gives `mean`, the grid's mean.
 
     `config` is the architecture, as a checkpoint saves it. With it, and `pretrained=False`, `name` is not read.
     """
@@ -80,18 +78,10 @@ class HfEncoder(Encoder):
         return {"grid": grid, "pooled": mean if pooled is None else pooled.flatten(1), "mean": mean}
 
 
-def _reason(error: Exception) -> str:
-    return (str(error).strip() or type(error).__name__).splitlines()[0]
-
-
 def _architecture(library: Any, name: str) -> dict[str, Any]:
-    try:
+    remedy = "Check the name and the network, or give the model's folder as encoder.name."
+    with failing_as(f"Cannot read the Hugging Face model '{name}'", f"{remedy} Its own code is never run."):
         config = library.AutoConfig.from_pretrained(name, trust_remote_code=False)
-    except Exception as error:  # The hub client raises many kinds, by version and by fault.
-        raise MedcapError(
-            f"Cannot read the Hugging Face model '{name}': {_reason(error)}\nCheck the name and the network, "
-            "or give the model's folder as encoder.name. medcap never runs a model's own code."
-        ) from error
     return dict((getattr(config, "vision_config", None) or config).to_dict())
 
 
@@ -113,8 +103,8 @@ def _create(library: Any, name: str, config: Mapping[str, Any], pretrained: bool
     arguments = {"add_pooling_layer": False} if optional else {}
     if weights is None and not pretrained:
         return network_class(settings, **arguments)
-    source = {"state_dict": _read_weights(Path(weights))} if weights is not None else {}
-    try:
+    source = {"state_dict": read_weights(weights)} if weights is not None else {}
+    with failing_as(f"Cannot get the weights of {name}", WEIGHTS_REMEDY):
         network, report = network_class.from_pretrained(
             None if source else name,
             config=settings,
@@ -124,11 +114,6 @@ def _create(library: Any, name: str, config: Mapping[str, Any], pretrained: bool
             **source,
             **arguments,
         )
-    except Exception as error:
-        raise MedcapError(
-            f"Cannot get the weights of {name}: {_reason(error)}\nCheck the network, give a file with "
-            "encoder.weights=FILE, choose another encoder=, or ask for random weights with encoder.pretrained=false."
-        ) from error
     unfilled = {*report["missing_keys"], *(entry[0] for entry in report["mismatched_keys"])}
     if lacking := sorted(key for key in unfilled if not key.endswith(("mask_token", "num_batches_tracked"))):
         raise MedcapError(
@@ -138,21 +123,10 @@ def _create(library: Any, name: str, config: Mapping[str, Any], pretrained: bool
     return network
 
 
-def _read_weights(path: Path) -> dict[str, Tensor]:
-    if not path.is_file():
-        raise MedcapError(f"encoder.weights: there is no file {path}. A model's folder goes in encoder.name.")
-    try:
-        return dict(timm.models.load_state_dict(str(path), weights_only=True))
-    except Exception as error:  # Pickle and safetensors each have their own errors.
-        raise MedcapError(
-            f"Cannot read {path} as weights ({type(error).__name__}). "
-            "Give a .safetensors file, or a state dict that torch.save wrote."
-        ) from error
-
-
 def _preprocessing(library: Any, name: str) -> dict[str, Any]:
-    """The side and the normalisation that the model was trained with."""
-    try:
+    """The image size and the normalisation that the model was trained with."""
+    remedy = "Give encoder.image_size=N 'encoder.mean=[R,G,B]' 'encoder.std=[R,G,B]'."
+    with failing_as(f"{name} does not say how to prepare its images", remedy):
         card, _ = library.ImageProcessingMixin.get_image_processor_dict(name)
         size = (
             card["crop_size"] if card.get("do_center_crop", True) and card.get("crop_size") else card["size"]
@@ -161,15 +135,10 @@ def _preprocessing(library: Any, name: str) -> dict[str, Any]:
         if not card.get("do_normalize", True):
             return {"size": side, "mean": [0.0] * 3, "std": [1.0] * 3}
         return {"size": side, "mean": card["image_mean"], "std": card["image_std"]}
-    except Exception as error:
-        raise MedcapError(
-            f"{name} does not say how to prepare its images ({_reason(error)}). "
-            "Give encoder.image_size=N 'encoder.mean=[R,G,B]' 'encoder.std=[R,G,B]'."
-        ) from error
 
 
 def _blocks(network: nn.Module) -> list[str]:
-    """The names in the network's heaviest list of layers, from input to output."""
+    """The names of the network's blocks, from input to output: the `ModuleList` with the most parameters."""
     lists = {name: module for name, module in network.named_modules() if isinstance(module, nn.ModuleList)}
     if not lists:
         return []

@@ -3,19 +3,20 @@
 import sys
 from collections import OrderedDict
 from contextlib import nullcontext, suppress
-from pathlib import Path
 from typing import Any
 
 import timm
 import torch
 from torch import Tensor, nn
+from torch.optim.swa_utils import update_bn
 
 from medcap.errors import MedcapError, listing, suggest
 from medcap.models.encoders.base import Encoder, fixed_initialisation
+from medcap.models.hub import WEIGHTS_REMEDY, failing_as, read_weights
 
 
 class TimmEncoder(Encoder):
-    """`layer`, such as `features.23`, cuts a sequential network after that module.
+    """A timm network. `layer`, such as `features.23`, cuts a sequential one after that module.
 
     `arguments` go to the network's constructor. `classifier=False` drops its head, and with it the logits.
     """
@@ -36,7 +37,7 @@ class TimmEncoder(Encoder):
         if output_stride is not None:
             arguments["output_stride"] = output_stride
         download = pretrained and weights is None
-        # Drawing random weights for what is then cut off, which is nine tenths of VGG16, takes seconds.
+        # The meta device skips initialising the part that is cut off: nine tenths of VGG16, and seconds.
         with fixed_initialisation(), torch.device("meta") if layer and not download else nullcontext():
             network, arguments = _create(name, download, image_size, arguments)
         card = network.pretrained_cfg
@@ -45,7 +46,7 @@ class TimmEncoder(Encoder):
         self.cut = layer is not None
         self.network: Any = network if layer is None else _cut(network, layer)
         if weights is not None:
-            classifier &= _load_weights(self.network, network, Path(weights))
+            classifier &= _load_weights(self.network, network, weights)
         elif not pretrained:
             _settle_statistics(self.network, self.image_size)
         self.classifier = classifier and not self.cut and network.num_classes > 0
@@ -100,7 +101,7 @@ def _create(
         raise MedcapError(
             f"timm has no network '{name}'. {suggest(name, known)} An hf-hub: name needs encoder.pretrained=true."
         )
-    try:
+    with failing_as(f"Cannot get the weights of {name}", WEIGHTS_REMEDY):
         if on_hub:
             card, _, stored = timm.models.load_model_config_from_hf(name[7:])
             arguments = {**stored, **arguments}
@@ -109,17 +110,13 @@ def _create(
             card = found.to_dict() if found else {}
         if card.get("fixed_input_size") and image_size not in (None, card["input_size"][-1]):
             arguments = {**arguments, "img_size": image_size}
-        return timm.create_model(name, pretrained=download, checkpoint_path=None, **arguments), arguments
-    except (TypeError, AssertionError) as error:
-        raise MedcapError(
-            f"timm's {name} does not take {arguments} ({error}). Set encoder.output_stride=null, or mend those."
-        ) from error
-    except Exception as error:  # The hub client raises many kinds, by version and by fault.
-        raise MedcapError(
-            f"Cannot get the weights of {name}: {(str(error) or type(error).__name__).splitlines()[0]}\n"
-            "Check the name and the network, give a file with encoder.weights=FILE, "
-            "choose another encoder=, or ask for random weights with encoder.pretrained=false."
-        ) from error
+        try:
+            return timm.create_model(name, pretrained=download, checkpoint_path=None, **arguments), arguments
+        except (TypeError, AssertionError) as error:
+            refusal = error
+    raise MedcapError(
+        f"timm's {name} does not take {arguments} ({refusal}). Set encoder.output_stride=null, or mend those."
+    )
 
 
 def _cut(network: nn.Module, layer: str) -> nn.Module:
@@ -141,27 +138,14 @@ def _cut(network: nn.Module, layer: str) -> nn.Module:
     return kept
 
 
-def _load_weights(target: nn.Module, network: Any, path: Path) -> bool:
-    """Fill every weight of `target` or fail. Only the head may be absent: the result says if it was there."""
-    if not path.is_file():
-        raise MedcapError(f"encoder.weights: there is no file {path}.")
-    wanted = target.state_dict()
-    try:
-        state = timm.models.load_state_dict(str(path), weights_only=True)
-        source = sys.modules[type(network).__module__]
-        convert = getattr(source, "checkpoint_filter_fn", None)
-        if convert is not None and any(
-            key not in state or state[key].shape != wanted[key].shape for key in wanted
-        ):
+def _load_weights(target: nn.Module, network: Any, path: str) -> bool:
+    """Load a file into `target`, and say whether it had the classifier head. Any other gap is an error."""
+    state, wanted = read_weights(path), target.state_dict()
+    convert = getattr(sys.modules[type(network).__module__], "checkpoint_filter_fn", None)
+    if convert and any(key not in state or state[key].shape != wanted[key].shape for key in wanted):
+        with failing_as(f"Cannot read {path} as weights", "Choose the encoder that they belong to."):
             state = convert(state, network)
-        state = {
-            key: value for key, value in state.items() if key in wanted and value.shape == wanted[key].shape
-        }
-    except Exception as error:  # Pickle and safetensors each have their own errors.
-        raise MedcapError(
-            f"Cannot read {path} as weights ({type(error).__name__}). "
-            "Give a .safetensors file, or a state dict that torch.save wrote."
-        ) from error
+    state = {key: own for key, own in state.items() if key in wanted and own.shape == wanted[key].shape}
     head = network.pretrained_cfg.get("classifier") or ()
     head = tuple(f"{name}." for name in ([head] if isinstance(head, str) else head))
     missing = [key for key in wanted if key not in state and not key.endswith("num_batches_tracked")]
@@ -176,15 +160,6 @@ def _load_weights(target: nn.Module, network: Any, path: Path) -> bool:
 
 def _settle_statistics(network: nn.Module, image_size: int) -> None:
     """Measure a random network's BatchNorm statistics on noise. Without it InceptionV3 emits about 1e12."""
-    norms = [module for module in network.modules() if isinstance(module, nn.BatchNorm2d)]
-    if not norms:
-        return
-    momenta = [norm.momentum for norm in norms]
-    for norm in norms:
-        norm.momentum = 1.0
-    with fixed_initialisation(), torch.no_grad():
+    with fixed_initialisation(), suppress(RuntimeError):  # `Encoder.spec` explains too small a size.
         coarse, fine = torch.randn(4, 3, 4, 4), torch.randn(4, 3, image_size, image_size)
-        with suppress(RuntimeError):  # The size is too small, which `Encoder.spec` explains.
-            network.train()(nn.functional.interpolate(coarse, image_size, mode="bilinear") + 0.5 * fine)
-    for norm, momentum in zip(norms, momenta, strict=True):
-        norm.momentum = momentum
+        update_bn([nn.functional.interpolate(coarse, image_size, mode="bilinear") + 0.5 * fine], network)
