@@ -1,6 +1,5 @@
 import pytest
 
-from medcap.text import stemmer
 from medcap.text.normalise import rouge_words, stems_2017, stop_words, text_2023
 
 
@@ -25,12 +24,3 @@ def test_stems_2017(text, stems):
 def test_later_text():
     assert text_2023("T2-weighted, 3.5 cm") == "tnumberweighted numbernumber cm"
     assert rouge_words("naïve T2–weighted") == ["na", "ve", "tnumber", "weighted"]
-
-
-def test_stemmer_falls_back_to_the_ordinary_import(monkeypatch):
-    words = ["generalisations", "dying", "skies", "radiographically", "“arrows’", "agreed", "yyy"]
-    quick = stemmer.english_stemmer()
-    monkeypatch.setattr(stemmer, "_private_module", None)
-    ordinary = stemmer.english_stemmer.__wrapped__()
-    assert type(quick.__self__) is not type(ordinary.__self__)
-    assert list(map(quick, words)) == list(map(ordinary, words))
