@@ -10,7 +10,7 @@ import numpy as np
 from medcap.contracts import Answer, Task, Truth
 from medcap.scoring.overlap import concept_set
 from medcap.scoring.pair_scorer import Floats
-from medcap.scoring.registry import LATEST, build_kernel
+from medcap.scoring.registry import build_scorer
 from medcap.scoring.terms import terms_in
 from medcap.text.normalise import plain_words, rouge_words, stems_2017, text_2023
 
@@ -26,10 +26,7 @@ CENTRAL_CAPTIONS = 20
 def blind_answers(
     task: Task, train: Sequence[Truth], val: Sequence[Truth], *, skip_empty: bool = False
 ) -> dict[str, Answer]:
-    """For each default score, candidates come from `train`, and the best on `val` wins.
-
-    `train` also stands in for a `val` with nothing to score.
-    """
+    """For each default score, the candidate from `train` that scores best on `val` (on `train` if it is empty)."""
     if task == "concepts":
         counts = Counter(concept for truth in train for concept in concept_set(truth))
         spelling = {concept.upper(): concept for concept in sorted({c for truth in train for c in truth})}
@@ -39,11 +36,11 @@ def blind_answers(
     train = _sample([truth for truth in train if truth], COUNTED_CAPTIONS)
     judged = _sample([truth for truth in val if truth] or train, JUDGED_IMAGES)
     captions = _sample([caption for truth in train for caption in truth], COUNTED_CAPTIONS)
-    likeliest = _beginnings(_likeliest(captions, rouge_words))
+    likeliest = _prefixes(_likeliest(captions, rouge_words))
     content = _content_words(captions)
     # The 2017 BLEU falls when a word pair matches, so a list in an order that nobody writes can do better.
-    for_bleu = [" ".join(order(text.split())) for text in _beginnings(content) for order in (list, sorted)]
-    for_cider = [*likeliest, *_beginnings(content), *_phrases(captions), *_central(captions, train)]
+    for_bleu = [" ".join(order(text.split())) for text in _prefixes(content) for order in (list, sorted)]
+    for_cider = [*likeliest, *_prefixes(content), *_phrases(captions), *_central(captions, train)]
     candidates = {"rouge1": likeliest, "bleu": for_bleu, "cider": for_cider}
     return {name: _best(name, judged, texts) for name, texts in candidates.items()}
 
@@ -58,13 +55,13 @@ def _commonest(counts: Counter[T], most: int) -> list[T]:
     return heapq.nsmallest(most, counts, key=lambda item: (-counts[item], item))
 
 
-def _beginnings(words: list[str]) -> list[str]:
+def _prefixes(words: list[str]) -> list[str]:
     sizes = [size for size in range(len(words) + 1) if size <= 40 or size % 5 == 0 or size == len(words)]
     return [" ".join(words[:size]) for size in sizes]
 
 
 def _likeliest(captions: list[str], split: Callable[[str], list[str]]) -> list[str]:
-    """Words by the share of captions that hold them. A word's second use competes as a word of its own."""
+    """Words ranked by how many captions contain them. A word's second use is ranked separately."""
     uses = Counter(term for text in captions for term in terms_in(split(text)))
     return [word for word, _ in _commonest(uses, MOST_WORDS)]
 
@@ -102,12 +99,9 @@ def _central(captions: list[str], train: Sequence[Truth]) -> list[str]:
 
 
 def _means(name: str, truth: Sequence[Truth], candidates: Sequence[Answer]) -> Floats:
-    kernel = build_kernel(name, truth, candidates, LATEST)
-    images, answers = np.arange(len(truth)), np.arange(len(candidates))
-    if exact := kernel.exact_means(answers):
-        return exact[1]
-    scores = kernel(np.tile(images, len(answers)), np.repeat(answers, len(images)))
-    return np.asarray(scores.reshape(len(answers), -1).mean(axis=1))
+    scorer = build_scorer(name, truth, candidates)
+    exact = scorer.exact_means(np.arange(len(candidates)))
+    return exact[1] if exact else scorer.table(len(truth), len(candidates)).mean(axis=1)
 
 
 def _best(name: str, truth: Sequence[Truth], candidates: Sequence[Answer]) -> Answer:

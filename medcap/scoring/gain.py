@@ -21,15 +21,15 @@ def gain_shares(kernel: PairScorer, answers: Indices, scores: Floats) -> Floats:
     return np.asarray(scores - rows - columns + rows.mean())
 
 
-def _shuffled_means(kernel: PairScorer, answers: Indices, scores: Floats) -> tuple[Floats, Floats]:
-    """Seat the images in a ring and pass the answers round it. Using every turn gives the exact means."""
+def _shuffled_means(scorer: PairScorer, answers: Indices, scores: Floats) -> tuple[Floats, Floats]:
+    """Estimate the means from cyclic shifts of a random order of the images. Using every shift is exact."""
     count = len(answers)
     random = np.random.default_rng(0)
     ring = random.permutation(count)
-    turns = 1 + random.permutation(count - 1)[: max(kernel.pair_budget // count, FEWEST_SHUFFLES)]
-    images = np.tile(ring, len(turns))
-    donors = ring[(turns[:, None] + np.arange(count)) % count].ravel()
-    shuffled = kernel(images, answers[donors]) * (count - 1) / len(turns)
+    shifts = 1 + random.permutation(count - 1)[: max(scorer.pair_budget // count, FEWEST_SHUFFLES)]
+    images = np.tile(ring, len(shifts))
+    donors = ring[(shifts[:, None] + np.arange(count)) % count].ravel()
+    shuffled = scorer(images, answers[donors]) * (count - 1) / len(shifts)
     rows = (scores + np.bincount(images, shuffled)) / count
     columns = (scores + np.bincount(donors, shuffled)) / count
     # Equal answers have equal column means, so pooling them removes noise.

@@ -1,4 +1,4 @@
-"""The shape that every score takes, so that shuffles and baselines are written once."""
+"""The interface of every score, so that shuffles and baselines are written once."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -23,6 +23,11 @@ class PairScorer(ABC):
     def __call__(self, images: Indices, answers: Indices) -> Floats:
         """The score of each `answers[k]` against the truth of `images[k]`."""
 
+    def table(self, images: int, answers: int) -> Floats:
+        """[answers, images]: the score of every answer against every image."""
+        rows, columns = np.indices((answers, images)).reshape(2, -1)
+        return self(columns, rows).reshape(answers, images)
+
     def exact_means(self, answers: Indices) -> tuple[Floats, Floats] | None:
         """Each image's mean over `answers` and each one's mean over all images, if a closed form exists."""
         return None
@@ -37,7 +42,7 @@ class References:
         self.firsts = np.cumsum(self.counts) - self.counts
 
     def expand(self, images: Indices, answers: Indices) -> tuple[Indices, Indices, Indices]:
-        """One (reference, answer) pair for each reference of each image, and where each image's begin."""
+        """One (reference, answer) pair for each reference of each image, and each image's first pair."""
         counts = self.counts[images]
         starts = np.cumsum(counts) - counts
         references = np.repeat(self.firsts[images] - starts, counts) + np.arange(counts.sum())

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import cast
 
+from medcap.aliases import old_names
 from medcap.contracts import Answer, Task, Truth
 from medcap.errors import MedcapError, require, suggest
 from medcap.scoring.bertscore import BertScore
@@ -55,8 +56,8 @@ def counts_image(name: str, truth: Truth, skip_empty: bool, rules: ScoreRules) -
     return bool(truth) or not (skip_empty or name in SCORES["captions"])
 
 
-def build_kernel(
-    name: str, truth: Sequence[Truth], answers: Sequence[Answer], rules: ScoreRules
+def build_scorer(
+    name: str, truth: Sequence[Truth], answers: Sequence[Answer], rules: ScoreRules = LATEST
 ) -> PairScorer:
     check_score("captions" if isinstance(answers[0], str) else "concepts", name)
     captions = cast(Sequence[str], answers)
@@ -72,8 +73,9 @@ def build_kernel(
         case "cider":
             return Cider(truth, captions)
         case "bertscore":
-            idf = rules.edition is None or rules.edition >= 2025
-            return BertScore(
-                truth, captions, model=rules.bertscore_model, layer=rules.bertscore_layer, idf=idf
-            )
+            model, idf = rules.bertscore_model, rules.edition is None or rules.edition >= 2025
+            return BertScore(truth, captions, model=model, layer=rules.bertscore_layer, idf=idf)
     return CustomScore(name, truth, answers)
+
+
+__getattr__ = old_names(__name__)

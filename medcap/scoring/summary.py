@@ -15,7 +15,7 @@ from medcap.scoring.registry import (
     LATEST,
     SCORES,
     ScoreRules,
-    build_kernel,
+    build_scorer,
     check_score,
     counts_image,
     default_scores,
@@ -25,7 +25,7 @@ _SUFFIXES = ("", "_low", "_high", "_gain", "_gain_low", "_gain_high", "_baseline
 
 
 class _Scored:
-    """One score on the images that count for it, taken in sorted order so that row order changes no digit."""
+    """One score of the images that it covers. They are sorted, so that row order cannot change the result."""
 
     def __init__(
         self,
@@ -54,15 +54,15 @@ class _Scored:
         index = {answer: position for position, answer in enumerate(kinds)}
         self.answers = np.array([index[answer] for answer in given])
         self.blind = None if blind is None else np.full(len(given), index[blind])
-        self.kernel = build_kernel(name, [truth[place] for place in self.places], kinds, rules)
-        self.values = self.kernel(self.images, self.answers)
+        self.scorer = build_scorer(name, [truth[place] for place in self.places], kinds, rules)
+        self.values = self.scorer(self.images, self.answers)
 
     def figures(self) -> tuple[float | None, ...]:
         """One value for each of `_SUFFIXES`."""
         if not self.places:
             return (None,) * len(_SUFFIXES)
-        gain = mean_with_interval(gain_shares(self.kernel, self.answers, self.values))
-        baseline = None if self.blind is None else exact_mean(self.kernel(self.images, self.blind))
+        gain = mean_with_interval(gain_shares(self.scorer, self.answers, self.values))
+        baseline = None if self.blind is None else exact_mean(self.scorer(self.images, self.blind))
         return *mean_with_interval(self.values), *gain, baseline
 
 
@@ -128,8 +128,8 @@ def summarise(
         metrics.update(zip((name + suffix for suffix in _SUFFIXES), scored.figures(), strict=True))
         if name == "secondary_f1":
             metrics["secondary_images"] = len(scored.places)
-        if scored.places and isinstance(scored.kernel, Bleu):
-            orders = scored.kernel.precisions(scored.images, scored.answers)
+        if scored.places and isinstance(scored.scorer, Bleu):
+            orders = scored.scorer.precisions(scored.images, scored.answers)
             precisions = {f"bleu{order}": exact_mean(values) for order, values in enumerate(orders, 1)}
     main = default_scores(task)[0]
     metrics["images"] = sum(counts_image(main, wanted, skip_empty, rules) for wanted in truth)

@@ -4,10 +4,8 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-import numpy as np
-
 from medcap.errors import MedcapError
-from medcap.scoring.registry import LATEST, build_kernel
+from medcap.scoring.registry import build_scorer
 from medcap.search.base import Hypothesis
 from medcap.search.beam import BeamSearch
 from medcap.search.sampling import SamplingSearch
@@ -15,7 +13,6 @@ from medcap.search.sampling import SamplingSearch
 if TYPE_CHECKING:
     from collections.abc import Sequence
 
-    from medcap.contracts import Task
     from medcap.models import Decoder, Features
     from medcap.text import Codec
 
@@ -23,9 +20,9 @@ SCORES = ("rouge1", "bleu")  # CIDEr would weigh words by their rarity in the po
 
 
 class ConsensusSearch(SamplingSearch):
-    """A decoder's pool holds up to `samples` captions from `source`. Retrieval's pool is its neighbours."""
+    """The candidates are up to `samples` sampled or beam-searched captions, or for `model=knn` its neighbours'."""
 
-    tasks: tuple[Task, ...] = ("captions",)
+    tasks = ("captions",)
 
     def __init__(
         self,
@@ -57,8 +54,6 @@ class ConsensusSearch(SamplingSearch):
 
 
 def most_central(captions: Sequence[str], score: str) -> int:
-    """The place of the caption with the best mean `score` against all of them. A tie goes to the first."""
-    kernel = build_kernel(score, [(caption,) for caption in captions], captions, LATEST)
-    places = np.arange(len(captions))
-    pairs = kernel(np.tile(places, len(places)), np.repeat(places, len(places)))
-    return int(pairs.reshape(len(places), -1).mean(axis=1).round(12).argmax())
+    """The index of the caption with the best mean `score` against all of them. A tie goes to the first."""
+    scorer = build_scorer(score, [(caption,) for caption in captions], captions)
+    return int(scorer.table(len(captions), len(captions)).mean(axis=1).round(12).argmax())

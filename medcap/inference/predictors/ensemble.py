@@ -1,4 +1,4 @@
-"""Several trained runs that answer as one."""
+"""An ensemble of trained runs."""
 
 from collections.abc import Sequence
 from itertools import accumulate, pairwise
@@ -15,22 +15,23 @@ from medcap.inference.builder import Builder
 from medcap.inference.checkpoint import load_members
 from medcap.inference.predictors.base import Predictor
 from medcap.models import Features
-from medcap.scoring import mean_score, per_image
+from medcap.scoring import mean_score
+from medcap.scoring.registry import build_scorer
 
 ROUNDS = 8
 SIZE_FACTORS = (1.0, 0.8, 1.25, 0.65, 1.5, 2.0)
 
 
 class Ballot:
-    """What the members said of one image, ready to be combined under any weights."""
+    """The members' predictions for one image, ready to be combined under any weights."""
 
     def __init__(self, predictions: Sequence[Prediction], task: Task) -> None:
         self.predictions, self.task = predictions, task
         answers = [prediction.answer for prediction in predictions]
         self.support: NDArray[np.float64]  # [members, candidates]
         if task == "captions":
-            pairs = [((str(theirs),), mine) for theirs in answers for mine in answers]
-            self.support = per_image("rouge1", *zip(*pairs, strict=True)).reshape(len(answers), -1)
+            scorer = build_scorer("rouge1", [(str(answer),) for answer in answers], answers)
+            self.support = scorer.table(len(answers), len(answers)).T
         else:
             rated = [dict.fromkeys(found.concepts or (), 1.0) | found.confidences for found in predictions]
             self.concepts = sorted(set().union(*rated))
@@ -50,10 +51,10 @@ class Ballot:
 
 
 class EnsemblePredictor(Predictor):
-    """An image gets the members' mean number of concepts, times a factor, so a normal study can stay empty.
+    """A weighted vote. It gives the members' mean number of concepts times a factor, so a normal study can stay empty.
 
     With `tune`, that factor and the members' weights are chosen on validation by greedy forward selection.
-    It is built from `runs` at first, and from its `members`' recipes in a checkpoint.
+    Training loads `runs`; a checkpoint rebuilds them from the recipes in `members`.
     """
 
     reads_training_images = False
@@ -98,22 +99,24 @@ class EnsemblePredictor(Predictor):
     def calibrate(self, val: Examples) -> None:
         if not self.tune:
             return
-        ballots = [ballot for batch in val.map(self._ballots, "Asking the members") for ballot in batch]
+        ballots = [
+            ballot for batch in val.map(self._ballots, "Predicting with the members") for ballot in batch
+        ]
         truths: list[Truth] = val.truths(self.task)
 
-        def merit(counts: NDArray[np.float64], factor: float) -> float:
+        def quality(counts: NDArray[np.float64], factor: float) -> float:
             answers = [ballot.combine(counts / counts.sum(), factor).answer for ballot in ballots]
             return mean_score(self.score, truths, answers, skip_empty=val.skip_empty, rules=val.rules)
 
-        counts, tried = np.zeros(len(self._members)), [(merit(self.weights, 1.0), self.weights)]
+        counts, tried = np.zeros(len(self._members)), [(quality(self.weights, 1.0), self.weights)]
         for _ in range(ROUNDS):
-            options = ((merit(option, 1.0), option) for option in counts + np.eye(len(counts)))
+            options = ((quality(option, 1.0), option) for option in counts + np.eye(len(counts)))
             tried.append(max(options, key=lambda pair: pair[0]))
             counts = tried[-1][1]
         counts = max(tried, key=lambda pair: pair[0])[1]
         self.weights = counts / counts.sum()
         if self.task == "concepts":
-            self.size_factor = max(SIZE_FACTORS, key=lambda factor: merit(counts, factor))
+            self.size_factor = max(SIZE_FACTORS, key=lambda factor: quality(counts, factor))
 
     def predict(self, features: Features, *, explain: bool = False) -> list[Prediction]:
         return [ballot.combine(self.weights, self.size_factor) for ballot in self._ballots(features, explain)]
