@@ -37,7 +37,7 @@ class Ratings(NamedTuple):
 
 
 class ConceptDecision(nn.Module):
-    """Concepts are numbered as in the codec, less its special tokens.
+    """Turns logits into concept sets. Concepts are numbered as in the codec, less its special tokens.
 
     `thresholds` is `shared` or `per_concept`. They decide when there is no search.
     """
@@ -81,7 +81,7 @@ class ConceptDecision(nn.Module):
         return present.scatter_(1, ids, True)[:, len(SPECIALS) :]
 
     def fit(self, ratings: Ratings, truths: Sequence[Truth], *, skip_empty: bool) -> None:
-        """The ratings must come from a model that was not fitted on these images."""
+        """Fit Platt scaling and thresholds. The ratings must come from a model that never saw these images."""
         images, concepts = np.arange(len(truths))[:, None], ratings.concepts.numpy().copy()
         hits = torch.from_numpy(self.incidence(truths)[images, concepts].toarray()).bool()
         self.never_empty.fill_(skip_empty)
@@ -144,7 +144,7 @@ class ConceptDecision(nn.Module):
 
 
 def _platt(logits: Tensor, hits: Tensor) -> Tensor:
-    """A logistic regression on the logit. A weak pull towards no change keeps it finite on a handful of images."""
+    """Platt scaling's slope and intercept. A weak prior at the identity keeps them finite on few images."""
     inputs, wanted = logits.double().flatten().numpy(), hits.flatten().numpy()
     unchanged = np.array([1.0, 0.0])
 

@@ -13,14 +13,14 @@ from medcap.models import EncoderSpec, Features, Standardiser
 
 
 def informative(train: Examples, task: Task) -> Examples:
-    """Where F1 leaves out images with no concept, they say nothing of what to answer."""
+    """Drop the images with no concept if F1 leaves them out, since no answer on them is right or wrong."""
     if task != "concepts" or not train.skip_empty:
         return train
     return train.subset([index for index, record in enumerate(train.records) if record.concepts])
 
 
 class Memory(nn.Module):
-    """Two images' similarity is the cosine of their standardised features, averaged over `kinds`."""
+    """Stored training features. Similarity is the cosine of standardised features, averaged over `kinds`."""
 
     vectors: Tensor
 
@@ -59,16 +59,12 @@ class Memory(nn.Module):
         """Nearest first. A record with several captions is shown by its first."""
         values, places = similarities.topk(min(count, len(self)))
         return [
-            tuple(
-                Neighbour(
-                    self.ids[place],
-                    value,
-                    self.truths[place] if self.task == "concepts" else self.truths[place][0],
-                )
-                for value, place in zip(*row, strict=True)
-            )
-            for row in zip(values.tolist(), places.tolist(), strict=True)
+            tuple(map(self._neighbour, *row)) for row in zip(places.tolist(), values.tolist(), strict=True)
         ]
+
+    def _neighbour(self, place: int, similarity: float) -> Neighbour:
+        truth = self.truths[place]
+        return Neighbour(self.ids[place], similarity, truth if self.task == "concepts" else truth[0])
 
     def get_extra_state(self) -> Any:
         return {"vectors": self.vectors.half().cpu(), "ids": self.ids, "truths": self.truths}

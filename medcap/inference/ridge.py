@@ -72,9 +72,8 @@ class KernelRidge(nn.Module):
         def inputs(rows: Sequence[int]) -> Tensor:
             """[landmarks, rows]: coordinates in which the kernel is a dot product."""
             vectors = torch.cat([self.memory.embed(features) for features in train.subset(rows)])
-            kernels = _kernel(
-                centres @ vectors.half().to(centres).T
-            )  # A landmark then equals its own record.
+            # Rounded as the landmarks are, so that a landmark equals its own record.
+            kernels = _kernel(centres @ vectors.half().to(centres).T)
             whitened: Tensor = solve_triangular(root, kernels, upper=False)
             return whitened
 
@@ -134,9 +133,9 @@ def _some_groups(records: Sequence[Record]) -> list[list[int]]:
     by_name: dict[str | int, list[int]] = {}
     for row, record in enumerate(records):
         by_name.setdefault(row if record.group is None else record.group, []).append(row)
-    groups = (
-        list(by_name.values()) if len(by_name) >= FEWEST_GROUPS else [[row] for row in range(len(records))]
-    )
+    groups = list(by_name.values())
+    if len(groups) < FEWEST_GROUPS:
+        groups = [[row] for row in range(len(records))]
     random.Random(0).shuffle(groups)
     chosen, room = [], HELD_OUT_IMAGES
     for group in groups:

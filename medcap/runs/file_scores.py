@@ -51,7 +51,7 @@ def score(options: Options, *, show: bool = True) -> dict[str, Any]:
     task = options.task
     edition = None if options.edition is None else find_edition(options.edition, task)
     names = _score_names(options, edition)
-    _refuse_idle_options(options, names)
+    _refuse_unused_options(options, names)
     skip_empty = bool(edition and edition.skip_empty) if options.skip_empty is None else options.skip_empty
 
     predictions = by_id.read_predictions(options.predictions, task)
@@ -74,9 +74,8 @@ def score(options: Options, *, show: bool = True) -> dict[str, Any]:
         train = list(by_id.read_truth(options.baseline_from, task).values())
         blind = blind_answers(task, train, (), skip_empty=skip_empty)
     if options.per_label:
-        write_table(
-            options.per_label, LabelScores._fields, _label_rows(options, ids, truth, answers, all_truth)
-        )
+        rows = _label_rows(options, ids, truth, answers, all_truth)
+        write_table(options.per_label, LabelScores._fields, rows)
         log.info("Wrote each label's scores to %s", options.per_label)
 
     official = list(all_truth) if len(predictions) == len(all_truth) else [*ids, *predictions]
@@ -113,16 +112,14 @@ def _score_names(options: Options, edition: Edition | None) -> tuple[str, ...]:
     return names
 
 
-def _refuse_idle_options(options: Options, names: Sequence[str]) -> None:
+def _refuse_unused_options(options: Options, names: Sequence[str]) -> None:
     for key in ("manual_truth", "skip_empty", "per_label", "confidences"):
         if options.task == "captions" and getattr(options, key) is not None:
             raise MedcapError(f"{key}= is for task=concepts. Leave it out.")
     if options.confidences and not options.per_label:
         raise MedcapError("confidences= gives each label's AUROC. Add per_label=FILE to say where it goes.")
-    if (
-        "bertscore" not in names
-        and ScoreRules(None, options.bertscore_model, options.bertscore_layer) != ScoreRules()
-    ):
+    bertscore = ScoreRules(None, options.bertscore_model, options.bertscore_layer)
+    if "bertscore" not in names and bertscore != ScoreRules():
         raise MedcapError("BERTScore is set up but not asked for. Add scores=[bertscore].")
     if options.per_label:
         inputs = [

@@ -1,4 +1,4 @@
-"""From run folders to what their reports are made from."""
+"""Reads run folders into the inputs of the report and comparison pages."""
 
 import json
 import logging
@@ -93,9 +93,8 @@ class Reader:
                 )
             baseline = None
             if score in about.blind:
-                baseline = mean_score(
-                    score, truths, [about.blind[score]] * len(rows), skip_empty=about.skip_empty
-                )
+                blind = [about.blind[score]] * len(rows)
+                baseline = mean_score(score, truths, blind, skip_empty=about.skip_empty)
             seen = self.split == "train" or (self.split == "val" and about.refitted)
             history = _curves(RunFolder(run))
             found.append(Contender(name, settings, scores, baseline, history, about.synthetic, seen))
@@ -126,7 +125,7 @@ class Reader:
         return rows, replace(model.about, synthetic=opened.corpus.synthetic)
 
     def _settings(self, configs: Sequence[Mapping[str, Any]]) -> list[dict[str, str]]:
-        """A hidden value gets a number, so that runs which differ only in it still differ."""
+        """Each config as flat text. Private values are replaced by numbers, so that differences still show."""
         hidden: dict[str, int] = {}
 
         def text(key: str, value: object) -> str:
@@ -146,7 +145,7 @@ class Reader:
 
 
 def _curves(run: RunFolder) -> History:
-    """Models that take no gradient step have none."""
+    """The run's history, which is empty for a model that takes no gradient step."""
     try:
         return run.read_history() if run.history_file.is_file() else ()
     except MedcapError:
@@ -177,7 +176,7 @@ def _has_saved_answers(run: Path) -> bool:
 
 
 def _saved_answers(run: Path, task: Task) -> _Answered:
-    """What training wrote, so that comparing on validation needs neither the data nor inference."""
+    """The validation answers that training wrote, so that comparing them needs neither the data nor inference."""
     answers = {row.id: row.answer for row in read_answers(run / "predictions" / "val.csv", task)}
     truths: defaultdict[str, Truth] = defaultdict(tuple)
     for row in read_answers(run / "truth" / "val.csv", task):

@@ -18,7 +18,7 @@ def _load(model: str, layer: int | None) -> Any:
     package = require("bert_score", "bertscore", "BERTScore")
     tuned = package.utils.model2layers
     if layer is None:
-        # A folder has no owner in its name, and nor have the oldest models in the package's list.
+        # Match by the last part of the name too, since a local folder has no `owner/` prefix.
         by_name = {name.rpartition("/")[2]: best for name, best in tuned.items()}
         layer = tuned.get(model, by_name.get(PurePath(model).name))
     if layer is None:
@@ -43,7 +43,7 @@ def _load(model: str, layer: int | None) -> Any:
 
 
 class BertScore(PairScorer):
-    """The best reference counts."""
+    """BERTScore F1. An image with several references gets the highest of their scores."""
 
     pair_budget = 4_000
 

@@ -1,4 +1,4 @@
-"""How well each label is found, for people who care about some labels more than the mean."""
+"""Precision, recall, specificity, F1 and AUROC for each label."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence

@@ -10,7 +10,7 @@ from medcap.scoring.ngrams import Counts, count_ngrams, lengths, row_sums, share
 from medcap.scoring.pair_scorer import Floats, Indices, PairScorer, References
 from medcap.text.normalise import rouge_words, text_2023
 
-# An empty side holds this one item, so that it scores 1 against another empty side and 0 otherwise.
+# Stands for an empty truth or answer, which then scores 1 against another empty one and 0 otherwise.
 _NOTHING = [""]
 _SECONDARY = frozenset(
     {
@@ -54,7 +54,7 @@ class _Overlap(PairScorer):
 
 
 def _mean_against(bags: Counts, sizes: Indices, others: Counts, other_sizes: Indices) -> Floats:
-    """Others of one size share a denominator, so each size is added up into a single bag."""
+    """Each bag's mean score against `others`. Those of one size share a denominator, so they are summed first."""
     total = np.zeros(len(sizes))
     for size in np.unique(other_sizes):
         pooled = others[np.flatnonzero(other_sizes == size)].sum(axis=0)

@@ -1,4 +1,4 @@
-"""What searches share: their result, and the tokens that a row may not take next."""
+"""The base class of searches, with the rules on which tokens may come next."""
 
 from __future__ import annotations
 

@@ -61,8 +61,8 @@ class BeamSearch(Search):
                     results[int(images[index])] = [(0.0, _hypothesis(history[index, 0], totals[index, 0]))]
                 break
             # Log-probabilities only fall, so this bounds whatever a live beam can still reach.
-            hope = totals[..., -1].amax(1) / self.max_length**self.length_penalty
-            going = (hope > best).nonzero().squeeze(1)
+            bound = totals[..., -1].amax(1) / self.max_length**self.length_penalty
+            going = (bound > best).nonzero().squeeze(1)
             if not len(going):
                 break
             state = decoder.reorder(

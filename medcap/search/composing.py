@@ -12,7 +12,8 @@ from medcap.text.phrases import ARTICLES, END, PREPOSITIONS, SIDES, VERB, Kind, 
 CHOICES = 16
 PER_HEAD = 3
 WITNESSES = 2
-# Rarer joints are mostly wrong cuts, and a wrong ending ("showing the presence.") reads worst.
+# A joint is the word that links two phrases. Rare ones are mostly parsing errors, and a wrong
+# ending ("showing the presence.") reads worst.
 LEAST_JOINT_SHARE, LEAST_END_SHARE = 0.1, 0.2
 _REPEATABLE = ARTICLES | PREPOSITIONS | {"and"}
 
@@ -47,7 +48,7 @@ class _Sentence(NamedTuple):
 
 
 class Composer:
-    """It maximises the expected ROUGE-1 plus `fluency` times a sentence's ease."""
+    """Joins phrases into the sentence with the best expected ROUGE-1 plus `fluency` times its `ease`."""
 
     def __init__(self, book: PhraseBook, width: int, fluency: float) -> None:
         self.book, self.width, self.fluency = book, width, fluency
@@ -100,10 +101,11 @@ class Composer:
         return {role: sorted(pool, key=rank) for role, pool in pools.items()}
 
     def _ease(self, sentence: _Sentence, joint: str) -> float | None:
-        """None where the joint may not follow. A setting's head alone says too little: "with the patient"."""
+        """The joint's log-probability after `sentence`, or None if it may not follow."""
         last = sentence.phrases[-1].kind
         if last.role is Role.MARK:
             return 0.0
+        # A setting is looked up whole, because its head ("with the patient") says too little.
         return self._joints[last if last.role is Role.SETTING else last.head].get(joint)
 
     def _grow(self, sentence: _Sentence, slot: _Slot, pool: Pool, judge: Judge) -> Iterator[_Sentence]:
@@ -129,7 +131,7 @@ class Composer:
             yield _Sentence((*sentence.phrases, added), draft, sentence.ease + ease + support)
 
     def _prune(self, sentences: list[_Sentence], judge: Judge) -> list[_Sentence]:
-        """A head decides what may follow, so the beam keeps several different ones."""
+        """The best sentences, at most `PER_HEAD` with the same last noun, since it decides what may follow."""
         kept: dict[tuple[Phrase, ...], _Sentence] = {}
         heads: Counter[str] = Counter()
         for sentence in sorted(

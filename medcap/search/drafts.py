@@ -1,4 +1,4 @@
-"""What a half-written caption has earned so far, for one image."""
+"""The expected ROUGE-1 of partly written captions, updated word by word."""
 
 from bisect import bisect_left
 from collections.abc import Iterable
@@ -17,19 +17,19 @@ _words = lru_cache(maxsize=1 << 16)(rouge_words)
 class Draft(NamedTuple):
     words: tuple[str, ...] = ()
     earned: float = 0.0
-    """By `words`, which can no longer change."""
+    """The summed expected value of `words`, which are complete."""
     tail: str = ""
     """The text since the last space. The next subword may still extend it."""
 
 
 class Judge:
-    """`values` holds the expected value of each of the terms, for this image."""
+    """Scores drafts for one image. `values` holds each term's expected contribution to its ROUGE-1."""
 
     def __init__(self, terms: Terms, values: Floats) -> None:
         self._terms, self._array = terms, np.maximum(values, 0)
         self._values = dict(zip(terms.columns, self._array.tolist(), strict=True))
-        self._hopes: dict[str, float] = {}
-        # One more word raises the score if it earns more than this. It is taken at the best bag of words.
+        self._completions: dict[str, float] = {}
+        # The value that one more word needs to raise the score, measured at the best bag of words.
         sums = np.sort(self._array)[::-1].cumsum()
         self._price = float((sums / (np.arange(len(sums)) + 1 + terms.typical_length)).max(initial=0))
 
@@ -37,7 +37,7 @@ class Judge:
         return self.add(draft, _words(draft.tail)) if draft.tail else draft
 
     def add(self, draft: Draft, more: Iterable[str]) -> Draft:
-        """Whole words, as ROUGE counts them."""
+        """Append whole words, as ROUGE counts them."""
         words, earned, _ = draft
         for word in more:
             words, earned = (*words, word), earned + self._values.get((word, words.count(word)), 0.0)
@@ -57,14 +57,14 @@ class Judge:
         return self._terms.score(earned, len(words))
 
     def promise(self, draft: Draft) -> float:
-        """For comparing unfinished captions. A word that has only begun counts as its best completion."""
+        """A score for ranking unfinished captions. An incomplete word counts as its best completion."""
         words, earned, _ = self.close(draft)
         if len(words) > len(draft.words):
-            earned = max(earned, draft.earned + self._hope(words[-1]))
+            earned = max(earned, draft.earned + self._best_completion(words[-1]))
         return earned - self._price * len(words)
 
-    def _hope(self, beginning: str) -> float:
-        if beginning not in self._hopes:
+    def _best_completion(self, beginning: str) -> float:
+        if beginning not in self._completions:
             first, end = (bisect_left(self._terms.columns, (beginning + edge, 0)) for edge in ("\0", "~"))
-            self._hopes[beginning] = float(self._array[first:end].max(initial=0))
-        return self._hopes[beginning]
+            self._completions[beginning] = float(self._array[first:end].max(initial=0))
+        return self._completions[beginning]

@@ -13,7 +13,6 @@ from medcap.search.base import Hypothesis
 from medcap.search.sampling import SamplingSearch
 
 if TYPE_CHECKING:
-    from medcap.contracts import Task
     from medcap.models import Decoder, Features
     from medcap.text import Codec
 
@@ -22,9 +21,9 @@ QUADRATURE_NODES = 32
 
 
 class ExpectedF1Search(SamplingSearch):
-    """It answers with at most `max_length` concepts. Only a sequence model draws samples."""
+    """Chooses at most `max_length` concepts, from a decoder's samples, neighbours' sets or probabilities."""
 
-    tasks: tuple[Task, ...] = ("concepts",)
+    tasks = ("concepts",)
 
     def __call__(self, decoder: Decoder, features: Features, codec: Codec) -> list[Hypothesis]:
         results = []

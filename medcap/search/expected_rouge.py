@@ -17,7 +17,6 @@ from medcap.search.sampling import ROWS_AT_ONCE, SamplingSearch
 if TYPE_CHECKING:
     from collections.abc import Callable, Sequence
 
-    from medcap.contracts import Task
     from medcap.models import Decoder, Features
     from medcap.text import Codec
 
@@ -31,14 +30,14 @@ class _Beam(NamedTuple):
 
 
 class ExpectedRougeSearch(SamplingSearch):
-    """It maximises the expected ROUGE-1 plus `fluency` times the decoder's log-probability.
+    """Maximises the expected ROUGE-1 plus `fluency` times the decoder's log-probability.
 
     Every token lowers that, so each is given `token_bonus` nats, or captions would be too short.
     Only a beam's `choices` likeliest tokens may come next. An unfinished caption is returned only if none can end.
-    What words are worth comes from the model's guide, or else from the decoder's own samples.
+    The words' expected values come from a concept model (see `guided`), or else from the decoder's own samples.
     """
 
-    tasks: tuple[Task, ...] = ("captions",)
+    tasks = ("captions",)
 
     def __init__(
         self,
@@ -71,7 +70,7 @@ class ExpectedRougeSearch(SamplingSearch):
     def guided(
         self, decoder: Decoder, features: Features, codec: Codec, judges: Sequence[Judge]
     ) -> list[Hypothesis]:
-        """`judges` say what words are worth, one for each image."""
+        """Search with the words' expected values given by `judges`, one for each image."""
         results, piece = [], cache(codec.piece)
         for chunk in torch.arange(features.size).split(max(1, ROWS_AT_ONCE // self.width)):
             own = [judges[index] for index in chunk.tolist()]
@@ -109,7 +108,7 @@ class ExpectedRougeSearch(SamplingSearch):
                         merit = judge.score(beam.draft) + ease
                         if merit > finished.get(image, (-math.inf,))[0]:
                             finished[image] = merit, beam
-                        # It holds a place, because a decoder needs as many rows for one image as for another.
+                        # A placeholder row: a decoder needs the same number of rows for every image.
                         options.append((-math.inf, row, token, -math.inf, beam.draft))
                 chosen += sorted(options, key=lambda option: -option[0])[: self.width]
             beams = [

@@ -17,7 +17,7 @@ ROWS_AT_ONCE = 256
 
 
 class SamplingSearch(Search):
-    """Subclasses turn the result of `draw` into one answer.
+    """Draws random sequences from a decoder, which subclasses turn into one answer.
 
     Sample k of every image takes the same Gumbel noise at each step (common random numbers), so an image's
     samples depend on `seed` and on that image alone.
@@ -66,7 +66,7 @@ class SamplingSearch(Search):
                 sample.confidences.append(chance)
             history = torch.cat([history, tokens[:, None]], dim=1)
 
-            # A decoder needs as many rows for one image as for another, so some finished rows ride along.
+            # A decoder needs the same number of rows for every image, so some finished rows are kept.
             by_image = live.view(len(images), -1)
             going, width = by_image.any(1).nonzero().squeeze(1), int(by_image.sum(1).max())
             if not len(going):

@@ -80,7 +80,7 @@ def _commonest(spellings: Counter[str], least: int) -> list[str]:
 
 
 class ConceptCodec(Vocabulary):
-    """`order` is `file` or `commonest`. Images with over `max_concepts` are left out of training."""
+    """Concepts as tokens, in `file` or `commonest` order. Images with over `max_concepts` are left out of training."""
 
     task: Task = "concepts"
 
@@ -123,7 +123,7 @@ class ConceptCodec(Vocabulary):
 class WordCodec(Vocabulary):
     """Readable words and punctuation, or with `stems` the 2017 scoring preprocessing.
 
-    Words seen under `min_count` times are trained as the unknown token, which only `emit_unknown` lets out.
+    Words seen under `min_count` times become the unknown token, which is only generated with `emit_unknown`.
     """
 
     task: Task = "captions"

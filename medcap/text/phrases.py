@@ -57,7 +57,7 @@ class Role(Enum):
 
 
 class Kind(NamedTuple):
-    """What the wordings of one phrase share. The head is its last word, which in English is nearly always its noun."""
+    """A class of interchangeable phrases. The head is their last word, which in English is nearly always the noun."""
 
     role: Role
     preposition: str
@@ -65,7 +65,7 @@ class Kind(NamedTuple):
 
     @property
     def joint(self) -> str:
-        """What the phrase before it must be able to take."""
+        """The word that links it to the phrase before: its preposition, or `VERB`."""
         return VERB if self.role is Role.VERB else self.preposition
 
 
@@ -139,7 +139,7 @@ class PhraseBook:
         return self._spellings[word].most_common(1)[0][0] if self._spellings[word] else word
 
     def _with_article(self, kind: Kind, text: str) -> str:
-        """Some authors leave articles out, and the search would favour their phrases for being short."""
+        """Restore an article that the author left out, or the search would favour the phrase for being short."""
         if kind.role is Role.FINDING:
             return next((full for full in (f"a {text}", f"an {text}") if self._nouns[full]), text)
         noun = text.partition(" ")[2]
@@ -181,7 +181,7 @@ def _cut(units: list[str]) -> Iterator[tuple[Role, list[str], str | None]]:
 
 
 def _is_noun_phrase(words: list[str]) -> bool:
-    """One that can stand in another sentence. A measurement cannot: it would be another patient's."""
+    """Whether the words can be reused in another sentence. A measurement cannot: it is another patient's."""
     return (
         bool(words)
         and all(map(_PLAIN.fullmatch, words))
@@ -192,6 +192,6 @@ def _is_noun_phrase(words: list[str]) -> bool:
 
 
 def _is_simple(text: str) -> bool:
-    """A long or compound phrase is often a wrong cut, unless it occurs again."""
+    """Whether a phrase is short and not compound. Others that occur only once are often parsing errors."""
     words = text.split()
     return len(words) <= SHORT_PHRASE and not {"and", "or"} & set(words) and text[0] != "("

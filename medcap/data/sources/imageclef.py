@@ -74,17 +74,16 @@ class ImageClef(Source):
         for split in SPLITS:
             for task in get_args(Task):
                 if (name := getattr(self, key := f"{split}_{task}_file")) is not None:
-                    release.labels[split, task] = [
-                        Entry(Path(name).name, ImageRef(str(existing_file(name, key))))
-                    ]
+                    table = ImageRef(str(existing_file(name, key)))
+                    release.labels[split, task] = [Entry(Path(name).name, table)]
             if (name := getattr(self, f"{split}_dir")) is not None:
                 release.images[split] = files_under(name, f"{split}_dir")
-        # Images that an override has claimed are not also strays.
+        # Images in a folder that the user named must not also count as belonging to no split.
         claimed = {entry.ref for split in SPLITS for entry in release.images.get(split, [])}
         release.images[None] = [entry for entry in release.images.get(None, []) if entry.ref not in claimed]
 
     def _skips_empty(self, release: Release, cache_dir: Path) -> bool:
-        """The edition decides one thing: whether F1 leaves out images with no true concept."""
+        """Infer the edition, and return whether its F1 leaves out images with no true concept."""
         tables = release.label_files()
         images = [found[-1] for found in release.images.values() if found]
         clues = {
@@ -107,9 +106,8 @@ class ImageClef(Source):
 
 def _years(files: list[Entry]) -> set[int]:
     """Each file's year: the one in its name, else the one in its folders."""
-    return {year for entry in files for year in years_in(entry.name) or years_in(entry.relative)} & set(
-        EDITIONS
-    )
+    years = {year for entry in files for year in years_in(entry.name) or years_in(entry.relative)}
+    return years & set(EDITIONS)
 
 
 def _announce(edition: str, clue: str, skip_empty: bool) -> bool:

@@ -60,7 +60,7 @@ class Rocov2(Source):
         return complete(corpus, self.val_share, self.split_seed)
 
     def _fetch(self, root: Path) -> None:
-        """A saved run keeps `download=true`, so a whole folder must not need the network."""
+        """Download the missing files. A saved run keeps `download=true`, so a complete folder needs no network."""
         zips = [
             f"{split}_images.zip"
             for split in _SPLITS
@@ -68,12 +68,8 @@ class Rocov2(Source):
         ]
         if absent := [name for name in (*_TABLES, *zips) if not (root / name).is_file()]:
             log.info("ROCOv2 is licensed for non-commercial use only. Read its terms before you use it.")
-            fetch_files(
-                self.record_url,
-                absent,
-                root,
-                optional=[name for name in _EXTRAS if not (root / name).is_file()],
-            )
+            optional = [name for name in _EXTRAS if not (root / name).is_file()]
+            fetch_files(self.record_url, absent, root, optional=optional)
 
 
 def _read_shards(corpus: Corpus, shards: list[Entry], articles: dict[str, str], cache_dir: Path) -> None:
@@ -97,13 +93,8 @@ def _read_shards(corpus: Corpus, shards: list[Entry], articles: dict[str, str], 
             if row["image_id"] in (None, ""):
                 raise MedcapError(f"{path}, row {number}: image_id is empty. Download the shard again.")
             name, caption = strip_image_suffix(str(row["image_id"])), (row.get("caption") or "").strip()
-            record = Record(
-                name,
-                (ImageRef(images, row=number),),
-                _concepts(row.get("cui")),
-                (caption,) if caption else (),
-                articles.get(name),
-            )
+            image, captions = ImageRef(images, row=number), (caption,) if caption else ()
+            record = Record(name, (image,), _concepts(row.get("cui")), captions, articles.get(name))
             corpus.splits.setdefault(split, []).append(record)
     for split, records in corpus.splits.items():
         refuse_repeats(f"The {split} shards", "image_id", (record.id for record in records))
@@ -117,7 +108,7 @@ def _concepts(cell: list[str | None] | str | None) -> tuple[str, ...] | None:
 
 
 def _check_all_there(shards: list[Entry]) -> None:
-    """A shard's name says how many there are, and an interrupted download leaves fewer."""
+    """Warn of missing shards, as an interrupted download leaves. Each shard's name gives their number."""
     matches = (re.search(r"^(.*)-\d+-of-(\d+)", shard.relative) for shard in shards)
     for (stem, total), count in Counter((match[1], int(match[2])) for match in matches if match).items():
         if count < total:

@@ -1,4 +1,4 @@
-"""The one interface that evaluation, prediction and reports know."""
+"""The base class of models, and the only interface that evaluation, prediction and reports use."""
 
 from dataclasses import replace
 from typing import Any
@@ -27,11 +27,11 @@ class Predictor(nn.Module):
     reads_training_images = True
     """Whether `fit` uses the training split's features, so that they are worth caching."""
     saw_validation = False
-    """Whether the runs that it is made of were trained on validation images."""
+    """For a model that combines other runs: whether they were trained on validation images."""
     members_seen: frozenset[str] = frozenset()
     """The short digests of those runs' training images, as in `CheckpointMeta.seen`."""
     calibrated: tuple[str, ...] = ()
-    """The beginnings of the `state_dict` keys that `calibrate` sets, which a refit takes from its first run."""
+    """The prefixes of the `state_dict` keys that `calibrate` sets, which a refit takes from its first run."""
     recipe: dict[str, Any]
     """The settings that build it again with no data and no network. The builder sets it."""
 
@@ -44,7 +44,7 @@ class Predictor(nn.Module):
         return [] if self.encoder is None else [Need(self.encoder, self.kinds)]
 
     def fit(self, train: Examples, val: Examples) -> None:
-        """Whatever it takes from the data without a gradient step, once, before any such steps."""
+        """Fit whatever needs no gradient step, such as feature statistics. It is called once, before training."""
         sample = train.sample(STANDARDISER_IMAGES)
         for module in self.modules():
             if isinstance(module, Standardiser):

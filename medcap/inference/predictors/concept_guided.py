@@ -25,10 +25,10 @@ MOST_CONCEPTS = 2048
 
 
 class ConceptGuidedPredictor(Predictor):
-    """A ridge regression from the training images' true concepts to their captions' words needs no concept names.
+    """Fits a ridge regression from the training images' true concepts to their captions' words.
 
-    It is linear, so the concept model's confidences, put in place of true concepts, give each word's expected
-    value. It is built from the two runs at first, and from its `members`' recipes in a checkpoint.
+    The regression is linear, so the concept model's confidences, put in place of true concepts, give each word's
+    expected value. Training loads the two runs; a checkpoint rebuilds them from the recipes in `members`.
     """
 
     weights: Tensor

@@ -25,7 +25,7 @@ NEIGHBOURS_SHOWN = 5
 
 
 class KernelPredictor(Predictor):
-    """It tunes itself on held-out groups of the training split, and never reads validation."""
+    """Kernel ridge regression to concepts. It is tuned on held-out training groups, never on validation."""
 
     holds_training_data = True
 
@@ -55,12 +55,10 @@ class KernelPredictor(Predictor):
 
     def predict(self, features: Features, *, explain: bool = False) -> list[Prediction]:
         predictions: list[Prediction] = self.decision(_logits(self.head(features)))
-        if explain:
-            nearest = self.head.memory.nearest(self.head.memory(features), NEIGHBOURS_SHOWN)
-            predictions = [
-                replace(found, neighbours=own) for found, own in zip(predictions, nearest, strict=True)
-            ]
-        return predictions
+        if not explain:
+            return predictions
+        nearest = self.head.memory.nearest(self.head.memory(features), NEIGHBOURS_SHOWN)
+        return [replace(found, neighbours=own) for found, own in zip(predictions, nearest, strict=True)]
 
 
 def _logits(scores: Tensor) -> Tensor:

@@ -23,7 +23,7 @@ TUNING_IMAGES = 4096
 
 
 class KnnPredictor(Predictor):
-    """`k` is a number of neighbours, or a list from which validation's `score` chooses.
+    """k nearest neighbours. `k` is a number, or a list from which `score` on validation chooses.
 
     With no search, it gives the neighbours' most central caption by ROUGE-1, or their r commonest concepts, r being
     their mean count.
@@ -84,7 +84,7 @@ class KnnPredictor(Predictor):
         ]
 
     def answer(self, neighbours: Sequence[Neighbour]) -> Prediction:
-        """From one image's neighbours, nearest first."""
+        """The prediction that one image's neighbours give. They come nearest first."""
         return self._concepts(neighbours) if self.task == "concepts" else self._caption(neighbours)
 
     def _caption(self, neighbours: Sequence[Neighbour]) -> Prediction:
@@ -94,12 +94,8 @@ class KnnPredictor(Predictor):
 
     def _concepts(self, neighbours: Sequence[Neighbour]) -> Prediction:
         spellings: dict[str, str] = {}
-        sets = [
-            list(
-                dict.fromkeys(spellings.setdefault(concept.upper(), concept) for concept in neighbour.answer)
-            )
-            for neighbour in neighbours
-        ]
+        spelt = ((spellings.setdefault(name.upper(), name) for name in found.answer) for found in neighbours)
+        sets = [list(dict.fromkeys(concepts)) for concepts in spelt]
         votes = Counter(concept for concepts in sets for concept in concepts)
         ranked = votes.most_common()  # Ties go to the nearer image's concept.
         if isinstance(self.search, ExpectedF1Search):

@@ -23,9 +23,9 @@ LEAST_READ_SHARE = 0.1
 
 
 class PhrasePredictor(Predictor):
-    """Kernel ridge regression says what each word is worth, and a search joins phrases that hold the best ones.
+    """Estimates each word's value by kernel ridge regression, then joins phrases that contain the best words.
 
-    Where the neighbours' phrases make no sentence it asks more neighbours, and at last gives a whole caption.
+    If the neighbours' phrases make no sentence it tries more neighbours, and finally returns a whole caption.
     """
 
     holds_training_data = True
@@ -79,12 +79,9 @@ class PhrasePredictor(Predictor):
         similarities = memory(features)
         nearest = similarities.topk(min(self.neighbours * WIDENINGS[-1], len(memory))).indices.tolist()
         shown = memory.nearest(similarities, SHOWN_NEIGHBOURS)
-        return [
-            Prediction(caption=self._caption(Judge(self.terms, values), rows), neighbours=own)
-            for values, rows, own in zip(
-                self.head(features).double().cpu().numpy(), nearest, shown, strict=True
-            )
-        ]
+        judges = (Judge(self.terms, values) for values in self.head(features).double().cpu().numpy())
+        captions = map(self._caption, judges, nearest)
+        return [Prediction(caption=text, neighbours=own) for text, own in zip(captions, shown, strict=True)]
 
     def _caption(self, judge: Judge, nearest: list[int]) -> str:
         for factor in WIDENINGS:

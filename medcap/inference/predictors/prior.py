@@ -11,7 +11,7 @@ from medcap.scoring import blind_answers, default_scores
 
 
 class PriorPredictor(Predictor):
-    """Each score has its own best blind answer, and `score` says which of them to give."""
+    """Always predicts the image-blind answer that does best by `score`."""
 
     def __init__(self, task: Task, score: str) -> None:
         super().__init__(task)
@@ -28,9 +28,8 @@ class PriorPredictor(Predictor):
 
     def predict(self, features: Features, *, explain: bool = False) -> list[Prediction]:
         answer = self.answer
-        return [
-            Prediction(caption=answer) if isinstance(answer, str) else Prediction(concepts=answer)
-        ] * features.size
+        found = Prediction(caption=answer) if isinstance(answer, str) else Prediction(concepts=answer)
+        return [found] * features.size
 
     def get_extra_state(self) -> Any:
         return {"answer": self.answer}

@@ -65,16 +65,10 @@ class SequencePredictor(Predictor):
         maps = decoded.attention.unflatten(-1, self.encoder.spec.grid).cpu().numpy()
         gates = None if decoded.gate is None else decoded.gate.tolist()
         box = crop_box(self.encoder.resize, self.encoder.image_size)
-        return [
-            tuple(
-                Evidence(
-                    self.codec.token(token),
-                    maps[image, step].copy(),
-                    box,
-                    gates[image][step] if gates else None,
-                )
-                for step, token in enumerate(hypothesis.tokens)
-                if self.task == "captions" or token not in hypothesis.tokens[:step]
-            )
-            for image, hypothesis in enumerate(found)
-        ]
+        evidence: list[list[Evidence]] = [[] for _ in found]
+        for image, (tokens, _) in enumerate(found):
+            for step, token in enumerate(tokens):
+                if self.task == "captions" or token not in tokens[:step]:
+                    heatmap, gate = maps[image, step].copy(), gates[image][step] if gates else None
+                    evidence[image].append(Evidence(self.codec.token(token), heatmap, box, gate))
+        return list(map(tuple, evidence))
