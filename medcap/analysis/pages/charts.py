@@ -1,43 +1,32 @@
-"""Small inline SVG charts, which take their text colours from the page."""
+"""Small matplotlib charts as inline SVG. page.css colours their text and axes for light and dark pages."""
 
+import io
 import itertools
 import math
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import NamedTuple
+import re
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
 
 from markupsafe import Markup
 
-from medcap.analysis.pages.rendering import render
-
 PALETTE = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00")
 """From Okabe and Ito's colours for colour-blind readers. Lines differ in their dashes too."""
-_DASHES = ("none", "6 3", "2 3", "9 3 2 3", "12 4")
-_WIDTH, _HEIGHT = 400, 220
-_LEFT, _RIGHT, _TOP, _BOTTOM = 52, 384, 24, 182
+_DASHES = ((), (6, 3), (2, 3), (9, 3, 2, 3), (12, 4))
 _MOST_BARS = 60
+# Labels stay plain text, and the same data gives the same bytes.
+_STYLE = {"svg.fonttype": "none", "text.parse_math": False, "svg.hashsalt": "medcap"}
+_ROUND_LIMITS = {"axes.autolimit_mode": "round_numbers", "axes.xmargin": 0, "axes.ymargin": 0}
+# The legend is HTML, so that long names wrap.
+_LEGEND_ENTRY = Markup(
+    '<li><svg width="26" height="8" aria-hidden="true">'
+    '<line x2="26" y1="4" y2="4" stroke="{}" stroke-width="2" stroke-dasharray="{}"/></svg> {}</li>'
+)
 
 
 class Series(NamedTuple):
     name: str
     points: Sequence[tuple[float, float]]
-
-
-@dataclass(frozen=True)
-class _Axis:
-    low: float
-    high: float
-    ticks: list[float]
-    start: int
-    end: int
-    log: bool
-
-    def at(self, value: float) -> float:
-        low, high, value = (math.log10(v) if self.log else v for v in (self.low, self.high, value))
-        return round(self.start + (value - low) / (high - low) * (self.end - self.start), 1)
-
-    def labels(self) -> list[tuple[float, str]]:
-        return [(self.at(tick), f"{tick:,.10g}") for tick in self.ticks]
 
 
 def line_chart(
@@ -48,78 +37,71 @@ def line_chart(
     log: bool = False,
     marks: Mapping[str, float] | None = None,
 ) -> Markup:
-    """`log` applies to both axes, and `marks` are named places along x. Points with no place are left out."""
-    kept = [
-        [point for point in line.points if all(math.isfinite(v) and (v > 0 or not log) for v in point)]
-        for line in series
-    ]
-    points = [point for line in kept for point in line]
-    x = _axis([*(point[0] for point in points), *(marks or {}).values()], _LEFT, _RIGHT, log=log)
-    y = _axis([point[1] for point in points], _BOTTOM, _TOP, log=log)
-    lines = [
-        {"name": line.name, "colour": colour, "dash": dash, "points": [(x.at(a), y.at(b)) for a, b in drawn]}
-        for line, drawn, colour, dash in zip(series, kept, itertools.cycle(PALETTE), itertools.cycle(_DASHES))
-    ]
-    return _chart(x, y, x_label, y_label, marks or {}, lines=lines, bars=[])
+    """`log` applies to both axes, and `marks` are labelled vertical lines. Undrawable points are left out."""
+    lines = list(zip(series, itertools.cycle(PALETTE), itertools.cycle(_DASHES)))
+
+    def draw(axes: Any) -> None:
+        if log:
+            axes.loglog()
+        for line, colour, dashes in lines:
+            kept = [p for p in line.points if all(math.isfinite(v) and (v > 0 or not log) for v in p)]
+            look = {"color": colour, "dashes": [d / 2 for d in dashes], "marker": "o" * (len(kept) == 1)}
+            axes.plot([x for x, _ in kept], [y for _, y in kept], lw=2, clip_on=False, gid="series", **look)
+
+    keys = (_LEGEND_ENTRY.format(c, " ".join(map(str, d)) or "none", line.name) for line, c, d in lines)
+    legend = Markup('<ul class="legend">{}</ul>').format(Markup().join(keys)) if len(lines) > 1 else ""
+    return _svg(draw, x_label, y_label, marks or {}) + legend
 
 
 def histogram(
     counts: Mapping[int, int], *, x_label: str, y_label: str, marks: Mapping[str, float] | None = None
 ) -> Markup:
     """Bars for how often each whole number from 0 up occurs. Marks beyond the largest are left out."""
-    largest = max(counts, default=0)
-    width = largest // _MOST_BARS + 1
-    heights = [0] * (largest // width + 1)
-    for value, count in counts.items():
-        heights[value // width] += count
-    high = len(heights) * width - 0.5
-    ticks = [tick for tick in _axis([0, largest], _LEFT, _RIGHT).ticks if tick <= high]
-    x = _Axis(-0.5, high, ticks, _LEFT, _RIGHT, log=False)
-    y = _axis([0, *heights], _BOTTOM, _TOP)
-    pitch = (_RIGHT - _LEFT) / len(heights)
-    bars = [
-        {
-            "x": round(_LEFT + (index + 0.08) * pitch, 1),
-            "width": round(0.84 * pitch, 1),
-            "height": max(round(_BOTTOM - y.at(height), 1), 1),
-            "title": f"{index * width}{f' to {(index + 1) * width - 1}' if width > 1 else ''}: {height:,}",
-        }
-        for index, height in enumerate(heights)
-        if height
-    ]
-    shown = {name: place for name, place in (marks or {}).items() if place < high}
-    return _chart(x, y, x_label, y_label, shown, lines=[], bars=bars)
+    width = max(counts, default=0) // _MOST_BARS + 1
+    end = (max(counts, default=0) // width + 1) * width - 0.5
+
+    def draw(axes: Any) -> None:
+        axes.set_xlim(-0.5, end)
+        for first, values in itertools.groupby(sorted(counts), lambda value: value - value % width):
+            height, last = sum(counts[value] for value in values), first + width - 1
+            gid = f"bar {first}{f' to {last}' if width > 1 else ''}: {height:,}"
+            # The edge keeps a very low bar visible.
+            axes.bar((first + last) / 2, height, 0.7 * width, color=PALETTE[0], ec=PALETTE[0], gid=gid)
+
+    return _svg(draw, x_label, y_label, {name: x for name, x in (marks or {}).items() if x < end})
 
 
-def _axis(values: Sequence[float], start: int, end: int, log: bool = False) -> _Axis:
-    """Round ticks that enclose the values. Whole numbers get whole ticks."""
-    low, high = min(values, default=1), max(values, default=1)
-    if log:
-        first = math.floor(math.log10(low))
-        ticks = [10.0**power for power in range(first, max(math.ceil(math.log10(high)), first + 1) + 1)]
-    else:
-        rough = (high - low if high - low > 1e-9 * abs(high) else abs(high) or 1) / 5
-        rough = max(rough, 1) if all(float(value).is_integer() for value in values) else rough
-        unit = 10.0 ** math.floor(math.log10(rough))
-        step = next(unit * times for times in (1, 2, 5, 10) if unit * times >= rough)
-        first = math.floor(low / step)
-        ticks = [step * index for index in range(first, max(math.ceil(high / step), first + 1) + 1)]
-    return _Axis(ticks[0], ticks[-1], ticks, start, end, log)
+def _svg(draw: Callable[[Any], None], x_label: str, y_label: str, marks: Mapping[str, float]) -> Markup:
+    from matplotlib import style, ticker
+    from matplotlib.figure import Figure
 
-
-def _chart(
-    x: _Axis, y: _Axis, x_label: str, y_label: str, marks: Mapping[str, float], **shapes: object
-) -> Markup:
-    return Markup(
-        render(
-            "pages/chart.html",
-            size=(_WIDTH, _HEIGHT),
-            x=x,
-            y=y,
-            x_label=x_label,
-            y_label=y_label,
-            marks={name: x.at(place) for name, place in marks.items()},
-            bar_colour=PALETTE[0],
-            **shapes,
-        )
-    )
+    # Missing glyphs are no fault: the browser draws the text in its own fonts.
+    with style.context(["default", _STYLE, _ROUND_LIMITS]), warnings.catch_warnings(action="ignore"):
+        figure = Figure(figsize=(400 / 72, 220 / 72), frameon=False)
+        axes = figure.add_axes((0.13, 0.18, 0.82, 0.7), xlabel=x_label, axisbelow=True)
+        axes.patch.set_visible(False)
+        draw(axes)
+        figure.text(0, 0.95, y_label)
+        for axis, set_limits in ((axes.xaxis, axes.set_xlim), (axes.yaxis, axes.set_ylim)):
+            axis.set_major_formatter("{x:,.10g}")
+            low, high = axis.get_data_interval()
+            if axis.get_scale() == "linear":
+                whole = bool(axes.patches) or (low.is_integer() and high.is_integer())
+                axis.set_major_locator(ticker.MaxNLocator(6, steps=[1, 2, 5, 10], integer=whole))
+                if whole and low == high:  # Such as one epoch, or a share that stays at 0.
+                    set_limits(low, low + 1)
+        for name, x in marks.items():
+            axes.axvline(x, dashes=(3, 3), linewidth=1, gid="mark")
+            side = "right" if x > 0.7 * axes.get_xlim()[1] else "left"
+            axes.text(x, 1, f"\xa0{name}\xa0", ha=side, va="baseline", transform=axes.get_xaxis_transform())
+        axes.minorticks_off()
+        axes.tick_params(left=False)
+        axes.grid(axis="y", gid="grid")
+        axes.spines[["left", "top", "right"]].set_visible(False)
+        figure.savefig(text := io.StringIO(), format="svg")
+    # Ids become classes, since a page holds several charts. A bar's id becomes its tooltip.
+    shapes = text.getvalue().partition("</metadata>")[2]
+    shapes = re.sub(r'<g id="bar (.*?)">', r'<g class="bar"><title>\1</title>', shapes)
+    shapes = shapes.replace("<g id=", "<g class=").replace('xlink:href="#', 'href="#')
+    opening = Markup('<svg class="chart" viewBox="0 0 400 220" role="img" aria-label="{} by {}">')
+    return opening.format(y_label, x_label) + Markup(shapes)
