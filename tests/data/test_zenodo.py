@@ -62,6 +62,8 @@ def test_the_files_arrive_once_and_the_licence_is_stated(zenodo, caplog):
     assert [len(records) for records in zenodo.load().splits.values()] == [10, 3, 3]
     del zenodo.files["record"]
     assert {path.name: path.read_bytes() for path in zenodo.root.iterdir()} == zenodo.files
+    (usual := zenodo.root.parent.parent / "usual").touch()
+    assert {path.stat().st_mode for path in zenodo.root.iterdir()} == {usual.stat().st_mode}
     assert list(zenodo.root.parent.iterdir()) == [zenodo.root]
     assert "non-commercial" in caplog.text and "cc-by-nc-4.0" in caplog.text
 
@@ -73,7 +75,7 @@ def test_the_files_arrive_once_and_the_licence_is_stated(zenodo, caplog):
 
 
 @pytest.mark.parametrize(
-    ("fault", "message"), [("cut", "Cannot download"), ("changed", "checksum"), ("gone", "404")]
+    ("fault", "message"), [("cut", "Cannot download"), ("changed", "does not match"), ("gone", "404")]
 )
 def test_a_failed_file_leaves_nothing_and_a_second_try_goes_on(zenodo, fault, message):
     name, whole = "valid_images.zip", dict(zenodo.files)
