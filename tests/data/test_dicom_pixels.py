@@ -138,9 +138,10 @@ def test_pydicoms_warnings_stay_off_the_terminal():
     with pytest.warns(UserWarning, match="padding"):
         pydicom.dcmread(SAMPLES / "MR_small_padded.dcm").pixel_array  # noqa: B018
     code = (
-        "import sys, pathlib; from medcap.data.discovery import find_images; "
-        "from medcap.data.inspection import _inspect; "
-        "print(sum(not _inspect(ref)[1] for _, ref in find_images(pathlib.Path(sys.argv[1]))))"
+        "import sys, pathlib; from medcap.data.discovery import find_images\n"
+        "from medcap.data.images import quiet_decoders; from medcap.data.inspection import _inspect\n"
+        "with quiet_decoders():\n"
+        "    print(sum(not _inspect(ref)[1] for _, ref in find_images(pathlib.Path(sys.argv[1]))))"
     )
     done = subprocess.run([sys.executable, "-c", code, SAMPLES], capture_output=True, text=True, check=True)
     assert int(done.stdout) >= 58

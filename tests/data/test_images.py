@@ -1,5 +1,7 @@
 import io
 import struct
+import subprocess
+import sys
 import zipfile
 import zlib
 
@@ -148,6 +150,21 @@ def test_flat_and_undefined_values_are_black():
 def test_refusals_name_the_file_and_the_cause(tmp_path, content, message):
     with pytest.raises(MedcapError, match=f"bad.png: .*{message}"):
         pixels(put(tmp_path / "bad.png", content))
+
+
+def test_the_largest_image_loads_quietly_and_importing_changes_nothing(tmp_path):
+    Image.new("1", (15_000, 10_000)).save(tmp_path / "large.png")
+    code = (
+        "import sys, warnings, numpy; from PIL import Image\n"
+        "before = [*warnings.filters], Image.MAX_IMAGE_PIXELS\n"
+        "from medcap.contracts import ImageRef; from medcap.data.images import load_image, quiet_decoders\n"
+        "with quiet_decoders(): print(*load_image(ImageRef(sys.argv[1])).size)\n"
+        "assert before == (warnings.filters, Image.MAX_IMAGE_PIXELS)"
+    )
+    done = subprocess.run(
+        [sys.executable, "-c", code, tmp_path / "large.png"], capture_output=True, text=True
+    )
+    assert (done.stdout.split(), done.stderr) == (["15000", "10000"], "")
 
 
 def test_a_zip_member_has_a_limit_and_a_replaced_zip_is_read_afresh(tmp_path, monkeypatch):

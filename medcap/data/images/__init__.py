@@ -1,5 +1,5 @@
-"""From an image's reference to its pixels, whatever its format and wherever its bytes are."""
+"""Image loading: ordinary formats and DICOM, from files, zips and Parquet."""
 
-from medcap.data.images.loader import LOADER_VERSION, decoding_pool, load_image
+from medcap.data.images.loader import LOADER_VERSION, decoding_pool, load_image, quiet_decoders
 
-__all__ = ["LOADER_VERSION", "decoding_pool", "load_image"]
+__all__ = ["LOADER_VERSION", "decoding_pool", "load_image", "quiet_decoders"]

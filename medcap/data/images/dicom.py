@@ -18,7 +18,7 @@ _PIXEL_ELEMENTS = ("PixelData", "FloatPixelData", "DoubleFloatPixelData")
 
 
 def is_dicom(head: bytes) -> bool:
-    """Judge by a file's first `HEAD_BYTES`. Old exports have no preamble, and open with group 2 or 8."""
+    """Whether a file's first `HEAD_BYTES` look like DICOM. Old exports start with group 2 or 8 at once."""
     bare = len(head) == HEAD_BYTES and head[:2] in (b"\x02\x00", b"\x08\x00") and head[3] == 0
     return head[128:] == b"DICM" or bare
 

@@ -2,10 +2,12 @@
 
 import os
 import warnings
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
 from typing import BinaryIO
 
-from PIL import ExifTags, Image, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
 from medcap.contracts import ImageRef
 from medcap.data.images.deep import is_deep_grey, stretch_colour, stretch_grey
@@ -17,25 +19,9 @@ from medcap.errors import MedcapError
 LOADER_VERSION = 1
 """Raise this whenever a file would give other pixels: cached features depend on it."""
 
-# Named, so that a file's content cannot choose a reader that starts another program, as EPS does.
+# Listed, so that a file's content cannot choose a reader that starts another program, as EPS does.
 _FORMATS = ("JPEG", "PNG", "TIFF", "BMP", "GIF", "WEBP", "JPEG2000", "PPM")
 _MOST_THREADS = 8
-_UPRIGHT = {
-    2: Image.Transpose.FLIP_LEFT_RIGHT,
-    3: Image.Transpose.ROTATE_180,
-    4: Image.Transpose.FLIP_TOP_BOTTOM,
-    5: Image.Transpose.TRANSPOSE,
-    6: Image.Transpose.ROTATE_270,
-    7: Image.Transpose.TRANSVERSE,
-    8: Image.Transpose.ROTATE_90,
-}
-
-# Real files break rules on tags all the time, and these warnings name no file. Pixels that cannot be read
-# are an error. The filter is global because catch_warnings is not safe in threads.
-warnings.filterwarnings("ignore", category=UserWarning, module=r"(pydicom|PIL)\.")
-
-if Image.MAX_IMAGE_PIXELS is not None:  # Pillow would warn of images that are within medcap's limit.
-    Image.MAX_IMAGE_PIXELS = max(Image.MAX_IMAGE_PIXELS, MAX_PIXELS)
 
 
 def load_image(image: ImageRef | Image.Image) -> Image.Image:
@@ -53,13 +39,24 @@ def load_image(image: ImageRef | Image.Image) -> Image.Image:
         ) from error
 
 
+@contextmanager
+def quiet_decoders() -> Iterator[None]:
+    """Hide pydicom's and Pillow's warnings, which name no file. Enter it once, outside any thread.
+
+    Real files break rules on tags all the time, and Pillow warns of sizes that are within medcap's limit.
+    """
+    with warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning):
+        warnings.filterwarnings("ignore", category=UserWarning, module=r"(pydicom|PIL)\.")
+        yield
+
+
 def decoding_pool() -> ThreadPoolExecutor:
     """Threads for a pass over many images. Each holds a whole decoded image, so they are few."""
     return ThreadPoolExecutor(min(_MOST_THREADS, os.cpu_count() or 1))
 
 
 def decode(stream: BinaryIO) -> Image.Image:
-    """Judge the format by the content, whatever the file's name."""
+    """Decode an open file. Its content decides the format, whatever its name."""
     head = stream.read(HEAD_BYTES)
     stream.seek(0)
     if not head:
@@ -104,12 +101,9 @@ def _finish(original: Image.Image, stretched: Image.Image | None = None) -> Imag
         picture = Image.alpha_composite(Image.new("RGBA", layer.size, "black"), layer)
     picture = picture.convert("RGB")
     picture.info = {}  # Or a second pass through the loader would turn the picture again.
-    turn = _UPRIGHT.get(_orientation(original))
-    return picture if turn is None else picture.transpose(turn)
-
-
-def _orientation(picture: Image.Image) -> int:
-    try:
-        return int(picture.getexif().get(ExifTags.Base.Orientation, 1))
-    except Exception:  # Viewers show a picture whose EXIF block is damaged, as it is stored.
-        return 1
+    with suppress(
+        Exception
+    ):  # With no orientation, or damaged EXIF data, viewers show the picture as stored.
+        picture.getexif()[ExifTags.Base.Orientation] = int(original.getexif()[ExifTags.Base.Orientation])
+    ImageOps.exif_transpose(picture, in_place=True)
+    return picture

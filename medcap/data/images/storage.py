@@ -18,13 +18,13 @@ _opening = threading.Lock()
 
 
 def stamp(path: str) -> tuple[int, int]:
-    """A file's size and time of change, which stand for its content."""
+    """A file's size and modification time, as a cheap key for its content."""
     status = os.stat(path)  # noqa: PTH116 (a Path takes longer to make than the call)
     return status.st_size, status.st_mtime_ns
 
 
 def open_zip(path: str) -> zipfile.ZipFile:
-    """A handle that all threads share, because listing a large zip takes far longer than reading a member."""
+    """Open a zip once for all threads: listing a large one takes far longer than reading a member."""
     try:
         with _opening:
             return _zip(path, stamp(path), os.getpid())
