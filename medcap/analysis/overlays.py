@@ -1,4 +1,4 @@
-"""A model's map, drawn over its image. The report's pages use the same levels and colours."""
+"""Heat maps drawn over their images. The report's pages use the same levels and colours."""
 
 import functools
 
@@ -23,14 +23,14 @@ def heat_colours() -> NDArray[np.uint8]:
 
 
 def heat_levels(evidence: Evidence) -> NDArray[np.uint8]:
-    """From 0 for no weight to 255 for the map's own peak, so a flat map lights the whole image."""
+    """The map as bytes: 0 for no weight and 255 for its own peak, so a flat map lights the whole image."""
     weights = np.nan_to_num(evidence.heatmap).clip(min=0)
     return np.asarray((255 * (weights / (weights.max() or 1))).round(), dtype=np.uint8)
 
 
 def overlay(image: ImageRef | Image.Image, evidence: Evidence) -> Image.Image:
-    """A picture of the image's own size. Whatever the encoder cropped away stays uncoloured."""
-    picture = load_image(image).copy()
+    """The image with the heat map over it, at its own size. What the encoder cropped away stays uncoloured."""
+    picture = load_image(image)
     left, top, right, bottom = (
         round(s * side) for s, side in zip(evidence.box, picture.size * 2, strict=True)
     )

@@ -16,7 +16,7 @@ log = logging.getLogger(__name__)
 def gather_inputs(
     source: Path, ids_file: Path | None, cache_dir: Path, *, skip_bad: bool
 ) -> tuple[dict[str, ImageRef | None], list[Problem]]:
-    """Each id's image, in the output's order, and the problems of those that have none."""
+    """Each id's image in output order (None if missing or unreadable), and the problems found."""
     found = dict(find_images(source))
     if not found:
         raise MedcapError(

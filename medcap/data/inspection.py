@@ -6,10 +6,10 @@ import io
 import logging
 import os
 import sqlite3
-from collections.abc import Iterable, Iterator
-from contextlib import closing, contextmanager
+from collections.abc import Iterable, Sequence
+from contextlib import closing
 from pathlib import Path
-from typing import cast
+from typing import Any, cast
 
 from medcap.contracts import ImageRef
 from medcap.data.images.loader import LOADER_VERSION, decode, decoding_pool, reason
@@ -18,6 +18,7 @@ from medcap.progress import Progress
 
 log = logging.getLogger(__name__)
 ROWS_AT_ONCE = 500
+_CREATE = "CREATE TABLE IF NOT EXISTS digests (key BLOB PRIMARY KEY, digest TEXT) WITHOUT ROWID"
 
 
 def inspect_images(
@@ -37,8 +38,8 @@ def inspect_images(
         except (OSError, ValueError) as error:
             bad[ref] = reason(error)
 
-    memory = _Memory(cache_dir / "images.sqlite")
-    good = memory.recall(keys)
+    digests = _DigestCache(cache_dir / "images.sqlite")
+    good = digests.read(keys)
     # In storage order, so that a Parquet row group is read once.
     new = sorted(keys.keys() - good.keys(), key=lambda ref: (ref.path, ref.member or "", ref.row or 0))
     with Progress("Checking images", len(new)) as progress, decoding_pool() as pool:
@@ -47,7 +48,7 @@ def inspect_images(
             for ref, (digest, fault) in zip(batch, pool.map(_inspect, batch), strict=True):
                 (bad if fault else good)[ref] = fault or digest
                 progress.advance()
-            memory.keep([(keys[ref], good[ref]) for ref in batch if ref in good])
+            digests.write([(keys[ref], good[ref]) for ref in batch if ref in good])
     return {ref: good[ref] for ref in refs if ref in good}, {ref: bad[ref] for ref in refs if ref in bad}
 
 
@@ -62,47 +63,33 @@ def _inspect(image: ImageRef) -> tuple[str, str]:
     return digest, ""
 
 
-class _Memory:
-    """Digests by key. SQLite's transactions cover kills and concurrent runs. A failure costs only time."""
+class _DigestCache:
+    """Digests by key, in SQLite, which is safe against kills and concurrent runs. A failure costs only time."""
 
     def __init__(self, path: Path) -> None:
-        self.path = path
-        self.warned = False
+        self.path, self.failed = path, False
 
-    def recall(self, keys: dict[ImageRef, bytes]) -> dict[ImageRef, str]:
-        known: dict[bytes, str] = {}
+    def read(self, keys: dict[ImageRef, bytes]) -> dict[ImageRef, str]:
         wanted = sorted(keys.values())  # In the table's own order, which reads each of its pages once.
-        with self._optional(), closing(self._connect()) as database, database:
-            database.execute("BEGIN")  # One read lock for all the look-ups.
-            for start in range(0, len(wanted), ROWS_AT_ONCE):
-                batch = wanted[start : start + ROWS_AT_ONCE]
-                marks = ",".join("?" * len(batch))
-                known.update(
-                    database.execute(f"SELECT key, digest FROM digests WHERE key IN ({marks})", batch)
-                )
+        batches = (wanted[start : start + ROWS_AT_ONCE] for start in range(0, len(wanted), ROWS_AT_ONCE))
+        query = "SELECT key, digest FROM digests WHERE key IN ({})"
+        known = dict(self._run((query.format(",".join("?" * len(batch))), batch) for batch in batches))
         return {ref: known[key] for ref, key in keys.items() if key in known}
 
-    def keep(self, rows: list[tuple[bytes, str]]) -> None:
-        if rows and not self.warned:
-            with self._optional(), closing(self._connect()) as database, database:
-                database.executemany("INSERT OR REPLACE INTO digests VALUES (?, ?)", rows)
+    def write(self, rows: list[tuple[bytes, str]]) -> None:
+        if rows and not self.failed:
+            self._run(("INSERT OR REPLACE INTO digests VALUES (?, ?)", row) for row in rows)
 
-    def _connect(self) -> sqlite3.Connection:
-        self.path.parent.mkdir(parents=True, exist_ok=True)
-        database = sqlite3.connect(self.path, timeout=60)
-        database.execute(
-            "CREATE TABLE IF NOT EXISTS digests (key BLOB PRIMARY KEY, digest TEXT) WITHOUT ROWID"
-        )
-        return database
-
-    @contextmanager
-    def _optional(self) -> Iterator[None]:
+    def _run(self, statements: Iterable[tuple[str, Sequence[object]]]) -> list[Any]:
+        """Run the statements in one transaction, and return all their rows."""
         try:
-            yield
+            self.path.parent.mkdir(parents=True, exist_ok=True)
+            with closing(sqlite3.connect(self.path, timeout=60)) as database, database:
+                database.execute(_CREATE)
+                database.execute("BEGIN")
+                return [row for statement in statements for row in database.execute(*statement)]
         except (sqlite3.Error, OSError) as error:
-            self.warned = True
-            log.warning(
-                "Cannot use %s (%s), so images are checked afresh. Delete it, or choose another cache_dir.",
-                self.path,
-                error,
-            )
+            self.failed = True
+            remedy = "Delete it, or choose another cache_dir."
+            log.warning("Cannot use %s (%s), so images are checked afresh. %s", self.path, error, remedy)
+            return []

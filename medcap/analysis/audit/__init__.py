@@ -1,4 +1,4 @@
-"""What is in a data set, found with no training."""
+"""The data set audit: label statistics, bad images, duplicates and leaks, with no training."""
 
 from medcap.analysis.audit.page import audit_page
 from medcap.analysis.audit.result import Audit, audit_corpus

@@ -1,4 +1,4 @@
-"""What can be scored without looking at the images."""
+"""Image-blind baselines: the scores of giving every image the same answer."""
 
 from dataclasses import dataclass
 from typing import get_args
@@ -18,7 +18,7 @@ class Baseline:
 
 
 def blind_baselines(corpus: Corpus) -> list[Baseline]:
-    """On validation, for each task that both training and validation have labels for."""
+    """The validation scores, for each task with labels in both training and validation."""
     baselines = []
     for task in get_args(Task):
         train, val = (

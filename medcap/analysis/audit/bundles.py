@@ -19,7 +19,7 @@ class Bundle:
 
 
 def find_bundles(labels: Sequence[Collection[str]]) -> list[Bundle]:
-    """In a bundle, every two concepts share `LEAST_OVERLAP` of the records that have either."""
+    """Find the groups in which every two concepts have a Jaccard overlap of at least `LEAST_OVERLAP`."""
     table = incidence(labels)
     close = {}
     for row, columns, shared in overlaps(table, table):

@@ -1,4 +1,4 @@
-"""Which of many unit vectors are nearly the same, without comparing all pairs."""
+"""Near-duplicate clustering of unit vectors by random projection trees, without comparing all pairs."""
 
 from collections.abc import Iterator
 

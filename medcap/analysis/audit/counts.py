@@ -83,7 +83,7 @@ def count_split(records: Sequence[Record]) -> SplitCounts:
 
 
 def long_tail(frequencies: Collection[int]) -> list[TailStep]:
-    """What a vocabulary keeps if it asks for each of several least frequencies."""
+    """How many concepts and labels a vocabulary keeps at each of several minimum frequencies."""
     kept = {least: [count for count in frequencies if count >= least] for least in _TAIL_STEPS}
     total = sum(frequencies)
     return [TailStep(least, len(counts), sum(counts) / total) for least, counts in kept.items() if counts]

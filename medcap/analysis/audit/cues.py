@@ -14,7 +14,7 @@ from medcap.text.normalise import stems_2017
 
 WORD = re.compile(r"[^\W_]+")
 STRONG = 0.8
-"""From this F1 up, the word all but decides the concept."""
+"""The F1 from which a word counts as a strong predictor of the concept."""
 _CONTEXT = 45
 
 
@@ -73,7 +73,7 @@ def find_cues(records: Sequence[Record], names: Mapping[str, str]) -> dict[str, 
 
 
 def _stem(word: str) -> str:
-    """A stop word stands for itself: extractors mistake some, such as "was", for abbreviations."""
+    """The stem, or the word itself for a stop word: extractors mistake some, such as "was", for abbreviations."""
     return "".join(stems_2017(word)) or word
 
 

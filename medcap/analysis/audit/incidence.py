@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 LEAST_RECORDS = 5
-"""Rarer concepts and words coincide by chance too easily to say anything about."""
+"""Rarer concepts and words are ignored, because they often coincide by chance."""
 _BLOCK = 256
 
 
@@ -27,10 +27,7 @@ class Incidence:
     """Ones, with a row for each term and a column for each record."""
 
     def records(self, term: int) -> NDArray[np.int32]:
-        found: NDArray[np.int32] = self.matrix.indices[
-            self.matrix.indptr[term] : self.matrix.indptr[term + 1]
-        ]
-        return found
+        return np.asarray(self.matrix.indices[self.matrix.indptr[term] : self.matrix.indptr[term + 1]])
 
 
 def incidence(sets: Sequence[Collection[str]]) -> Incidence:

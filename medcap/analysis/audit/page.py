@@ -1,9 +1,10 @@
 """The audit as one self-contained page."""
 
 import itertools
+import re
 from collections.abc import Iterable
 
-from markupsafe import Markup, escape
+from markupsafe import Markup
 
 from medcap.analysis.audit import bundles, cues, incidence, pictures
 from medcap.analysis.audit.findings import counted, findings, unit
@@ -72,9 +73,5 @@ def _samples(found: pictures.Duplicates) -> list[pictures.Copy]:
 
 
 def _highlight(cue: cues.Cue) -> Markup:
-    marked, done = Markup(), 0
-    for match in cues.WORD.finditer(cue.example):
-        if match[0].lower() in cue.words:
-            marked += escape(cue.example[done : match.start()]) + Markup("<mark>{}</mark>").format(match[0])
-            done = match.end()
-    return marked + escape(cue.example[done:])
+    parts = re.split(f"({cues.WORD.pattern})", cue.example)
+    return Markup().join(Markup("<mark>{}</mark>").format(p) if p.lower() in cue.words else p for p in parts)

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from medcap.analysis.audit.baselines import Baseline, blind_baselines
-from medcap.analysis.audit.bundles import find_bundles
+from medcap.analysis.audit.bundles import Bundle, find_bundles
 from medcap.analysis.audit.counts import (
     SplitCounts,
     TailStep,
@@ -23,12 +23,9 @@ FORMAT_VERSION = 1
 
 
 @dataclass
-class ConceptGroup:
-    concepts: list[str]
-    with_all: int
-    with_any: int
+class ConceptGroup(Bundle):
     word: str | None
-    """The caption word that all but decides each of the concepts, if there is one."""
+    """The caption word that strongly predicts every one of the concepts, if there is one."""
 
 
 @dataclass
@@ -105,7 +102,7 @@ def _trigger(concepts: list[str], cues: dict[str, Cue]) -> str | None:
 
 
 def _without_patient_data(audit: Audit) -> Audit:
-    """Ids and paths can hold a patient's name or number, and a reason can quote a path."""
+    """Drop captions, ids and paths, which can identify a patient, and reasons, which can quote a path."""
     return replace(
         audit,
         faults=[replace(fault, id=None, image=None, reason=None) for fault in audit.faults],

@@ -12,7 +12,7 @@ from PIL import Image
 from medcap.contracts import ImageRef
 from medcap.data.images import LOADER_VERSION, decoding_pool, load_image
 from medcap.formats.atomic import atomic_write
-from medcap.progress import track
+from medcap.progress import Progress
 
 SIDE = 21
 _MARGIN = 2  # Unrelated figures share frames and borders.
@@ -25,21 +25,19 @@ def sketch(image: Image.Image) -> NDArray[np.uint8]:
 
 
 def sketch_images(images: Mapping[str, ImageRef], cache_dir: Path) -> NDArray[np.uint8]:
-    """One sketch for each image, given by its digest. A second audit of the same images decodes none."""
+    """One sketch for each image, keyed by digest. They are cached, so a second audit decodes nothing."""
     key = hashlib.sha256(ascii((LOADER_VERSION, SIDE, list(images))).encode()).hexdigest()[:24]
     path = cache_dir / "sketches" / f"{key}.npy"
     with suppress(OSError, ValueError, EOFError):
         return np.asarray(np.load(path), dtype=np.uint8)
     refs = list(images.values())
     sketches = np.empty((len(refs), SIDE, SIDE), dtype=np.uint8)
-    with decoding_pool() as pool:
-        drawn = (
-            small
-            for start in range(0, len(refs), _BATCH)
-            for small in pool.map(lambda ref: sketch(load_image(ref)), refs[start : start + _BATCH])
-        )
-        for index, small in enumerate(track(drawn, "Looking for copies", len(refs))):
-            sketches[index] = small
+    with decoding_pool() as pool, Progress("Looking for copies", len(refs)) as progress:
+        for start in range(0, len(refs), _BATCH):
+            batch = pool.map(lambda ref: sketch(load_image(ref)), refs[start : start + _BATCH])
+            for index, small in enumerate(batch, start):
+                sketches[index] = small
+                progress.advance()
     with atomic_write(path) as partial, partial.open("wb") as stream:
         np.save(stream, sketches)
     return sketches

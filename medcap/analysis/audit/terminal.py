@@ -27,14 +27,7 @@ def print_audit(audit: Audit) -> None:
         )
         for name, split in audit.splits.items()
     ]
-    header: tuple[str, ...] = (
-        "split",
-        f"{noun}s",
-        "patients/articles",
-        "concepts",
-        f"per {noun}",
-        "caption words",
-    )
+    header = ["split", f"{noun}s", "patients/articles", "concepts", f"per {noun}", "caption words"]
     _table(console, header, "<>>>>>", sizes)
 
     commonest = [
@@ -45,12 +38,8 @@ def print_audit(audit: Audit) -> None:
         )
         for concept, count in itertools.islice(audit.concepts.items(), 10)
     ]
-    header = (
-        f"commonest in {audit.studied_split}",
-        f"{noun}s",
-        "best caption word (F1)" if audit.cues else "",
-    )
-    _table(console, header, "<><", commonest)
+    cue_title = "best caption word (F1)" if audit.cues else ""
+    _table(console, (f"commonest in {audit.studied_split}", f"{noun}s", cue_title), "<><", commonest)
 
     scores = [
         (f"{b.task}, {b.score}", number(b.value, 3), f"{number(b.low, 3)} to {number(b.high, 3)}")
@@ -72,5 +61,5 @@ def _table(console: Console, header: Sequence[str], aligns: str, rows: Iterable[
 
 
 def _plain(text: str) -> Text:
-    """A label must not be able to send escape codes to the terminal."""
+    """Blank out control characters, so that a label cannot send escape codes to the terminal."""
     return Text("".join(char if char.isprintable() else " " for char in text))

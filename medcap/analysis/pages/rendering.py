@@ -1,4 +1,4 @@
-"""Templates, in which users' text stays text."""
+"""Jinja templates, with users' text always escaped."""
 
 import functools
 from pathlib import Path
@@ -20,7 +20,7 @@ def number(value: float | None, digits: int = 0) -> str:
 
 
 def percent(share: float | None) -> str:
-    """Never rounds some down to none, or most up to all."""
+    """A percentage that shows 0.0% and 100.0% only when they are exact."""
     if share is None:
         return "-"
     if 0 < share < 0.001 or 0.999 < share < 1:

@@ -1,4 +1,4 @@
-"""Pictures that travel inside a page."""
+"""Thumbnails embedded in a page."""
 
 import base64
 import io

@@ -31,7 +31,7 @@ def training_charts(history: History, titles: Mapping[str, str]) -> list[Markup]
 
 
 def health_charts(history: History) -> list[Markup]:
-    """An encoder that stayed frozen has nothing to draw."""
+    """Charts of the encoder's weight drift and dead ReLUs, or none if it stayed frozen."""
     if all(row["phase"] == "frozen" for row in history):
         return []
     charts = {

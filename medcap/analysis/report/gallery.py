@@ -82,7 +82,7 @@ def _scores(study: Study) -> Floats:
 
 
 def _spread(count: int) -> Iterator[int]:
-    """Both ends, then by multiples of the golden ratio, so that any first few cover the whole range."""
+    """Every index, ends first and then in golden-ratio steps, so that any prefix covers the whole range."""
     shares = np.arange(count) * (5**0.5 - 1) / 2 % 1
     return iter(dict.fromkeys([0, count - 1, *shares.argsort().argsort().tolist()]))
 
@@ -117,7 +117,7 @@ def _pictures(study: Study, record: Record, found: Prediction, known: dict[str, 
 
 
 def _cut_caption(caption: str, evidence: Sequence[Evidence]) -> tuple[list[str], list[Entry]]:
-    """The caption in parts, and the maps of those parts that are a token."""
+    """Split the caption at its tokens, and pair each token's part with its heat map."""
     parts: list[str] = []
     maps = []
     for own in evidence:

@@ -51,7 +51,7 @@ class TypeGrounding(NamedTuple):
 
 
 def by_term(terms: Terms) -> list[Grounding]:
-    """The most visual first."""
+    """A row for each term, the most visual first."""
     rows = []
     for term in terms.rows:
         support, predicted, f1, shuffled, dependence, gate = _pooled([term], terms.images)
@@ -62,7 +62,7 @@ def by_term(terms: Terms) -> list[Grounding]:
 
 
 def by_type(terms: Terms) -> list[TypeGrounding]:
-    """The most visual first, and nothing if no concept has a type."""
+    """A row for each semantic type, the most visual first. Empty if no concept has a type."""
     members = defaultdict(list)
     for term in terms.rows if any(term.type for term in terms.rows) else ():
         members[term.type or UNTYPED].append(term)
@@ -100,12 +100,12 @@ def _pooled(terms: Sequence[Term], images: int) -> tuple[int, int, float, float,
 
 
 def _beyond(f1: NDArray[np.float64], shuffled: NDArray[np.float64]) -> NDArray[np.float64]:
-    """A concept that is always true and always predicted needs no image, so it gets 0."""
+    """The dependence. It is 0 for a concept that is always true and always predicted."""
     return (f1 - shuffled) / np.where(shuffled < 1, 1 - shuffled, 1)
 
 
 def _interval(term: Term, images: int) -> tuple[float, float]:
-    """Resampling the images is drawing from the four cells of the concept's confusion table."""
+    """A 95% bootstrap interval of the dependence, drawn from the four cells of the confusion table."""
     support, predicted, correct = term.scores.support, term.scores.predicted, term.scores.correct
     if not support or not predicted:
         return 0.0, 0.0

@@ -16,7 +16,7 @@ _SPARE_BYTES = 500  # The gallery's introduction grows with what it holds.
 
 
 def run_page(study: Study, terms: Terms | None, *, patient_data: bool, most_bytes: int) -> str:
-    """Pictures fill what the tables and every record's text leave of `most_bytes`."""
+    """Render the report. Pictures use whatever is left of `most_bytes` after the tables and text."""
     common = {term.label for term in (terms.rows if terms else [])[:ROWS_SHOWN]}
     grounding = by_term(terms) if terms else []
     values = {

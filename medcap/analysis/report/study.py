@@ -1,4 +1,4 @@
-"""All that the report on one run is made from."""
+"""The inputs of one run's report."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field

@@ -25,7 +25,7 @@ class Term(NamedTuple):
 
 
 class Band(NamedTuple):
-    """Terms of like frequency, with their counts pooled."""
+    """Terms of similar frequency, with their counts pooled."""
 
     title: str
     terms: int
@@ -55,7 +55,7 @@ class Terms:
 
 
 def study_terms(study: Study) -> Terms:
-    """Over the images that the main score counts. Words are matched by their stems, less stop words."""
+    """Score each term over the images that the main score counts. Words match by stem, less stop words."""
     task, about = study.task, study.about
     pairs = [
         (truth, found)

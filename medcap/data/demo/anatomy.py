@@ -1,4 +1,4 @@
-"""The four backgrounds. They recall a modality, and claim no anatomical truth."""
+"""The four backgrounds. Each resembles a modality, but none is anatomically accurate."""
 
 import numpy as np
 

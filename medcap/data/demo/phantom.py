@@ -1,4 +1,4 @@
-"""One case, as a picture."""
+"""Draws one demo case's picture."""
 
 import numpy as np
 from PIL import Image

@@ -54,7 +54,7 @@ class Demo(Source):
         )
 
     def _draw(self, folder: Path) -> list[dict[str, Any]]:
-        """The list of cases is written last, so a set that has one is whole."""
+        """Draw the images. cases.json is written last, so it marks a complete set."""
         from medcap.data.demo.phantom import draw_phantom
 
         log.info("Drawing %d synthetic demo images into %s", self.size, folder)
@@ -87,7 +87,7 @@ class Demo(Source):
 
 
 def _finished_rows(folder: Path) -> list[dict[str, Any]] | None:
-    """None if the set was never finished, or if a cache cleaner has since taken part of it."""
+    """The rows of cases.json, or None if the set is unfinished or has since lost an image."""
     try:
         rows: list[dict[str, Any]] = json.loads((folder / "cases.json").read_text(encoding="utf-8"))
         return rows if all((folder / row["file"]).stat().st_size == row["bytes"] for row in rows) else None
