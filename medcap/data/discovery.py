@@ -2,7 +2,6 @@
 
 import logging
 import os
-import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
@@ -13,7 +12,8 @@ from medcap.contracts import ImageRef
 from medcap.data.images.dicom import HEAD_BYTES, holds_no_image, is_dicom
 from medcap.data.images.storage import open_bytes, open_zip
 from medcap.errors import MedcapError, listing
-from medcap.formats.ids import DICOM_SUFFIXES, strip_image_suffix
+from medcap.formats.decoding import to_text
+from medcap.formats.ids import DICOM_SUFFIXES, normal_name, strip_image_suffix
 
 log = logging.getLogger(__name__)
 _LITTER = {"__macosx", "thumbs.db", "ehthumbs.db", "desktop.ini", "icon\r", "@eadir", "$recycle.bin"}
@@ -37,7 +37,7 @@ class Entry(NamedTuple):
 def find_images(root: Path) -> list[tuple[str, ImageRef]]:
     """Every image in a file, a nested folder or a zip, sorted by id."""
     if root.is_file() and not _is_zip(root.name):
-        return [(strip_image_suffix(_as_text(root.name)), ImageRef(str(root.absolute())))]
+        return [(strip_image_suffix(normal_name(root.name)), ImageRef(str(root.absolute())))]
     images = list_images(root)
     return sorted(zip(unique_ids(images), (entry.ref for entry in images), strict=True))
 
@@ -54,7 +54,7 @@ def list_images(root: Path) -> list[Entry]:
 
 
 def list_files(root: Path, *, into_zips: bool = False) -> list[Entry]:
-    """The files below a folder or in a zip, less the system's litter. `into_zips` takes zips for folders."""
+    """The files below a folder or in a zip, without hidden and system files. `into_zips` takes zips for folders."""
     if not root.exists():
         raise MedcapError(f"{root} does not exist. Check the path.")
     litter: list[str] = []
@@ -82,7 +82,7 @@ def sort_out(entries: Iterable[Entry]) -> tuple[list[Entry], list[Entry]]:
 
 
 def unique_ids(entries: Sequence[Entry]) -> list[str]:
-    """The name less its suffix; where that repeats, the relative path less its suffix; then all of it."""
+    """An id for each entry: its name without the suffix or, where names repeat, its relative path."""
     names = [strip_image_suffix(entry.name) for entry in entries]
     if len(set(names)) == len(names):
         return names
@@ -106,15 +106,6 @@ def _is_zip(name: str) -> bool:
     return name.lower().endswith(".zip")
 
 
-def _as_text(name: str) -> str:
-    """Undo a locale that is not UTF-8, and macOS's habit of parting a letter from its accent."""
-    if name.isascii():
-        return name
-    with suppress(UnicodeError):
-        name = name.encode("utf-8", "surrogateescape").decode("utf-8")
-    return unicodedata.normalize("NFC", name)
-
-
 def _is_litter(name: str) -> bool:
     return (name.startswith((".", "~$")) and name not in (".", "..")) or name.lower() in _LITTER
 
@@ -129,7 +120,7 @@ def _walk(folder: str, prefix: str, above: tuple[str, ...], litter: list[str]) -
     except OSError as error:
         raise MedcapError(f"Cannot list {folder}: {error.strerror}. Check its permissions.") from error
     for child in children:
-        relative = prefix + _as_text(child.name)
+        relative = prefix + normal_name(child.name)
         if _is_litter(child.name):
             litter.append(relative)
         elif child.is_dir():
@@ -141,10 +132,10 @@ def _walk(folder: str, prefix: str, above: tuple[str, ...], litter: list[str]) -
 def _members(path: str, prefix: str, litter: list[str]) -> Iterator[Entry]:
     for info in open_zip(path).infolist():
         relative = member = info.filename
-        if not info.flag_bits & _ZIP_UTF8_FLAG:
-            with suppress(UnicodeError):  # macOS writes UTF-8 and does not say so.
-                relative = member.encode("cp437").decode("utf-8")
-        relative = _as_text(relative).replace("\\", "/").removeprefix("./")  # Windows tools may write \.
+        if not (info.flag_bits & _ZIP_UTF8_FLAG or member.isascii()):  # macOS writes UTF-8 without the flag.
+            with suppress(UnicodeEncodeError):  # From Python 3.12, a name may come from a Unicode field.
+                relative = str(to_text(member.encode("cp437"), "cp437") or member)
+        relative = normal_name(relative).replace("\\", "/").removeprefix("./")  # Windows tools may write \.
         if relative.endswith("/") or not relative:
             continue
         if any(map(_is_litter, relative.split("/"))):

@@ -13,10 +13,8 @@ from medcap.formats.tables.json_rows import JSON_SUFFIXES
 from medcap.formats.tables.labels import column_text, flag_sets, join_labels, label_sets, tidy_caption
 
 log = logging.getLogger(__name__)
-
-
 ANSWER_HEADERS: dict[Task, tuple[str, str]] = {"concepts": ("ID", "CUIs"), "captions": ("ID", "Caption")}
-"""Of medcap's own files, and of the editions that have a header."""
+"""The header of medcap's own files, and of the editions that have one."""
 
 
 class AnswerRow(NamedTuple):
@@ -36,10 +34,7 @@ def read_answers(
     keys = columns.id_columns(table)
     key = max(keys, key=lambda index: _matches(table, index, ids)) if ids and keys[1:] else keys[0]
     answers = _answers(table, task, keys, predicted)
-    return [
-        AnswerRow(row.line, name, answer)
-        for row, name, answer in zip(table.rows, ids_of(columns.ids_in(table, key)), answers, strict=True)
-    ]
+    return list(map(AnswerRow, (row.line for row in table.rows), ids_of(columns.ids_in(table, key)), answers))
 
 
 def check_answers_name(path: Path) -> None:
@@ -49,11 +44,8 @@ def check_answers_name(path: Path) -> None:
 
 
 def write_answers(path: Path | str, task: Task, rows: Iterable[tuple[str, Answer]]) -> None:
-    write_table(
-        path,
-        ANSWER_HEADERS[task],
-        ((name, answer if isinstance(answer, str) else join_labels(answer)) for name, answer in rows),
-    )
+    cells = ((name, answer if isinstance(answer, str) else join_labels(answer)) for name, answer in rows)
+    write_table(path, ANSWER_HEADERS[task], cells)
 
 
 def read_ids(path: Path | str) -> list[str]:
@@ -85,34 +77,26 @@ def _answers(table: Table, task: Task, keys: list[int], predicted: bool) -> Sequ
     if task == "captions":
         own, foreign = foreign, own
     guesses = columns.usual(table, headers.PREDICTION_NAMES, keys)
-    known = foreign + headers.SPLIT_NAMES + headers.PATIENT_NAMES
-    if (
-        guesses
-        and not predicted
-        and columns.other_columns(table, [*keys, *guesses, *columns.usual(table, known)])
-    ):
+    others = foreign + headers.SPLIT_NAMES + headers.PATIENT_NAMES
+    known = columns.usual(table, others) if guesses else []
+    if guesses and not predicted and columns.other_columns(table, [*keys, *guesses, *known]):
         keys, guesses = [*keys, *guesses], []  # Predictions beside the truth must never stand in for it.
     if len(guesses) > 1:
-        raise MedcapError(
-            f"{table.path} has several columns of predictions: {listing(map(table.name, guesses))}. Keep one."
-        )
+        names = listing(map(table.name, guesses))
+        raise MedcapError(f"{table.path} has several columns of predictions: {names}. Keep one.")
     found = guesses or columns.usual(table, own + headers.EITHER_NAMES, keys)
     if table.header is None:
         found = [keys[0] + 1]
         columns.check_headerless(table, found[0])
     elif task == "concepts" and not guesses:
         if len(numbered := columns.label_columns(table, keys)) > 1:
-            columns.check_widths(table, ())
-            _announce(table, task, numbered)
-            return label_sets(
-                table, [";".join(cells) for cells in zip(*map(table.column, numbered), strict=True)]
-            )
+            _use(table, task, numbered)
+            return label_sets(table, list(map(";".join, zip(*map(table.column, numbered), strict=True))))
         if flags := _finding_columns(table, keys, found[:1]):
-            columns.check_widths(table, ())
-            _announce(table, task, flags)
+            _use(table, task, flags)
             return flag_sets(table, flags, uncertain=None)
     if not found:
-        found = columns.other_columns(table, [*keys, *columns.usual(table, known)])
+        found = columns.other_columns(table, [*keys, *columns.usual(table, others)])
         if len(found) != 1:
             raise MedcapError(
                 f"{table.path} has no column of {task}: its columns are {listing(table.header or (), 20)}. "
@@ -122,8 +106,7 @@ def _answers(table: Table, task: Task, keys: list[int], predicted: bool) -> Sequ
         raise MedcapError(
             f"{table.path} has ids but no {task}. Put a comma, semicolon, tab or '|' after each id."
         )
-    columns.check_widths(table, found[:1])
-    _announce(table, task, found[:1])
+    _use(table, task, found[:1], open_ended=True)
     cells = column_text(table, found[0], to_end=columns.runs_to_end(table, found[0]))
     return label_sets(table, cells) if task == "concepts" else [tidy_caption(cell) for cell in cells]
 
@@ -139,7 +122,9 @@ def _finding_columns(table: Table, keys: list[int], named: list[int]) -> list[in
     return flags if is_report else []
 
 
-def _announce(table: Table, task: Task, used: list[int]) -> None:
+def _use(table: Table, task: Task, used: list[int], *, open_ended: bool = False) -> None:
+    """Check the rows' widths, and say which columns are read if some are not."""
+    columns.check_widths(table, used if open_ended else ())
     if table.header and (others := columns.other_columns(table, [*columns.id_columns(table), *used])):
         names = (listing(map(table.name, found), 20) for found in (used, others))
         log.info("%s: %s: %s; not used: %s.", table.path, task, *names)

@@ -1,4 +1,4 @@
-"""Truth, predictions and confidences keyed by id, and matched with each other so that no image is lost."""
+"""Truth, predictions and confidences by id. Ids that two files do not share are reported."""
 
 import logging
 import math
@@ -59,9 +59,7 @@ def read_confidences(path: Path) -> dict[str, dict[str, float]]:
     if table.header is None and table.width == len(CONFIDENCE_HEADER):
         label, value = [1], [2]
     if not (label and value):
-        raise MedcapError(
-            f"{path} is not a table of confidences. Give it the columns {listing(CONFIDENCE_HEADER)}."
-        )
+        raise MedcapError(f"{path} is not a table of confidences. Head it {','.join(CONFIDENCE_HEADER)}.")
     columns.check_widths(table, ())
     found: defaultdict[str, dict[str, float]] = defaultdict(dict)
     cells = ids_of(columns.ids_in(table, key)), table.column(label[0]), table.column(value[0])
@@ -72,9 +70,7 @@ def read_confidences(path: Path) -> dict[str, dict[str, float]]:
             raise MedcapError(f"{path}, line {row.line}: {name} has {fault}. Correct or delete the row.")
         stated[concept] = _confidence(text)
         if not 0 <= stated[concept] <= 1:
-            raise MedcapError(
-                f"{path}, line {row.line}: '{text}' is no confidence. Give a number from 0 to 1."
-            )
+            raise MedcapError(f"{path}, line {row.line}: '{text}' is no confidence. Give one from 0 to 1.")
     return dict(found)
 
 

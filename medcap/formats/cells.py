@@ -10,9 +10,7 @@ MISSING = frozenset(["", "-", "na", "n/a", "nan", "<na>", "null", "none", "\\n"]
 UNCERTAIN = -1
 _YES = "true yes y x present positive pos + ✓ ✔ wahr vrai verdadero vero waar ja oui sí si"
 _NO = "false no n absent negative neg falsch faux falso onwaar nein nee non"
-_FLAGS = (
-    dict.fromkeys(_YES.split(), 1) | dict.fromkeys([*_NO.split(), *MISSING], 0) | {"uncertain": UNCERTAIN}
-)
+_FLAGS = dict.fromkeys(_YES.split(), 1) | dict.fromkeys([*_NO.split(), *MISSING], 0) | {"uncertain": -1}
 _SPLITS = {
     "train": "train training tr trn",
     "val": "val valid validation validate dev development tune tuning",
@@ -57,12 +55,10 @@ def parse_list(cell: str) -> list[str] | None:
     try:
         with warnings.catch_warnings(action="ignore"):
             texts = [wrapped or bare for wrapped, bare in _ITEM.findall(cell[1:-1])]
-            return [_literal(text) for text in texts]
+            return [str(ast.literal_eval(text)) if "\\" in text else _unquoted(text) for text in texts]
     except (SyntaxError, ValueError):
         return None
 
 
-def _literal(text: str) -> str:
-    if text[0] not in "'\"":
-        return text
-    return str(ast.literal_eval(text)) if "\\" in text else text[1:-1]
+def _unquoted(text: str) -> str:
+    return text[1:-1] if text[0] in "'\"" else text

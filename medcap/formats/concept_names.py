@@ -60,7 +60,4 @@ def _pairs(path: Path, value_names: tuple[str, ...], what: str) -> list[tuple[st
 
 def _first_of_each(pairs: Iterable[tuple[str, str]]) -> dict[str, str]:
     values: dict[str, str] = {}
-    for concept, value in pairs:
-        if value:
-            values.setdefault(concept, value)
-    return values
+    return {concept: values.setdefault(concept, value) for concept, value in pairs if value}

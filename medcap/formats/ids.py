@@ -25,12 +25,15 @@ def ids_of(names: Collection[str]) -> list[str]:
     return [stems[name] if files[stems[name]] == 1 else name for name in names]
 
 
+def normal_name(name: str) -> str:
+    """A file's name in composed form (NFC). Under a locale that is not UTF-8 it arrives as escaped bytes."""
+    raw = name.encode("utf-8", "surrogateescape")
+    return name if name.isascii() else unicodedata.normalize("NFC", raw.decode("utf-8", "surrogateescape"))
+
+
 def loose(name: str) -> str:
-    """What is left of an id whatever a spreadsheet or a file system did to its case, accents and zeros."""
-    if not name.isascii():
-        # Under a locale that is not UTF-8, a file's name arrives as escaped bytes.
-        name = name.encode("utf-8", "surrogateescape").decode("utf-8", "surrogateescape")
-        name = unicodedata.normalize("NFC", name.replace("\u200b", "").replace("\xa0", " "))
+    """An id without what spreadsheets and file systems change: case, the form of accents, leading zeros."""
+    name = normal_name(name).replace("\u200b", "").replace("\xa0", " ")
     name = whole_number(name.removeprefix("'"))
     if _THOUSANDS.fullmatch(name):
         name = re.sub("[, ]", "", name)
@@ -38,7 +41,7 @@ def loose(name: str) -> str:
 
 
 def respellings(names: Collection[str], known: Collection[str]) -> dict[str, str]:
-    """The known id that a name stands for, where only one differs from it in case, zeros or folders."""
+    """Map each unknown name to the one known id that differs from it only in case, zeros or folders."""
     strays, free = set(names).difference(known), set(known).difference(names)
     if not (strays and free):
         return {}

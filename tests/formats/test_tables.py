@@ -167,3 +167,27 @@ def test_several_likely_sheets_need_a_choice(path):
     ]:
         with pytest.raises(MedcapError, match=message):
             read_table(path, sheet=sheet)
+
+
+@pytest.mark.parametrize("rows", [1, 300])
+@pytest.mark.parametrize(
+    ("word", "encoding"),
+    [("胸腔积液", "gbk"), ("Выпот", "windows-1251"), ("胸水と気胸", "cp932"), ("Πνεύμων", "greek")],
+)
+def test_another_script_is_refused_until_its_encoding_is_named(path, monkeypatch, rows, word, encoding):
+    path.write_bytes(("id,labels\n" + f"a1,{word}\n" * rows).encode(encoding))
+    with pytest.raises(MedcapError, match="MEDCAP_ENCODING"):
+        read_table(path)
+    assert set(cells(read_table(path, encoding=encoding))) == {("a1", word)}
+    monkeypatch.setenv("MEDCAP_ENCODING", encoding)
+    assert set(cells(read_table(path))) == {("a1", word)}
+    path.write_text(f"id,labels\na1,{word}\n", encoding="utf-8")
+    assert cells(read_table(path)) == [("a1", word)]
+
+
+def test_a_guessed_encoding_is_shown_and_an_unknown_one_refused(path, caplog):
+    path.write_bytes("id,labels\na1,Mass\na2,„Größe“ ÉPANCHEMENT".encode("cp1252"))
+    assert cells(read_table(path))[1] == ("a2", "„Größe“ ÉPANCHEMENT")
+    assert "line 3: this is not UTF-8" in caplog.text and "Größe" in caplog.text
+    with pytest.raises(MedcapError, match="'klingon' is not a known encoding"):
+        read_table(path, encoding="klingon")

@@ -12,7 +12,7 @@ _ARTICLE = re.compile(r"PMC\d+")
 
 
 def read_articles(path: Path) -> dict[str, str]:
-    """Each cell leads to its row's PMC id, so that the columns may have any names and order."""
+    """Map every cell to the PMC id in its row, so that the columns may have any names and order."""
     articles: dict[str, str] = {}
     for _, cells in read_table(path).rows:
         if article := _ARTICLE.search(" ".join(cells)):

@@ -20,7 +20,7 @@ def words(name: str) -> list[str]:
 
 
 def split_of(relative: str) -> str | None:
-    """The split that the last part of a path to name exactly one names."""
+    """The split that a path names. Its last part that names exactly one split decides."""
     for part in reversed(relative.split("/")):
         splits = {SPLIT_WORDS[word] for word in words(part) if word in SPLIT_WORDS}
         if len(splits) == 1:

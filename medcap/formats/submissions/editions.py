@@ -32,7 +32,7 @@ class Edition:
 
     @property
     def strict(self) -> bool:
-        """Whether the order of the ids, padding, blank lines and the form of a concept are checked."""
+        """Whether the order of the ids, padding, line breaks and the form of a concept are checked."""
         return self.year >= 2026
 
     @property

@@ -19,30 +19,25 @@ def find_faults(path: Path, task: Task, edition: Edition, ids: Sequence[str] | N
     """Faults in line order, those of the whole file first. Without `ids`, any id counts as official."""
     rows, faults = read_submission(path, task, edition, frozenset(ids or ()))
     if rows is not None:
-        rows = _without_header(rows, task, edition, faults)
+        headed = name_key(rows[0].id) in IMAGE_NAMES
+        faults += _header_faults(rows[0], headed, ",".join(ANSWER_HEADERS[task]), edition)
+        rows = rows[headed:]
         faults += _id_faults(rows, edition, ids)
         if task == "concepts":
             faults += [fault for row in rows for fault in _concept_faults(row, edition)]
     return sorted(faults, key=lambda fault: fault.line or 0)
 
 
-def _without_header(
-    rows: list[SubmissionRow], task: Task, edition: Edition, faults: list[Fault]
-) -> list[SubmissionRow]:
-    first, wanted = rows[0], ",".join(ANSWER_HEADERS[task])
-    present = name_key(first.id) in IMAGE_NAMES
+def _header_faults(first: SubmissionRow, present: bool, wanted: str, edition: Edition) -> Iterator[Fault]:
     if present and re.search("[\t|,;]", first.answer):
-        faults.append(
-            Fault(first.line, "columns", "There are more than two columns. Keep the id and the answer.")
-        )
+        yield Fault(first.line, "columns", "There are more than two columns. Keep the id and the answer.")
     if not edition.is_csv:
         if present:
-            faults.append(Fault(first.line, "header", f"A {edition.year} file has no header. Delete it."))
+            yield Fault(first.line, "header", f"A {edition.year} file has no header. Delete it.")
     elif not present:
-        faults.append(Fault(first.line, "header", f"The header is missing. Begin the file with {wanted}"))
+        yield Fault(first.line, "header", f"The header is missing. Begin the file with {wanted}")
     elif first.text != wanted if edition.strict else not edition.mistakes_for_header(first.id):
-        faults.append(Fault(first.line, "header", f"The header is {first.text!r}. Write exactly {wanted}"))
-    return rows[1:] if present else rows
+        yield Fault(first.line, "header", f"The header is {first.text!r}. Write exactly {wanted}")
 
 
 def _id_faults(rows: list[SubmissionRow], edition: Edition, ids: Sequence[str] | None) -> Iterator[Fault]:

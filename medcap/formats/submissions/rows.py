@@ -1,19 +1,19 @@
-"""A submission's rows, read strictly: what the lenient readers would mend is a fault here."""
+"""Reads a submission as strictly as the organisers do. What the table reader would repair is a fault here."""
 
 import codecs
+import csv
 import io
 import re
 import zipfile
+from itertools import chain, takewhile
 from pathlib import Path
 from typing import NamedTuple
 
 from medcap.contracts import Task
 from medcap.errors import MedcapError, listing
-from medcap.formats.decoding import ARCHIVE_FAULTS, check_size, is_zip
+from medcap.formats.decoding import is_zip, read_packed, to_text, zip_files
 from medcap.formats.submissions.editions import SEPARATOR_NAMES, ZIP_MEMBER, Edition
 
-_QUOTED = re.compile(r'"((?:[^"]|"")*+)"')
-_UNDECODED = re.compile("[\udc80-\udcff]")
 _LONGEST_RECORD = 200
 
 
@@ -40,12 +40,9 @@ def read_submission(
 ) -> tuple[list[SubmissionRow] | None, list[Fault]]:
     """The rows, or None if there are none to read, and the faults of packing, encoding and layout."""
     faults: list[Fault] = []
-    if path.is_dir():
-        raise MedcapError(f"{path} is a folder. Give the submission's own file.")
-    data = _unpack(path, edition, faults)
-    if data is None:
+    if (data := _unpack(path, edition, faults)) is None:
         return None, faults
-    lines = _decode(data, edition, faults)
+    lines = _lines(data, edition, faults)
     if not any(line.strip() for line in lines):
         return None, [*faults, Fault(None, "empty", "The file is empty. Add a row for each image.")]
     separator = _separator(lines, edition, faults)
@@ -64,14 +61,17 @@ def read_submission(
             faults.append(Fault(number, "separator", message))
             image_id = re.split("[\t|,;]", text)[0]
         elif separator == ",":
-            if quoted := _QUOTED.match(text):
-                image_id, answer = quoted[1].replace('""', '"'), text[quoted.end() + 1 :]
-            extra = _continuation(answer, lines[start : start + _LONGEST_RECORD], ids)
-            if extra and edition.strict:
-                message = f"The row runs on to line {number + len(extra)}. Keep each image on one line."
+            (image_id, *cells), count = _record(lines[number - 1 : start + _LONGEST_RECORD], ids)
+            answer, start = ",".join(cells), number + max(count - 1, 0)
+            if not count:
+                message = "The quotes do not pair up. Close the one that opens the answer, and double any inside it."
+                faults.append(Fault(number, "quotes", message))
+            elif count > 1 and edition.strict:
+                message = f"The row runs on to line {start}. Keep each image on one line."
                 faults.append(Fault(number, "line break", message))
-            start += len(extra)
-            answer = _unquote("\n".join([answer, *extra]), number, task, faults)
+            if count and task == "captions" and len(cells) > 1:
+                message = "The caption is cut short at a comma. Put it in double quotes, straight after the id's comma."
+                faults.append(Fault(number, "unquoted comma", message))
         elif task == "captions" and separator in answer:
             message = f"The caption is cut short at {SEPARATOR_NAMES[separator]}. Replace that character."
             faults.append(Fault(number, "cut caption", message))
@@ -84,84 +84,62 @@ def _unpack(path: Path, edition: Edition, faults: list[Fault]) -> bytes | None:
         wanted = f"a zip that holds only {ZIP_MEMBER}" if edition.zipped else "a plain text file"
         faults.append(Fault(None, "packing", f"{problem} A {edition.year} submission is {wanted}."))
 
-    check_size(path, path.stat().st_size)
-    data = path.read_bytes()
+    data = read_packed(path)
     if not is_zip(data):
         if edition.zipped:
             fault("The file is not zipped.")
         return data
     try:
-        with zipfile.ZipFile(io.BytesIO(data)) as archive:
-            check_size(path, sum(member.file_size for member in archive.infolist()))
-            names = archive.namelist()
-            if "[Content_Types].xml" in names:
-                fault("The file is a spreadsheet.")
-                return None
-            if not edition.zipped:
-                fault("The file is a zip.")
-            elif names != [ZIP_MEMBER]:
-                fault(f"The zip holds {listing(names) or 'nothing'}.")
-            files = [name for name in names if not name.endswith("/") and not Path(name).name.startswith(".")]
-            files = [name for name in files if Path(name).name == ZIP_MEMBER] or files
-            return archive.read(files[0]) if len(files) == 1 else None
-    except ARCHIVE_FAULTS as error:
+        archive = zipfile.ZipFile(io.BytesIO(data))
+        if "[Content_Types].xml" in (files := zip_files(path, archive)):
+            fault("The file is a spreadsheet.")
+            return None
+        if not edition.zipped or archive.namelist() != [ZIP_MEMBER]:
+            fault(f"The file is a zip that holds {listing(archive.namelist()) or 'nothing'}.")
+        files = [name for name in files if Path(name).name == ZIP_MEMBER] or files
+        return archive.read(files[0]) if len(files) == 1 else None
+    except MedcapError:
+        raise
+    except Exception as error:  # zipfile and each decompressor have errors of their own.
         fault(f"The zip cannot be read ({error}).")
         return None
 
 
-def _decode(data: bytes, edition: Edition, faults: list[Fault]) -> list[str]:
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) or b"\0" in data[:2]:
+def _lines(data: bytes, edition: Edition, faults: list[Fault]) -> list[str]:
+    """The organisers read UTF-8 only. UTF-16 is one fault, and checking goes on."""
+    if b"\0" in data and (match := to_text(data)):
         faults.append(Fault(None, "encoding", "The file is UTF-16. Save it as UTF-8 without a BOM."))
-        encoding = "utf-16" if b"\0" not in data[:2] else "utf-16-le" if data[0] else "utf-16-be"
-        text = data.decode(encoding, errors="replace")
-    else:
-        # Before a header the mark did no harm. Before an id it becomes part of that id.
-        if data.startswith(codecs.BOM_UTF8) and (edition.strict or not edition.is_csv):
-            faults.append(Fault(1, "encoding", "The file begins with a BOM. Save it as UTF-8 without one."))
-        text = data.decode("utf-8-sig", errors="surrogateescape")
-    lines = re.sub("\r\n?", "\n", text).removesuffix("\n").split("\n")
+        data = match.output()
+    # Before a header the mark did no harm. Before an id it becomes part of that id.
+    elif data.startswith(codecs.BOM_UTF8) and (edition.strict or not edition.is_csv):
+        faults.append(Fault(1, "encoding", "The file begins with a BOM. Save it as UTF-8 without one."))
+    lines = re.split("\r\n?|\n", data.decode("utf-8-sig", "surrogateescape"))
     for number, line in enumerate(lines, 1):
-        if _UNDECODED.search(line):
+        if re.search("[\0\udc80-\udcff]", line):
             faults.append(Fault(number, "encoding", "The line is not UTF-8. Save the file as UTF-8."))
-    return lines
+    return lines if lines[-1] else lines[:-1]
 
 
 def _separator(lines: list[str], edition: Edition, faults: list[Fault]) -> str:
-    """The edition's, unless the file plainly uses another: that is one fault, and checking goes on."""
+    """The separator that the file uses. A wrong one is a single fault, and checking goes on with it."""
     firsts = [found[0] for line in lines if (found := re.search("[\t|,;]", line))]
     if not firsts or edition.separator in firsts:
         return edition.separator
     used = max(SEPARATOR_NAMES, key=firsts.count)
-    message = (
-        f"The ids are followed by {SEPARATOR_NAMES[used]}. "
-        f"In {edition.year} the separator is {SEPARATOR_NAMES[edition.separator]}."
-    )
+    given, wanted = SEPARATOR_NAMES[used], SEPARATOR_NAMES[edition.separator]
+    message = f"The ids are followed by {given}. In {edition.year} the separator is {wanted}."
     faults.append(Fault(None, "separator", message))
     return used
 
 
-def _continuation(answer: str, following: list[str], ids: frozenset[str]) -> list[str]:
-    """The further lines of a quoted answer. A quote that is never closed must not hide the later rows."""
-    if answer.startswith('"') and not _QUOTED.match(answer):
-        for count, line in enumerate(following, 1):
-            if line.partition(",")[0] in ids:
-                break
-            answer += "\n" + line
-            if closed := _QUOTED.match(answer):
-                return following[:count] if closed.end() == len(answer) else []
-    return []
+def _record(lines: list[str], ids: frozenset[str]) -> tuple[list[str], int]:
+    """The first CSV record's cells, and how many lines it takes: 0 if its quotes do not pair up.
 
-
-def _unquote(answer: str, line: int, task: Task, faults: list[Fault]) -> str:
-    if quoted := _QUOTED.fullmatch(answer):
-        return quoted[1].replace('""', '"')
-    if answer.startswith('"'):
-        message = "The quotes do not pair up. Close the one that opens the answer, and double any inside it."
-        faults.append(Fault(line, "quotes", message))
-        return answer.replace('"', "")
-    if task == "captions" and "," in answer:
-        message = (
-            "The caption is cut short at a comma. Put it in double quotes, straight after the id's comma."
-        )
-        faults.append(Fault(line, "unquoted comma", message))
-    return answer
+    It stops before a line that starts with an official id, so that an unclosed quote hides no later row.
+    """
+    following = takewhile(lambda line: line.partition(",")[0] not in ids, lines[1:])
+    reader = csv.reader((line + "\n" for line in chain(lines[:1], following)), strict=True)
+    try:
+        return next(reader), reader.line_num
+    except csv.Error:
+        return lines[0].replace('"', "").split(","), 0

@@ -1,13 +1,12 @@
 """Writing a submission that an edition's organisers accept."""
 
+import csv
 import io
 import logging
 import re
 import zipfile
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 from pathlib import Path
-from typing import TextIO
 
 from medcap.contracts import Answer, Task
 from medcap.errors import MedcapError, listing
@@ -35,45 +34,34 @@ def write_submission(path: Path, task: Task, edition: int, rows: Iterable[tuple[
     check_destination(path, task, edition, has_ids=True)
     rules = find_edition(edition, task)
     seen: set[str] = set()
-    cut = []
-    with atomic_write(path) as partial, _text_output(partial, rules.zipped) as output:
-        if rules.is_csv:
-            output.write(",".join(ANSWER_HEADERS[task]) + "\n")
+    cut, limit = [], rules.most_concepts
+    output = io.StringIO()
+    if rules.is_csv:
+        output.write(",".join(ANSWER_HEADERS[task]) + "\n")
+    with atomic_write(path) as partial:
         for image_id, answer in rows:
             _check_id(image_id, rules, seen)
             if isinstance(answer, str):
                 text = _caption(answer, rules)
             else:
                 concepts = _concepts(image_id, answer, rules)
-                if len(concepts) > rules.most_concepts:
-                    cut.append(image_id)
-                text = rules.joiner.join(concepts[: rules.most_concepts])
-            output.write(rules.separator.join(_cell(cell, rules) for cell in (image_id, text)) + "\n")
+                cut += [image_id] if len(concepts) > limit else []
+                text = rules.joiner.join(concepts[:limit])
+            if rules.is_csv:
+                csv.writer(output, lineterminator="\n").writerow((image_id, text))
+            else:
+                output.write(f"{image_id}{rules.separator}{text}\n")
+        if rules.zipped:
+            member = zipfile.ZipInfo(ZIP_MEMBER)  # Its fixed date gives equal predictions equal bytes.
+            member.external_attr = 0o100644 << 16
+            with zipfile.ZipFile(partial, "w") as archive:
+                archive.writestr(member, output.getvalue(), zipfile.ZIP_DEFLATED)
+        else:
+            partial.write_bytes(output.getvalue().encode())
     if cut:
-        limit = rules.most_concepts
         log.warning(
-            "%d allows %d concepts, so only the first %d were kept for %s.",
-            edition,
-            limit,
-            limit,
-            listing(cut),
+            "%d limits the concepts, so only the first %d were kept for %s.", edition, limit, listing(cut)
         )
-
-
-@contextmanager
-def _text_output(path: Path, zipped: bool) -> Iterator[TextIO]:
-    if not zipped:
-        with path.open("w", encoding="utf-8", newline="") as plain:
-            yield plain
-        return
-    # A fixed date gives equal predictions equal bytes.
-    member = zipfile.ZipInfo(ZIP_MEMBER)
-    member.compress_type, member.external_attr = zipfile.ZIP_DEFLATED, 0o100644 << 16
-    with (
-        zipfile.ZipFile(path, "w") as archive,
-        io.TextIOWrapper(archive.open(member, "w"), encoding="utf-8", newline="") as packed,
-    ):
-        yield packed
 
 
 def _check_id(image_id: str, rules: Edition, seen: set[str]) -> None:
@@ -109,7 +97,3 @@ def _concepts(image_id: str, concepts: tuple[str, ...], rules: Edition) -> list[
                 "holds CUIs such as C0040405. Use a model trained on CUIs, or leave edition= out."
             )
     return unique
-
-
-def _cell(text: str, rules: Edition) -> str:
-    return '"' + text.replace('"', '""') + '"' if rules.is_csv and ("," in text or '"' in text) else text

@@ -24,9 +24,7 @@ def named(table: Table, name: str | int) -> int:
     """The column that a user named, or numbered from 1."""
     header, text = table.header or (), str(name).strip()
     exact = [index for index, cell in enumerate(header) if cell == text]
-    if found := exact or [
-        index for index, cell in enumerate(header) if name_key(cell) == name_key(text) != ""
-    ]:
+    if found := exact or [index for index, key in enumerate(table.keys) if key == name_key(text) != ""]:
         return _only(table, found)
     if text.isdecimal() and 1 <= int(text) <= table.width:
         return int(text) - 1
@@ -36,8 +34,7 @@ def named(table: Table, name: str | int) -> int:
 
 def usual(table: Table, names: Iterable[str], taken: Collection[int] = ()) -> list[int]:
     """The columns that have one of these names, in the names' order."""
-    keys = [name_key(cell) for cell in table.header or ()]
-    matches = ([i for i, key in enumerate(keys) if key == name and i not in taken] for name in names)
+    matches = ([i for i, key in enumerate(table.keys) if key == name and i not in taken] for name in names)
     return [_only(table, found) for found in matches if found]
 
 
@@ -51,26 +48,23 @@ def id_columns(table: Table) -> list[int]:
 def ids_in(table: Table, index: int) -> list[str]:
     """A column of ids, none of them empty or rounded by a spreadsheet."""
     ids = column_text(table, index)
+    if lines := [row.line for row, cell in zip(table.rows, ids, strict=True) if not cell]:
+        raise MedcapError(
+            f"{table.path}, line {listing(lines)}: '{table.name(index)}' is empty. "
+            "Give each row its id, or remove the row."
+        )
     for row, cell in zip(table.rows, ids, strict=True):
-        if not cell:
-            lines = [row.line for row, cell in zip(table.rows, ids, strict=True) if not cell]
-            raise MedcapError(
-                f"{table.path}, line {listing(lines)}: '{table.name(index)}' is empty. "
-                "Give each row its id, or remove the row."
-            )
         if "+" in cell and _ROUNDED.fullmatch(cell):
             raise MedcapError(
                 f"{table.path}, line {row.line}: a spreadsheet has rounded an id to {cell}. "
                 f"Export the table again, with '{table.name(index)}' formatted as text."
             )
     # 12.0 is an id in its own right unless the whole column was turned into floats.
-    if all(whole_number(cell) != cell for cell in ids):
-        return [whole_number(cell) for cell in ids]
-    return ids
+    return list(map(whole_number, ids)) if all(whole_number(cell) != cell for cell in ids) else ids
 
 
 def is_flags(table: Table, index: int, *, empty: bool = False) -> bool:
-    """Whether most of a column says yes or no, so that a slip in it is reported and not passed over."""
+    """Whether most of a column says yes or no. Most is enough, so that a typing slip gets reported."""
     counts = Counter(table.column(index))
     filled = {cell: count for cell, count in counts.items() if cell.lower() not in MISSING}
     flags = sum(count for cell, count in filled.items() if flag(cell) is not None)
@@ -79,12 +73,8 @@ def is_flags(table: Table, index: int, *, empty: bool = False) -> bool:
 
 def label_columns(table: Table, taken: Collection[int]) -> list[int]:
     """The likeliest column with a usual name for labels, and any of `label 1`, `label 2` and so on."""
-    numbered = [
-        index
-        for index, key in enumerate(map(name_key, table.header or ()))
-        if index not in taken and _NUMBERED.fullmatch(key) and not is_flags(table, index)
-    ]
-    return usual(table, headers.LABEL_NAMES, taken)[:1] + numbered
+    numbered = [i for i, key in enumerate(table.keys) if _NUMBERED.fullmatch(key) and i not in taken]
+    return usual(table, headers.LABEL_NAMES, taken)[:1] + [i for i in numbered if not is_flags(table, i)]
 
 
 def split_columns(table: Table, taken: Collection[int]) -> list[int]:
@@ -97,28 +87,24 @@ def split_columns(table: Table, taken: Collection[int]) -> list[int]:
 
 
 def flag_columns(table: Table, taken: Collection[int]) -> list[int]:
+    """The columns that say yes or no, apart from those whose names show that they are no findings."""
+    others = headers.KEY_NAMES.union(headers.SPLIT_NAMES)
     found = [
         index
-        for index, key in enumerate(map(name_key, table.header or ()))
-        if index not in taken
-        and not (_INDEX.fullmatch(key) or _NOT_FINDINGS.fullmatch(key))
-        and key not in headers.IMAGE_NAMES + headers.STUDY_NAMES + headers.PATIENT_NAMES + headers.SPLIT_NAMES
+        for index, key in enumerate(table.keys)
+        if not (index in taken or key in others or _INDEX.fullmatch(key) or _NOT_FINDINGS.fullmatch(key))
         and is_flags(table, index)
     ]
     for name, count in Counter(map(table.name, found)).items():
         if count > 1:
-            named(table, name)
+            named(table, name)  # Refuses columns of one name that differ.
     return found
 
 
 def other_columns(table: Table, taken: Collection[int]) -> list[int]:
-    """The columns that hold something and have no part yet, row numbers aside."""
-    first = _first_data_column(table)
-    return [
-        index
-        for index in range(first, table.width)
-        if index not in taken and any(index < len(row.cells) and row.cells[index] for row in table.rows)
-    ]
+    """The columns that are neither taken, empty nor row numbers."""
+    unused = (index for index in range(_first_data_column(table), table.width) if index not in taken)
+    return [i for i in unused if any(i < len(row.cells) and row.cells[i] for row in table.rows)]
 
 
 def is_prose(cells: Sequence[str]) -> bool:
@@ -180,7 +166,7 @@ def _first_data_column(table: Table) -> int:
     for index in range(table.width - 1):
         cells = table.column(index)
         if table.header:
-            numbering = _INDEX.fullmatch(name_key(table.header[index])) and all(map(str.isdecimal, cells))
+            numbering = _INDEX.fullmatch(table.keys[index]) and all(map(str.isdecimal, cells))
         else:
             numbering = all(cell == str(number) for number, cell in enumerate(cells))
             numbering = numbering and len(cells) > 1 and len(set(table.column(index + 1))) == len(cells)

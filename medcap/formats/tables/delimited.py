@@ -29,12 +29,15 @@ class Row(NamedTuple):
     line: int
     cells: tuple[str, ...]
 
+    def padded(self, width: int) -> "Row":
+        return Row(self.line, self.cells + ("",) * short) if (short := width - len(self.cells)) > 0 else self
+
 
 def find_delimiter(text: str, count_names: Callable[[Sequence[str]], int]) -> tuple[str, str]:
     """The delimiter, and the text less Excel's `sep=` line.
 
-    The one that reveals a header's names wins. Failing that, the one that most lines meet first: labels
-    and captions are full of commas and semicolons, and ids are not.
+    The delimiter that splits a row into the most known column names wins. Failing that, it is the one that
+    comes first in most lines: labels and captions are full of commas and semicolons, and ids are not.
     """
     if declared := _DECLARATION.match(text):
         return declared[1], text[declared.end() :]
@@ -67,7 +70,7 @@ def split_rows(path: Path, text: str, delimiter: str) -> list[Row]:
             *(path, listing(doubtful), reading),
         )
     if "'" in text or '="' in text:
-        return [_unguard_row(row) for row in rows]
+        return [Row(line, tuple(map(_unguard, cells))) for line, cells in rows]
     return rows
 
 
@@ -130,13 +133,6 @@ def _holds_rows(content: str, earlier: list[str], delimiter: str) -> bool:
     if re.sub(r"\d+", "0", first) == re.sub(r"\d+", "0", earlier[0]):
         return True
     return delimiter not in ",;" and re.fullmatch(r"(?=.*\d)\S{3,}\w", first) is not None
-
-
-def _unguard_row(row: Row) -> Row:
-    for cell in row.cells:
-        if cell.startswith(("'", "=")):
-            return Row(row.line, tuple(map(_unguard, row.cells)))
-    return row
 
 
 def _unguard(cell: str) -> str:

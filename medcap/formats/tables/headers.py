@@ -42,8 +42,8 @@ PREDICTION_NAMES = _names(
 )
 """A model's answers, in a table that may hold the truth beside them."""
 SPLIT_NAMES = _names("split datasplit subset set partition")
-_KEY_NAMES = frozenset(IMAGE_NAMES + STUDY_NAMES + PATIENT_NAMES)
-_USUAL_NAMES = _KEY_NAMES.union(LABEL_NAMES, CAPTION_NAMES, EITHER_NAMES, SPLIT_NAMES)
+KEY_NAMES = frozenset(IMAGE_NAMES + STUDY_NAMES + PATIENT_NAMES)
+_USUAL_NAMES = KEY_NAMES.union(LABEL_NAMES, CAPTION_NAMES, EITHER_NAMES, SPLIT_NAMES)
 _NUMBER = re.compile(r"[-+]?\d+([.,]\d*)?(e[-+]?\d+)?|true|false|yes|no", re.IGNORECASE)
 
 
@@ -69,12 +69,12 @@ def find_header(rows: Sequence[Row], names: Collection[str]) -> tuple[int, bool]
     best, merit = 0, (0, 0)
     for index, cells in enumerate(top):
         count = count_names(cells, names)
-        has_key = any(name_key(cell) in _KEY_NAMES for cell in cells[:2])
+        has_key = any(name_key(cell) in KEY_NAMES for cell in cells[:2])
         below_titles = all(width < filled[index] for width in filled[:index])
         if filled[index] == 1:
             plausible = one_column and (has_key or index == 0)
         else:
-            plausible = count > 1 or below_titles or name_key(cells[0]) in _KEY_NAMES
+            plausible = count > 1 or below_titles or name_key(cells[0]) in KEY_NAMES
         if count and plausible and (count, filled[index]) > merit:
             best, merit = index, (count, filled[index])
     if merit[0]:
@@ -90,7 +90,7 @@ def _like_an_id(cell: str) -> bool:
 
 
 def _is_title(cells: Sequence[str], data: Sequence[str]) -> bool:
-    """A phrase on its own. A lone id is a row with no label, so ids with spaces rule titles out."""
+    """Whether a row is a lone phrase. Where ids hold spaces, it could be an id with no label, and is kept."""
     texts = list(filter(None, cells))
     phrase = " " in texts[0] and strip_image_suffix(texts[0]) == texts[0]
     return (len(texts) == 1 or texts[0].startswith("# ")) and phrase and " " not in data[0]
@@ -110,8 +110,5 @@ def _unlike_the_rest(cells: Sequence[str], rest: Sequence[Sequence[str]]) -> boo
         if name and below and not _NUMBER.fullmatch(name) and all(map(_NUMBER.fullmatch, below)):
             return True
     words = all(len(text.split()) < 4 and not _like_an_id(text) for text in texts)
-    return (
-        words
-        and len(texts) == max(sum(map(bool, row)) for row in rest)
-        and all(_like_an_id(row[0]) for row in rest)
-    )
+    full = len(texts) == max(sum(map(bool, row)) for row in rest)
+    return words and full and all(_like_an_id(row[0]) for row in rest)

@@ -50,10 +50,8 @@ def _lines(path: Path, text: str) -> Iterator[tuple[int, Any]]:
             if line.strip():
                 yield number, json.loads(line)
         except (ValueError, RecursionError) as error:
-            reason = getattr(error, "msg", error)
-            raise MedcapError(
-                f"{path}, line {number}: this is not valid JSON ({reason}). {_REMEDY}"
-            ) from error
+            reason = f"this is not valid JSON ({getattr(error, 'msg', error)})"
+            raise MedcapError(f"{path}, line {number}: {reason}. {_REMEDY}") from error
 
 
 def _cell(value: object) -> str:

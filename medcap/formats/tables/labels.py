@@ -43,12 +43,8 @@ def label_sets(table: Table, cells: Sequence[str], separator: str | None = None)
     known: dict[str, str] = {}
     sets = {cell: _split(table, cell, separator, known) for cell in distinct}
     labels = set(known.values())
-    mixed = [
-        label
-        for label in sorted(labels)
-        if len(parts := re.split(r"\s*[,|]\s*", label)) > 1 and labels.issuperset(parts)
-    ]
-    if mixed:
+    pieces = {label: re.split(r"\s*[,|]\s*", label) for label in sorted(labels)}
+    if mixed := [label for label, parts in pieces.items() if len(parts) > 1 and labels.issuperset(parts)]:
         log.warning(
             "%s separates labels by '%s', so each of these is read as one label: %s. Use one separator.",
             *(table.path, separator, listing(f"'{label}'" for label in mixed)),
@@ -92,9 +88,7 @@ def captions_in(cell: str) -> tuple[str, ...]:
 
 
 def tidy_caption(text: str) -> str:
-    if "\r" in text:
-        text = re.sub(r"\r+\n?", "\n", text)
-    return text.strip()
+    return re.sub(r"\r+\n?", "\n", text).strip()
 
 
 def join_labels(labels: Sequence[str]) -> str:

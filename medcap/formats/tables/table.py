@@ -1,27 +1,26 @@
-"""Tables as people save them, read into rows of text, and the one way in which medcap writes a table."""
+"""Reads a table of any format into rows of text, and writes medcap's own tables."""
 
 import io
 import logging
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from pathlib import Path
 
-from medcap.errors import MedcapError, listing, suggest
+from medcap.errors import MedcapError, listing
 from medcap.formats.atomic import atomic_write
 from medcap.formats.decoding import MAX_CELL_CHARACTERS, decode, is_zip, read_bytes
 from medcap.formats.tables.delimited import Row, find_delimiter, join_cells, split_rows
-from medcap.formats.tables.headers import TOP_ROWS, count_names, find_header, name_key
+from medcap.formats.tables.headers import count_names, find_header, name_key
 from medcap.formats.tables.json_rows import is_json, json_rows
-from medcap.formats.tables.workbook import Workbook
 
 log = logging.getLogger(__name__)
 
 
 @dataclass
 class Table:
-    """No row is blank or narrower than the header. A wider one keeps its extra cells."""
+    """A header and rows of text. No row is blank or narrower than the header; a wider one keeps its cells."""
 
     path: Path
     header: tuple[str, ...] | None
@@ -34,6 +33,11 @@ class Table:
     @cached_property
     def width(self) -> int:
         return len(self.header) if self.header else max((len(row.cells) for row in self.rows), default=0)
+
+    @cached_property
+    def keys(self) -> list[str]:
+        """Each column's name, as `name_key` spells it."""
+        return [name_key(name) for name in self.header or ()]
 
     def column(self, index: int) -> list[str]:
         return [row.cells[index].strip() if index < len(row.cells) else "" for row in self.rows]
@@ -49,11 +53,10 @@ class Table:
         if end - start > 1 and self.delimiter:
             pieces = self._lines[row.line - 1].split(self.delimiter)[start:end]
             # In `One, "two", three` the quotes are prose: a CSV writer puts no space before its own.
-            texts = [piece.strip()[1:-1] if piece.startswith(' "') else piece.strip() for piece in pieces]
-            cells = row.cells[start:end]
-            if len(pieces) == len(cells) and all(
-                cell == piece.strip() or (place and cell == texts[place])
-                for place, (cell, piece) in enumerate(zip(cells, pieces, strict=True))
+            pairs = enumerate(zip(row.cells[start:end], pieces, strict=False))
+            if len(pieces) == end - start and all(
+                cell == piece.strip() or (place and piece.startswith(' "') and cell == piece.strip()[1:-1])
+                for place, (cell, piece) in pairs
             ):
                 return self.delimiter.join(pieces).strip()
         return (self.delimiter or "\t").join(row.cells[start:end]).strip()
@@ -64,7 +67,12 @@ class Table:
 
 
 def read_table(
-    path: Path | str, *, sheet: str | int | None = None, names: Iterable[str] = (), header: bool | None = None
+    path: Path | str,
+    *,
+    sheet: str | int | None = None,
+    names: Iterable[str] = (),
+    header: bool | None = None,
+    encoding: str | None = None,
 ) -> Table:
     """Read delimited text, JSON Lines or a sheet of an xlsx file, whichever the content is.
 
@@ -75,13 +83,12 @@ def read_table(
     keys = {name_key(name) for name in names}
     data = read_bytes(path)
     if is_zip(data):
-        book = Workbook(path, data)
-        table = Table(path, None, book.rows(_choose_sheet(book, sheet, keys)))
+        from medcap.formats.tables.workbook import read_sheet  # openpyxl is slow to import.
+
+        table = Table(path, None, read_sheet(path, data, sheet, keys))
     elif sheet is not None:
-        raise MedcapError(
-            f"{path} is not an xlsx workbook, so it has no sheet '{sheet}'. Leave the sheet out."
-        )
-    elif is_json(path, text := decode(path, data)):
+        raise MedcapError(f"{path} is not a workbook, so it has no sheet '{sheet}'. Leave the sheet out.")
+    elif is_json(path, text := decode(path, data, encoding)):
         table = Table(path, *json_rows(path, text))
     else:
         delimiter, text = find_delimiter(text, partial(count_names, names=keys))
@@ -116,34 +123,6 @@ def write_table(path: Path | str, header: Sequence[str], rows: Iterable[Sequence
             write(row)
 
 
-def _choose_sheet(book: Workbook, sheet: str | int | None, keys: Collection[str]) -> str:
-    if sheet is not None:
-        wanted = str(sheet).strip()
-        for name in book.names:
-            if name.strip().casefold() == wanted.casefold():
-                return name
-        if wanted.isdecimal() and 1 <= int(wanted) <= len(book.names):
-            return book.names[int(wanted) - 1]
-        raise MedcapError(f"{book.path} has no sheet '{sheet}'. {suggest(wanted, book.names)}")
-    if len(book.visible) == 1:
-        return book.visible[0]
-    tops = {name: top for name in book.visible if (top := book.top(name, TOP_ROWS))}
-    headed = [
-        name
-        for name, top in tops.items()
-        if any(count_names(row.cells, keys) and sum(map(bool, row.cells)) > 1 for row in top)
-    ]
-    candidates = headed or list(tops) or book.names[:1]
-    if len(candidates) != 1:
-        raise MedcapError(
-            f"{book.path} has several sheets that could be the table: {listing(candidates)}. "
-            "Name one (data.sheet=NAME for data=table), or save it as a file of its own."
-        )
-    if others := [name for name in tops if name != candidates[0]]:
-        log.info("%s: reading sheet '%s', and not %s.", book.path, candidates[0], listing(others))
-    return candidates[0]
-
-
 def _check_cells(table: Table) -> None:
     for line, cells in table.rows:
         for cell in cells:
@@ -171,16 +150,12 @@ def _take_header(table: Table, first: int, headed: bool) -> None:
         if repeats := [row.line for row in rows if row.cells == cells]:
             log.info("%s: the header is repeated at line %s.", table.path, listing(repeats))
             rows = [row for row in rows if row.cells != cells]
-        width = len(names)
-        short = [index for index, row in enumerate(rows) if len(row.cells) < width]
-        for index in short:
-            line, cells = rows[index]
-            rows[index] = Row(line, cells + ("",) * (width - len(cells)))
-        if short and table.delimiter:
+        if table.delimiter and (short := [row.line for row in rows if len(row.cells) < len(names)]):
             log.warning(
                 "%s, line %s: there are fewer cells than the header has. The last ones are read as empty.",
-                *(table.path, listing(rows[index].line for index in short)),
+                *(table.path, listing(short)),
             )
+        rows = [row.padded(len(names)) for row in rows]
     table.rows = rows
 
 

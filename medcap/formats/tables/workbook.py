@@ -2,64 +2,69 @@
 
 import datetime
 import io
+import logging
 import re
 import warnings
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from medcap.errors import MedcapError
+from openpyxl import load_workbook
+from openpyxl.cell.read_only import ReadOnlyCell
+from openpyxl.worksheet._reader import WorkSheetParser
+
+from medcap.errors import MedcapError, listing, suggest
 from medcap.formats.decoding import SAVE_AS
 from medcap.formats.tables.delimited import Row
+from medcap.formats.tables.headers import TOP_ROWS, count_names
 
-_MERGED = re.compile(rb'<(?:\w+:)?mergeCell ref="([A-Z]+)(\d+):[A-Z]+(\d+)"')
+log = logging.getLogger(__name__)
 _NO_RESULT = re.compile(rb"</f>(?:<v ?/>|<v></v>)?</c>")
 _ESCAPE = re.compile(r"_x(00[01][0-9A-F])_")
 
 
 class Workbook:
     def __init__(self, path: Path, data: bytes) -> None:
-        import openpyxl
-
         self.path = path
         with self._reading():
-            book = openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=True, keep_links=False)
+            book = load_workbook(io.BytesIO(data), read_only=True, data_only=True, keep_links=False)
         self._sheets: dict[str, Any] = {sheet.title: sheet for sheet in book.worksheets}
         self.names = list(self._sheets)
         self.visible = [name for name, sheet in self._sheets.items() if sheet.sheet_state == "visible"]
 
     def top(self, name: str, count: int) -> list[Row]:
         with self._reading():
-            return list(islice(self._rows(name), count))
+            return list(islice(self._rows(name, []), count))
 
     def rows(self, name: str) -> list[Row]:
+        merged: list[Any] = []
         with self._reading():
-            # In its streaming mode openpyxl reports neither merged cells nor formulas with no result.
-            with self._sheets[name]._get_source() as source:
-                xml = source.read()
-            self._check_formulas(name, xml)
-            return _fill_merged(list(self._rows(name)), xml)
+            self._check_formulas(name)
+            return _fill_merged(list(self._rows(name, merged)), merged)
 
-    def _rows(self, name: str) -> Iterator[Row]:
-        sheet = self._sheets[name]
-        sheet.reset_dimensions()  # Some programs state too small a size, which would cut rows off.
-        for number, row in enumerate(sheet.iter_rows(), 1):
-            cells = tuple([_shown(cell) for cell in row])
-            if any(cells):
-                yield Row(number, cells)
+    def _rows(self, name: str, merged: list[Any]) -> Iterator[Row]:
+        """openpyxl's `iter_rows` pads each row to its last styled cell, and drops merges. Its parser does neither."""
+        sheet, book = self._sheets[name], self._sheets[name].parent
+        dates = (book.epoch, book._date_formats, book._timedelta_formats)
+        parser = WorkSheetParser(sheet._get_source(), sheet._shared_strings, True, *dates)
+        for number, row in parser.parse():
+            texts = {cell["column"]: _shown(sheet, cell) for cell in row if cell["value"] is not None}
+            if width := max((column for column, text in texts.items() if text), default=0):
+                yield Row(number, tuple([texts.get(column, "") for column in range(1, width + 1)]))
+        merged += parser.merged_cells.mergeCell if parser.merged_cells else []
 
-    def _check_formulas(self, name: str, xml: bytes) -> None:
+    def _check_formulas(self, name: str) -> None:
+        xml = self._sheets[name]._get_source().read()
         for match in _NO_RESULT.finditer(xml):
             cell = xml[xml.rfind(b"<c ", 0, match.start()) : match.start()]
             if b't="str"' not in cell:  # That type marks a result which is an empty text.
-                place = re.search(rb'r="(\w+)"', cell)
+                place = b"".join(re.findall(rb' r="(\w+)"', cell)[:1]).decode()
                 raise MedcapError(
-                    f"{self.path}, sheet '{name}', cell {place[1].decode() if place else '?'}: a formula has "
-                    "no saved result. Open the workbook and save it again or, if this is text that starts "
-                    "with '=', save the table as CSV."
+                    f"{self.path}, sheet '{name}', cell {place}: a formula has no saved result. Open the "
+                    "workbook and save it again or, if this is text that starts with '=', save it as CSV."
                 )
 
     @contextmanager
@@ -73,10 +78,30 @@ class Workbook:
             raise MedcapError(f"{self.path} cannot be read as a workbook ({error}). {SAVE_AS}") from error
 
 
-def _shown(cell: Any) -> str:
-    value = cell.value
-    if value is None:
-        return ""
+def read_sheet(path: Path, data: bytes, sheet: str | int | None, keys: Collection[str]) -> list[Row]:
+    """The rows of the given sheet or, failing that, of the only one that looks like the table."""
+    book = Workbook(path, data)
+    if sheet is not None:
+        choices = {str(number): name for number, name in enumerate(book.names, 1)}
+        choices |= {name.strip().casefold(): name for name in book.names}
+        if (wanted := str(sheet).strip().casefold()) not in choices:
+            raise MedcapError(f"{path} has no sheet '{sheet}'. {suggest(str(sheet), book.names)}")
+        return book.rows(choices[wanted])
+    tops = {name: top for name in book.visible if (top := book.top(name, TOP_ROWS))}
+    wide = {name: [row.cells for row in top if sum(map(bool, row.cells)) > 1] for name, top in tops.items()}
+    headed = [name for name, rows in wide.items() if any(count_names(cells, keys) for cells in rows)]
+    if len(found := headed or list(tops) or book.names[:1]) != 1:
+        raise MedcapError(
+            f"{path} has several sheets that could be the table: {listing(found)}. "
+            "Name one (data.sheet=NAME for data=table), or save it as a file of its own."
+        )
+    if others := [name for name in tops if name != found[0]]:
+        log.info("%s: reading sheet '%s', and not %s.", path, found[0], listing(others))
+    return book.rows(found[0])
+
+
+def _shown(sheet: Any, cell: dict[str, Any]) -> str:
+    value = cell["value"]
     if isinstance(value, str):
         return (_ESCAPE.sub(lambda code: chr(int(code[1], 16)), value) if "_x00" in value else value).strip()
     if isinstance(value, bool):
@@ -84,26 +109,19 @@ def _shown(cell: Any) -> str:
     if isinstance(value, int | float) and value == int(value):
         if abs(value) >= 1e15:  # Excel keeps 15 digits, so a longer id must not pass for a whole one.
             return f"{value:.14E}"
-        digits = str(int(value))
-        if cell.has_style and not cell.number_format.strip("0"):  # The format 00000 shows leading zeros.
-            return digits.zfill(len(cell.number_format))
-        return digits
+        pattern = ReadOnlyCell(sheet, **cell).number_format if cell["style_id"] else "0"
+        return str(int(value)).zfill(0 if pattern.strip("0") else len(pattern))  # 00000 shows leading zeros.
     if isinstance(value, datetime.datetime):
         return value.isoformat(" ").removesuffix(" 00:00:00")
     return str(value)
 
 
-def _fill_merged(rows: list[Row], xml: bytes) -> list[Row]:
+def _fill_merged(rows: list[Row], merged: list[Any]) -> list[Row]:
     """Give a cell that is merged down a column to each of its rows."""
-    from openpyxl.utils import column_index_from_string
-
     lines = [row.line for row in rows]
-    for letters, top, bottom in _MERGED.findall(xml, max(xml.rfind(b"sheetData>"), 0)):
-        column = column_index_from_string(letters.decode()) - 1
-        first, end = bisect_left(lines, int(top)), bisect_right(lines, int(bottom))
-        if first < end and lines[first] == int(top) and column < len(rows[first].cells):
-            for index in range(first + 1, end):
-                cells = [*rows[index].cells, *[""] * (column + 1 - len(rows[index].cells))]
-                cells[column] = rows[first].cells[column]
-                rows[index] = Row(lines[index], tuple(cells))
+    for column, top, _, bottom in (area.bounds for area in merged):
+        first, end = bisect_left(lines, top), bisect_right(lines, bottom)
+        for index in range(first + 1, end) if first < end and lines[first] == top else ():
+            value, cells = rows[first].padded(column).cells[column - 1], rows[index].padded(column).cells
+            rows[index] = Row(lines[index], (*cells[: column - 1], value, *cells[column:]))
     return rows

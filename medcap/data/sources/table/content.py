@@ -162,7 +162,7 @@ def _add_flags(table: Table, key: int, roles: Roles) -> None:
 
 
 def _place_last_column(table: Table, key: int, roles: Roles, labels: bool, captions: bool) -> None:
-    """With no usual name to go by, a table's one other column is what it teaches."""
+    """When no column has a usual name, take the only remaining one for the labels or captions."""
     others = columns.other_columns(table, [key, *roles.all()])
     if table.header is None and others:
         others = [key + 1] if key + 1 not in roles.all() else others[:1]

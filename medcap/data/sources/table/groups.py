@@ -31,7 +31,7 @@ def real_patients(patients: Sequence[set[str]]) -> list[set[str]]:
 
 
 def link_groups(*kinds: Sequence[Sequence[str] | set[str]]) -> list[str | None]:
-    """One name for each set of records that are linked, directly or not, by a name of any one kind.
+    """Each record's group. Records that share a name of one kind, directly or through others, share a group.
 
     Each kind lists every record's names. Linking too much costs little, and linking too little leaks.
     """

@@ -1,4 +1,4 @@
-"""Join a table's rows to their images, by whichever column and way of naming the files bear out."""
+"""Join a table's rows to their images, by the column and the kind of name that match them."""
 
 import logging
 from collections import Counter

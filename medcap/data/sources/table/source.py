@@ -40,6 +40,7 @@ class LabelTable(Source):
     val_share: float
     test_share: float
     split_seed: int
+    encoding: str | None = None
 
     def __post_init__(self) -> None:
         if str(self.uncertain) not in map(str, _UNCERTAIN):
@@ -54,7 +55,8 @@ class LabelTable(Source):
         path = Path(self.labels).expanduser()
         choices = (self.label_columns, self.caption_columns, self.split_column, self.group_column)
         names = chain.from_iterable(map(content.given_names, (self.id_column, *choices)))
-        table = read_table(path, sheet=self.sheet, names=[name for name in names if not name.isdecimal()])
+        expected = [name for name in names if not name.isdecimal()]
+        table = read_table(path, sheet=self.sheet, names=expected, encoding=self.encoding)
         if not table.rows:
             raise MedcapError(f"{path} has a header but no rows. Check that it is the right file or sheet.")
         keys = columns.id_columns(table) if self.id_column is None else [columns.named(table, self.id_column)]
