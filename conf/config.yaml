@@ -10,6 +10,8 @@ defaults:
   - schedule: null
   - optim: null
   - augment: null
+  - lr_scheduler: null
+  - callbacks: null
   - task: concepts
   - trainer: default
   - logger: csv
@@ -42,9 +44,13 @@ data:
   fold: null # the fold to hold out, from 0; null keeps the data's own splits
   fold_as: val # test makes it the test split, and takes validation from the other folds
 
+callbacks: {} # Lightning callbacks by name, each with its _target_
+
+# Add any other argument of Lightning's Trainer as +trainer.NAME=VALUE.
 trainer:
+  _target_: pytorch_lightning.Trainer
   accelerator: auto
-  devices: 1 # processes on each node
+  devices: 1 # processes on each node, or a list of GPUs
   num_nodes: 1
   precision: auto # 32 on a CPU; on a GPU bf16-mixed where supported, else 16-mixed
   max_epochs: 10

@@ -29,6 +29,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         print("usage: medcap VERB key=value ...   (medcap VERB --help shows examples)\n")
         print("\n".join(f"  {name:<10}{purpose}" for name, purpose in VERBS.items()))
         return 0
+    if verb in ("-sc", "--shell-completion"):  # How Hydra's completion script asks.
+        verb, rest = "train", [verb, *rest]
     if verb not in VERBS:
         print(f"error: Unknown command '{verb}'. {suggest(verb, VERBS)}", file=sys.stderr)
         return 2

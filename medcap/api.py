@@ -1,14 +1,161 @@
-"""medcap from Python. Each function takes its command's arguments, as strings, and raises `MedcapError`."""
+"""medcap from Python. Each function takes its command's arguments, as strings, and raises `MedcapError`.
 
-from typing import Any
+`show=True` also prints what the command prints. Importing this module does not import torch.
+"""
 
+from __future__ import annotations
+
+import logging
+import os
+import signal
+from collections.abc import Iterator, Sequence
+from contextlib import chdir, contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from medcap.cli.command import messages, user_errors
 from medcap.cli.options import parse_options
-from medcap.runs import evaluation, file_scores
+from medcap.errors import MedcapError, listing
+from medcap.runs import evaluation
+from medcap.runs.finished import Metrics, Run, Sweep
+
+if TYPE_CHECKING:
+    from medcap.runs.request import Request
+    from medcap.training import BaseModule, DataModule
+
+__all__ = ["MedcapError", "Run", "Sweep", "build", "evaluate", "save", "score", "train"]
+log = logging.getLogger(__name__)
 
 
-def evaluate(*arguments: str, show: bool = False) -> dict[str, Any]:
-    return evaluation.evaluate(parse_options(evaluation.Options, arguments), show=show)
+def train(*arguments: str, show: bool = False) -> Run | Sweep:
+    """Train, resume or refit a run, or with `-m` run a sweep. Ctrl-C saves the run before it is raised."""
+    from medcap.runs.resuming import resumed_path
+    from medcap.runs.sweeps.folder import SweepRecord
+
+    with messages(), user_errors():
+        request = _request(arguments)
+        if "resume" in request.keys and (
+            record := SweepRecord.read(folder := resumed_path(request.overrides))
+        ):
+            if len(arguments) > 1:
+                raise MedcapError(
+                    "A sweep goes on with its own arguments. Give resume= alone, or name one job."
+                )
+            with chdir(record.working_folder):
+                return _sweep(_request(record.arguments), folder, show)
+        if request.sweeps:
+            return _sweep(request, None, show)
+        config, run = request.single()
+        from medcap.runs.launch import launch
+
+        with _as_a_guest():
+            return Run(launch(config, run, show=show)[0].path)
+
+
+def build(*arguments: str) -> tuple[BaseModule, DataModule]:
+    """The LightningModule that `train` would fit, with its vocabulary and first weights, and its DataModule."""
+    with messages(), user_errors():
+        request = _request(arguments)
+        if request.sweeps or "resume" in request.keys:
+            raise MedcapError("api.build makes one new module. To resume it, give your Trainer a ckpt_path.")
+        config, _ = request.single()
+        if idle := [
+            key
+            for key in request.keys
+            if key.split(".")[0] in ("out", "keep", "trainer", "logger", "callbacks")
+        ]:
+            log.warning(
+                "api.build makes no Trainer and no run folder. Set %s on your own.", listing(sorted(idle))
+            )
+        from medcap.runs.assembly import new_module
+        from medcap.runs.plan import Plan
+
+        plan = Plan(config)
+        if not plan.trains:
+            raise MedcapError(
+                "This model takes no gradient step, so it has no LightningModule. Use api.train."
+            )
+        with _as_a_guest():
+            plan.module(plan.predictor(None))  # What cannot work is refused before any data is read.
+            data = plan.data_module()
+            data.setup("fit")
+            return new_module(
+                plan, data, plan.trainer.device(int(os.environ.get("LOCAL_RANK", 0)))
+            ).cpu(), data
+
+
+def save(module: BaseModule, path: str | os.PathLike[str]) -> Path:
+    """Write a module's model as a checkpoint, which `medcap.load` and `run=` open."""
+    from medcap.training import BaseModule
+    from medcap.training.callbacks.checkpointer import save_model
+
+    if not isinstance(module, BaseModule):
+        raise MedcapError(
+            f"api.save takes the module that api.build returned, not a {type(module).__name__}."
+        )
+    file = Path(path).expanduser()
+    with user_errors():
+        save_model(file, module.checkpoint_header(), module.state_dict())
+    return file
+
+
+def evaluate(*arguments: str | os.PathLike[str] | Run, show: bool = False) -> Metrics:
+    """Score a run on a split. The run may come first, as a path or as what `train` returned, in place of `run=`."""
+    words = list(arguments)
+    if words and isinstance(words[0], Run) and not any(str(word).startswith("trust=") for word in words):
+        words.append("trust=true")
+    if words and (
+        isinstance(first := words[0], os.PathLike) or "=" not in str(first) or Path(first).exists()
+    ):
+        words[0] = f"run={os.fspath(first)}"
+    with messages(), user_errors():
+        return Metrics(evaluation.evaluate(parse_options(evaluation.Options, _strings(words)), show=show))
 
 
 def score(*arguments: str, show: bool = False) -> dict[str, Any]:
-    return file_scores.score(parse_options(file_scores.Options, arguments), show=show)
+    """Score a file of predictions. Returns what `json=true` prints."""
+    from medcap.runs import file_scores
+
+    with messages(), user_errors():
+        return file_scores.score(parse_options(file_scores.Options, _strings(arguments)), show=show)
+
+
+def _strings(arguments: Sequence[object]) -> list[str]:
+    if odd := [argument for argument in arguments if not isinstance(argument, str)]:
+        raise MedcapError(
+            f'Give each argument as its own string, such as "seed=1", not as a {type(odd[0]).__name__}.'
+        )
+    return list(map(str, arguments))
+
+
+def _request(arguments: Sequence[str]) -> Request:
+    from medcap.runs.request import Request
+
+    request = Request(_strings(arguments))
+    if request.flags.inspect or request.flags.cfg or request.flags.help:
+        raise MedcapError("--help, --cfg and --info only print. Give them to python -m medcap.train.")
+    return request
+
+
+def _sweep(request: Request, resumed: Path | None, show: bool) -> Sweep:
+    grid = request.grid()
+    from medcap.runs.sweeps.running import run_jobs
+
+    with _as_a_guest():
+        return Sweep(*run_jobs(grid, request.arguments, resumed, show=show))
+
+
+@contextmanager
+def _as_a_guest() -> Iterator[None]:
+    """Leave the caller's random numbers alone, and end on a signal as Python itself would."""
+    import torch
+
+    from medcap.training.stopping import Stopped
+
+    try:
+        with torch.random.fork_rng(devices=[]):
+            yield
+    except Stopped as stop:
+        raise (
+            KeyboardInterrupt() if stop.exit_code == 128 + signal.SIGINT else SystemExit(stop.exit_code)
+        ) from None

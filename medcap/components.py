@@ -2,6 +2,8 @@
 
 import importlib
 import inspect
+import math
+import re
 import sys
 import types
 import typing
@@ -25,8 +27,8 @@ def find_class(settings: Mapping[str, Any], kind: type[T], group: str, *, truste
     )
     if not trusted and not (target.startswith("medcap.") and "._" not in target):
         raise refusal
-    if trusted and str(Path.cwd()) not in sys.path:
-        sys.path.append(str(Path.cwd()))  # `python -m` has it there, and the `medcap` script should agree.
+    if trusted:
+        _import_from_working_folder()
     try:
         found = getattr(importlib.import_module(module), name)
     except (ImportError, AttributeError, ValueError) as error:
@@ -45,6 +47,49 @@ def build_component(
     settings: Mapping[str, Any], kind: type[T], group: str, *, trusted: bool, **given: Any
 ) -> T:
     return construct(find_class(settings, kind, group, trusted=trusted), settings, group, **given)
+
+
+def instantiate(settings: Mapping[str, Any], kind: type[T], group: str, **given: Any) -> T:
+    """Build a part of a training config with Hydra's `instantiate`, nested `_target_`s included.
+
+    Never use it on a checkpoint's settings: it calls whatever they name.
+    """
+    from hydra.errors import InstantiationException
+    from hydra.utils import instantiate as build
+
+    if not isinstance(settings, Mapping) or "_target_" not in settings:
+        raise MedcapError(
+            f"{group} names no class. Choose one, or add +{group}._target_=package.module.Class"
+        )
+    _import_from_working_folder()
+    try:
+        factory = build(escaped(settings), _partial_=True, _convert_="all")
+        built = construct(factory.func, factory.keywords, group, **given)
+    except MedcapError:
+        raise
+    except Exception as error:
+        cause = error.__cause__ if isinstance(error, InstantiationException) and error.__cause__ else error
+        raise MedcapError(f"Cannot build {group}, '{settings['_target_']}': {cause}") from error
+    if not isinstance(built, kind):
+        wanted = f"{kind.__module__.partition('.')[0]}'s {kind.__name__}"
+        raise MedcapError(f"'{settings['_target_']}' cannot be {group}: that must be a subclass of {wanted}.")
+    return built
+
+
+def escaped(value: Any) -> Any:
+    """Plain settings in a form that OmegaConf gives back unchanged, with no `${...}` interpolated."""
+    if isinstance(value, Mapping):
+        return {key: escaped(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [escaped(item) for item in value]
+    return (
+        re.sub(r"(\\*)\$\{", lambda found: found[1] * 2 + r"\${", value) if isinstance(value, str) else value
+    )
+
+
+def _import_from_working_folder() -> None:
+    if str(Path.cwd()) not in sys.path:
+        sys.path.append(str(Path.cwd()))  # `python -m` has it there, and the `medcap` script should agree.
 
 
 def construct(cls: type[T], settings: Mapping[str, Any], group: str, /, **given: Any) -> T:
@@ -70,6 +115,8 @@ def construct(cls: type[T], settings: Mapping[str, Any], group: str, /, **given:
 
 def checked(key: str, value: Any, hint: Any) -> Any:
     """Refuse a value that does not fit a simple type hint. A number serves where text is wanted."""
+    if isinstance(value, float) and math.isnan(value):
+        raise MedcapError(f"{key}=nan is not valid. Give a number.")
     if isinstance(hint, str):  # Postponed annotations, of which only the simple ones are checked.
         simple = {kind.__name__: kind for kind in _EXPECTED} | {"None": type(None)}
         kinds = tuple(simple.get(name.strip(), object) for name in hint.split("|"))

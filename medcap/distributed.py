@@ -54,7 +54,8 @@ class World:
         """Element-wise sums over the ranks."""
         if self.size == 1:
             return list(numbers)
-        total = torch.tensor(numbers, dtype=torch.float64)
+        device = "cuda" if distributed.get_backend() == "nccl" else "cpu"
+        total = torch.tensor(numbers, dtype=torch.float64, device=device)
         distributed.all_reduce(total)
         return total.tolist()
 

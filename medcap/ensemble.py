@@ -13,7 +13,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from medcap.cli.command import run_command
+from medcap.cli.command import command_line, run_command
 from medcap.cli.options import option, overrides
 
 log = logging.getLogger("medcap.ensemble")
@@ -63,7 +63,14 @@ def ensemble(options: Options) -> int:
         config["bertscore_model"] = about.bertscore_model
     model = {"_target_": "medcap.inference.EnsemblePredictor", "runs": [str(run.absolute()) for run in runs]}
     model_settings = {**model, "trust": options.trust, "tune": tune, "score": select}
-    return launch({**config, "data": data, "select": select, "model": model_settings})[1]
+    given = [
+        f"runs=[{','.join(map(str, options.runs))}]",
+        *paths,
+        *options.data,
+        *["trust=true"] * options.trust,
+    ]
+    config |= {"data": data, "select": select, "model": model_settings}
+    return launch({**config, "provenance": {"command": command_line("ensemble", *given)}})[1]
 
 
 def main(argv: Sequence[str] | None = None) -> int:

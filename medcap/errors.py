@@ -9,6 +9,10 @@ from types import ModuleType
 class MedcapError(Exception):
     """A fault that the user can mend. The message names the file or value, and the remedy."""
 
+    exit_code = 2
+    shown = False
+    """Whether the message is already on standard error, as it is when another process of the job failed."""
+
 
 def listing(items: Iterable[object], most: int = 10, separator: str = ", ") -> str:
     """Join the first few items, and count the rest."""

@@ -7,3 +7,5 @@ offline: false # true never connects; with no login or no network the run goes o
 samples: 32 # rows in the table of validation predictions
 share_text: false # true also sends those rows' ids, answers and truth, and the config's paths and column names
 share_images: false # true also sends those rows' images
+wandb:
+  _target_: medcap.runs.loggers.WandbTracker # keeps it in a list such as logger=[wandb,tensorboard]

@@ -6,11 +6,12 @@ import os
 import shlex
 import subprocess
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import TypeVar
 
 from medcap.cli.options import describe_options, parse_options
-from medcap.cli.tuning import collecting_rarely
+from medcap.cli.tuning import collecting_rarely, quiet_decoders
 from medcap.errors import MedcapError
 
 T = TypeVar("T")
@@ -30,35 +31,55 @@ def set_up_terminal() -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")  # A caption must not crash an ASCII terminal.
-    logger = logging.getLogger("medcap")
-    logger.setLevel(logging.INFO)
-    if not any(isinstance(handler, _StandardError) for handler in logger.handlers):
-        logger.addHandler(_StandardError())
+
+
+@contextmanager
+def messages(always: bool = False) -> Iterator[None]:
+    """Show progress and warnings on standard error meanwhile, unless the caller has set up logging itself."""
+    logger, handler = logging.getLogger("medcap"), _StandardError()
+    level = logger.level
+    if not logger.handlers and (always or not logger.hasHandlers()):
+        logger.addHandler(handler)
+    logger.setLevel(level or logging.INFO)
+    try:
+        yield
+    finally:
+        logger.removeHandler(handler)
+        logger.setLevel(level)
+
+
+@contextmanager
+def user_errors() -> Iterator[None]:
+    """Turn the system's refusal of a file into a `MedcapError`."""
+    try:
+        yield
+    except OSError as error:
+        if error.strerror is None or isinstance(error, BrokenPipeError):
+            raise
+        place = f"{error.filename}: " if error.filename else ""
+        raise MedcapError(
+            f"{place}{error.strerror}. Check the path, its permissions and the disk."
+        ) from error
 
 
 def guarded(body: Callable[[], object]) -> int:
     """Run a command's body and return its exit code. A user's mistake prints one message."""
     set_up_terminal()
     try:
-        with collecting_rarely():
+        with messages(always=True), user_errors(), collecting_rarely(), quiet_decoders():
             return code if isinstance(code := body(), int) else 0
     except MedcapError as error:
-        print(f"error: {error}", file=sys.stderr)
-        return USER_ERROR
+        if os.environ.get("HYDRA_FULL_ERROR") == "1":
+            raise
+        if not error.shown:
+            print(f"error: {error}", file=sys.stderr)
+        return error.exit_code
     except KeyboardInterrupt:
         print("Interrupted.", file=sys.stderr)
         return INTERRUPTED
     except BrokenPipeError:  # The reader, such as `head`, has seen enough.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 1
-    except OSError as error:
-        if error.strerror is None:
-            raise
-        place = f"{error.filename}: " if error.filename else ""
-        print(
-            f"error: {place}{error.strerror}. Check the path, its permissions and the disk.", file=sys.stderr
-        )
-        return USER_ERROR
 
 
 def run_command(
@@ -78,7 +99,13 @@ def help_or(
     return guarded(lambda: body(arguments))
 
 
-def command_line(verb: str, **options: object) -> str:
+def command_line(verb: str, *arguments: str, **options: object) -> str:
     """A command that the user can paste into their shell, whatever its paths hold."""
-    words = ["python", "-m", f"medcap.{verb}", *(f"{key}={value}" for key, value in options.items())]
+    words = [
+        "python",
+        "-m",
+        f"medcap.{verb}",
+        *arguments,
+        *(f"{key}={value}" for key, value in options.items()),
+    ]
     return subprocess.list2cmdline(words) if os.name == "nt" else shlex.join(words)

@@ -1,7 +1,7 @@
 """Command-line overrides, made safe for Hydra's parser, so that users quote only as their shell needs."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,28 +10,37 @@ from hydra.core.override_parser.types import Quote, QuotedString
 from hydra.errors import HydraException
 
 from medcap.cli.options import split_list, unquote
+from medcap.components import escaped
 from medcap.errors import MedcapError
 
-_PATH_KEY = re.compile(
-    r"(.*\.)?(root|labels|images|names|types|weights|\w+_file|\w+_run|\w+_dir)|out|init\.\w+"
+_PATHS = re.compile(
+    r"out|cache_dir|init\.\w+|data\.(names|types)|(?!trainer|callbacks|logger|hydra).+\.\w+_(file|dir)"
 )
+_PATHS_OF_OWN_PARTS = re.compile(r"data\.(root|labels|images)|encoder\.weights|model\.\w+_run")
 
 
 def key_of(argument: str) -> str:
     return argument.partition("=")[0].lstrip("+~")
 
 
-def is_path_key(key: str) -> bool:
-    return bool(_PATH_KEY.fullmatch(key))
+def is_path_key(key: str, outside: Collection[str] = ()) -> bool:
+    """In the `outside` groups, which hold a user's own parts, only a key ending in `_file` or `_dir` is a path."""
+    return bool(
+        _PATHS.fullmatch(key) or (_PATHS_OF_OWN_PARTS.fullmatch(key) and key.split(".")[0] not in outside)
+    )
+
+
+def outside_groups(config: Mapping[Any, Any]) -> set[str]:
+    nodes = ((group, node) for group, node in config.items() if isinstance(node, Mapping))
+    return {group for group, node in nodes if not str(node.get("_target_", "medcap.")).startswith("medcap.")}
 
 
 def literal(text: str) -> str:
     """Quote text so that Hydra and OmegaConf give it back unchanged."""
-    escaped = re.sub(r"(\\*)\$\{", lambda found: found[1] * 2 + r"\${", text)
-    return QuotedString(escaped, Quote.single).with_quotes()
+    return QuotedString(escaped(text), Quote.single).with_quotes()
 
 
-def protect(arguments: Sequence[str], *, sweep: bool = False) -> list[str]:
+def protect(arguments: Sequence[str], *, sweep: bool = False, outside: Collection[str] = ()) -> list[str]:
     """Quote paths, and any other value that Hydra cannot parse. In a sweep, commas separate a key's values."""
     parser = OverridesParser.create()
     protected = []
@@ -39,7 +48,7 @@ def protect(arguments: Sequence[str], *, sweep: bool = False) -> list[str]:
         name, equals, value = argument.partition("=")
         if not equals and not argument.startswith("~"):
             raise MedcapError(f"'{argument}' is not of the form key=value. See --help for examples.")
-        if equals and is_path_key(key_of(argument)) and value != "null":
+        if equals and is_path_key(key_of(argument), outside) and value != "null":
             if not value:
                 raise MedcapError(f"{name}= has no value. Give a path, or leave the option out.")
             several = sweep and name != "out" and not Path(value).exists()
@@ -60,13 +69,15 @@ def protect(arguments: Sequence[str], *, sweep: bool = False) -> list[str]:
     return protected
 
 
-def with_absolute_paths(settings: dict[str, Any], prefix: str = "") -> dict[str, Any]:
-    """A saved config must mean the same from any working folder."""
-    result = {}
+def with_absolute_paths(
+    settings: dict[str, Any], prefix: str = "", outside: Collection[str] = ()
+) -> dict[str, Any]:
+    """The settings with their paths made absolute, so that a saved config means the same from any folder."""
+    result, outside = {}, outside if prefix else outside_groups(settings)
     for key, value in settings.items():
         if isinstance(value, dict):
-            value = with_absolute_paths(value, f"{prefix}{key}.")
-        elif isinstance(value, str) and is_path_key(f"{prefix}{key}"):
+            value = with_absolute_paths(value, f"{prefix}{key}.", outside)
+        elif isinstance(value, str) and is_path_key(f"{prefix}{key}", outside) and "://" not in value:
             value = str(Path(value).expanduser().absolute())
         result[key] = value
     return result

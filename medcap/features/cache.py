@@ -23,6 +23,7 @@ from torch import Tensor
 from medcap.contracts import ImageRef
 from medcap.distributed import World
 from medcap.errors import MedcapError
+from medcap.features.code_digest import code_digest
 from medcap.features.pixels import PREPROCESSING, pixel_batches
 from medcap.formats.atomic import PARTIAL_SUFFIX, atomic_write, write_text
 from medcap.models import Encoder
@@ -39,7 +40,7 @@ SPARE_BYTES = 64 * 2**20
 
 def encoder_key(encoder: Encoder) -> str:
     described = (CACHE_VERSION, PREPROCESSING, encoder.identity, encoder.resize, encoder.image_size)
-    digest = hashlib.sha256(repr(described).encode())
+    digest = hashlib.sha256((repr(described) + code_digest(encoder)).encode())
     for name, tensor in sorted(encoder.state_dict().items()):
         digest.update(name.encode())
         digest.update(tensor.detach().cpu().contiguous().flatten().view(torch.uint8).numpy().data)

@@ -5,6 +5,7 @@ settings. This builder resolves nothing, and builds only classes of the expected
 """
 
 import inspect
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
@@ -21,7 +22,6 @@ from medcap.text import Codec
 
 T = TypeVar("T")
 PARTS = ("encoder", "codec", "decoder", "search")
-_OFFLINE = {"pretrained": False, "weights": None}
 
 
 @dataclass(frozen=True)
@@ -37,9 +37,9 @@ class Builder:
     """The weights will come from a checkpoint, so no part may download or read any."""
 
     def component(self, settings: Mapping[str, Any], kind: type[T], group: str, **given: Any) -> T:
-        if self.restoring:
-            settings = {**settings, **{key: value for key, value in _OFFLINE.items() if key in settings}}
         found = find_class(settings, kind, group, trusted=self.trusted)
+        if self.restoring:
+            settings = {**settings, **_offline(settings, found)}
         lacking = [key for key in getattr(found, "looked_up", ()) if not settings.get(key)]
         if lacking and self.restoring and not self.trusted:
             raise MedcapError(
@@ -89,4 +89,12 @@ class Builder:
 def saved(settings: Mapping[str, Any], part: object) -> dict[str, Any]:
     """The settings that rebuild `part`, which was built from `settings`."""
     learnt = part.saved_settings() if hasattr(part, "saved_settings") else {}
-    return {**settings, **learnt, **{key: value for key, value in _OFFLINE.items() if key in settings}}
+    return {**settings, **learnt, **_offline(settings, type(part))}
+
+
+def _offline(settings: Mapping[str, Any], kind: type) -> dict[str, Any]:
+    """The changes that keep a part from fetching weights. A user's own `weights` stays, unless it names a file."""
+    changes = {"pretrained": False} if "pretrained" in settings else {}
+    weights = settings.get("weights")
+    is_file = kind.__module__.startswith("medcap.") or (isinstance(weights, str) and os.path.exists(weights))  # noqa: PTH110
+    return {**changes, "weights": None} if weights is not None and is_file else changes

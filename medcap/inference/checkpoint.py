@@ -17,7 +17,7 @@ from medcap.inference.builder import Builder
 from medcap.inference.predictors.base import Predictor
 from medcap.scoring import ScoreRules
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 BEST = Path("checkpoints", "best.ckpt")
 
 

@@ -63,7 +63,7 @@ class ConceptDecision(nn.Module):
         self.names = codec.tokens
         self.register_buffer("platt", torch.tensor([1.0, 0.0]))
         self.register_buffer("thresholds", torch.full((len(self.names),), 0.5))
-        self.register_buffer("never_empty", torch.tensor(False))
+        self.register_buffer("never_empty", torch.tensor(0.0))  # Not a bool, which weight averaging refuses.
 
     def incidence(self, truths: Sequence[Truth]) -> sparse.csr_array:
         """[images, concepts], with 1 where the image has the concept."""

@@ -19,6 +19,9 @@ class MultiLabelLoss:
         self.gamma_positive, self.gamma_negative, self.margin = gamma_positive, gamma_negative, margin
 
     def __call__(self, logits: Tensor, present: Tensor) -> Tensor:
+        return self.forward(logits, present)
+
+    def forward(self, logits: Tensor, present: Tensor) -> Tensor:
         """The sum over images and concepts, both [B, V]."""
         logits = logits.float()
         if not (self.gamma_positive or self.gamma_negative or self.margin):

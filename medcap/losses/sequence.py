@@ -1,5 +1,7 @@
 """Cross entropy over a sequence's real steps, END included, with the optional attention regulariser."""
 
+from typing import Any
+
 import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy
@@ -22,7 +24,10 @@ class SequenceLoss:
         self.per, self.weighted = per, weighted
         self.regulariser = AttentionRegulariser(lambda1, lambda2, lambda3, delta)
 
-    def __call__(
+    def __call__(self, *arguments: Any, **counts: Any) -> dict[str, Tensor]:
+        return self.forward(*arguments, **counts)
+
+    def forward(
         self,
         logits: Tensor,
         attention: Tensor | None,

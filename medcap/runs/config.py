@@ -1,73 +1,77 @@
-"""Composes the config with Hydra, into plain values. Nothing here imports torch."""
+"""Composes the config with Hydra, into plain values, and explains mistakes in it. Nothing here imports torch."""
 
+import json
+import re
 from collections.abc import Iterator, Mapping, Sequence
+from copy import deepcopy
 from pathlib import Path
 from typing import Any
 
-from hydra import compose, initialize_config_dir
-from hydra.core.global_hydra import GlobalHydra
-from hydra.core.override_parser.overrides_parser import OverridesParser
-from hydra.errors import HydraException
+from hydra.core.config_store import ConfigStore
+from hydra.errors import HydraException, MissingConfigException
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from medcap.cli.overrides import key_of, literal, protect, with_absolute_paths
-from medcap.errors import MedcapError, suggest
+from medcap.cli.options import split_list
+from medcap.cli.overrides import key_of, outside_groups, protect, with_absolute_paths
+from medcap.components import escaped
+from medcap.errors import MedcapError, require, suggest
+from medcap.runs.hydra_calls import CONFIG_DIR, Primary, compose
 
 Config = dict[str, Any]
-_PACKAGE = Path(__file__).resolve().parents[1]
-CONFIG_DIR = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / "conf"
-"""A wheel carries the checkout's `conf` inside the package."""
-PART_GROUPS = ("encoder", "decoder", "codec", "loss", "search", "schedule", "optim", "augment")
+Folders = Sequence[Path | str]
+HYDRA_ERRORS = (HydraException, OmegaConfBaseException, ValueError)
+PART_GROUPS = (
+    "encoder",
+    "decoder",
+    "codec",
+    "loss",
+    "search",
+    "schedule",
+    "optim",
+    "augment",
+    "lr_scheduler",
+)
+SHARED_DATA_KEYS = (
+    "batch_size",
+    "workers",
+    "skip_bad",
+    "names",
+    "types",
+    "limit",
+    "folds",
+    "fold",
+    "fold_as",
+)
+MAIN, SAVED = Primary(), Primary(name="saved_run")
 _SOURCE_KEYS = {"data.root": "imageclef or data=roco", "data.labels": "table", "data.images": "table"}
+_OPEN_ENDED = ("optim", "trainer", "lr_scheduler", "callbacks", "logger")
+_PLUGINS = {
+    "optuna": ("hydra_plugins.hydra_optuna_sweeper", "optuna", "An Optuna search"),
+    "submitit": ("hydra_plugins.hydra_submitit_launcher", "slurm", "Launching through submitit"),
+}
 
 
-def choices(config_dirs: Sequence[Path] = ()) -> dict[str, list[str]]:
+def choices(config_dirs: Folders = ()) -> dict[str, list[str]]:
     found: dict[str, set[str]] = {}
     for root in (CONFIG_DIR, *config_dirs):
-        for path in root.glob("*/*.yaml"):
+        for path in Path(root).glob("*/*.yaml"):
             found.setdefault(path.parent.name, set()).add(path.stem)
     return {group: sorted(names) for group, names in sorted(found.items())}
 
 
-def take_config_dirs(arguments: Sequence[str]) -> tuple[list[str], list[Path]]:
-    """Separate Hydra's `--config-dir DIR` from the other arguments."""
-    rest, folders, remaining = [], [], iter(arguments)
-    for argument in remaining:
-        flag, equals, value = argument.partition("=")
-        if flag not in ("--config-dir", "-cd"):
-            rest.append(argument)
-            continue
-        folder = Path(value if equals else next(remaining, "")).expanduser()
-        if not folder.parts or not folder.is_dir():
-            raise MedcapError(f"--config-dir needs a folder of config groups, and '{folder}' is not one.")
-        folders.append(folder.absolute())
-    return rest, folders
-
-
-def search_path(config_dirs: Sequence[Path]) -> list[str]:
-    places = ",".join(literal(f"file://{folder}") for folder in config_dirs)
-    return [f"hydra.searchpath=[{places}]"] if config_dirs else []
-
-
-def compose_raw(overrides: Sequence[str], config_dirs: Sequence[Path] = ()) -> DictConfig:
-    """Compose from overrides that `protect` has seen. It works inside a running Hydra sweep too."""
-    outer = GlobalHydra.instance().hydra
-    GlobalHydra.instance().clear()
+def compose_raw(overrides: Sequence[str], config_dirs: Folders = (), primary: Primary = MAIN) -> DictConfig:
+    """The unresolved config with its `hydra` node, from overrides that `protect` has seen."""
     try:
-        with initialize_config_dir(str(CONFIG_DIR), version_base="1.3"):
-            return compose("config", [*overrides, *search_path(config_dirs)])
-    finally:
-        GlobalHydra.instance().hydra = outer
+        composed = compose(overrides, config_dirs, primary)
+    except HYDRA_ERRORS as error:
+        raise MedcapError(_explain(error, overrides, config_dirs, primary)) from error
+    _refuse_hidden_conflicts(composed, overrides, config_dirs, primary)
+    return composed
 
 
-def compose_config(overrides: Sequence[str], config_dirs: Sequence[Path] = ()) -> Config:
-    try:
-        composed = compose_raw(overrides, config_dirs)
-    except (HydraException, OmegaConfBaseException, ValueError) as error:
-        raise MedcapError(_explain(error, overrides, config_dirs)) from error
-    _refuse_hidden_conflicts(composed, overrides, config_dirs)
-    return resolved(composed)
+def compose_config(overrides: Sequence[str], config_dirs: Folders = (), primary: Primary = MAIN) -> Config:
+    return resolved(compose_raw(overrides, config_dirs, primary))
 
 
 def compose_data(arguments: Sequence[str]) -> Config:
@@ -75,19 +79,53 @@ def compose_data(arguments: Sequence[str]) -> Config:
     return dict(compose_config(protect(arguments))["data"])
 
 
-def resolved(composed: DictConfig) -> Config:
+def resolved(composed: DictConfig, out: str | None = None) -> Config:
+    """Plain values, with `out` if it is given. `${hydra:runtime.output_dir}` is the run folder, as `${out}` is."""
+    raw = _without_hydra(composed) | ({} if out is None else {"out": escaped(out)})
+    text = re.sub(r"(?<!\\)\$\{hydra:(runtime\.output_dir|run\.dir)\}", "${out}", json.dumps(raw))
+    if raw.get("out") is None and re.search(r"(?<!\\)\$\{out\}", text):
+        raise MedcapError("A value refers to the run folder, which has no name yet. Add out=RUN.")
+    if "hydra" in composed:  # Outside a running Hydra job, its resolver has nothing to read.
+        text = re.sub(r"(?<!\\)\$\{hydra:", "${hydra.", text)
     try:
-        missing = sorted(OmegaConf.missing_keys(composed))
+        node = OmegaConf.create(json.loads(text) if text != json.dumps(raw) else raw)
+        node.hydra = composed.get("hydra")
+        missing = sorted(key for key, value in leaves(raw) if value == "???")
         # An overlay's `???` cannot replace a default, so an overlay names the key that it needs in `required`.
-        if "required" in composed and OmegaConf.select(composed, composed.required) is None:
-            missing.append(composed.required)
+        if "required" in raw and OmegaConf.select(node, raw["required"]) is None:
+            missing.append(raw["required"])
         if missing:
             raise MedcapError(f"Missing a value: add {' '.join(f'{key}=...' for key in missing)}")
-        config: Any = OmegaConf.to_container(composed, resolve=True)
+        config = {key: _plain(node[key]) for key in raw if key != "required"}
     except OmegaConfBaseException as error:
         raise MedcapError(f"Cannot resolve {error.full_key}: {str(error).splitlines()[0]}") from error
-    config.pop("required", None)
     return with_absolute_paths({**dict.fromkeys(PART_GROUPS), **config})
+
+
+def _plain(value: Any) -> Any:
+    return OmegaConf.to_container(value, resolve=True) if OmegaConf.is_config(value) else value
+
+
+def start_from(saved: Config, arguments: Sequence[str]) -> Primary:
+    """Make a saved config the primary one. A group that `arguments` choose replaces the saved settings."""
+    saved, keys = deepcopy(saved), set(map(key_of, arguments))
+    if fixed := keys & {"model", "task", "experiment"}:
+        raise MedcapError(
+            f"{fixed.pop()}= cannot change a saved config, as it chooses other parts too. Start afresh."
+        )
+    groups = (*PART_GROUPS, "logger", "callbacks", "data", "trainer", "sweep")
+    for group in keys.intersection(groups) - {"data", "trainer"}:
+        saved.pop(group, None)
+    if "data" in keys:
+        saved["data"] = {key: value for key, value in saved["data"].items() if key in SHARED_DATA_KEYS}
+    if "trainer" in keys:
+        saved["trainer"] |= {"accelerator": "auto", "devices": 1, "num_nodes": 1}
+    node = {key: value for key, value in saved.items() if value is not None or key not in PART_GROUPS}
+    node.pop("provenance", None)
+    ConfigStore.instance().store(
+        SAVED.name, {"defaults": ["_self_", *({g: None} for g in groups)], **escaped(node)}
+    )
+    return SAVED
 
 
 def amended(group: str, saved: Mapping[str, Any] | None, arguments: Sequence[str]) -> Config:
@@ -97,30 +135,21 @@ def amended(group: str, saved: Mapping[str, Any] | None, arguments: Sequence[str
     return dict(apply_overrides({group: dict(saved or {})}, arguments)[group])
 
 
-def apply_overrides(config: Config, arguments: Sequence[str]) -> Config:
-    """Set existing keys of a saved config. Its own values are never interpolated."""
-    for override in OverridesParser.create().parse_overrides(protect(arguments)):
-        key = override.key_or_group
-        if key not in (known := set(_keys(config))):
-            raise MedcapError(f"Unknown option '{key}'. {_nearby(key, known)}")
-        try:
-            node: Any = OmegaConf.to_container(OmegaConf.create({"value": override.value()}), resolve=True)
-        except OmegaConfBaseException as error:
-            raise MedcapError(f"Cannot resolve {key}: {str(error).splitlines()[0]}") from error
-        config = _with_value(config, key.split("."), with_absolute_paths({key: node["value"]})[key])
-    return config
+def apply_overrides(config: Config, arguments: Sequence[str], config_dirs: Folders = ()) -> Config:
+    """A saved config as these arguments change it. Its own values are never interpolated."""
+    if not arguments:
+        return config
+    protected = protect(arguments, outside=outside_groups(config))
+    return compose_config(protected, config_dirs, start_from(config, arguments))
 
 
-def _with_value(config: Config, path: Sequence[str], value: Any) -> Config:
-    return {**config, path[0]: _with_value(config[path[0]], path[1:], value) if path[1:] else value}
-
-
-def _keys(config: Mapping[str, Any], prefix: str = "") -> Iterator[str]:
+def leaves(config: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """Each value with its dotted key."""
     for key, value in config.items():
         if isinstance(value, Mapping):
-            yield from _keys(value, f"{prefix}{key}.")
-        elif key != "_target_":
-            yield f"{prefix}{key}"
+            yield from leaves(value, f"{prefix}{key}.")
+        else:
+            yield f"{prefix}{key}", value
 
 
 def _nearby(key: str, known: set[str]) -> str:
@@ -132,41 +161,46 @@ def _nearby(key: str, known: set[str]) -> str:
     return suggest(key, siblings or {name.split(".")[0] for name in known})
 
 
-def _explain(error: Exception, overrides: Sequence[str], config_dirs: Sequence[Path]) -> str:
+def _without_hydra(composed: DictConfig) -> Config:
+    config: Any = OmegaConf.to_container(composed)
+    return {key: value for key, value in config.items() if key != "hydra"}
+
+
+def _explain(error: Exception, overrides: Sequence[str], config_dirs: Folders, primary: Primary) -> str:
+    for word, plugin in _PLUGINS.items():
+        if isinstance(error, MissingConfigException) and word in str(error.missing_cfg_file):
+            require(*plugin)
     groups = choices(config_dirs)
     for argument in overrides:
-        group, name = key_of(argument), argument.partition("=")[2]
-        if group in groups and name not in groups[group] and not argument.startswith("~"):
-            return f"{group}={name} is not a choice. {suggest(name, groups[group])}"
+        group, names = key_of(argument), split_list(argument.partition("=")[2])
+        for name in names if group in groups and not argument.startswith("~") else ():
+            if name not in groups[group]:
+                return f"{group}={name} is not a choice. {suggest(name, groups[group])}"
     try:
-        base: Any = OmegaConf.to_container(
-            compose_raw([a for a in overrides if key_of(a) in groups], config_dirs)
-        )
-    except (HydraException, OmegaConfBaseException, ValueError):
+        base = _without_hydra(compose([a for a in overrides if key_of(a) in groups], config_dirs, primary))
+    except HYDRA_ERRORS:
         return str(error)
-    known = {*_keys(base), *groups}
+    known = {*(key for key, _ in leaves(base) if not key.endswith("_target_")), *groups}
     for argument in overrides:
-        if argument[0] != "+" and key_of(argument) not in known:
-            key = key_of(argument)
-            hint = f" Add another of the optimiser's own arguments as +{argument}" * key.startswith("optim.")
+        key, group = key_of(argument), key_of(argument).split(".")[0]
+        if argument[0] != "+" and key not in known and not key.startswith("hydra") and "_target_" not in key:
+            hint = f" Add another of its class's own arguments as +{argument}" * (group in _OPEN_ENDED)
             return f"Unknown option '{key}' for these choices. {_nearby(key, known)}{hint}"
     return str(error)
 
 
 def _refuse_hidden_conflicts(
-    composed: DictConfig, overrides: Sequence[str], config_dirs: Sequence[Path]
+    composed: DictConfig, overrides: Sequence[str], config_dirs: Folders, primary: Primary
 ) -> None:
     """An experiment's inline value would silently beat the group that the user chose on the command line."""
     keys = [key_of(argument) for argument in overrides]
     chosen = [group for group in PART_GROUPS if group in keys]
-    if "experiment" not in keys or not chosen:
+    if not chosen or ("experiment" not in keys and primary in (MAIN, SAVED)):
         return
-    plain: Any = OmegaConf.to_container(
-        compose_raw([a for a in overrides if key_of(a) in chosen], config_dirs)
-    )
-    final: Any = OmegaConf.to_container(composed)
+    folders = [*config_dirs, primary.folder]
+    plain = _without_hydra(compose([a for a in overrides if key_of(a) in chosen], folders, MAIN))
     for group in chosen:
-        for name, value in (final.get(group) or {}).items():
+        for name, value in (_without_hydra(composed).get(group) or {}).items():
             if f"{group}.{name}" not in keys and (plain.get(group) or {}).get(name, ...) != value:
                 raise MedcapError(
                     f"The experiment sets {group}.{name}={value}, which would override your choice of {group}=. "

@@ -8,6 +8,7 @@ import json
 import logging
 import os
 import platform
+import subprocess
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -26,7 +27,7 @@ from medcap.cli.command import command_line
 from medcap.errors import MedcapError
 from medcap.formats.atomic import PARTIAL_SUFFIX, write_text
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 PACKAGES = ("torch", "pytorch-lightning", "torchvision", "timm", "hydra-core", "numpy", "pillow")
 
 
@@ -55,6 +56,14 @@ class RunFolder:
     def checkpoints(self) -> Path:
         return self.path / "checkpoints"
 
+    @property
+    def log_file(self) -> Path:
+        return self.path / "train.log"
+
+    @property
+    def last(self) -> Path:
+        return self.checkpoints / "last.ckpt"
+
     @classmethod
     def create(cls, config: dict[str, Any], fingerprint: str) -> RunFolder:
         """Claim `config["out"]`, or a new folder under `outputs/`, and save the config there."""
@@ -77,6 +86,7 @@ class RunFolder:
             "data_fingerprint": fingerprint,
             "versions": versions | {name: metadata.version(name) for name in PACKAGES},
             "slurm_job": slurm_job(config),
+            "git": _git_state(),
         }
         try:
             run.write_config({**config, "out": str(folder), "provenance": provenance})
@@ -99,7 +109,7 @@ class RunFolder:
         write_text(self.config_file, yaml.safe_dump(config, sort_keys=False, allow_unicode=True))
 
     def read_config(self) -> dict[str, Any]:
-        """Plain YAML: nothing in it is interpolated."""
+        """The saved config, in today's format. It is plain YAML: nothing in it is interpolated."""
         try:
             config = yaml.safe_load(self.config_file.read_text(encoding="utf-8"))
             version = int(config["provenance"]["format"])
@@ -115,7 +125,7 @@ class RunFolder:
             raise MedcapError(
                 f"{self.path} has format {version}, which is newer than this medcap. Upgrade medcap."
             )
-        return dict(config)
+        return with_later_keys(config)
 
     def read_metrics(self) -> dict[str, dict[str, Any]]:
         return dict(json.loads(self.metrics_file.read_text(encoding="utf-8")))
@@ -134,7 +144,7 @@ class RunFolder:
 
     @contextmanager
     def locked(self) -> Iterator[None]:
-        """The lock dies with its process, so a killed run can be resumed at once."""
+        """Keep other processes out. The lock dies with its process, so a killed run can be resumed at once."""
         try:
             lock = FileLock(self.path / ".lock").acquire(timeout=0)
         except Timeout:
@@ -148,7 +158,7 @@ class RunFolder:
 
     @contextmanager
     def logging(self) -> Iterator[None]:
-        handler = _LogFile(self.path / "train.log", encoding="utf-8", errors="backslashreplace")
+        handler = _LogFile(self.log_file, encoding="utf-8", errors="backslashreplace")
         handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s"))
         logging.getLogger("medcap").addHandler(handler)
         try:
@@ -162,6 +172,29 @@ class RunFolder:
             logging.getLogger("medcap").removeHandler(handler)
             with suppress(OSError):
                 handler.close()
+
+
+def with_later_keys(config: dict[str, Any]) -> dict[str, Any]:
+    """A saved config in today's format. Format 1 had no callbacks, no scheduler and no Trainer class."""
+    later = {"callbacks": config.get("callbacks") or {}, "lr_scheduler": config.get("lr_scheduler")}
+    return {**config, **later, "trainer": {"_target_": "pytorch_lightning.Trainer", **config["trainer"]}}
+
+
+def _git_state() -> dict[str, Any] | None:
+    """The working folder's commit, and whether a tracked file had changed or a Python file was untracked."""
+
+    def git(*words: str) -> str:
+        return subprocess.check_output(
+            ["git", "--no-optional-locks", *words], stderr=subprocess.DEVNULL
+        ).decode("latin-1")
+
+    try:
+        changes = git("status", "--porcelain", "-uno") + git(
+            "ls-files", "--others", "--exclude-standard", ":/*.py"
+        )
+        return {"commit": git("rev-parse", "HEAD").strip(), "dirty": bool(changes)}
+    except (OSError, subprocess.CalledProcessError):
+        return None
 
 
 def refuse_used(folder: Path) -> None:

@@ -1,29 +1,32 @@
 """A training config turned into objects, so that whatever cannot work is refused before any data is read."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import Any
 
 import torch
+from pytorch_lightning import Callback
 
-from medcap.components import build_component, construct, find_class
+from medcap.components import build_component, construct, find_class, instantiate
 from medcap.contracts import Task, Truth
 from medcap.data.corpus import open_source
+from medcap.distributed import World
 from medcap.errors import MedcapError, listing
 from medcap.inference import Predictor
 from medcap.inference.builder import PARTS, Builder
 from medcap.inference.checkpoint import find_checkpoint, predictor_state, read_checkpoint
 from medcap.models import Encoder
-from medcap.runs.config import PART_GROUPS, Config
-from medcap.runs.loggers import Tracker
+from medcap.runs.config import Config
+from medcap.runs.loggers import build_trackers
 from medcap.scoring import ScoreRules, check_score, default_scores, per_image
-from medcap.training import Augmentation, BaseModule, Schedule
+from medcap.training import Augmentation, BaseModule, DataModule, Schedule
+from medcap.training.callbacks import FinalValidation
 from medcap.training.optimisation import Optimisation
 from medcap.training.settings import TrainerSettings
+from medcap.training.trainer import build_trainer
 
-_NODES = (*PART_GROUPS, "data", "model", "trainer", "logger", "init", "task", "provenance")
-_TRAINING_GROUPS = ("loss", "optim", "schedule", "augment")
+_TRAINING_GROUPS = ("loss", "optim", "schedule", "augment", "lr_scheduler", "callbacks")
 
 
 @dataclass(frozen=True)
@@ -54,32 +57,64 @@ class Plan:
             raise MedcapError("init= is not an option. Give init.model=RUN or init.encoder=RUN.")
         self.config = config
         self.task: Task = config["task"]
-        self.settings = construct(RunSettings, {key: config[key] for key in config if key not in _NODES}, "")
-        self.trainer = construct(TrainerSettings, config["trainer"], "trainer")
+        own = {field.name for field in fields(RunSettings)}
+        self.settings = construct(RunSettings, {key: config[key] for key in config if key in own}, "")
+        self.trainer = TrainerSettings.of(config["trainer"])
         self.data = open_source(config["data"])[1]
-        self.tracker = build_component(config["logger"], Tracker, "logger", trusted=True)
+        self.trackers = build_trackers(config["logger"] or {})
         check_score(self.task, self.settings.select)
         self.scores = list(dict.fromkeys((self.settings.select, *default_scores(self.task))))
         self.rules = ScoreRules(bertscore_model=self.settings.bertscore_model or ScoreRules.bertscore_model)
         self.trains = config["model"].get("module") is not None
-        if not self.trains and (unused := [group for group in _TRAINING_GROUPS if config[group]]):
+        unused = [group for group in _TRAINING_GROUPS if config.get(group)]
+        unused += [f"trainer.{key}" for key in self.trainer.others if key != "_target_"]
+        if not self.trains and unused:
             raise MedcapError(
                 f"This model takes no gradient step, so it has no {listing(unused)}. Leave that out."
             )
-        if self.trains and (absent := [group for group in _TRAINING_GROUPS[:-1] if not config[group]]):
+        if self.trains and (absent := [group for group in _TRAINING_GROUPS[:3] if not config[group]]):
             raise MedcapError(f"This model needs a choice of {listing(absent)}. See --help for the choices.")
         self.augmentation = None
         if config["augment"]:
             self.augmentation = build_component(config["augment"], Augmentation, "augment", trusted=True)
+        self.callbacks = [
+            instantiate(node, Callback, f"callbacks.{name}")
+            for name, node in (config.get("callbacks") or {}).items()
+            if node is not None
+        ]
         self._encoder: Encoder | None = None
 
-    def dry_run(self) -> None:
+    def dry_run(self, device: torch.device | None = None) -> None:
         """Build everything with an empty vocabulary. It also fetches the encoder's weights."""
         if self.settings.select == "bertscore":  # Its model must load before an epoch is spent.
             per_image("bertscore", [("a",)], ["a"], rules=self.rules)
         predictor = self.predictor(None)
         if self.trains:
-            self.module(predictor).schedule.check(self.trainer.max_epochs)
+            module = self.module(predictor)
+            module.schedule.check(self.trainer.max_epochs)
+            build_trainer(
+                self.trainer,
+                module,
+                [*self.callbacks, FinalValidation()],
+                device or torch.device("cpu"),
+                logger=False,
+            )
+
+    def data_module(self, world: World | None = None) -> DataModule:
+        settings = self.settings
+        return DataModule(
+            self.config["data"],
+            self.task,
+            cache=settings.cache,
+            cache_dir=settings.cache_dir,
+            augmentation=self.augmentation,
+            seed=settings.seed,
+            refit=settings.refit is not None,
+            rules=self.rules,
+            world=world,
+        )
+
+    rehearse = dry_run  # The released name.
 
     @property
     def has_outside_parts(self) -> bool:
@@ -89,6 +124,14 @@ class Plan:
         own_model = self.settings.select == "bertscore" and self.rules != ScoreRules()
         trusts_members = bool(self.config["model"].get("trust"))
         return outside or trusts_members or own_model or "." in self.settings.select
+
+    def trusts(self, recipe: Mapping[str, Any]) -> bool:
+        """Whether a saved recipe names nothing outside medcap, and no other run, that this config does not."""
+        if self.config["model"].get("trust"):
+            return True
+        named = set(_targets(self.config))
+        outside = {target for target in _targets(recipe) if not target.startswith("medcap.")}
+        return bool(outside) and outside <= named and not recipe["model"].get("trust")
 
     @property
     def starts_from_model(self) -> bool:
@@ -124,9 +167,22 @@ class Plan:
         kind = find_class({"_target_": config["model"]["module"]}, BaseModule, "model.module", trusted=True)
         loss = build_component(config["loss"], object, "loss", trusted=True)
         schedule = build_component(config["schedule"], Schedule, "schedule", trusted=True)
-        return kind(
-            predictor, loss, Optimisation(config["optim"]), schedule, self.settings.select, self.rules
-        )
+        optimisation = Optimisation(config["optim"], config.get("lr_scheduler"))
+        module = kind(predictor, loss, optimisation, schedule, self.settings.select, self.rules)
+        module.calibrates = self.settings.refit is None
+        return module
+
+    def take_module_weights(self, module: BaseModule) -> None:
+        """From `init.model`, take the weights of a loss or a module that this one has too."""
+        if self._initial is not None and self.starts_from_model:
+            own, saved = (
+                module.state_dict(),
+                self._initial.get("module_state") or self._initial.get("state_dict", {}),
+            )
+            fitting = {
+                k: v for k, v in saved.items() if torch.is_tensor(own.get(k)) and own[k].shape == v.shape
+            }
+            module.load_state_dict(fitting, strict=False)
 
     @cached_property
     def _initial(self) -> dict[str, Any] | None:
@@ -147,7 +203,7 @@ class Plan:
         return None if self.settings.refit is None else read_checkpoint(find_checkpoint(self.settings.refit))
 
     def _inherited_codec(self, source: Mapping[str, Any]) -> dict[str, Any]:
-        """The weights only make sense with the vocabulary that they were trained with."""
+        """This config's codec with another run's vocabulary, which that run's weights need."""
         mine, theirs = self.config["codec"], source.get("codec") or {}
         if any(mine.get(key) != theirs.get(key) for key in ("_target_", "stems")):
             raise MedcapError(
@@ -155,6 +211,15 @@ class Plan:
                 "Choose that run's task and codec, or take its encoder alone with init.encoder=RUN."
             )
         return {**theirs, **mine}
+
+
+def _targets(settings: Any) -> Iterator[str]:
+    if isinstance(settings, Mapping) and "_target_" in settings:
+        yield str(settings["_target_"])
+    for item in (
+        settings.values() if isinstance(settings, Mapping) else settings if isinstance(settings, list) else ()
+    ):
+        yield from _targets(item) if isinstance(item, Mapping | list) else ()
 
 
 def _take_weights(target: torch.nn.Module, state: Mapping[str, Any], option: str, remedy: str) -> None:

@@ -48,7 +48,12 @@ def joined(place: Placement | None, device: torch.device) -> Iterator[World]:
     if os.environ.pop(SUPERVISED, None):
         threading.Thread(target=_die_with_supervisor, daemon=True).start()
     if place is None:
-        yield World()
+        had_group = distributed.is_initialized()
+        try:
+            yield World()
+        finally:
+            if distributed.is_initialized() and not had_group:  # DDP on one device made it.
+                distributed.destroy_process_group()
         return
     if "RANK" not in os.environ:
         slurm = SLURMEnvironment(auto_requeue=False)
@@ -63,7 +68,7 @@ def joined(place: Placement | None, device: torch.device) -> Iterator[World]:
         distributed.destroy_process_group()
 
 
-def supervise(arguments: Sequence[str], count: int) -> int:
+def supervise(arguments: Sequence[str], count: int, show: bool = True) -> int:
     """Run `medcap.train` as `count` ranks, and return the first failing exit code. None outlives this call.
 
     Lightning's own launcher repeats `sys.argv`, which in a sweep makes every rank run the whole sweep.
@@ -76,6 +81,8 @@ def supervise(arguments: Sequence[str], count: int) -> int:
         defaults["GLOO_SOCKET_IFNAME"] = "lo0" if sys.platform == "darwin" else "lo"
     shared = {**defaults, **os.environ, SUPERVISED: "1", "WORLD_SIZE": str(count)}
     shared |= {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(port)}
+    shared["PYTHONPATH"] = os.pathsep.join(filter(None, sys.path))  # Where the caller found its own parts.
+    results = None if show else subprocess.DEVNULL
     ranks: list[subprocess.Popen[bytes]] = []
 
     def forward(number: int, frame: object) -> None:
@@ -88,7 +95,9 @@ def supervise(arguments: Sequence[str], count: int) -> int:
             command = [sys.executable, "-m", "medcap.train", *arguments]
             # In a session of their own, the ranks get Ctrl-C once, from here, and not from the terminal too.
             ranks.append(
-                subprocess.Popen(command, env=environment, stdin=subprocess.PIPE, start_new_session=True)
+                subprocess.Popen(
+                    command, env=environment, stdin=subprocess.PIPE, stdout=results, start_new_session=True
+                )
             )
         with on_stop_signal(forward):
             return _wait(ranks)
@@ -111,6 +120,6 @@ def _wait(ranks: Sequence[subprocess.Popen[bytes]]) -> int:
 
 
 def _die_with_supervisor() -> None:
-    """Standard input is a pipe from the supervisor, which closes even when that is killed outright."""
+    """End this rank when its standard input closes, which happens even if the supervisor is killed outright."""
     os.read(0, 1)
     os._exit(1)

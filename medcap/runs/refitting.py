@@ -10,12 +10,11 @@ from pathlib import Path
 from medcap.cli.options import unquote
 from medcap.cli.overrides import key_of
 from medcap.errors import MedcapError
-from medcap.runs.config import Config
+from medcap.runs.config import Config, Folders, apply_overrides
 from medcap.runs.folder import RunFolder
-from medcap.runs.resuming import with_changes
 
 
-def refit_config(arguments: Sequence[str]) -> Config:
+def refit_config(arguments: Sequence[str], config_dirs: Folders = ()) -> Config:
     from medcap.inference.checkpoint import read_header
 
     named = [argument for argument in arguments if key_of(argument) == "refit"]
@@ -36,9 +35,18 @@ def refit_config(arguments: Sequence[str]) -> Config:
     config |= {"refit": str(run.path), "out": None, "keep": "last", "name": f"{config['name']}-refit"}
     if (epochs := read_header(run.path)["about"]["epoch"]) is not None:
         frozen = sum(row["phase"] == "frozen" for row in run.read_history()[:epochs])
+        scheduler = config["lr_scheduler"] or {}
+        if "monitor" in scheduler:
+            raise MedcapError(
+                f"{run.path} set its rates by validation, which a refit lacks. Use lr_scheduler=cosine."
+            )
+        # Early stopping would watch a score of images that the refit trains on.
+        config["callbacks"] = {
+            name: c for name, c in config["callbacks"].items() if "monitor" not in (c or {})
+        }
         config["trainer"]["max_epochs"] = epochs
         if frozen == epochs:
             config["schedule"] = {"_target_": "medcap.training.Frozen"}
         elif "unfreeze_epoch" in config["schedule"]:
             config["schedule"]["unfreeze_epoch"] = frozen
-    return with_changes(config, [argument for argument in arguments if argument not in named])
+    return apply_overrides(config, [argument for argument in arguments if argument not in named], config_dirs)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from medcap.cli.command import command_line
 from medcap.cli.printing import print_scores
 from medcap.contracts import Answer, Prediction, Record, Task
 from medcap.errors import listing
@@ -89,6 +90,15 @@ def show_result(split: str, result: SplitResult, data_name: str, note: str = "")
         print(f"  {record.id}")
         for label, answer in answers.items():
             print(f"    {label:<11}{textwrap.shorten(result.readable(answer), 200)}")
+
+
+def show_next_steps(run: Path, *, has_test: bool, needs_trust: bool) -> None:
+    run = run.relative_to(Path.cwd()) if run.is_relative_to(Path.cwd()) else run
+    print(f"\nSaved in {run}. Next:")
+    trust = {"trust": "true"} if needs_trust else {}
+    if has_test:
+        print(f"  {command_line('evaluate', run=run, split='test', **trust)}")
+    print(f"  {command_line('predict', run=run, input='IMAGES', out='predictions.csv', **trust)}")
 
 
 def data_title(name: str, synthetic: bool) -> str:

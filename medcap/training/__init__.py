@@ -5,6 +5,7 @@ from medcap.training.augmentation import Augmentation
 from medcap.training.datamodule import DataModule
 from medcap.training.metrics import ConceptF1
 from medcap.training.module import BaseModule
+from medcap.training.optimisation import WarmupCosine
 from medcap.training.schedules import Frozen, Gradual, Schedule, TwoPhase
 from medcap.training.sequence_modules import AttentionModule, NicModule, SequenceModule
 from medcap.training.tagger_module import TaggerModule
@@ -22,6 +23,7 @@ __all__ = [
     "SequenceModule",
     "TaggerModule",
     "TwoPhase",
+    "WarmupCosine",
 ]
 
 keep_old_modules(__name__)

@@ -12,7 +12,7 @@ from torch.utils.data import Dataset
 from medcap.aliases import old_names
 from medcap.contracts import ImageRef
 from medcap.distributed import World
-from medcap.features.examples import CachedFeatures
+from medcap.features.examples import CachedFeatures, Examples
 from medcap.features.pixels import central_crop, load_square
 from medcap.training.augmentation import Augmentation
 
@@ -32,7 +32,11 @@ class MicroBatch(NamedTuple):
     """In the whole global batch, like `total_ids`: the losses' denominators."""
     total_ids: int
     filler: bool
-    """A batch too small to go round is padded with an example that counts for nothing."""
+    """Whether the batch had no example left for this pass, which repeats one and counts for nothing."""
+    training_examples: int = 1
+    """The size of the whole training set."""
+    seed: int = 0
+    """The run's."""
 
 
 class Batch(NamedTuple):
@@ -44,10 +48,18 @@ class Batch(NamedTuple):
     share: MicroBatch
 
 
+class EvaluationBatch(list[int]):
+    """Some records' places in their split, and those records with their features."""
+
+    def __init__(self, places: Sequence[int], split: Examples) -> None:
+        super().__init__(places)
+        self.examples = split.subset(places)
+
+
 def micro_batches(
     targets: Sequence[Target], batch_size: int, seed: int, first_batch: int, world: World, accumulate: int
 ) -> list[MicroBatch]:
-    """This rank's shares, `accumulate` to a batch. The global batches do not depend on how they are shared."""
+    """This rank's micro-batches, `accumulate` to a step. The global batches do not depend on how they are split."""
     order = np.random.default_rng(seed).permutation(len(targets)).tolist()
     shares = []
     for first in range(first_batch * batch_size, len(order), batch_size):
@@ -55,7 +67,7 @@ def micro_batches(
         total_ids = sum(len(targets[index].ids) for index in batch)
         for turn in range(accumulate):
             mine = batch[turn * world.size + world.rank :: accumulate * world.size]
-            shares.append(MicroBatch(mine or batch[:1], len(batch), total_ids, filler=not mine))
+            shares.append(MicroBatch(mine or batch[:1], len(batch), total_ids, not mine, len(order)))
     return shares
 
 

@@ -2,51 +2,100 @@
 
 import logging
 import math
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, cast
 
-from pytorch_lightning import LightningDataModule
-from torch.utils.data import DataLoader
+import torch
+from pytorch_lightning import LightningDataModule, Trainer
 
-from medcap.contracts import Record
+from medcap.aliases import released_data_module_arguments
+from medcap.contracts import Record, Task
+from medcap.data.cache_home import cache_home
+from medcap.data.corpus import CheckedData, check_images, labelled, read_corpus
+from medcap.distributed import World
 from medcap.errors import MedcapError
 from medcap.features.examples import Examples, FeatureStore
-from medcap.inference.predictors.base import Predictor
-from medcap.text import Codec
+from medcap.models import Encoder
+from medcap.scoring import ScoreRules
 from medcap.training.augmentation import Augmentation
-from medcap.training.batches import Batch, Target, TrainingSet, micro_batches
-from medcap.training.state import RunState, derived_seed
-from medcap.training.stopping import outlive_stop_signals
+from medcap.training.batches import Target
+from medcap.training.loaders import EvaluationLoader, TrainingLoader
+from medcap.training.module import BaseModule
+from medcap.training.state import RunState
 
 log = logging.getLogger(__name__)
 
 
 class DataModule(LightningDataModule):
-    """`batch_size` is global: it is shared among the ranks, and among `accumulate` passes on each."""
+    """`settings` is the config's `data`. Its `batch_size` is split among the ranks and the accumulated passes.
 
+    `refit` trains on the validation split too. The test split is read only to test or to predict.
+    """
+
+    source: CheckedData
+    """The training and validation splits as they were read, from `setup` on."""
+    module: BaseModule
+    targets: list[Target]
+
+    @released_data_module_arguments
     def __init__(
         self,
-        predictor: Predictor,
-        codec: Codec,
-        store: FeatureStore,
-        train: Sequence[Record],
-        val: Sequence[Record],
+        settings: Mapping[str, Any],
+        task: Task,
         *,
-        state: RunState,
-        batch_size: int,
-        accumulate: int,
-        workers: int,
-        augmentation: Augmentation | None,
-        seed: int,
+        cache: bool = True,
+        cache_dir: str | Path | None = None,
+        augmentation: Augmentation | None = None,
+        seed: int = 0,
+        refit: bool = False,
+        rules: ScoreRules | None = None,
+        world: World | None = None,
     ) -> None:
         super().__init__()
-        assert predictor.encoder is not None
-        self.encoder, self.needs = predictor.encoder, predictor.needs()
-        self.store, self.state, self.augmentation, self.seed = store, state, augmentation, seed
-        self.batch_size, self.accumulate, self.workers = batch_size, accumulate, workers
-        self.records = {"train": train, "val": val}
-        self._opened: dict[tuple[str, bool], Examples] = {}
-        encoded = [codec.targets(record.truth(predictor.task) or ()) for record in train]
+        self.settings, self.task, self.augmentation, self.seed = settings, task, augmentation, seed
+        self.batch_size, self.workers = int(settings["batch_size"]), settings["workers"]
+        self.home, self.refit, self.prepare_data_per_node = cache_home(cache_dir), refit, False
+        self.store = FeatureStore(
+            self.home if cache else None, {}, world or World(), rules=rules or ScoreRules()
+        )
+        self._prepared: CheckedData | None = None
+        self.records: dict[str, Sequence[Record]] = {}
+        self._cached: dict[str, tuple[torch.Tensor, Examples]] = {}
+
+    def prepare_data(self) -> None:
+        """Fetch and read the data, and check the training and validation images."""
+        if self._prepared is None and not self.records:
+            self._prepared = self._read("train", "val")
+
+    def setup(self, stage: str = "fit") -> None:
+        """Give every rank the records that `stage` needs."""
+        if "train" not in self.records:
+            data = self.source = self.world.on_rank_zero(lambda: self._prepared or self._read("train", "val"))
+            train, val = (labelled(data.corpus, split, self.task) for split in ("train", "val"))
+            data.corpus.splits = {"train": train, "val": val}
+            self.records |= {"train": [*train, *val] if self.refit else train, "val": val}
+            self.store = replace(self.store, digests=data.digests, skip_empty=data.corpus.skip_empty)
+        if stage in ("test", "predict") and stage not in self.records:
+            data = self.world.on_rank_zero(lambda: self._read("test"))
+            if not (records := data.corpus.splits["test"]):
+                raise MedcapError(f"{data.corpus.name} has no test split. For other images, use medcap.load.")
+            self.records[stage] = labelled(data.corpus, "test", self.task) if stage == "test" else records
+            self.store = replace(self.store, digests={**self.store.digests, **data.digests})
+        if self.trainer is not None and self.trainer.lightning_module is not getattr(self, "module", None):
+            self.serve(cast(BaseModule, self.trainer.lightning_module))
+
+    def _read(self, *splits: str) -> CheckedData:
+        corpus = read_corpus(self.settings, self.home)
+        return check_images(corpus, splits, self.home, skip_bad=self.settings["skip_bad"])
+
+    def serve(self, module: BaseModule) -> None:
+        """Encode the training targets with this module's codec, and follow its encoder and its phase."""
+        self.module, self._cached = module, {}
+        train, codec = self.records["train"], module.codec
+        encoded = [codec.targets(record.truth(self.task) or ()) for record in train]
         self.targets = [
             Target(record.images, ids) for record, own in zip(train, encoded, strict=True) for ids in own
         ]
@@ -61,47 +110,57 @@ class DataModule(LightningDataModule):
             )
 
     @property
+    def running(self) -> Trainer | None:
+        """The module's Trainer, also when that was given the loaders and not this DataModule."""
+        with suppress(AttributeError, RuntimeError):
+            return self.trainer or self.module.trainer
+        return None
+
+    @property
+    def world(self) -> World:
+        return World(self.running.global_rank, self.running.world_size) if self.running else self.store.world
+
+    @property
+    def accumulate(self) -> int:
+        return self.running.accumulate_grad_batches if self.running else 1
+
+    @property
+    def encoder(self) -> Encoder:
+        return self.module.encoder
+
+    @property
+    def state(self) -> RunState:
+        return self.module.state
+
+    @property
     def batches_per_epoch(self) -> int:
         return math.ceil(len(self.targets) / self.batch_size)
 
     def examples(self, split: str) -> Examples:
-        cache = self.state.frozen and (split != "train" or self.augmentation is None)
-        if (split, cache) not in self._opened:
-            self._opened[split, cache] = self.store.open(self.needs, self.records[split], cache=cache)
-        return self._opened[split, cache]
+        """A split with its features: cached while the encoder is frozen, unless its images are augmented."""
+        ahead = split == "train" or not self.state.step
+        frozen = self.module.next_epoch_is_frozen() if ahead else self.state.frozen
+        store, needs = replace(self.store, world=self.world), self.module.predictor.needs()
+        if not frozen or (split == "train" and self.augmentation is not None):
+            return store.open(needs, self.records[split], cache=False)
+        # Opening the cache hashes every weight. This cheaper sign shows when a checkpoint or a callback changed them.
+        tensors = [t for t in (*self.encoder.parameters(), *self.encoder.buffers()) if t.is_floating_point()]
+        sizes = torch.stack([tensor.detach().float().norm() for tensor in tensors]).cpu()
+        if split not in self._cached or not torch.allclose(sizes, self._cached[split][0], rtol=1e-5):
+            self._cached[split] = sizes, store.open(needs, self.records[split])
+        return replace(self._cached[split][1], world=store.world)
 
-    def train_dataloader(self) -> DataLoader[Batch]:
-        """What remains of the present epoch. The trainer asks again for each epoch."""
-        cached, encoder = self.examples("train").cached, self.encoder
-        seed = derived_seed(self.seed, self.state.epoch)
-        dataset = TrainingSet(
-            self.targets,
-            cached[0] if cached else None,
-            encoder.resize,
-            encoder.image_size,
-            self.augmentation,
-            seed,
-        )
-        return DataLoader(
-            dataset,
-            batch_size=None,
-            sampler=micro_batches(
-                self.targets, self.batch_size, seed, self.state.batch, self.store.world, self.accumulate
-            ),
-            collate_fn=_unchanged,
-            num_workers=self.workers,
-            worker_init_fn=outlive_stop_signals,
-            pin_memory=encoder.mean.is_cuda,
-        )
+    def train_dataloader(self) -> TrainingLoader:
+        return TrainingLoader(self)
 
-    def val_dataloader(self) -> DataLoader[list[int]]:
-        """Batches of indices into `examples("val")`. No image is repeated: a rank with none gets an empty batch."""
-        world = self.store.world
-        batches: Any = [
-            list(batch) for batch in self.examples("val").batches()[world.rank :: world.size]
-        ] or [[]]
-        return DataLoader(batches, batch_size=None, collate_fn=_unchanged)
+    def val_dataloader(self) -> EvaluationLoader:
+        return EvaluationLoader(self, "val")
 
+    def test_dataloader(self) -> EvaluationLoader:
+        self.setup("test")
+        return EvaluationLoader(self, "test")
 
-def _unchanged(batch: Any) -> Any:
-    return batch
+    def predict_dataloader(self) -> EvaluationLoader:
+        """The test split, with its unlabelled images too."""
+        self.setup("predict")
+        return EvaluationLoader(self, "predict")

@@ -1,5 +1,6 @@
 """When the encoder trains, and how fast."""
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -18,7 +19,7 @@ class Schedule:
     """Whether BatchNorm keeps its running statistics while the encoder trains."""
 
     def unfreezes(self, scores: Sequence[float]) -> bool:
-        """Whether the next epoch trains the encoder, given the validation score of each epoch so far."""
+        """Whether the next epoch trains the encoder, given each epoch's validation score so far, or NaN."""
         raise NotImplementedError
 
     def rates(self, optimiser_rate: float, stages: int, epochs: float) -> Rates:
@@ -39,7 +40,7 @@ class Frozen(Schedule):
 class TwoPhase(Schedule):
     """Frozen, then everything at the rate `lr`.
 
-    It switches after `unfreeze_epoch` epochs, or, when that is null, after `patience` epochs with no new best.
+    It switches after `unfreeze_epoch` epochs or, if that is null, `patience` validated epochs with no new best.
     """
 
     def __init__(self, unfreeze_epoch: int | None, patience: int, lr: float, fixed_statistics: bool) -> None:
@@ -53,6 +54,7 @@ class TwoPhase(Schedule):
     def unfreezes(self, scores: Sequence[float]) -> bool:
         if self.unfreeze_epoch is not None:
             return len(scores) >= self.unfreeze_epoch
+        scores = [score for score in scores if not math.isnan(score)]
         return len(scores) > self.patience and max(scores[-self.patience :]) <= max(scores[: -self.patience])
 
     def rates(self, optimiser_rate: float, stages: int, epochs: float) -> Rates:
@@ -93,12 +95,8 @@ class Gradual(TwoPhase):
             raise MedcapError(
                 "The schedule's epochs and layer_decay must be 0 or more, and its half_life above 0."
             )
-        self.epochs_per_stage, self.warmup_epochs, self.layer_decay = (
-            epochs_per_stage,
-            warmup_epochs,
-            layer_decay,
-        )
-        self.half_life = half_life
+        self.epochs_per_stage, self.warmup_epochs = epochs_per_stage, warmup_epochs
+        self.layer_decay, self.half_life = layer_decay, half_life
 
     def rates(self, optimiser_rate: float, stages: int, epochs: float) -> Rates:
         top = self.lr if self.half_life is None else self.lr * 0.5 ** (epochs / self.half_life)

@@ -1,7 +1,6 @@
-"""How far a run has come. It is saved in `last.ckpt`, and everything else about resuming follows from it."""
+"""How far a module's training has come. The module alone changes it, and saves it in Lightning's checkpoints."""
 
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 
@@ -11,19 +10,18 @@ PHASES = ("frozen", "end_to_end")
 @dataclass
 class RunState:
     epoch: int = 0
-    """Finished epochs."""
+    """Epochs whose steps have all been taken."""
     batch: int = 0
-    """Optimiser steps taken in the present epoch."""
+    """Optimiser steps taken since then."""
     step: int = 0
     unfrozen_at: int | None = None
     """How many epochs had finished when the encoder began to train."""
     scores: list[float] = field(default_factory=list)
-    """The validation score after each finished epoch."""
-    history: list[dict[str, Any]] = field(default_factory=list)
+    """Each epoch's last validation score, or NaN if it had none."""
     sums: dict[str, list[float]] = field(default_factory=dict)
-    """The total and the count of each value that is averaged over the present epoch."""
+    """The total and the count of each value that is averaged over an epoch."""
     row: dict[str, float] = field(default_factory=dict)
-    """The present epoch's other values."""
+    """The epoch's latest rates and scores."""
 
     @property
     def frozen(self) -> bool:
@@ -33,7 +31,21 @@ class RunState:
     def phase(self) -> str:
         return PHASES[0] if self.frozen else PHASES[1]
 
+    @property
+    def latest_epoch(self) -> int:
+        """The epoch of the latest step, counted from 1."""
+        return self.epoch + bool(self.batch)
+
+    def scores_of(self, epochs: int) -> list[float]:
+        """One score for each of the first `epochs`."""
+        return [*self.scores, *[np.nan] * epochs][:epochs]
+
+    def add(self, values: dict[str, float]) -> None:
+        for name, value in values.items():
+            total, count = self.sums.get(name, (0.0, 0))
+            self.sums[name] = [total + value, count + 1]
+
 
 def derived_seed(*numbers: int) -> int:
-    """Every random choice is seeded from its place in the run, so a resumed run makes the same choices."""
+    """A seed for one place in a run, so that a resumed run makes the same random choices."""
     return int(np.random.SeedSequence(numbers).generate_state(1)[0])

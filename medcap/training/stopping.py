@@ -11,7 +11,7 @@ WORKER_GRACE_SECONDS = 120
 
 
 class Stopped(BaseException):
-    """Like KeyboardInterrupt, it must not be mistaken for a damaged file or a failed job."""
+    """A stop signal. Like KeyboardInterrupt it is no Exception, so nothing mistakes it for a failure."""
 
     def __init__(self, number: int) -> None:
         super().__init__(signal.Signals(number).name)
@@ -20,7 +20,7 @@ class Stopped(BaseException):
 
 @contextmanager
 def on_stop_signal(handler: Callable[[int, object], None]) -> Iterator[None]:
-    """Only the main thread receives signals, so in any other this does nothing."""
+    """Handle Ctrl-C and SIGTERM within a block. Off the main thread, which gets no signals, it does nothing."""
     numbers = STOP_SIGNALS if threading.current_thread() is threading.main_thread() else ()
     before = {number: signal.signal(number, handler) for number in numbers}
     try:
@@ -40,7 +40,7 @@ def stopping_at_once() -> Iterator[None]:
 
 
 def outlive_stop_signals(worker: int) -> None:
-    """The terminal, torchrun and Slurm signal the loader's workers too, which must last until the checkpoint."""
+    """Keep a loader's worker alive until the checkpoint, though the terminal, torchrun or Slurm signals it."""
 
     def leave_later(number: int, frame: object) -> None:
         timer = threading.Timer(WORKER_GRACE_SECONDS, os._exit, (0,))
@@ -50,4 +50,4 @@ def outlive_stop_signals(worker: int) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(
         signal.SIGTERM, leave_later
-    )  # It is also how Python ends a stuck worker, so it must still work.
+    )  # Python also ends a stuck worker by it, so it must still work.

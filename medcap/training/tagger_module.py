@@ -11,7 +11,7 @@ from medcap.training.module import BaseModule
 
 
 class TaggerModule(BaseModule):
-    """It logs the pooling's exponent."""
+    """Trains a multi-label classifier, and logs its pooling's exponent."""
 
     predictor: TaggerPredictor
 
@@ -26,7 +26,7 @@ class TaggerModule(BaseModule):
         embedded = head.embed(features["grid"])
         terms = {"concepts": self.loss(head.classify(embedded), present) / images}
         # The optimiser's weight decay would also shrink the exponent and the encoder, and not fade with more data.
-        if penalty := self.predictor.penalty / len(self.data.targets):
+        if penalty := self.predictor.penalty / batch.share.training_examples:
             # A channel's mean square is 1 while the encoder is frozen. One that trains would enlarge its features
             # to get round the penalty, and then memorise the labels.
             squares = features.size if self.state.frozen else embedded.square().sum(0)

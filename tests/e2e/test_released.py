@@ -66,7 +66,7 @@ def test_a_released_command_gives_the_same_history_and_answers(cli, format1, run
 def test_a_run_that_a_release_left_within_an_epoch_ends_as_the_unbroken_one_did(cli, format1, run):
     cli("train", f"resume=stopped/{run}")
     assert_same_result(f"stopped/{run}", run)
-    torch.testing.assert_close(weights(f"stopped/{run}"), weights(run), rtol=0, atol=1e-3)
+    torch.testing.assert_close(weights(f"stopped/{run}"), weights(run), rtol=0, atol=1e-3, check_dtype=False)
 
 
 def test_every_released_name_still_imports():

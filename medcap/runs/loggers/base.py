@@ -8,7 +8,10 @@ from medcap.runs.results import SplitResult
 
 
 class Tracker:
-    """Only the first rank calls these. Once `start` has returned, `finish` is always called."""
+    """Opens Lightning loggers for a run, gives them its final results, and closes them with its exit code.
+
+    Only the first rank calls these. Once `start` has returned, `finish` is always called.
+    """
 
     def start(self, run: RunFolder, config: Config) -> list[Logger]:
         return []

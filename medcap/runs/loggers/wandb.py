@@ -1,13 +1,15 @@
 """`logger=wandb`: one W&B run for each run folder. It never prompts, and its faults never stop the training."""
 
 import logging
+import math
 import os
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
-from pytorch_lightning.loggers import Logger
+from pytorch_lightning.loggers import Logger, WandbLogger
 
 from medcap.data.images import load_image
 from medcap.errors import MedcapError
@@ -15,7 +17,6 @@ from medcap.runs.config import Config
 from medcap.runs.folder import RunFolder
 from medcap.runs.loggers.base import Tracker
 from medcap.runs.loggers.content import final_scores, sample_rows
-from medcap.runs.loggers.relay import Relay
 from medcap.runs.privacy import without_private_text
 from medcap.runs.results import SplitResult
 
@@ -40,6 +41,47 @@ _SETTINGS = {
     "init_timeout": 30,
     "finish_timeout": 300,  # By default it waits for ever if the network has gone.
 }
+
+
+class _Guarded(WandbLogger):
+    """Lightning's logger, with steps and epochs counted from 1, and with faults that only warn."""
+
+    def __init__(self, run: Any = None, score: str = "", folder: Path = Path()) -> None:
+        super().__init__(save_dir=folder, experiment=run)
+        self.opened, self.broken, self.score, self.best = run is not None, False, score, -math.inf
+        self.step = self.first_step = run.step if run is not None else 0
+        self.latest: dict[str, float] = {}
+
+    def log_metrics(self, metrics: Mapping[str, Any], step: int | None = None) -> None:
+        """Steps that a killed run sent after its last checkpoint are there already, and are not sent again."""
+        self.step = self.step if step is None else step + 1
+        self.latest |= metrics
+        self._send({name: value for name, value in metrics.items() if name != "epoch"}, commit=False)
+
+    def end_epoch(self, epoch: int) -> None:
+        self._send({"epoch": epoch}, commit=True)
+        with self.guard():
+            self.note_best(epoch, self.latest)
+
+    def _send(self, values: dict[str, Any], commit: bool) -> None:
+        if not self.broken and self.step >= self.first_step:
+            with self.guard():  # W&B drops values for a step that the user's own call has already closed.
+                self.experiment.log(values, step=max(self.step, self.experiment.step), commit=commit)
+
+    def note_best(self, epoch: int, values: Mapping[str, float]) -> None:
+        if not self.broken and (score := values.get(f"val/{self.score}", -math.inf)) > self.best:
+            self.best = score
+            self.experiment.summary.update({f"best/{self.score}": score, "best/epoch": epoch})
+
+    @contextmanager
+    def guard(self) -> Iterator[None]:
+        """Survive any fault: Slurm's SIGTERM kills W&B's helper process too, before the checkpoint is written."""
+        try:
+            yield
+        except Exception as error:
+            if not self.broken:
+                log.warning("W&B failed, and gets no more of this run; history.csv has it all. %r", error)
+            self.broken = True
 
 
 class WandbTracker(Tracker):
@@ -67,30 +109,27 @@ class WandbTracker(Tracker):
         self.project, self.entity, self.group, self.tags = project, entity, group, [str(tag) for tag in tags]
         self.offline, self.samples = offline, samples
         self.share_text, self.share_images = share_text, share_images
-        self._run: Any = None
-        self._broken = False
+        self.logger = _Guarded()
 
     def start(self, run: RunFolder, config: Config) -> list[Logger]:
         os.environ.setdefault("WANDB_ERROR_REPORTING", "false")  # An error's text can quote the data.
-        self._folder, self._score = run, config["select"]
-        with self._guard():
-            self._run = self._connect(run.read_config())
-            self._first_step = self._run.step
-            self._run.define_metric("epoch", hidden=True)
+        self._folder = run
+        with self.logger.guard():
+            self.logger = _Guarded(self._connect(run.read_config()), config["select"], run.path)
+            self.logger.experiment.define_metric("epoch", hidden=True)
             for section in ("val", "encoder"):
-                self._run.define_metric(f"{section}/*", step_metric="epoch")
-            self._best = float("-inf")
+                self.logger.experiment.define_metric(f"{section}/*", step_metric="epoch")
             for row in run.read_history() if run.history_file.is_file() else ():
-                self._note_best(int(row["epoch"]), row[f"val/{self._score}"])
-        return [Relay(self._send)]
+                self.logger.note_best(int(row["epoch"]), row)
+        return [self.logger] if self.logger.opened else []
 
     def report(self, results: dict[str, SplitResult]) -> None:
         import wandb
 
-        if self._broken:
+        if self.logger.broken:
             return
-        with self._guard():
-            self._run.summary.update(final_scores(results))
+        with self.logger.guard():
+            self.logger.experiment.summary.update(final_scores(results))
             rows = []
             for record, row in sample_rows(next(iter(results.values())), self.samples, text=self.share_text):
                 if self.share_images:
@@ -101,21 +140,21 @@ class WandbTracker(Tracker):
                 rows.append(row)
             if rows:
                 table = wandb.Table(columns=list(rows[0]), data=[list(row.values()) for row in rows])
-                self._run.log({"samples/predictions": table})
+                self.logger.experiment.log({"samples/predictions": table})
 
     def finish(self, exit_code: int) -> None:
         import wandb
 
-        with self._guard():
-            if self._run is not None:
-                offline = self._run.offline
-                self._run.finish(exit_code=exit_code)
+        with self.logger.guard():
+            if self.logger.opened:
+                offline = self.logger.experiment.offline
+                self.logger.experiment.finish(exit_code=exit_code)
                 if offline:
                     parts = sorted((self._folder.path / "wandb").glob("offline-run-*"))
                     log.info(
                         "Upload the W&B run later with: %s", shlex.join(["wandb", "sync", *map(str, parts)])
                     )
-        with self._guard():
+        with self.logger.guard():
             wandb.teardown(exit_code)  # Ends W&B's helper process, so that a sweep's next job starts afresh.
 
     def _connect(self, config: Config) -> Any:
@@ -147,30 +186,6 @@ class WandbTracker(Tracker):
                 log.warning("W&B cannot be used (%s), so this run is logged offline.", error)
                 wandb.teardown()
         return wandb.init(**described, mode="offline", resume="allow")
-
-    def _send(self, values: Mapping[str, float], step: int) -> None:
-        """Steps that a killed run sent after its last checkpoint are there already."""
-        if self._broken or step < self._first_step:
-            return
-        with self._guard():
-            self._run.log(dict(values), step=step, commit="epoch" in values)
-            if "epoch" in values:
-                self._note_best(int(values["epoch"]), values[f"val/{self._score}"])
-
-    def _note_best(self, epoch: int, score: float) -> None:
-        if score > self._best:
-            self._best = score
-            self._run.summary.update({f"best/{self._score}": score, "best/epoch": epoch})
-
-    @contextmanager
-    def _guard(self) -> Iterator[None]:
-        """Slurm's SIGTERM kills W&B's helper process too, and the checkpoint must still be written."""
-        try:
-            yield
-        except Exception as error:
-            if not self._broken:
-                log.warning("W&B failed, and gets no more of this run; history.csv has it all. %r", error)
-            self._broken = True
 
 
 def _tags(config: Config) -> list[str]:

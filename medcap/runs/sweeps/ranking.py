@@ -63,10 +63,9 @@ def _figures(jobs: Sequence[Outcome]) -> Figures:
     )
 
 
-def report(sweep: Path, outcomes: Sequence[Outcome], varied: Sequence[str]) -> None:
+def report(sweep: Path, outcomes: Sequence[Outcome], varied: Sequence[str], show: bool = True) -> None:
     keys = [key for key in varied if key not in REPEATS]
     rows = ranked(outcomes, keys)
-    _show(rows, keys, [key.removeprefix("data.") + "s" for key in varied if key in REPEATS])
     _save(
         sweep / "ranking.csv",
         ["rank", *keys, *Figures._fields],
@@ -81,7 +80,9 @@ def report(sweep: Path, outcomes: Sequence[Outcome], varied: Sequence[str]) -> N
             for job in outcomes
         ],
     )
-    print(f"\nSaved in {sweep}: ranking.csv, and each job's result in jobs.csv.")
+    if show:
+        _show(rows, keys, [key.removeprefix("data.") + "s" for key in varied if key in REPEATS])
+        print(f"\nSaved in {sweep}: ranking.csv, and each job's result in jobs.csv.")
 
 
 def _save(path: Path, header: Sequence[str], rows: Sequence[Sequence[object]]) -> None:

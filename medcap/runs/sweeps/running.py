@@ -3,33 +3,35 @@
 import gc
 import logging
 import math
-import shutil
+import os
 import traceback
-import uuid
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import count
 from pathlib import Path
 
+import yaml
 from hydra.core.hydra_config import HydraConfig
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from omegaconf import DictConfig
 
-from medcap.cli.command import command_line
+from medcap.cli.command import command_line, messages
 from medcap.cli.overrides import is_path_key
 from medcap.errors import MedcapError
 from medcap.formats.atomic import write_text
-from medcap.runs.config import compose_config
-from medcap.runs.folder import RunFolder, default_name, fresh_folder, plain_name, slurm_job, was_requeued
+from medcap.runs.config import HYDRA_ERRORS, choices, resolved
+from medcap.runs.folder import RunFolder, plain_name
+from medcap.runs.hydra_calls import environment
 from medcap.runs.launch import launch
 from medcap.runs.privacy import without_private_text
 from medcap.runs.processes import placement
-from medcap.runs.sweeps.grid import HYDRA_ERRORS, Grid
+from medcap.runs.sweeps.folder import NAME_LENGTH, SweepRecord, claim, release
+from medcap.runs.sweeps.grid import Grid
 from medcap.runs.sweeps.outcomes import RECORDS, Outcome, read_outcomes
 from medcap.runs.sweeps.ranking import brief, report
 from medcap.training.stopping import Stopped, stopping_at_once
 
 log = logging.getLogger(__name__)
-NAME_LENGTH = 80
 
 
 @dataclass(frozen=True)
@@ -37,44 +39,71 @@ class SweepJob:
     """Hydra's task function. It returns the validation score, for sweepers that search."""
 
     folder: Path
-    group: str
-    varied: Sequence[str]
-    config_dirs: Sequence[Path]
+    record: SweepRecord
+    fixed: Sequence[str]
+    earlier: Sequence[Outcome]
+    """The jobs that an interrupted sweep had begun."""
+    show: bool
+    full_error: str | None
 
     def __call__(self, composed: DictConfig) -> float:
         hydra = HydraConfig.get()
-        overrides = list(hydra.overrides.task)
-        parsed = OverridesParser.create().parse_overrides(overrides)
+        parsed = OverridesParser.create().parse_overrides(list(hydra.overrides.task))
         values = {o.key_or_group: "null" if o.value() is None else str(o.value()) for o in parsed}
-        settings = {key: values[key] for key in self.varied}
-        name = _job_name(hydra.job.num, settings) if hydra.sweep.subdir == "." else hydra.sweep.subdir
-        outcome = Outcome(hydra.job.num, str(name), settings)
-        log.info(
-            "\nJob %d: %s", outcome.number, " ".join(f"{key}={value}" for key, value in settings.items())
+        outcome = self._outcome(
+            hydra.job.num, {k: v for k, v in values.items() if k not in self.fixed}, hydra.sweep.subdir
         )
-        self._note(outcome)
-        try:
-            outcome = self._train(overrides, outcome)
-        except Stopped:
-            self._note(replace(outcome, status="stopped"))
-            raise
-        except Exception as error:
-            known = isinstance(error, MedcapError)
-            log.error("Job %d failed: %s", outcome.number, error if known else traceback.format_exc())
-            reason = str(error) if known else f"{type(error).__name__}: {error}"
-            outcome = replace(outcome, status="failed", error=reason)
-        self._note(outcome)
-        gc.collect()  # A model and its trainer refer to each other, and would stay in memory beside the next.
+        with messages(always=self.show), environment("HYDRA_FULL_ERROR", self.full_error):
+            log.info(
+                "\nJob %d: %s", outcome.number, " ".join(f"{k}={v}" for k, v in outcome.settings.items())
+            )
+            if (
+                outcome.status == "finished"
+                and RunFolder(self.folder / outcome.folder).metrics_file.is_file()
+            ):
+                log.info("It has already finished.")
+            else:
+                outcome = self._attempt(composed, Outcome(outcome.number, outcome.folder, outcome.settings))
         if outcome.value is None and "max_failure_rate" in hydra.sweeper:
             raise MedcapError(outcome.error)  # This tells Optuna. It would stop Hydra's plain sweeper.
         return math.nan if outcome.value is None else outcome.value
 
-    def _train(self, overrides: Sequence[str], outcome: Outcome) -> Outcome:
-        config = compose_config(overrides, self.config_dirs)
-        config |= {"out": str(self.folder / outcome.folder), "provenance": {"sweep": self.group}}
-        run, code = launch(config, in_sweep=True)
-        if code:
-            raise MedcapError(f"Its processes ended with exit code {code}. See {run.path / 'train.log'}.")
+    def _outcome(self, number: int, settings: dict[str, str], subdir: object) -> Outcome:
+        """An earlier job with these settings, or a new one. A sweeper may come to them in another order."""
+        if alike := [job for job in self.earlier if job.settings == settings]:
+            return min(alike, key=lambda job: job.number != number)
+        if self.earlier and number in (taken := {job.number for job in read_outcomes(self.folder)}):
+            number = next(free for free in count() if free not in taken)
+        return Outcome(number, _job_name(number, settings) if subdir == "." else str(subdir), settings)
+
+    def _attempt(self, composed: DictConfig, outcome: Outcome) -> Outcome:
+        self._note(outcome)
+        try:
+            outcome = self._train(composed, outcome)
+        except Stopped:
+            self._note(replace(outcome, status="stopped"))
+            raise
+        except Exception as error:
+            known = isinstance(error, MedcapError) and self.full_error != "1"
+            log.error("Job %d failed: %s", outcome.number, error if known else traceback.format_exc())
+            outcome = replace(
+                outcome, status="failed", error=f"{error}" if known else f"{type(error).__name__}: {error}"
+            )
+        self._note(outcome)
+        gc.collect()  # A model and its trainer refer to each other, and would stay in memory beside the next.
+        return outcome
+
+    def _train(self, composed: DictConfig, outcome: Outcome) -> Outcome:
+        run = RunFolder(self.folder / outcome.folder)
+        if run.config_file.is_file() and any(job.folder == outcome.folder for job in self.earlier):
+            launch(config := run.read_config(), run, in_sweep=True, show=self.show)
+        else:
+            provenance = {
+                "sweep": self.record.group,
+                "command": command_line("train", *self.record.arguments),
+            }
+            config = {**resolved(composed, str(run.path)), "provenance": provenance}
+            launch(config, in_sweep=True, show=self.show)
         score, metrics = config["select"], run.read_metrics()["val"]
         if metrics[score] is None:
             raise MedcapError(f"No validation image counts for {score}. Choose another select=.")
@@ -87,7 +116,7 @@ class SweepJob:
 
 
 def _job_name(number: int, settings: dict[str, str]) -> str:
-    """Paths and column names stay out of it, because it names the W&B run too."""
+    """A job's folder name. Paths and column names stay out of it, because it names the W&B run too."""
     words = [
         f"{key.rpartition('.')[2]}-{brief(value)}"
         for key, value in settings.items()
@@ -97,65 +126,60 @@ def _job_name(number: int, settings: dict[str, str]) -> str:
     return plain_name("_".join([f"{number:02}", *words]))[:NAME_LENGTH].rstrip(".")
 
 
-def run_sweep(grid: Grid) -> int:
+def run_jobs(
+    grid: Grid, arguments: Sequence[str], resumed: Path | None = None, *, show: bool
+) -> tuple[Path, bool]:
+    """Run the jobs that have not finished. Returns the folder, and whether all did. A signal raises `Stopped`."""
     if placement() is not None:
         raise MedcapError(
             "Under torchrun or srun, every process would run the whole sweep. Start it once: with trainer=ddp "
             "each job starts its own processes, and hydra/launcher=slurm submits each job to Slurm."
         )
-    folder, group = _claim(grid)
-    code = 0
+    list(grid.configs(only=choices(grid.config_dirs)))  # A choice that cannot work is refused before any job.
+    folder, record = (resumed, SweepRecord.read(resumed)) if resumed else claim(grid, arguments)
+    assert record is not None
+    job = SweepJob(
+        folder, record, grid.fixed, read_outcomes(folder), show, os.environ.get("HYDRA_FULL_ERROR")
+    )
+    stopped, whole = None, False
     try:
-        with stopping_at_once():
-            grid.run(SweepJob(folder, group, grid.varied, grid.config_dirs), folder)
+        with RunFolder(folder / RECORDS).locked(), stopping_at_once():
+            grid.run(job, folder)
+        whole = True
     except Stopped as stop:
-        log.warning("The sweep was stopped by %s. No later job was started.", stop)
-        code = stop.exit_code
+        stopped = stop
     except Exception as error:  # From a sweeper or a launcher: the jobs that did run are still reported.
-        if not read_outcomes(folder):
-            _release(folder)
+        if not (outcomes := read_outcomes(folder)):
+            release(folder)
             if isinstance(error, HYDRA_ERRORS):
                 list(grid.configs())  # It names the job that cannot be composed.
             raise MedcapError(f"The sweep could not start: {error}") from error
-        log.error("The sweep ended early: %s", error)
-        code = 1
+        # Optuna's grid sampler ends its study with this error when the last trial has failed.
+        if whole := grid.optuna and "`Study.stop`" in str(error):
+            _write_best_trial(folder, outcomes)
+        else:
+            log.error("The sweep ended early: %s", error)
     outcomes = read_outcomes(folder)
-    report(folder, outcomes, grid.varied)
-    for job in (job for job in outcomes if job.status != "finished"):
-        run = RunFolder(folder / job.folder)
-        resumable = not job.error and run.config_file.is_file()
-        hint = f"Go on with: {command_line('train', resume=run.path)}" if resumable else job.error
-        log.error("Job %s %s. %s", job.folder, job.status, hint)
-        code = code or 1
-    return code
-
-
-def _release(folder: Path) -> None:
-    """Let the mended command use this folder. What a started job logged through submitit is kept."""
-    (folder / "multirun.yaml").unlink(missing_ok=True)
-    shutil.rmtree(folder / RECORDS)
-    if not any(folder.glob(".submitit/**/*_log.*")):
-        shutil.rmtree(folder / ".submitit", ignore_errors=True)
-
-
-def _claim(grid: Grid) -> tuple[Path, str]:
-    """The sweep's folder, and the name of its W&B group. A sweep that Slurm requeued takes up its own again."""
-    settings = {**grid.first, "name": f"sweep-{grid.first['name']}", "varied": grid.varied}
-    job, folder = slurm_job(settings), grid.out or Path("outputs", default_name(settings)).absolute()
-    marker = folder / RECORDS / "group"
-    if was_requeued() and marker.is_file() and (group := marker.read_text("utf-8")).endswith(f"-{job}"):
-        return folder, group
-    if grid.out is None:
-        folder = fresh_folder(folder.parent, folder.name)
-    used = MedcapError(
-        f"{folder} is not an empty folder, and medcap never overwrites a run. Choose another out=."
+    report(
+        folder,
+        outcomes,
+        list(dict.fromkeys([*grid.varied, *(k for o in outcomes for k in o.settings)])),
+        show,
     )
-    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
-        raise used
-    try:
-        (folder / RECORDS).mkdir(parents=True)  # Of two commands that start together, one wins.
-    except FileExistsError:
-        raise used from None
-    group = f"{plain_name(folder.name)[:NAME_LENGTH]}-{job or uuid.uuid4().hex[:6]}"
-    write_text(folder / RECORDS / "group", group)
-    return folder, group
+    for outcome in (unfinished := [outcome for outcome in outcomes if outcome.status != "finished"]):
+        log.error("Job %s %s. %s", outcome.folder, outcome.status, outcome.error)
+    if stopped:
+        log.warning(
+            "The sweep was stopped by %s. Go on with: %s", stopped, command_line("train", resume=folder)
+        )
+        raise stopped
+    replace(record, finished=whole and not unfinished).save(folder)
+    return folder, whole and not unfinished
+
+
+def _write_best_trial(folder: Path, outcomes: Sequence[Outcome]) -> None:
+    if scored := [outcome for outcome in outcomes if outcome.value is not None]:
+        best = max(scored, key=lambda outcome: outcome.value or 0)
+        params = {key: yaml.safe_load(value) for key, value in best.settings.items()}
+        content = {"name": "optuna", "best_params": params, "best_value": best.value}
+        write_text(folder / "optimization_results.yaml", yaml.safe_dump(content, sort_keys=False))

@@ -52,7 +52,7 @@ class Probe(AttentionModule):
     def interrupt_supervisor(self):
         """As Ctrl-C in a terminal does. It then waits for the supervisor to pass the signal on."""
         os.kill(os.getppid(), signal.SIGINT)
-        while not self.trainer.callbacks[0].number:
+        while not any(getattr(callback, "signal", 0) for callback in self.trainer.callbacks):
             time.sleep(0.01)
 
     def fail_with_seed(self, seed):

@@ -78,7 +78,9 @@ def assert_same_run(run, other, tolerance=0.0):
         assert (run / file).read_bytes() == (other / file).read_bytes()
     for mine, theirs in zip(rows(run / "history.csv"), rows(other / "history.csv"), strict=True):
         for key in (
-            key for key in mine if key.startswith(("loss/", "val/", "schedule/", "step")) and mine[key]
+            key
+            for key in mine
+            if key.startswith(("loss/", "val/", "schedule/", "mine/", "step")) and mine[key]
         ):
             assert float(mine[key]) == pytest.approx(float(theirs[key]), rel=tolerance, abs=tolerance), key
 

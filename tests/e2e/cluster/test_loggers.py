@@ -143,6 +143,41 @@ def test_training_outlives_a_fault_of_wandb(cli, tmp_path, monkeypatch):
     assert (tmp_path / "run/metrics.json").is_file()
 
 
+def test_what_a_user_logs_reaches_the_history_and_every_logger(cli, tmp_path):
+    events = pytest.importorskip("tensorboard.backend.event_processing.event_accumulator")
+    arguments = [a for a in RUN if not a.startswith(("model.module", "trainer.log_every"))]
+    arguments += [
+        "model.module=tests.e2e.ideas.Talkative",
+        "+callbacks.mine._target_=tests.e2e.ideas.CountSteps",
+    ]
+    arguments += ["+callbacks.rates._target_=pytorch_lightning.callbacks.LearningRateMonitor"]
+    loggers = ["logger=[wandb,tensorboard]", "logger.project=thesis"]
+    loggers += ["+logger.plain._target_=pytorch_lightning.loggers.CSVLogger"]
+    assert "W&B failed" not in cli("train", *arguments, *loggers, "out=run").err
+    (logged,) = offline_runs(tmp_path / "run")
+    board = events.EventAccumulator(str(tmp_path / "run/tensorboard")).Reload()
+    tables = [
+        rows(tmp_path / "run" / name) for name in ("history.csv", "lightning_logs/version_0/metrics.csv")
+    ]
+    expected = {
+        "mine/steps": [4, 8],
+        "mine/batch": [8, 8],
+        "mine/validated": [8, 8],
+        "lr-Adam/stage1": [0, 0.01],
+    }
+    for name, values in expected.items():
+        seen = [
+            [float(row[name]) for row in table if row.get(name, "") != ""]
+            for table in (*tables, logged.history)
+        ]
+        for found in (*seen, [event.value for event in board.Scalars(name)]):
+            assert found[-2:] == pytest.approx(values) or (
+                name[:2] == "lr" and found[-1] == pytest.approx(0.01)
+            ), name
+    assert logged.about.project == "thesis" and logged.exit_code == 0
+    assert logged.config["provenance"]["command"] == WITHHELD
+
+
 def test_paths_are_withheld_under_any_key(tmp_path):
     (tmp_path / "models/ours").mkdir(parents=True)
     private = ["/srv/pacs", r"\\srv\pacs", r"C:\scans", "~/scans", "../scans", "s3://scans", "models/ours"]

@@ -19,7 +19,7 @@ STEADY = [*SMALL, *TWO_PHASES, "decoder.dropout=0", "optim=sgd_2017", "loss.per=
 
 def test_processes_and_accumulation_leave_the_result_unchanged(cli, tmp_path):
     common = [*STEADY, "schedule.fixed_statistics=true", "data.limit=5", "data.batch_size=3"]
-    common += ["trainer.max_epochs=3", "optim.lr=0.5"]
+    common += ["trainer.max_epochs=3", "optim.lr=0.5", "loss._target_=tests.e2e.ideas.TemperedLoss"]
     cli("train", *common, "out=one")
     cli("train", *common, "trainer.accumulate_grad_batches=2", "out=accumulated")
     said = cli("train", *common, "trainer=ddp_cpu", "trainer.accumulate_grad_batches=2", "out=two")
@@ -34,6 +34,36 @@ def test_processes_and_accumulation_leave_the_result_unchanged(cli, tmp_path):
     assert (first["encoder.blocks.0.0.weight"] - untrained).abs().max() > 1e-4
     for key in (key for key in first if torch.is_tensor(first[key])):
         assert torch.equal(first[key], second[key]), key
+
+
+STOCK_DDP = """
+import sys, torch
+from pytorch_lightning import Trainer
+from medcap import api
+module, data = api.build(*sys.argv[1:])
+trainer = Trainer(accelerator="cpu", devices=2, strategy="ddp", max_epochs=3, logger=False, enable_checkpointing=False)
+trainer.fit(module, datamodule=data)
+(scores,) = trainer.test(module, datamodule=data)
+torch.save({"state": module.state_dict(), "scores": scores}, f"stock{trainer.global_rank}.pt")
+"""
+
+
+def test_lightnings_own_ddp_needs_no_help_with_two_phases(cli, tmp_path):
+    """Weight decay would move a frozen or unused parameter that was given a gradient of zero."""
+    common = [*STEADY, "schedule.fixed_statistics=true", "data.limit=5", "data.batch_size=3", "optim.lr=0.5"]
+    common += ["+optim.weight_decay=0.01", "loss._target_=tests.e2e.ideas.TemperedLoss"]
+    (tmp_path / "stock.py").write_text(STOCK_DDP, encoding="utf-8")
+    finish(start("stock.py", *common))
+    cli("train", *common, "trainer.max_epochs=3", "keep=last", "out=one")
+    cli("evaluate", "run=one", "out=tested")
+    wanted = torch.load(tmp_path / "one/checkpoints/last.ckpt")["state_dict"]
+    for rank in "01":
+        found = torch.load(tmp_path / f"stock{rank}.pt")
+        torch.testing.assert_close(found["state"], wanted, rtol=0, atol=1e-4)
+        assert (
+            found["scores"]["test/f1"]
+            == json.loads((tmp_path / "tested/metrics.json").read_bytes())["test"]["f1"]
+        )
 
 
 def test_torchrun_with_one_image_and_moving_statistics(tmp_path):
@@ -186,6 +216,7 @@ def test_a_rank_ends_when_its_supervisor_is_gone(tmp_path):
         ({"RANK": "0", "LOCAL_RANK": "0", "WORLD_SIZE": "3"}, ["trainer=ddp_cpu"], "started 3 processes"),
         ({"RANK": "0", "LOCAL_RANK": "0", "WORLD_SIZE": "2"}, ["-m", "seed=0,1"], "the whole sweep"),
         ({}, ["trainer=cpu", "trainer.precision=16-mixed"], "fp16 needs a GPU"),
+        ({}, ["trainer=cpu", "trainer.devices=[0,1]"], "lists GPUs"),
         ({}, ["trainer.devices=0"], "trainer.devices=0 is not valid"),
     ],
 )

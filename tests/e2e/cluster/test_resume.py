@@ -3,6 +3,7 @@
 import signal
 
 import pytest
+import torch
 
 from tests.data.table_sets import write_images
 from tests.e2e.cluster import rig
@@ -16,6 +17,8 @@ NOISY = [
     "data.batch_size=12",
     "trainer=cpu",
 ]  # 3 steps an epoch
+LEARNT_LOSS = ["loss._target_=tests.e2e.ideas.TemperedLoss"]
+COUNTING = ["+callbacks.mine._target_=tests.e2e.ideas.CountSteps"]
 SHORT = [*NOISY, *rig.TWO_PHASES, "trainer.max_epochs=2"]
 
 
@@ -51,6 +54,70 @@ def test_a_run_stopped_in_and_after_each_epoch(cli, tmp_path, monkeypatch, sched
         "end_to_end"
     ]
     assert [signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)] == handlers
+
+
+@pytest.mark.parametrize(
+    "idea",
+    [
+        ["lr_scheduler=cosine", "callbacks=weight_averaging", "callbacks.weight_averaging.decay=0.5"],
+        ["lr_scheduler=plateau", "lr_scheduler.patience=0", "+lr_scheduler.threshold=9", *LEARNT_LOSS],
+        [
+            "+trainer.max_steps=7",
+            "+trainer.limit_train_batches=2",
+            "+trainer.val_check_interval=1",
+            *COUNTING,
+        ],
+    ],
+    ids=["averaged", "plateau", "limits"],
+)
+def test_schedulers_callbacks_and_limits_resume_exactly(cli, tmp_path, monkeypatch, idea):
+    command = ["train", *NOISY, *rig.TWO_PHASES, *idea, "trainer.max_epochs=4"]
+    cli(*command, "out=unbroken")
+    monkeypatch.setenv("PROBE_TROUBLE", trouble({step: ["signal_self", "SIGTERM"] for step in (3, 5, 6)}))
+    for arguments in ([*command, "out=run"], *2 * [["train", "resume=run"]]):
+        cli(*arguments, code=143)
+    cli("train", "resume=run")
+    assert_same_run(tmp_path / "run", tmp_path / "unbroken")
+
+
+def test_a_run_resumes_with_another_number_of_passes(cli, tmp_path, monkeypatch):
+    command = [
+        "train",
+        *SMALL,
+        "decoder.dropout=0",
+        "optim=sgd_2017",
+        "data.batch_size=12",
+        "trainer.max_epochs=2",
+    ]
+    cli(*command, "out=unbroken")
+    monkeypatch.setenv("PROBE_TROUBLE", trouble({4: ["signal_self", "SIGTERM"]}))
+    cli(*command, "out=run", code=143)
+    cli("train", "resume=run", "trainer.accumulate_grad_batches=3")
+    assert_same_run(tmp_path / "run", tmp_path / "unbroken", tolerance=1e-4)
+
+
+def test_a_finished_run_without_its_last_checkpoint_is_not_trained_over(cli, tmp_path):
+    cli("train", *NOISY, "trainer.max_epochs=1", "out=run")
+    (tmp_path / "run/checkpoints/last.ckpt").unlink()
+    before = {path: path.read_bytes() for path in tmp_path.glob("run/**/*.*")}
+    assert "init.model=" in cli("train", "resume=run", "trainer.max_epochs=2", code=2).err
+    assert before == {path: path.read_bytes() for path in tmp_path.glob("run/**/*.*")}
+
+
+@pytest.mark.parametrize("name", ["best", "last"])
+@pytest.mark.parametrize("place", ["scores", "search", "model"])
+def test_resuming_builds_only_what_the_config_names(cli, tmp_path, name, place):
+    cli("train", *NOISY, "trainer.max_epochs=1", "out=run")
+    (tmp_path / "canary.py").write_text("open('sang', 'w').close()", encoding="utf-8")
+    content = torch.load(path := tmp_path / f"run/checkpoints/{name}.ckpt")
+    if place == "scores":
+        content["medcap"]["about"]["scores"].append("canary.score")
+    else:
+        content["medcap"]["recipe"][place]["_target_"] = "canary.Part"
+    torch.save(content, path)
+    said = cli("train", "resume=run", code=0 if place == "scores" else 2)
+    assert place == "scores" or "config.yaml does not name" in said.err
+    assert not (tmp_path / "sang").exists()
 
 
 def test_killed_while_writing_a_timed_checkpoint(cli, tmp_path):

@@ -109,6 +109,40 @@ def test_sigterm_ends_a_sweep_and_a_requeue_completes_it(cli, tmp_path, monkeypa
 
 
 @rig.posix
+@pytest.mark.parametrize("sweeper", ["basic", "optuna"])
+def test_an_interrupted_sweep_goes_on_with_the_jobs_that_have_not_finished(
+    cli, tmp_path, monkeypatch, sweeper
+):
+    command = ["train", "-m", *QUICK, "data.batch_size=32,8,16", "out=sweep"]
+    if sweeper == "optuna":  # Its grid comes in another order each time.
+        pytest.importorskip("hydra_plugins.hydra_optuna_sweeper")
+        command += ["hydra/sweeper=optuna", "hydra/sweeper/sampler=grid", "hydra.sweeper.n_jobs=1"]
+    with monkeypatch.context() as patch:
+        patch.setenv("PROBE_TROUBLE", rig.trouble({3: ["signal_self", "SIGINT"]}))
+        assert f"resume={tmp_path / 'sweep'}" in cli(*command, code=130).err
+    done = {path: path.stat().st_mtime_ns for path in tmp_path.glob("sweep/*/metrics.json")}
+    assert "go on with that sweep" in cli(*command, "seed=1", code=2).err
+    if sweeper == "basic":
+        monkeypatch.chdir(tmp_path.parent)
+        command = ["train", f"resume={tmp_path / 'sweep'}"]
+    assert "Resuming after 0 epochs and 3 steps" in cli(*command).err
+    jobs = rows(tmp_path / "sweep/jobs.csv")
+    assert sorted((int(job["data.batch_size"]), job["status"]) for job in jobs) == [
+        (n, "finished") for n in (8, 16, 32)
+    ]
+    assert len(list(tmp_path.glob("sweep/*/config.yaml"))) == 3
+    assert done == {path: path.stat().st_mtime_ns for path in done}
+
+
+def test_a_sweep_over_a_pattern_in_hydras_own_folders(cli, tmp_path):
+    cli("train", "-m", *PRIOR, "task=glob(c*)", "hydra.sweep.dir=s_${seed}", "hydra.sweep.subdir=${task}")
+    assert sorted(path.parent.name for path in tmp_path.glob("s_0/*/metrics.json")) == [
+        "captions",
+        "concepts",
+    ]
+
+
+@rig.posix
 def test_submitit_runs_a_job_in_another_process(cli, tmp_path):
     pytest.importorskip("hydra_plugins.hydra_submitit_launcher")
     cli("train", "-m", *QUICK, "seed=range(3,4)", "hydra/launcher=submitit_local", "out=sweep")
@@ -150,7 +184,9 @@ def test_the_ablation_is_the_papers_six_models():
         (["-m", "data=roco", "seed=0,1"], "add data.root=..."),
         (["-m", "seed=range(0)"], "the sweep has no job"),
         (["-m", "hydra.job.chdir=true"], "relative paths"),
-        (["hydra.run.dir=elsewhere"], "applies only to a sweep"),
+        (["hydra.sweep.dir=elsewhere"], "applies only to a sweep"),
+        (["hydra.run.dir=elsewhere"], "both name the folder"),
+        (["-m", "hydra.run.dir=elsewhere"], "is for a single run"),
         (["sweep=ablatoin"], "Did you mean 'ablation'?"),
     ],
 )

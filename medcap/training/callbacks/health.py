@@ -1,6 +1,7 @@
 """Watches the encoder: its drift from its first weights, and its dead ReLUs."""
 
 import logging
+import math
 from collections.abc import Mapping, Sequence
 from functools import cached_property, partial
 from typing import Any
@@ -71,8 +72,10 @@ def drift(encoder: Encoder, first: Mapping[str, Sequence[Tensor]]) -> dict[str, 
 
 
 class EncoderHealth(Callback):
+    """Logs the encoder's drift and dead ReLUs on the first rank, and warns when training may be ruining it."""
+
     def __init__(self, module: BaseModule, data: DataModule) -> None:
-        self.module, self.data, self.state = module, data, module.state
+        self.module, self.data = module, data
         self.first_weights: dict[str, list[Tensor]] = {}
         self.first: dict[str, float] = {}
         self._warned: set[str] = set()
@@ -85,7 +88,7 @@ class EncoderHealth(Callback):
 
     @cached_property
     def probe(self) -> list[Tensor]:
-        records, encoder = self.data.records["train"], self.data.encoder
+        records, encoder = self.data.records["train"], self.module.encoder
         images = [records[index].images[0] for index in fixed_sample(len(records), PROBE_IMAGES)]
         return list(pixel_batches(images, encoder.resize, encoder.image_size, ENCODER_BATCH))
 
@@ -93,7 +96,7 @@ class EncoderHealth(Callback):
         if self.first or not trainer.is_global_zero:
             return
         if self.module.schedule.trains_encoder:
-            stages = self.data.encoder.stage_parameters()
+            stages = self.module.encoder.stage_parameters()
             self.first_weights = {
                 name: [p.detach().cpu().clone() for p in group] for name, group in stages.items()
             }
@@ -104,27 +107,28 @@ class EncoderHealth(Callback):
     def on_train_batch_start(
         self, trainer: Trainer, pl_module: LightningModule, batch: Any, batch_idx: int
     ) -> None:
-        early = self.state.epoch == self.state.unfrozen_at and self.state.batch in EARLY_CHECKS
-        if early and trainer.is_global_zero and batch_idx % self.data.accumulate == 0:
+        state = self.module.state
+        early = state.epoch == state.unfrozen_at and state.batch in EARLY_CHECKS
+        if early and trainer.is_global_zero and batch_idx % trainer.accumulate_grad_batches == 0:
             self._judge(self._measure())
 
     def on_train_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         if not trainer.is_global_zero:
             return
-        now = self.first if self.state.frozen else self._measure()
-        self.state.row |= {f"encoder/{name}": value for name, value in now.items()}
+        state = self.module.state
+        now = self.first if state.frozen else self._measure()
+        values = {f"encoder/{name}": value for name, value in now.items()}
+        self.module.log_exactly(values, rank_zero_only=True, reduce_fx="max")
         self._judge(now)
-        before, score = (
-            self.state.scores[: self.state.unfrozen_at or 0],
-            self.state.row[f"val/{self.module.score}"],
-        )
+        before = [score for score in state.scores[: state.unfrozen_at or 0] if not math.isnan(score)]
+        score = state.row.get(f"val/{self.module.score}", math.nan)
         noise = 0.5 / len(self.data.records["val"]) ** 0.5  # About two standard errors of a per-image score.
         if before and max(before) - score > max(SCORE_FALL * abs(max(before)), noise):
             self._warn("score", f"the validation score fell from {max(before):.3f} to {score:.3f}")
 
     def _measure(self) -> dict[str, float]:
-        moved = drift(self.data.encoder, self.first_weights) if self.first_weights else {"drift": 0.0}
-        return {**moved, **dead_relus(self.data.encoder, self.probe)}
+        moved = drift(self.module.encoder, self.first_weights) if self.first_weights else {"drift": 0.0}
+        return {**moved, **dead_relus(self.module.encoder, self.probe)}
 
     def _judge(self, now: Mapping[str, float]) -> None:
         for name, value in now.items():
@@ -142,5 +146,5 @@ class EncoderHealth(Callback):
             log.warning(
                 "End-to-end training may be ruining the encoder: by step %d, %s. "
                 "Lower schedule.lr; schedule=gradual is the gentlest. Each phase's best checkpoint is kept.",
-                *(self.state.step, sign),
+                *(self.module.state.step, sign),
             )

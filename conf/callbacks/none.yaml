@@ -1,0 +1,1 @@
+# No callback beyond those that write the run folder.

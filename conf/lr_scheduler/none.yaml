@@ -1,0 +1,1 @@
+# The rates are those of optim and schedule.

@@ -1,0 +1,73 @@
+"""The two ways into Hydra: its compose API, and `hydra.main` for sweeps and for the flags that only print."""
+
+import os
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import hydra
+from hydra.core.global_hydra import GlobalHydra
+from omegaconf import DictConfig
+
+from medcap.cli.overrides import literal
+
+_PACKAGE = Path(__file__).resolve().parents[1]
+CONFIG_DIR = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / "conf"
+"""A wheel carries the checkout's `conf` inside the package."""
+
+
+class Primary(NamedTuple):
+    """The config that composition starts from: Hydra's `--config-path` and `--config-name`."""
+
+    folder: Path = CONFIG_DIR
+    name: str = "config"
+
+
+def search_path(config_dirs: Sequence[Path | str]) -> list[str]:
+    places = ",".join(
+        literal(f"file://{place}" if isinstance(place, Path) else place) for place in config_dirs
+    )
+    return [f"hydra.searchpath=[{places}]"] if config_dirs else []
+
+
+def compose(overrides: Sequence[str], config_dirs: Sequence[Path | str], primary: Primary) -> DictConfig:
+    """The config with its `hydra` node, from overrides that `protect` has seen."""
+    with _own_hydra(), hydra.initialize_config_dir(str(primary.folder), "medcap", version_base="1.3"):
+        return hydra.compose(primary.name, [*overrides, *search_path(config_dirs)], return_hydra_config=True)
+
+
+def hydra_main(task: Callable[[DictConfig], Any], arguments: Sequence[str], primary: Primary) -> None:
+    """Run `hydra.main`, which reads only `sys.argv`, and have it raise its errors in place of printing them."""
+    before, sys.argv = sys.argv, ["medcap", *arguments]
+    try:
+        with _own_hydra(), environment("HYDRA_FULL_ERROR", "1"):
+            hydra.main(str(primary.folder), primary.name, version_base="1.3")(task)()
+    finally:
+        sys.argv = before
+
+
+@contextmanager
+def environment(name: str, value: str | None) -> Iterator[None]:
+    def put(value: str | None) -> None:
+        os.environ.pop(name, None) if value is None else os.environ.update({name: value})
+
+    before = os.environ.get(name)
+    put(value)
+    try:
+        yield
+    finally:
+        put(before)
+
+
+@contextmanager
+def _own_hydra() -> Iterator[None]:
+    """Hydra allows one instance at a time, so that of a caller's own Hydra app is set aside meanwhile."""
+    outer = GlobalHydra.instance().hydra
+    GlobalHydra.instance().clear()
+    try:
+        yield
+    finally:
+        if outer is not None:
+            GlobalHydra.instance().initialize(outer)

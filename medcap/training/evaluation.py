@@ -1,0 +1,100 @@
+"""The validation, test and prediction steps that every LightningModule shares."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import torch
+from pytorch_lightning import LightningModule
+
+from medcap.contracts import Answer, Prediction
+from medcap.features.examples import Examples
+from medcap.inference.checkpoint import CheckpointMeta
+from medcap.inference.model import Model
+from medcap.inference.predictors.base import Predictor
+from medcap.models.encoders.base import inferring
+from medcap.scoring import ScoreRules, mean_score
+from medcap.training.batches import Batch, EvaluationBatch
+from medcap.training.metrics import ConceptF1
+
+
+class Predictions(list[Prediction]):
+    """A batch's predictions. They hold no tensor, and `to` keeps Lightning from searching them for one."""
+
+    def to(self, *unused: Any, **ignored: Any) -> "Predictions":
+        return self
+
+
+class EvaluatingModule(LightningModule):
+    """Predicts as `evaluate` does, free-running and in full precision, and logs the scores."""
+
+    def __init__(self, predictor: Predictor, score: str, rules: ScoreRules) -> None:
+        super().__init__()
+        self.predictor, self.score, self.rules = predictor, score, rules
+        self.meta = CheckpointMeta()
+        self.f1 = ConceptF1() if predictor.task == "concepts" else None
+        self._answers: dict[int, Answer] = {}
+        self._batch_size = 1
+
+    def transfer_batch_to_device(self, batch: Any, device: torch.device, dataloader_idx: int) -> Any:
+        if not isinstance(batch, Batch):
+            self._batch_size = max(1, len(batch))
+            return batch
+        self._batch_size = len(batch.ids)
+        inputs = {kind: tensor.to(device, non_blocking=True) for kind, tensor in batch.inputs.items()}
+        return batch._replace(inputs=inputs, ids=batch.ids.to(device), lengths=batch.lengths.to(device))
+
+    def log(
+        self, name: str, value: Any, *arguments: Any, batch_size: int | None = None, **options: Any
+    ) -> None:
+        """Lightning's `log`, given the batch's size, which it cannot infer from medcap's batches."""
+        super().log(name, value, *arguments, batch_size=batch_size or self._batch_size, **options)  # type: ignore[misc]
+
+    def log_exactly(self, values: Mapping[str, float], **options: Any) -> None:
+        """Log numbers in double precision, so that a logged score equals the one in `metrics.json`."""
+        numbers = torch.tensor(list(values.values()), dtype=torch.float64, device=self.device)
+        self.log_dict(dict(zip(values, numbers, strict=True)), **options)
+
+    def predict_step(self, batch: EvaluationBatch, batch_idx: int = 0) -> list[Prediction]:
+        with inferring(self.predictor):
+            found = [one for features in batch.examples for one in self.predictor.predict(features)]
+        pairs, model = zip(batch.examples.records, found, strict=True), Model(self.predictor, self.meta)
+        return Predictions(model.named(replace(prediction, id=record.id)) for record, prediction in pairs)
+
+    def validation_step(self, batch: EvaluationBatch, batch_idx: int = 0) -> None:
+        answers = [prediction.answer for prediction in self.predict_step(batch)]
+        self._answers.update(zip(batch, answers, strict=True))
+        if self.f1 is not None:
+            self.f1.skip_empty = batch.examples.skip_empty
+            self.f1.update(answers, batch.examples.truths("concepts"))
+
+    test_step = validation_step
+
+    def on_test_epoch_end(self) -> None:
+        self.log_scores("test", self.trainer.test_dataloaders.examples)  # type: ignore[union-attr]
+
+    def log_scores(self, split: str, examples: Examples) -> dict[str, float]:
+        """Score the answers of all ranks, log the scores as `SPLIT/NAME`, and start afresh."""
+        found = dict(sorted(pair for share in examples.world.gather(self._answers) for pair in share.items()))
+        answers, truths = list(found.values()), examples.subset(list(found)).truths(self.predictor.task)
+        row = {"distinct": len({a if isinstance(a, str) else frozenset(a) for a in answers}) / len(answers)}
+        if self.f1 is not None:
+            sizes = [len(answer) for answer in answers]
+            row |= {"f1": float(self.f1.compute()), "concepts_mean": sum(sizes) / len(sizes)}
+            row |= {"concepts_min": min(sizes), "concepts_max": max(sizes)}
+        score = partial(mean_score, skip_empty=examples.skip_empty, rules=self.rules)
+        for name in dict.fromkeys((self.score, *(() if self.f1 is not None else ("rouge1", "bleu")))):
+            if name not in row:
+                row[name] = examples.world.on_rank_zero(partial(score, name, truths, answers))
+        for name in [name for name in self.meta.blind if name in row]:
+            row[f"{name}_baseline"] = score(name, truths, [self.meta.blind[name]] * len(truths))
+        self.forget_answers()
+        values = {f"{split}/{name}": value for name, value in row.items()}
+        self.log_exactly(values, sync_dist=True, reduce_fx="max")  # Every rank has the same values.
+        return values
+
+    def forget_answers(self) -> None:
+        self._answers = {}
+        if self.f1 is not None:
+            self.f1.reset()
