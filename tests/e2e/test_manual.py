@@ -98,6 +98,32 @@ def test_an_outside_loss(follow):
     assert min(terms) > 0 and float(epoch["loss/total"]) == pytest.approx(sum(terms))
 
 
+def test_a_callback_a_logger_and_a_trainer_argument(follow):
+    follow("docs/extending.md", "Trainer arguments, callbacks and loggers")
+    assert float(rows("SIZE/history.csv")[0]["mine/size"]) > 0
+    assert "val/f1" in rows("PLAIN/lightning_logs/version_0/metrics.csv")[0]
+
+
+def test_an_optimiser_group(follow):
+    follow("docs/extending.md", "Learning rates and optimiser groups")
+    assert float(rows("SLOW/history.csv")[0]["schedule/lr_embedding"]) == pytest.approx(1e-4)
+
+
+def test_the_python_page(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    write_dicom(Path("scan.dcm"), 5)
+    small = ", ".join(
+        map(repr, ("model=attn_lstm", "encoder=tiny", "trainer.max_epochs=1", *DATA, *SMALL_DECODER))
+    )
+    for code in re.findall(
+        r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text(encoding="utf-8"), re.DOTALL
+    ):
+        exec(code.replace('"model=attn_lstm"', small), {})
+    printed = capsys.readouterr().out.splitlines()
+    assert float(printed[0].split()[0]) == metrics("RUN")["f1"] and printed[-1].startswith("scan (")
+    assert Path("model.ckpt").is_file()
+
+
 def test_an_outside_data_set(follow):
     names = [
         f"{split}/{label}/{split}{n}.png"
