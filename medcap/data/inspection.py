@@ -1,4 +1,4 @@
-"""Decode every image once before training, and remember the good ones' digests."""
+"""Decode every image once before training, and remember the good ones' digests and warnings."""
 
 import functools
 import hashlib
@@ -6,14 +6,16 @@ import io
 import logging
 import os
 import sqlite3
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from contextlib import closing
 from pathlib import Path
 from typing import Any, cast
 
 from medcap.contracts import ImageRef
-from medcap.data.images.loader import LOADER_VERSION, decode, decoding_pool, reason
-from medcap.data.images.storage import open_bytes, stamp
+from medcap.data.images.loader import LOADER_VERSION, decode, decoding_pool, reason, warn_of
+from medcap.data.images.stamps import stamp
+from medcap.data.images.storage import open_bytes
 from medcap.progress import Progress
 
 log = logging.getLogger(__name__)
@@ -45,22 +47,31 @@ def inspect_images(
     with Progress("Checking images", len(new)) as progress, decoding_pool() as pool:
         for start in range(0, len(new), ROWS_AT_ONCE):
             batch = new[start : start + ROWS_AT_ONCE]
-            for ref, (digest, fault) in zip(batch, pool.map(_inspect, batch), strict=True):
-                (bad if fault else good)[ref] = fault or digest
+            for ref, (result, fault) in zip(batch, pool.map(_inspect, batch), strict=True):
+                (bad if fault else good)[ref] = fault or result
                 progress.advance()
             digests.write([(keys[ref], good[ref]) for ref in batch if ref in good])
-    return {ref: good[ref] for ref in refs if ref in good}, {ref: bad[ref] for ref in refs if ref in bad}
+    found, warned = {}, defaultdict(list)
+    for ref in filter(good.__contains__, refs):
+        found[ref], *warnings = good[ref].split("\n")
+        for warning in warnings:
+            warned[warning].append(ref)
+    for warning, named in warned.items():
+        warn_of(warning, named)
+    return found, {ref: bad[ref] for ref in refs if ref in bad}
 
 
 def _inspect(image: ImageRef) -> tuple[str, str]:
+    """The digest with any warnings on further lines, or else the reason why the image is bad."""
+    warnings: list[str] = []
     try:
         with open_bytes(image) as stream:
             digest = hashlib.file_digest(cast("io.BufferedIOBase", stream), "sha256").hexdigest()
             stream.seek(0)
-            decode(stream)
+            decode(stream, warnings.append)
     except Exception as error:  # Decoders raise every kind of error on a damaged file.
         return "", reason(error)
-    return digest, ""
+    return "\n".join([digest, *warnings]), ""
 
 
 class _DigestCache:

@@ -1,15 +1,19 @@
 import subprocess
 import sys
+import tracemalloc
+import zipfile
 from pathlib import Path
 
 import numpy as np
 import pydicom
 import pytest
+from pydicom import uid
+from pydicom.encaps import encapsulate, get_frame
 
 from medcap.contracts import ImageRef
-from medcap.data.images import load_image
+from medcap.data.images import dicom, load_image, storage
 from medcap.errors import MedcapError
-from tests.data.dicom_files import item, write_dicom
+from tests.data.dicom_files import item, lookup_table, write_dicom
 
 # Only the samples inside the package: pydicom's own look-up would download the others.
 SAMPLES = Path(pydicom.__file__).parent / "data" / "test_files"
@@ -91,6 +95,85 @@ def test_a_cut_or_oversized_file_is_refused(tmp_path):
         pixels(path)
     with pytest.raises(MedcapError, match="150 megapixels"):
         pixels(write_dicom(tmp_path / "b", STORED, Rows=20_000, Columns=20_000))
+
+
+@pytest.mark.parametrize("form", ["plain", "compressed", "zipped"])
+def test_only_the_middle_frame_is_read(tmp_path, monkeypatch, form):
+    frames = np.random.default_rng(0).integers(0, 256, (401, 128, 512), np.uint8)
+    ref = ImageRef(str(path := write_dicom(tmp_path / "a", frames)))
+    if form == "compressed":
+        dataset = pydicom.dcmread(path)
+        # RLE: a header for one segment, then literal runs of 128 bytes.
+        header, runs = np.array([1, 64, *[0] * 14], "<u4").tobytes(), frames.reshape(401, -1, 128)
+        dataset.PixelData = encapsulate([header + np.insert(run, 0, 127, 1).tobytes() for run in runs])
+        dataset["PixelData"].VR, dataset.file_meta.TransferSyntaxUID = "OB", uid.RLELossless
+        dataset.save_as(path, implicit_vr=False)
+    elif form == "zipped":
+        monkeypatch.setattr(storage, "_IN_MEMORY_BYTES", 1000)
+        monkeypatch.setattr(zipfile.ZipExtFile, "MAX_SEEK_READ", 2**16)
+        with zipfile.ZipFile(tmp_path / "a.zip", "w") as archive:
+            archive.write(path, "a")
+        ref = ImageRef(str(tmp_path / "a.zip"), "a")
+    tracemalloc.start()
+    try:
+        assert np.array_equal(np.asarray(load_image(ref))[..., 0], frames[200])
+        assert tracemalloc.get_traced_memory()[1] < frames.nbytes / 5
+    finally:
+        tracemalloc.stop()
+    path.write_bytes(path.read_bytes()[:-5000])
+    with pytest.raises(MedcapError, match="cut short"):
+        pixels(path)
+
+
+@pytest.mark.parametrize("in_memory", [0, 2**20])
+def test_a_large_table_is_read_from_a_zip(tmp_path, monkeypatch, in_memory):
+    monkeypatch.setattr(storage, "_IN_MEMORY_BYTES", in_memory)
+    table = lookup_table(np.arange(2**16).clip(max=1000) * 65.535, 0, 16)
+    path = write_dicom(tmp_path / "a", np.array([[0, 200, 3000]], np.uint16), VOILUTSequence=table)
+    with zipfile.ZipFile(tmp_path / "a.zip", "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.write(path, "a")
+    assert np.asarray(load_image(ImageRef(str(tmp_path / "a.zip"), "a")))[0, :, 0].tolist() == [0, 51, 255]
+
+
+def test_a_deflated_file_has_a_limit(tmp_path, monkeypatch):
+    path = write_dicom(
+        tmp_path / "a", np.eye(2048, dtype=np.uint8), syntax=uid.DeflatedExplicitVRLittleEndian
+    )
+    assert np.array_equal(pixels(path)[..., 0], np.eye(2048))
+    monkeypatch.setattr(dicom, "MAX_DEFLATED_BYTES", 2 * 1024**2)
+    with pytest.raises(MedcapError, match="over the limit of 2 MiB; export it uncompressed"):
+        pixels(path)
+
+
+@pytest.mark.parametrize(
+    ("name", "marker", "offset"),
+    [
+        ("SC_rgb_jpeg_gdcm", b"\xff\xc3", 5),
+        ("MR_small_jpeg_ls_lossless", b"\xff\xf7", 5),
+        ("MR_small_jp2klossless", b"\xff\x4f\xff\x51", 10),
+    ],
+)
+def test_a_frame_that_claims_a_huge_size_is_not_decoded(tmp_path, name, marker, offset):
+    dataset = pydicom.dcmread(SAMPLES / f"{name}.dcm")
+    frame = bytearray(get_frame(dataset.PixelData, 0, number_of_frames=1))
+    frame[frame.index(marker) + offset] = 0xF0
+    dataset.PixelData = encapsulate([bytes(frame)])
+    dataset.save_as(tmp_path / "a")
+    with pytest.raises(MedcapError, match="larger than its DICOM header says"):
+        pixels(tmp_path / "a")
+
+
+@pytest.mark.parametrize(
+    ("name", "function"),
+    [("MR_small", "numpy.frombuffer"), ("MR_small_RLE", "pydicom.pixels.decoders.rle._rle_decode_frame")],
+)
+def test_a_lack_of_memory_is_not_called_damage(monkeypatch, name, function):
+    def fail(*arguments, **options):
+        raise MemoryError
+
+    monkeypatch.setattr(function, fail)
+    with pytest.raises(MedcapError, match="too little memory"):
+        pixels(SAMPLES / f"{name}.dcm")
 
 
 def test_pydicoms_samples_load_or_are_refused_with_a_reason():

@@ -188,6 +188,15 @@ def test_parquet_reads_each_row_group_once(tmp_path, monkeypatch):
     assert (shades, groups) == ([row.shades for row in rows], [0, 1, 2])
 
 
+def test_parquet_rows_have_a_limit(tmp_path, monkeypatch):
+    path = layouts.put_shard(tmp_path / "train.parquet", layouts.figures("{n}")["train"], group_size=10)
+    monkeypatch.setattr(parquet, "MAX_ROW_BYTES", 10)
+    with pytest.raises(
+        MedcapError, match=r"train.parquet has rows over the limit .* Save its images as files"
+    ):
+        parquet.with_small_groups(path, tmp_path / "cache")
+
+
 def test_huge_row_groups_are_copied_into_small_ones(tmp_path, monkeypatch):
     from pyarrow.parquet import read_metadata
 

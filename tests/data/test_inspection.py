@@ -2,6 +2,8 @@ import hashlib
 import io
 import logging
 import os
+import shutil
+import zipfile
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -45,11 +47,40 @@ def test_every_bad_image_gets_its_reason(tmp_path, refs):
 def test_only_a_changed_file_is_decoded_again(tmp_path, refs, monkeypatch):
     inspect_images(refs, tmp_path / "cache")
     decoded, decode = [], inspection.decode
-    monkeypatch.setattr(inspection, "decode", lambda stream: decoded.append(stream.name) or decode(stream))
+    monkeypatch.setattr(inspection, "decode", lambda file, warn: decoded.append(file.name) or decode(file))
     os.utime(put(tmp_path / "images/3.jpg", image_bytes(1)), ns=(5, 5))
     good, _ = inspect_images(refs, tmp_path / "cache")
     assert decoded == [refs[3].path]
     assert good == digests(refs) | {refs[3]: hashlib.sha256(image_bytes(1)).hexdigest()}
+
+
+@pytest.mark.parametrize("replace", [shutil.copy2, os.replace])
+@pytest.mark.parametrize("zipped", [False, True])
+def test_a_replacement_of_the_same_size_and_time_is_seen(cli, tmp_path, replace, zipped):
+    model = tmp_path / "run"
+    cli("train", "model=knn", "encoder=tiny", "data.size=40", f"out={model}")
+    paths = [tmp_path / folder / ("a.zip" if zipped else "a.bmp") for folder in ("old", "new")]
+    for path, shade in zip(paths, (0, 200), strict=True):
+        put(path, data := image_bytes(shade, "BMP"))
+        if zipped:
+            with zipfile.ZipFile(path, "w") as archive:
+                archive.writestr("a.bmp", data)
+        os.utime(path, ns=(5, 5))
+    assert paths[0].stat().st_size == paths[1].stat().st_size
+
+    def confidences(path):
+        cli(
+            "predict",
+            f"run={model}",
+            f"input={path}",
+            f"out={tmp_path / 'p.csv'}",
+            f"confidences={tmp_path / 'c.csv'}",
+        )
+        return (tmp_path / "c.csv").read_bytes()
+
+    old, new = map(confidences, paths)
+    replace(paths[1], paths[0])
+    assert confidences(paths[0]) == new != old
 
 
 def test_concurrent_runs_on_a_zip_agree_with_the_loose_files(tmp_path, refs, caplog):

@@ -1,19 +1,30 @@
-"""A DICOM file's picture, as a viewer would first show it."""
+"""Reading one frame of a DICOM file, without loading the others."""
 
 from __future__ import annotations
 
+import io
+import logging
+import math
+import re
+import struct
+import zlib
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, BinaryIO
 
 import numpy as np
 from numpy.typing import NDArray
 
-from medcap.data.images.levels import to_8_bits, value_range
-from medcap.data.images.limits import Unreadable, check_pixels
+from medcap.data.images.dicom_display import display
+from medcap.data.images.limits import MAX_DEFLATED_BYTES, Unreadable, check_pixels, is_out_of_memory
 
 if TYPE_CHECKING:
-    from pydicom import Dataset
+    from pydicom import FileDataset
 
+log = logging.getLogger(__name__)
 HEAD_BYTES = 132
+_CHUNK_BYTES = 2**16
+_JPEG_SEGMENT = re.compile(rb"\xff([\xc0-\xcf\xda-\xfe])(..)", re.DOTALL)
+_JPEG_FRAME_MARKERS = bytes({*range(0xC0, 0xD0), 0xDE, 0xF7} - {0xC4, 0xC8, 0xCC})
 _PIXEL_ELEMENTS = ("PixelData", "FloatPixelData", "DoubleFloatPixelData")
 
 
@@ -23,29 +34,42 @@ def is_dicom(head: bytes) -> bool:
     return head[128:] == b"DICM" or bare
 
 
+def read_header(stream: BinaryIO, **options: Any) -> FileDataset:
+    """pydicom's `read_partial`, with a limit on deflated files, which it inflates whole."""
+    from pydicom import filereader, uid
+
+    stream.seek(0)
+    filereader.read_preamble(stream, force=True)
+    meta = filereader.read_dataset(stream, False, True, stop_when=lambda tag, vr, length: tag.group != 2)
+    if meta.get("TransferSyntaxUID") == uid.DeflatedExplicitVRLittleEndian:
+        inflater, size = zlib.decompressobj(-zlib.MAX_WBITS), 0
+        while not inflater.eof and (chunk := stream.read(_CHUNK_BYTES)):
+            if (size := size + len(inflater.decompress(chunk))) > MAX_DEFLATED_BYTES:
+                raise Unreadable(
+                    f"it inflates to over the limit of {MAX_DEFLATED_BYTES // 1024**2} MiB; export it uncompressed"
+                )
+    stream.seek(0)
+    return filereader.read_partial(stream, force=True, **options)
+
+
 def holds_no_image(stream: BinaryIO) -> bool:
     """True of a DICOMDIR, a report or a waveform. A damaged image is still an image, to be reported."""
-    from pydicom.filereader import read_partial
-
     try:
-        header = read_partial(stream, stop_when=lambda tag, vr, length: tag.group > 0x0008, force=True)
+        header = read_header(stream, stop_when=lambda tag, vr, length: tag.group > 0x0008)
         kind = header.get("SOPClassUID") or header.file_meta.get("MediaStorageSOPClassUID")
         if not kind or "Image Storage" in kind.name:
             return False
-        stream.seek(0)
-        header = read_partial(stream, stop_when=lambda tag, vr, length: tag.group > 0x0028, force=True)
+        header = read_header(stream, stop_when=lambda tag, vr, length: tag.group > 0x0028)
     except Exception:  # pydicom has no one error for a damaged file.
         return False
     return "BitsAllocated" not in header
 
 
-def read_dicom(stream: BinaryIO) -> NDArray[np.uint8]:
+def read_dicom(stream: BinaryIO, warn: Callable[[str], object] = log.warning) -> NDArray[np.uint8]:
     """Grey or RGB pixels. Of several frames, the middle one: a volume's first is usually outside the body."""
-    import pydicom
-    from pydicom.pixels.processing import apply_color_lut
-
-    dataset = pydicom.dcmread(stream, force=True)
-    if not any(dataset.get(name) for name in _PIXEL_ELEMENTS):
+    dataset = read_header(stream, defer_size=_CHUNK_BYTES)  # Larger values stay in the file until used.
+    keyword = next((name for name in _PIXEL_ELEMENTS if name in dataset), None)
+    if keyword is None:
         kind = getattr(dataset.get("SOPClassUID"), "name", "")
         if kind and "Image" not in kind:
             raise Unreadable(f"this DICOM file is not an image ({kind})")
@@ -54,35 +78,39 @@ def read_dicom(stream: BinaryIO) -> NDArray[np.uint8]:
         raise Unreadable("its DICOM header does not give the image's size")
     check_pixels(dataset.Columns, dataset.Rows)
     frame = int(dataset.get("NumberOfFrames") or 1) // 2
-    stored = _decode(dataset, frame)
-    if dataset.PhotometricInterpretation == "PALETTE COLOR":
-        stored = apply_color_lut(stored, dataset)[..., :3]
-    if stored.ndim == 2:
-        return _grey(stored, dataset, frame)
-    return stored if stored.dtype == np.uint8 else to_8_bits(stored, *value_range(stored))
+    # The buffer is a deflated file's inflated content.
+    return display(_decode(dataset.buffer or stream, dataset, keyword, frame), dataset, frame, warn)
 
 
-def _decode(dataset: Dataset, frame: int) -> NDArray[Any]:
+def _decode(stream: Any, dataset: FileDataset, keyword: str, frame: int) -> NDArray[Any]:
     from pydicom import uid
+    from pydicom.encaps import get_frame
     from pydicom.pixels.decoders.base import get_decoder
-    from pydicom.pixels.utils import pixel_array
+    from pydicom.pixels.utils import as_pixel_options
 
-    if not dataset.file_meta.get("TransferSyntaxUID"):
-        implicit = dataset.original_encoding[0]
-        dataset.file_meta.TransferSyntaxUID = (
-            uid.ImplicitVRLittleEndian if implicit else uid.ExplicitVRLittleEndian
-        )
-    syntax = dataset.file_meta.TransferSyntaxUID
+    plain = uid.ExplicitVRLittleEndian if dataset.original_encoding[1] else uid.ExplicitVRBigEndian
+    syntax = dataset.file_meta.get("TransferSyntaxUID") or plain
     try:
         decoder = get_decoder(syntax)
     except NotImplementedError:
         raise Unreadable(
             f"its compression ({syntax.name}) is not supported; export it uncompressed"
         ) from None
+    pixels: Any = dataset.get_item(keyword, keep_deferred=True)
+    options = as_pixel_options(dataset, pixel_keyword=keyword, pixel_vr=pixels.VR)
+    if decoder.is_native:
+        _check_length(dataset, min(pixels.length, stream.seek(0, io.SEEK_END) - pixels.value_tell))
+    elif syntax != uid.RLELossless:
+        stream.seek(pixels.value_tell)
+        frames: Any = {key: options.get(key) for key in ("number_of_frames", "extended_offsets")}
+        if _coded_pixels(get_frame(stream, frame, **frames)) > dataset.Rows * dataset.Columns:
+            raise Unreadable("it is damaged: its compressed frame is larger than its DICOM header says")
+    stream.seek(pixels.value_tell)
     try:
-        return pixel_array(dataset, index=frame)
+        return decoder.as_array(stream, index=frame, **options)[0]
     except RuntimeError as error:
-        if not any(plugin.startswith("pylibjpeg") for plugin in decoder.missing_dependencies):
+        lacks_extra = any(plugin.startswith("pylibjpeg") for plugin in decoder.missing_dependencies)
+        if not lacks_extra or syntax == uid.RLELossless or is_out_of_memory(error):
             raise
         raise Unreadable(
             f"it could not be decoded ({syntax.name}) without the 'dicom' extra; "
@@ -90,55 +118,24 @@ def _decode(dataset: Dataset, frame: int) -> NDArray[Any]:
         ) from error
 
 
-def _grey(stored: NDArray[Any], dataset: Dataset, frame: int) -> NDArray[np.uint8]:
-    from pydicom.pixels.processing import apply_modality_lut, apply_voi
-
-    rescale = _frame_settings(dataset, frame, "PixelValueTransformationSequence")
-    display = _frame_settings(dataset, frame, "FrameVOILUTSequence")
-    if rescale.get("ModalityLUTSequence"):
-        values = apply_modality_lut(stored, rescale)
-    else:
-        slope, intercept = _number(rescale, "RescaleSlope") or 1, _number(rescale, "RescaleIntercept") or 0
-        values = stored if (slope, intercept) == (1, 0) else stored * float(slope) + intercept
-
-    centre, width = _number(display, "WindowCenter"), _number(display, "WindowWidth")
-    function = display.get("VOILUTFunction") or "LINEAR"
-    if centre is not None and width is not None and width > 0:
-        # DICOM PS3.3, C.11.2.1.2 and C.11.2.1.3.
-        if function == "SIGMOID":
-            values, low, high = np.tanh(2 * (values - centre) / width), -1.0, 1.0
-        elif function == "LINEAR_EXACT" or width <= 1:
-            low, high = centre - width / 2, centre + width / 2
-        else:
-            low, high = centre - width / 2, centre + width / 2 - 1
-    elif display.get("VOILUTSequence"):
-        values = apply_voi(np.rint(values).astype(np.int32), display)
-        low, high = 0, 2 ** display.VOILUTSequence[0].LUTDescriptor[2] - 1
-    elif values.dtype == np.uint8 and dataset.get("BitsStored") == 8:
-        low, high = 0, 255
-    else:
-        padding = dataset.get("PixelPaddingValue")
-        low, high = value_range(values[stored != padding] if isinstance(padding, int) else values)
-    if dataset.PhotometricInterpretation == "MONOCHROME1":
-        low, high = high, low
-    return to_8_bits(values, low, high)
+def _coded_pixels(frame: bytes) -> int:
+    """The size that a JPEG, JPEG-LS or JPEG 2000 frame claims. The decoders allocate it without a check."""
+    if not frame.startswith(b"\xff\xd8") and (at := frame.find(b"\xff\x4f\xff\x51")) >= 0:
+        right, bottom, left, top = struct.unpack_from(">4I", frame, at + 8)
+        return int((right - left) * (bottom - top))
+    at = 0
+    while segment := _JPEG_SEGMENT.search(frame, at):
+        if segment[1] in _JPEG_FRAME_MARKERS:
+            return math.prod(struct.unpack_from(">2H", frame, segment.end() + 1))
+        at = segment.end(1) + int.from_bytes(segment[2])
+    return 0
 
 
-def _frame_settings(dataset: Dataset, frame: int, sequence: str) -> Dataset:
-    """Enhanced DICOM keeps the rescale and the window with each frame, or in a group for all frames."""
-    own = (dataset.get("PerFrameFunctionalGroupsSequence") or [])[frame : frame + 1]
-    for group in (*own, *(dataset.get("SharedFunctionalGroupsSequence") or [])):
-        if group.get(sequence):
-            settings: Dataset = group.get(sequence)[0]
-            return settings
-    return dataset
+def _check_length(dataset: FileDataset, length: int) -> None:
+    """Check the length of uncompressed pixel data, which pydicom does not do when it reads a stream."""
+    from pydicom.pixels.utils import get_expected_length
 
-
-def _number(dataset: Dataset, keyword: str) -> float | None:
-    """An element's first value, or None where it is absent or blank."""
-    from pydicom.multival import MultiValue
-
-    value = dataset.get(keyword)
-    if isinstance(value, MultiValue):
-        value = value[0] if value else None
-    return None if value in (None, "") else float(value)
+    if length < (expected := get_expected_length(dataset)):
+        raise Unreadable(f"it is cut short: it has {length:,} of {expected:,} bytes of pixel data")
+    if dataset.PhotometricInterpretation == "YBR_FULL_422" and length >= expected // 2 * 3:
+        raise Unreadable("its header says YBR_FULL_422, but its pixels are not subsampled; export it again")

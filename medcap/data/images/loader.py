@@ -1,8 +1,10 @@
 """The one image loader, shared by training and prediction."""
 
+import logging
 import os
 import warnings
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from typing import BinaryIO
@@ -12,16 +14,19 @@ from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 from medcap.contracts import ImageRef
 from medcap.data.images.deep import is_deep_grey, stretch_colour, stretch_grey
 from medcap.data.images.dicom import HEAD_BYTES, is_dicom, read_dicom
-from medcap.data.images.limits import MAX_PIXELS, Unreadable, check_pixels
+from medcap.data.images.limits import MAX_PIXELS, Unreadable, check_pixels, is_out_of_memory
 from medcap.data.images.storage import open_bytes
-from medcap.errors import MedcapError
+from medcap.errors import MedcapError, listing
 
-LOADER_VERSION = 1
+log = logging.getLogger(__name__)
+LOADER_VERSION = 2
 """Raise this whenever a file would give other pixels: cached features depend on it."""
 
 # Listed, so that a file's content cannot choose a reader that starts another program, as EPS does.
 _FORMATS = ("JPEG", "PNG", "TIFF", "BMP", "GIF", "WEBP", "JPEG2000", "PPM")
 _MOST_THREADS = 8
+_MOST_NAMED = 5
+_warned: dict[str, set[ImageRef]] = defaultdict(set)
 
 
 def load_image(image: ImageRef | Image.Image) -> Image.Image:
@@ -31,12 +36,25 @@ def load_image(image: ImageRef | Image.Image) -> Image.Image:
             check_pixels(*image.size)
             return _finish(image)
         with open_bytes(image) as stream:
-            return decode(stream)
+            return decode(stream, lambda warning: _warn_once(warning, image))
     except Exception as error:  # Decoders raise every kind of error on a damaged file.
         name = "the given image" if isinstance(image, Image.Image) else image
         raise MedcapError(
             f"Cannot read {name}: {reason(error)}. Replace the image or leave it out."
         ) from error
+
+
+def warn_of(warning: str, images: Sequence[ImageRef]) -> None:
+    """Log one warning for all these images. Loading them later does not repeat it."""
+    _warned[warning].update(images)
+    log.warning("%s: %s.", warning, listing(images, _MOST_NAMED))
+
+
+def _warn_once(warning: str, image: ImageRef) -> None:
+    if image not in _warned[warning] and len(_warned[warning]) < _MOST_NAMED:
+        warn_of(warning, [image])
+        if len(_warned[warning]) == _MOST_NAMED:
+            log.warning("Further images with this warning are not named.")
 
 
 @contextmanager
@@ -55,14 +73,14 @@ def decoding_pool() -> ThreadPoolExecutor:
     return ThreadPoolExecutor(min(_MOST_THREADS, os.cpu_count() or 1))
 
 
-def decode(stream: BinaryIO) -> Image.Image:
+def decode(stream: BinaryIO, warn: Callable[[str], object] = log.warning) -> Image.Image:
     """Decode an open file. Its content decides the format, whatever its name."""
     head = stream.read(HEAD_BYTES)
     stream.seek(0)
     if not head:
         raise Unreadable("the file is empty")
     if is_dicom(head):
-        return Image.fromarray(read_dicom(stream)).convert("RGB")
+        return Image.fromarray(read_dicom(stream, warn)).convert("RGB")
     try:
         picture = Image.open(stream, formats=_FORMATS)
     except UnidentifiedImageError:
@@ -77,6 +95,8 @@ def reason(error: Exception) -> str:
         return "the file is missing"
     if isinstance(error, Image.DecompressionBombError):
         return f"it is over the limit of {MAX_PIXELS // 10**6} megapixels; scale it down"
+    if is_out_of_memory(error):
+        return "there is too little memory to decode it; free some, or give the job more"
     if isinstance(error, OSError) and error.strerror:
         return error.strerror.lower()
     text = " ".join(str(error).split()).rstrip(".") or type(error).__name__

@@ -11,13 +11,13 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from medcap.data.images.limits import Unreadable
+from medcap.data.images.limits import MAX_GROUP_BYTES, MAX_ROW_BYTES, Unreadable
+from medcap.data.images.stamps import stamp
 from medcap.errors import MedcapError, require
 from medcap.formats.atomic import atomic_write
 
 log = logging.getLogger(__name__)
 COLUMN = "image"
-MAX_GROUP_BYTES = 128 * 1024**2
 REGROUPED_ROWS = 16
 _reading = threading.Lock()
 
@@ -33,7 +33,7 @@ def open_parquet(path: str | Path) -> Iterator[Any]:
             raise MedcapError(f"{path} is not a whole Parquet file ({error}). Download it again.") from error
 
 
-def read_row(path: str, version: tuple[int, int], row: int) -> bytes:
+def read_row(path: str, version: tuple[int, ...], row: int) -> bytes:
     # One lock, or each thread would read its own copy of the group that they all want next.
     with _reading:
         starts = _group_starts(path, version)
@@ -48,14 +48,14 @@ def read_row(path: str, version: tuple[int, int], row: int) -> bytes:
 
 
 @functools.lru_cache(maxsize=1024)
-def _group_starts(path: str, version: tuple[int, int]) -> list[int]:
+def _group_starts(path: str, version: tuple[int, ...]) -> list[int]:
     with open_parquet(path) as file:
         sizes = [file.metadata.row_group(group).num_rows for group in range(file.num_row_groups)]
     return [0, *itertools.accumulate(sizes)]
 
 
 @functools.lru_cache(maxsize=4)
-def _group(path: str, version: tuple[int, int], group: int) -> Any:
+def _group(path: str, version: tuple[int, ...], group: int) -> Any:
     with open_parquet(path) as file:
         return file.read_row_group(group, columns=[COLUMN], use_threads=False).column(COLUMN)
 
@@ -63,11 +63,14 @@ def _group(path: str, version: tuple[int, int], group: int) -> Any:
 def with_small_groups(path: Path, cache_dir: Path) -> Path:
     """The file itself or, where one image would cost a huge read, a copy of its images in small groups."""
     with open_parquet(path) as file:
-        sizes = [file.metadata.row_group(group).total_byte_size for group in range(file.num_row_groups)]
-        if max(sizes, default=0) <= MAX_GROUP_BYTES:
+        groups = [file.metadata.row_group(group) for group in range(file.num_row_groups)]
+        if any(group.total_byte_size > max(group.num_rows, 1) * MAX_ROW_BYTES for group in groups):
+            raise MedcapError(
+                f"{path} has rows over the limit of {MAX_ROW_BYTES // 1024**2} MiB. Save its images as files."
+            )
+        if all(group.total_byte_size <= MAX_GROUP_BYTES for group in groups):
             return path
-        status = path.stat()
-        key = hashlib.sha256(ascii((str(path), status.st_size, status.st_mtime_ns)).encode()).hexdigest()
+        key = hashlib.sha256(ascii((str(path), stamp(str(path)))).encode()).hexdigest()
         copy = cache_dir / "parquet" / key[:16] / path.name
         if not copy.is_file():
             log.info("%s has very large row groups: copying its images once to %s.", path, copy)

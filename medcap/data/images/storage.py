@@ -7,20 +7,16 @@ import threading
 import zipfile
 import zlib
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, cast
 
 from medcap.contracts import ImageRef
 from medcap.data.images.limits import MAX_MEMBER_BYTES, Unreadable
 from medcap.data.images.parquet import read_row
+from medcap.data.images.stamps import stamp
 from medcap.errors import MedcapError
 
+_IN_MEMORY_BYTES = 64 * 1024**2
 _opening = threading.Lock()
-
-
-def stamp(path: str) -> tuple[int, int]:
-    """A file's size and modification time, as a cheap key for its content."""
-    status = os.stat(path)  # noqa: PTH116 (a Path takes longer to make than the call)
-    return status.st_size, status.st_mtime_ns
 
 
 def open_zip(path: str) -> zipfile.ZipFile:
@@ -33,7 +29,7 @@ def open_zip(path: str) -> zipfile.ZipFile:
 
 
 @functools.lru_cache(maxsize=32)
-def _zip(path: str, version: tuple[int, int], process: int) -> zipfile.ZipFile:
+def _zip(path: str, version: tuple[int, ...], process: int) -> zipfile.ZipFile:
     # `process` is in the key because a forked worker would share its parent's position in the file.
     return zipfile.ZipFile(path)
 
@@ -55,6 +51,8 @@ def open_bytes(image: ImageRef) -> BinaryIO:
             f"it unpacks to {entry.file_size:,} bytes, over the limit of {MAX_MEMBER_BYTES // 1024**3} GiB"
         )
     try:
+        if entry.file_size > _IN_MEMORY_BYTES:  # Seeking is slow in a zip, so only large members stay there.
+            return cast(BinaryIO, archive.open(entry))
         with archive.open(entry) as member:
             return io.BytesIO(member.read(entry.file_size))
     except NotImplementedError as error:
@@ -64,7 +62,10 @@ def open_bytes(image: ImageRef) -> BinaryIO:
 def checksum(file: ImageRef) -> tuple[int, int]:
     """The size and CRC-32 of a file or a zip's member, for which the zip's directory has both."""
     if file.member is None:
-        data = Path(file.path).read_bytes()
-        return len(data), zlib.crc32(data)
+        with Path(file.path).open("rb") as stream:
+            crc = 0
+            while chunk := stream.read(2**20):
+                crc = zlib.crc32(chunk, crc)
+            return stream.tell(), crc
     entry = open_zip(file.path).getinfo(file.member)
     return entry.file_size, entry.CRC

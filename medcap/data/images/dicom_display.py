@@ -1,0 +1,176 @@
+"""From a DICOM frame's stored values to 8-bit pixels (DICOM PS3.3, C.11 and C.7.6.3).
+
+Tables are looked up here because pydicom indexes an 8-bit table in 8 bits, cannot read a packed one, and
+trusts a descriptor's sign and depth.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from medcap.data.images.levels import to_8_bits, value_range
+from medcap.data.images.limits import Unreadable
+
+if TYPE_CHECKING:
+    from pydicom import Dataset
+
+_FEW_LEVELS = 20  # 12-bit data in a 16-bit window has 17.
+_MISSED = (
+    "The DICOM window or lookup table misses the pixel values, so their own range is used instead. "
+    "To choose the contrast, export with a window that fits"
+)
+_CONTRADICTED = (
+    "PresentationLUTShape (INVERSE or IDENTITY) contradicts PhotometricInterpretation, and is ignored. "
+    "Viewers disagree on such files, so check that the picture is not a negative"
+)
+
+
+def display(
+    stored: NDArray[Any], dataset: Dataset, frame: int, warn: Callable[[str], object]
+) -> NDArray[np.uint8]:
+    """Grey or RGB pixels. `warn` is told of anything in the header that had to be overruled."""
+    if stored.ndim == 3:
+        white = _white(stored, dataset.get("BitsStored") or 8, unused=4)
+        return stored if stored.dtype == np.uint8 and white == 255 else to_8_bits(stored, 0, white)
+    if dataset.PhotometricInterpretation == "PALETTE COLOR":
+        return _palette(stored, dataset)
+    negative = dataset.PhotometricInterpretation == "MONOCHROME1"
+    if dataset.get("PresentationLUTShape") == ("IDENTITY" if negative else "INVERSE"):
+        warn(_CONTRADICTED)
+
+    def show(values: NDArray[Any], low: float, high: float) -> NDArray[np.uint8]:
+        return to_8_bits(values, high, low) if negative else to_8_bits(values, low, high)
+
+    values, real = _modality(stored, dataset, frame), _not_padding(stored, dataset)
+    settings = _frame_settings(dataset, frame, "FrameVOILUTSequence")
+    shown = show(*(_voi(values, settings) or (values, *_usual_range(values[real], dataset))))
+    levels = np.count_nonzero(Image.fromarray(shown[real].reshape(1, -1)).histogram())
+    if levels < _FEW_LEVELS and _is_crushed(stored[real], int(levels), settings):
+        warn(_MISSED)
+        values = values if np.ptp(values[real]) else stored
+        return show(values, *value_range(values[real]))
+    return shown
+
+
+def _modality(stored: NDArray[Any], dataset: Dataset, frame: int) -> NDArray[Any]:
+    settings = _frame_settings(dataset, frame, "PixelValueTransformationSequence")
+    # In an angiogram, the table leads back to the X-ray intensity and is not for display (C.8.7.1.1.2).
+    if settings.get("ModalityLUTSequence") and dataset.get("PixelIntensityRelationship") not in (
+        "LOG",
+        "DISP",
+    ):
+        table = settings.ModalityLUTSequence[0]
+        return _look_up(stored, _entries(table, "LUT"), table.LUTDescriptor[1])
+    slope, intercept = _number(settings, "RescaleSlope") or 1, _number(settings, "RescaleIntercept") or 0
+    return stored if (slope, intercept) == (1, 0) else stored * float(slope) + intercept
+
+
+def _voi(values: NDArray[Any], settings: Dataset) -> tuple[NDArray[Any], float, float] | None:
+    """The values after the first window or else the first table, with the lowest and highest to show."""
+    centre, width = _number(settings, "WindowCenter"), _number(settings, "WindowWidth")
+    if centre is not None and width is not None and width > 0:
+        function = settings.get("VOILUTFunction")
+        if function == "SIGMOID":
+            return np.tanh(2 * (values - centre) / width), -1, 1
+        exact = function == "LINEAR_EXACT" or width <= 1
+        return values, centre - width / 2, centre + width / 2 - (0 if exact else 1)
+    if not settings.get("VOILUTSequence"):
+        return None
+    table = settings.VOILUTSequence[0]
+    entries, (_, first, bits) = _entries(table, "LUT"), table.LUTDescriptor
+    return _look_up(values, entries, first), 0, _white(entries, bits, unused=1)
+
+
+def _usual_range(values: NDArray[Any], dataset: Dataset) -> tuple[float, float]:
+    return (0, 255) if values.dtype == np.uint8 and dataset.get("BitsStored") == 8 else value_range(values)
+
+
+def _is_crushed(stored: NDArray[Any], levels: int, settings: Dataset) -> bool:
+    """Whether a window or table left few levels of many. A very narrow window is a deliberate threshold."""
+    distinct, width = len(np.unique(stored)), _number(settings, "WindowWidth")
+    if levels == 1:
+        return distinct > 1
+    windowed = width > _FEW_LEVELS if width else bool(settings.get("VOILUTSequence"))
+    return windowed and distinct > 10 * _FEW_LEVELS
+
+
+def _not_padding(stored: NDArray[Any], dataset: Dataset) -> Any:
+    """An index of the pixels that are not padding, or of all if there are no others."""
+    kind = {"f4": "Float", "f8": "DoubleFloat"}.get(stored.dtype.str[1:], "")
+    value, limit = (_number(dataset, f"{kind}PixelPadding{name}") for name in ("Value", "RangeLimit"))
+    if value is None:
+        return ...
+    ends = np.array([value, value if limit is None else limit])
+    if stored.itemsize == 2:  # The pixels' sign counts: devices also write -2000 as the unsigned 63536.
+        ends = ends.astype(np.int64).astype(stored.dtype)
+    real = (stored < ends.min()) | (stored > ends.max())
+    return real if real.any() else ...
+
+
+def _palette(stored: NDArray[Any], dataset: Dataset) -> NDArray[np.uint8]:
+    from pydicom.pixels.processing import apply_color_lut
+
+    count, first, bits = dataset.RedPaletteColorLookupTableDescriptor
+    if "RedPaletteColorLookupTableData" in dataset:
+        colours = [
+            _entries(dataset, f"{colour}PaletteColorLookupTable") for colour in ("Red", "Green", "Blue")
+        ]
+        entries = np.stack(colours, axis=1)
+    else:  # pydicom expands a segmented palette.
+        entries = apply_color_lut(first + np.arange(count or 2**16), dataset)[:, :3]
+    return _look_up(stored, to_8_bits(entries, 0, _white(entries, bits, unused=4)), first)
+
+
+def _entries(table: Dataset, prefix: str) -> NDArray[Any]:
+    """A table's entries, which may be numbers, 16-bit words, or bytes packed two to a word."""
+    count, data = table[f"{prefix}Descriptor"].value[0] % 2**16 or 2**16, table[f"{prefix}Data"].value
+    if isinstance(data, bytes):
+        data = np.frombuffer(data, "<u2" if table.original_encoding[1] else ">u2")
+    entries = np.array(data, ndmin=1).astype("<u2")
+    if len(entries) == (count + 1) // 2 < count:
+        return entries.view(np.uint8)[:count].astype(np.uint16)
+    if len(entries) < count - 1:  # Some devices write one entry too few.
+        raise Unreadable(f"its lookup table has {len(entries):,} of {count:,} entries; export it again")
+    return entries[:count]
+
+
+def _look_up(values: NDArray[Any], entries: NDArray[Any], first: int) -> NDArray[Any]:
+    """Map `first` to the first entry, and so on. Values beyond either end get that end's entry."""
+    if (first := first % 2**16) >= 2**15:
+        # Implicit VR does not say whether `first` is signed, so take the reading that is nearer the values.
+        offset = (sum(value_range(values)) - len(entries)) / 2
+        first = min(first, first - 2**16, key=lambda start: abs(start - offset))
+    places = np.nan_to_num(np.rint(values.astype(np.float32)), copy=False) - first
+    return np.asarray(entries[places.clip(0, len(entries) - 1, out=places).astype(np.uint16)])
+
+
+def _white(values: NDArray[Any], bits: int, unused: int) -> int:
+    """The value of white. The declared `bits` count, unless the values exceed them or leave `unused` empty."""
+    used = max((int(value_range(values)[1]) - 1).bit_length(), min(bits, 8))
+    return (1 << (bits if bits - unused < used <= bits else used)) - 1
+
+
+def _frame_settings(dataset: Dataset, frame: int, sequence: str) -> Dataset:
+    """Enhanced DICOM keeps the rescale and the window with each frame, or in a group for all frames."""
+    own = (dataset.get("PerFrameFunctionalGroupsSequence") or [])[frame : frame + 1]
+    for group in (*own, *(dataset.get("SharedFunctionalGroupsSequence") or [])):
+        if group.get(sequence):
+            settings: Dataset = group.get(sequence)[0]
+            return settings
+    return dataset
+
+
+def _number(dataset: Dataset, keyword: str) -> float | None:
+    """An element's first value, or None where it is absent, blank or not finite."""
+    from pydicom.multival import MultiValue
+
+    value = dataset.get(keyword)
+    if isinstance(value, MultiValue | list):
+        value = value[0] if value else None
+    return None if value in (None, "") or not math.isfinite(float(value)) else float(value)
