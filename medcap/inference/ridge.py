@@ -17,6 +17,7 @@ from medcap.features.examples import Examples
 from medcap.inference.memory import Memory
 from medcap.models import EncoderSpec, Features
 from medcap.progress import track
+from medcap.ranges import check_range
 
 log = logging.getLogger(__name__)
 HELD_OUT_IMAGES = 2048
@@ -48,12 +49,13 @@ class KernelRidge(nn.Module):
     ) -> None:
         super().__init__()
         self.penalties = list(penalty) if isinstance(penalty, Sequence) else [penalty]
-        if not self.penalties or not all(type(v) in (int, float) and 0 < v < np.inf for v in self.penalties):
+        if not self.penalties or not all(type(v) in (int, float) for v in self.penalties):
             raise MedcapError(
                 f"model.penalty={penalty} is not valid. Give a number above 0, or a list of them."
             )
-        if landmarks < 1:
-            raise MedcapError("model.landmarks must be 1 or more.")
+        for value in self.penalties:
+            check_range("model.penalty", value, 1e-9, 10**9)
+        check_range("model.landmarks", landmarks, 1, 100_000)
         self.landmarks = landmarks
         self.kinds = tuple(kind for kind in ("pooled", "mean") if kind in spec.widths)
         self.memory = Memory(task, spec, self.kinds)

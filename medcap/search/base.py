@@ -7,12 +7,16 @@ from typing import TYPE_CHECKING, NamedTuple
 import torch
 from torch import Tensor
 
-from medcap.errors import MedcapError
+from medcap.ranges import check_range
 
 if TYPE_CHECKING:
     from medcap.contracts import Task
     from medcap.models import Decoder, Features
     from medcap.text import Codec
+
+MOST_STEPS = 4096
+MOST_ROWS = 1024
+"""The most beams or samples of one image."""
 
 
 class Hypothesis(NamedTuple):
@@ -27,8 +31,8 @@ class Search:
 
     def __init__(self, max_length: int, no_repeat_ngram: int) -> None:
         """`max_length` counts steps. `no_repeat_ngram=n` lets no run of n tokens occur twice, and 0 is off."""
-        if max_length < 1 or no_repeat_ngram < 0:
-            raise MedcapError("search.max_length must be 1 or more, and search.no_repeat_ngram 0 or more.")
+        check_range("search.max_length", max_length, 1, MOST_STEPS)
+        check_range("search.no_repeat_ngram", no_repeat_ngram, 0, MOST_STEPS)
         self.max_length, self.no_repeat_ngram = max_length, no_repeat_ngram
 
     def __call__(self, decoder: Decoder, features: Features, codec: Codec) -> list[Hypothesis]:

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 import torch
 from torch import Tensor
 
-from medcap.errors import MedcapError
-from medcap.search.base import Hypothesis, Search
+from medcap.ranges import check_range
+from medcap.search.base import MOST_ROWS, Hypothesis, Search
 
 if TYPE_CHECKING:
     from medcap.models import Decoder, Features
@@ -24,8 +24,8 @@ class BeamSearch(Search):
 
     def __init__(self, width: int, max_length: int, length_penalty: float, no_repeat_ngram: int) -> None:
         super().__init__(max_length, no_repeat_ngram)
-        if width < 1 or length_penalty < 0:
-            raise MedcapError("search.width must be 1 or more, and search.length_penalty 0 or more.")
+        check_range("search.width", width, 1, MOST_ROWS)
+        check_range("search.length_penalty", length_penalty, 0, 10)  # Any more would overflow at MOST_STEPS.
         self.width, self.length_penalty = width, length_penalty
 
     def __call__(self, decoder: Decoder, features: Features, codec: Codec) -> list[Hypothesis]:
@@ -33,6 +33,10 @@ class BeamSearch(Search):
 
     def ranked(self, decoder: Decoder, features: Features, codec: Codec) -> list[list[Hypothesis]]:
         """For each image, the best `width` of the sequences that finished before the best one was certain."""
+        chunks = torch.arange(features.size).split(MOST_ROWS // self.width)
+        return [found for chunk in chunks for found in self._ranked(decoder, features.select(chunk), codec)]
+
+    def _ranked(self, decoder: Decoder, features: Features, codec: Codec) -> list[list[Hypothesis]]:
         state = decoder.start(features)
         device = next(decoder.parameters()).device
         results: list[list[tuple[float, Hypothesis]]] = [[] for _ in range(features.size)]

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from medcap.errors import MedcapError
 from medcap.scoring.registry import build_scorer
-from medcap.search.base import Hypothesis
+from medcap.search.base import MOST_ROWS, Hypothesis
 from medcap.search.beam import BeamSearch
 from medcap.search.sampling import SamplingSearch
 
@@ -23,6 +23,7 @@ class ConsensusSearch(SamplingSearch):
     """The candidates are up to `samples` sampled or beam-searched captions, or for `model=knn` its neighbours'."""
 
     tasks = ("captions",)
+    most_samples = MOST_ROWS  # Every pair of them is scored.
 
     def __init__(
         self,

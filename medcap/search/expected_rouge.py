@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import torch
 
-from medcap.errors import MedcapError
+from medcap.ranges import check_range
 from medcap.scoring.terms import Terms
-from medcap.search.base import Hypothesis
+from medcap.search.base import MOST_ROWS, Hypothesis
 from medcap.search.drafts import Draft, Judge
 from medcap.search.sampling import ROWS_AT_ONCE, SamplingSearch
 
@@ -52,10 +52,10 @@ class ExpectedRougeSearch(SamplingSearch):
         no_repeat_ngram: int,
     ) -> None:
         super().__init__(samples, temperature, seed, max_length, no_repeat_ngram)
-        if width < 1 or choices < 1 or not 0 < fluency < math.inf:
-            raise MedcapError(
-                "search.width and search.choices must be 1 or more, and search.fluency above 0."
-            )
+        check_range("search.width", width, 1, MOST_ROWS)
+        check_range("search.choices", choices, 1, 1024)
+        check_range("search.fluency", fluency, 1e-12, 1_000_000)
+        check_range("search.token_bonus", token_bonus, -100, 100)
         self.width, self.choices, self.fluency = width, choices, fluency
         self.token_bonus = token_bonus
 

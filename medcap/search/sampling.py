@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 
 import torch
 
-from medcap.errors import MedcapError
-from medcap.search.base import Hypothesis, Search
+from medcap.ranges import check_range
+from medcap.search.base import MOST_ROWS, Hypothesis, Search
 
 if TYPE_CHECKING:
     from medcap.models import Decoder, Features
@@ -23,14 +23,15 @@ class SamplingSearch(Search):
     samples depend on `seed` and on that image alone.
     """
 
+    most_samples = 4 * MOST_ROWS
+
     def __init__(
         self, samples: int, temperature: float, seed: int, max_length: int, no_repeat_ngram: int
     ) -> None:
         super().__init__(max_length, no_repeat_ngram)
-        if samples < 1 or not temperature > 0 or seed < 0:
-            raise MedcapError(
-                "search.samples must be 1 or more, search.temperature above 0, and search.seed 0 or more."
-            )
+        check_range("search.samples", samples, 1, self.most_samples)
+        check_range("search.temperature", temperature, 1e-6, 1000)
+        check_range("search.seed", seed, 0, 2**64 - 1)
         self.samples, self.temperature, self.seed = samples, temperature, seed
 
     def draw(self, decoder: Decoder, features: Features, codec: Codec) -> list[list[Hypothesis]]:

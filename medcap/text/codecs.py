@@ -8,10 +8,13 @@ from typing import Any
 
 from medcap.contracts import Answer, Task, Truth
 from medcap.errors import MedcapError
+from medcap.ranges import check_range
 from medcap.text.normalise import stems_2017
 
 SPECIALS = ("<pad>", "<start>", "<end>")
 UNKNOWN = "<unk>"
+MOST_COUNT = 100_000
+"""The limit of a codec's counts and lengths."""
 _WORD = re.compile(r"\d+(?:[.,]\d+)+|\w+(?:[-'’/]\w+)*|[^\w\s]")
 
 
@@ -94,6 +97,8 @@ class ConceptCodec(Vocabulary):
     ) -> None:
         if order not in ("file", "commonest"):
             raise MedcapError(f"codec.order={order} is not a choice. Use file or commonest.")
+        check_range("codec.min_count", min_count, 0, MOST_COUNT)
+        check_range("codec.max_concepts", max_concepts, 0, MOST_COUNT)
         super().__init__(tokens, longest)
         self.order, self.min_count, self.max_concepts = order, min_count, max_concepts
 
@@ -137,8 +142,8 @@ class WordCodec(Vocabulary):
         tokens: Sequence[str] = (UNKNOWN,),
         longest: int = 1,
     ) -> None:
-        if max_words is not None and max_words < 1:
-            raise MedcapError("codec.max_words must be 1 or more, or null for no limit.")
+        check_range("codec.min_count", min_count, 0, MOST_COUNT)
+        check_range("codec.max_words", max_words, 1, MOST_COUNT)
         super().__init__(tokens, longest)
         self.stems, self.min_count, self.max_words = stems, min_count, max_words
         self.unknown = len(SPECIALS)

@@ -5,7 +5,8 @@ from typing import Any
 
 from medcap.contracts import Answer, Task, Truth
 from medcap.errors import MedcapError, require
-from medcap.text.codecs import Codec
+from medcap.ranges import check_range
+from medcap.text.codecs import MOST_COUNT, Codec
 
 
 class SubwordCodec(Codec):
@@ -28,8 +29,7 @@ class SubwordCodec(Codec):
         kept: Sequence[int] = (),
         longest: int = 1,
     ) -> None:
-        if max_tokens is not None and max_tokens < 1:
-            raise MedcapError("codec.max_tokens must be 1 or more, or null for no limit.")
+        check_range("codec.max_tokens", max_tokens, 1, MOST_COUNT)
         self.max_tokens, self.longest = max_tokens, longest
         self._saved = tokenizer or _fetch(name)
         self._tokenizer = require("tokenizers", "hf", "codec=subwords").Tokenizer.from_str(

@@ -17,6 +17,7 @@ from medcap.inference.checkpoint import load_members
 from medcap.inference.predictors.base import Predictor
 from medcap.inference.predictors.sequence import SequencePredictor
 from medcap.models import Features
+from medcap.ranges import check_range
 from medcap.scoring.terms import Terms, training_terms
 from medcap.search import ExpectedRougeSearch
 from medcap.search.drafts import Judge
@@ -49,8 +50,8 @@ class ConceptGuidedPredictor(Predictor):
         super().__init__(task)
         if task != "captions" or not isinstance(search, ExpectedRougeSearch):
             raise MedcapError("model=concept_guided needs task=captions and search=expected_rouge.")
-        if not 0 < penalty < np.inf or min_count < 1:
-            raise MedcapError("model.penalty must be above 0, and model.min_count 1 or more.")
+        check_range("model.penalty", penalty, 1e-9, 10**9)
+        check_range("model.min_count", min_count, 1, 100_000)
         if builder.restoring:
             writer, guide = (builder.predictor(recipe) for recipe in members)
         else:

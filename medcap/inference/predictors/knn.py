@@ -14,6 +14,7 @@ from medcap.features.examples import Examples
 from medcap.inference.memory import Memory, informative
 from medcap.inference.predictors.base import Predictor
 from medcap.models import Encoder, Features
+from medcap.ranges import check_range
 from medcap.scoring import mean_score
 from medcap.search import ConsensusSearch, ExpectedF1Search, Search
 from medcap.search.consensus import most_central
@@ -41,6 +42,8 @@ class KnnPredictor(Predictor):
         choices = list(k) if isinstance(k, Sequence) else [k]
         if not choices or any(type(choice) is not int or choice < 1 for choice in choices):
             raise MedcapError(f"model.k={k} is not valid. Give a whole number from 1, or a list of them.")
+        # Every pair of the neighbours' captions is scored.
+        check_range("model.k", max(choices), 1, 1024 if task == "captions" else 10_000)
         if search is not None and not (
             isinstance(search, ExpectedF1Search | ConsensusSearch) and task in search.tasks
         ):

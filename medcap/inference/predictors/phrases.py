@@ -11,6 +11,7 @@ from medcap.features.examples import Examples
 from medcap.inference.predictors.base import Predictor
 from medcap.inference.ridge import KernelRidge
 from medcap.models import Encoder, Features
+from medcap.ranges import check_range
 from medcap.scoring.terms import Terms, training_terms
 from medcap.search.composing import Composer
 from medcap.search.drafts import Draft, Judge
@@ -46,10 +47,10 @@ class PhrasePredictor(Predictor):
             raise MedcapError(
                 "model=phrases writes captions. Use task=captions, or for concepts model=kernel."
             )
-        if min(min_count, neighbours, width) < 1 or not fluency >= 0:
-            raise MedcapError(
-                "model.min_count, model.neighbours and model.width must be 1 or more, and model.fluency 0 or more."
-            )
+        check_range("model.min_count", min_count, 1, 100_000)
+        check_range("model.neighbours", neighbours, 1, 100_000)
+        check_range("model.width", width, 1, 1024)
+        check_range("model.fluency", fluency, 0, 1_000_000)
         self.min_count, self.neighbours, self.width, self.fluency = min_count, neighbours, width, fluency
         self.head = KernelRidge(task, encoder.spec, penalty, landmarks)
         self.kinds = self.head.kinds

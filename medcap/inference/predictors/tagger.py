@@ -6,13 +6,13 @@ import torch
 from torch import Tensor
 
 from medcap.contracts import Evidence, Prediction, Task
-from medcap.errors import MedcapError
 from medcap.features.examples import Examples
 from medcap.features.pixels import crop_box
 from medcap.inference.decision import ConceptDecision, Ratings
 from medcap.inference.memory import informative
 from medcap.inference.predictors.base import STANDARDISER_IMAGES, Predictor
 from medcap.models import Encoder, Features, TaggerHead
+from medcap.ranges import check_range
 from medcap.search import Search
 from medcap.text import Codec
 
@@ -36,8 +36,8 @@ class TaggerPredictor(Predictor):
         search: Search | None = None,
     ) -> None:
         super().__init__(task, encoder)
-        if penalty < 0:
-            raise MedcapError("model.penalty must be 0 or more.")
+        check_range("model.penalty", penalty, 0, 10**9)
+        check_range("model.exponent", exponent, 1, 100)
         self.codec, self.penalty = codec, penalty
         self.decision = ConceptDecision(task, codec, search, thresholds)
         self.head = TaggerHead(encoder.spec.width("grid"), len(self.decision.names), exponent, dropout)
