@@ -2,5 +2,6 @@ defaults:
   - beam
   - _self_
 
+max_length: 50
 length_penalty: 0.0
 no_repeat_ngram: 0

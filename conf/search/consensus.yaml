@@ -4,5 +4,5 @@ score: rouge1 # or bleu
 samples: 16 # the size of the pool, and so the beam's width
 temperature: 0.7
 seed: 0
-max_length: 50
-no_repeat_ngram: 3 # n lets no run of n tokens occur twice; 0 is off
+max_length: null # null makes room for the longest training target
+no_repeat_ngram: null # null allows only the training captions' repeats; n lets no run of n tokens occur twice; 0 is off

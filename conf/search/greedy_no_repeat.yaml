@@ -2,4 +2,4 @@ defaults:
   - greedy
   - _self_
 
-no_repeat_ngram: 3
+no_repeat_ngram: null # only the repeats that the training captions make

@@ -59,6 +59,8 @@ class ConceptDecision(nn.Module):
             )
         if thresholds not in ("shared", "per_concept"):
             raise MedcapError(f"model.thresholds={thresholds} is not a choice. Use shared or per_concept.")
+        if search is not None:
+            search.adapt(codec)
         self.codec, self.search, self.per_concept = codec, search, thresholds == "per_concept"
         self.names = codec.tokens
         self.register_buffer("platt", torch.tensor([1.0, 0.0]))
@@ -91,7 +93,7 @@ class ConceptDecision(nn.Module):
         self.thresholds.copy_(self._tuned(chances, ratings.concepts, hits, sizes))
 
     def forward(self, logits: Tensor) -> list[Prediction]:
-        most = RATED if self.search is None else max(RATED, self.search.max_length)
+        most = max(RATED, self.codec.longest if self.search is None else self.search.max_length)
         # Sorting a large vocabulary whole is slow. Among those kept, a tie goes to the commoner concept.
         kept = logits.topk(min(most, logits.shape[1])).indices.sort(dim=1).values
         ordered, places = logits.gather(1, kept).sort(dim=1, descending=True, stable=True)

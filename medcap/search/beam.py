@@ -22,7 +22,11 @@ class BeamSearch(Search):
     An unfinished one is returned only if none finished.
     """
 
-    def __init__(self, width: int, max_length: int, length_penalty: float, no_repeat_ngram: int) -> None:
+    no_repeat_ngram = 2
+
+    def __init__(
+        self, width: int, max_length: int | None, length_penalty: float, no_repeat_ngram: int | None
+    ) -> None:
         super().__init__(max_length, no_repeat_ngram)
         check_range("search.width", width, 1, MOST_ROWS)
         check_range("search.length_penalty", length_penalty, 0, 10)  # Any more would overflow at MOST_STEPS.
@@ -64,8 +68,8 @@ class BeamSearch(Search):
                 for index in best.isinf().nonzero().flatten().tolist():
                     results[int(images[index])] = [(0.0, _hypothesis(history[index, 0], totals[index, 0]))]
                 break
-            # Log-probabilities only fall, so this bounds whatever a live beam can still reach.
-            bound = totals[..., -1].amax(1) / self.max_length**self.length_penalty
+            # Log-probabilities only fall, so this bounds whatever a live beam can reach within `usual_length`.
+            bound = totals[..., -1].amax(1) / max(self.usual_length, length + 1) ** self.length_penalty
             going = (bound > best).nonzero().squeeze(1)
             if not len(going):
                 break

@@ -32,8 +32,8 @@ class ConsensusSearch(SamplingSearch):
         samples: int,
         temperature: float,
         seed: int,
-        max_length: int,
-        no_repeat_ngram: int,
+        max_length: int | None,
+        no_repeat_ngram: int | None,
     ) -> None:
         super().__init__(samples, temperature, seed, max_length, no_repeat_ngram)
         if source not in ("samples", "beams"):
@@ -43,8 +43,13 @@ class ConsensusSearch(SamplingSearch):
         if score not in SCORES:
             raise MedcapError(f"search.score={score} is not a choice. Use {' or '.join(SCORES)}.")
         self.score = score
-        beams = BeamSearch(samples, max_length, length_penalty=1.0, no_repeat_ngram=no_repeat_ngram)
-        self._pools = beams.ranked if source == "beams" else self.draw
+        self._beams = BeamSearch(samples, max_length, length_penalty=1.0, no_repeat_ngram=no_repeat_ngram)
+        self._beams.no_repeat_ngram = self.no_repeat_ngram
+        self._pools = self._beams.ranked if source == "beams" else self.draw
+
+    def make_room(self, longest: int) -> None:
+        super().make_room(longest)
+        self._beams.make_room(longest)
 
     def __call__(self, decoder: Decoder, features: Features, codec: Codec) -> list[Hypothesis]:
         results = []

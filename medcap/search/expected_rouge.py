@@ -38,6 +38,7 @@ class ExpectedRougeSearch(SamplingSearch):
     """
 
     tasks = ("captions",)
+    max_length = usual_length = 32
 
     def __init__(
         self,
@@ -48,8 +49,8 @@ class ExpectedRougeSearch(SamplingSearch):
         samples: int,
         temperature: float,
         seed: int,
-        max_length: int,
-        no_repeat_ngram: int,
+        max_length: int | None,
+        no_repeat_ngram: int | None,
     ) -> None:
         super().__init__(samples, temperature, seed, max_length, no_repeat_ngram)
         check_range("search.width", width, 1, MOST_ROWS)
@@ -90,7 +91,13 @@ class ExpectedRougeSearch(SamplingSearch):
         state, beams = decoder.start(features), [_Beam(Draft())] * features.size
         history = torch.full((features.size, 1), codec.start, device=device)
         finished: dict[int, tuple[float, _Beam]] = {}
-        for _ in range(self.max_length):
+        for step in range(self.max_length):
+            # An image is settled once `usual_length` steps have found nothing better than its best caption.
+            settled = {
+                key for key, (_, best) in finished.items() if step >= len(best.tokens) + self.usual_length
+            }
+            if len(settled) == len(judges):
+                break
             logits, state, *_ = decoder.step(state, history[:, -1])
             scores = self.allowed(logits, history[:, 1:], codec)
             tops, tokens = (part.tolist() for part in scores.topk(min(self.choices, scores.shape[1])))
@@ -106,7 +113,7 @@ class ExpectedRougeSearch(SamplingSearch):
                             options.append((judge.promise(draft) + ease, row, token, score, draft))
                             continue
                         merit = judge.score(beam.draft) + ease
-                        if merit > finished.get(image, (-math.inf,))[0]:
+                        if image not in settled and merit > finished.get(image, (-math.inf,))[0]:
                             finished[image] = merit, beam
                         # A placeholder row: a decoder needs the same number of rows for every image.
                         options.append((-math.inf, row, token, -math.inf, beam.draft))

@@ -26,7 +26,7 @@ class SamplingSearch(Search):
     most_samples = 4 * MOST_ROWS
 
     def __init__(
-        self, samples: int, temperature: float, seed: int, max_length: int, no_repeat_ngram: int
+        self, samples: int, temperature: float, seed: int, max_length: int | None, no_repeat_ngram: int | None
     ) -> None:
         super().__init__(max_length, no_repeat_ngram)
         check_range("search.samples", samples, 1, self.most_samples)

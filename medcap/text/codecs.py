@@ -1,5 +1,6 @@
 """Codecs: from an image's concepts or captions to ids, and back."""
 
+import logging
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -10,7 +11,9 @@ from medcap.contracts import Answer, Task, Truth
 from medcap.errors import MedcapError
 from medcap.ranges import check_range
 from medcap.text.normalise import stems_2017
+from medcap.text.repeats import read_repeats, repeats_in, write_repeats
 
+log = logging.getLogger(__name__)
 SPECIALS = ("<pad>", "<start>", "<end>")
 UNKNOWN = "<unk>"
 MOST_COUNT = 100_000
@@ -26,12 +29,24 @@ class Codec:
     """Ids that a search must never emit."""
     longest: int
     """The cap on a training target's length, or else the longest one seen."""
+    cut: tuple[str, int | None] = ("", None)
+    """The option that cuts training captions short, and its value."""
+    repeats: frozenset[str] | None = None
+    """The digests of the repeats that training captions make. None if they were never recorded."""
 
     def __len__(self) -> int:
         raise NotImplementedError
 
     def fit(self, truths: Sequence[Truth]) -> None:
         """Learn the vocabulary from the training split."""
+
+    def measure(self, truths: Sequence[Truth]) -> None:
+        """Add these targets' lengths and repeats to what a default search allows. The vocabulary stays."""
+        repeats = set(self.repeats or ())
+        for target in (target for truth in truths for target in self.targets(truth)):
+            self.longest = max(self.longest, len(target))
+            repeats.update(repeats_in(target))
+        self.repeats = frozenset(repeats)
 
     def targets(self, truth: Truth) -> list[list[int]]:
         """An image's training targets, without START and END. With none, the image is left out of training."""
@@ -141,22 +156,25 @@ class WordCodec(Vocabulary):
         max_words: int | None,
         tokens: Sequence[str] = (UNKNOWN,),
         longest: int = 1,
+        repeats: str | None = None,
     ) -> None:
         check_range("codec.min_count", min_count, 0, MOST_COUNT)
         check_range("codec.max_words", max_words, 1, MOST_COUNT)
         super().__init__(tokens, longest)
         self.stems, self.min_count, self.max_words = stems, min_count, max_words
-        self.unknown = len(SPECIALS)
+        self.unknown, self.cut = len(SPECIALS), ("codec.max_words", max_words)
+        self.repeats = read_repeats(repeats, fitted=len(tokens) > 1)
         if not emit_unknown:
             self.banned = (*self.banned, self.unknown)
+
+    def saved_settings(self) -> dict[str, Any]:
+        return {**super().saved_settings(), "repeats": write_repeats(self.repeats)}
 
     def fit(self, truths: Sequence[Truth]) -> None:
         spellings: Counter[str] = Counter()
         openers: list[str] = []
-        self.longest = 1
         for caption in (caption for truth in truths for caption in truth):
             words = self._split(caption)
-            self.longest = max(self.longest, len(words[: self.max_words]))
             spellings.update(words)
             openers += words[:1]
             if "." in words[:-1]:
@@ -171,6 +189,13 @@ class WordCodec(Vocabulary):
             raise MedcapError(
                 f"No word occurs {self.min_count} times in the training captions. Lower codec.min_count."
             )
+        if rare := sum(count for word, count in spellings.items() if word.upper() not in self._ids):
+            log.info(
+                "%d of the captions' %d words occur under codec.min_count=%d times, so the model cannot write them.",
+                *(rare, spellings.total(), self.min_count),
+            )
+        self.longest, self.repeats = 1, None
+        self.measure(truths)
 
     def targets(self, truth: Truth) -> list[list[int]]:
         return [

@@ -1,12 +1,16 @@
 """A pretrained language model's own tokenizer, as a codec."""
 
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from typing import Any
 
 from medcap.contracts import Answer, Task, Truth
 from medcap.errors import MedcapError, require
 from medcap.ranges import check_range
 from medcap.text.codecs import MOST_COUNT, Codec
+from medcap.text.repeats import read_repeats, write_repeats
+
+AUTO_TOKENS = 512
 
 
 class SubwordCodec(Codec):
@@ -14,7 +18,8 @@ class SubwordCodec(Codec):
 
     Its ids number `kept`, the tokenizer's ids that are in use. With `prune` those are the training captions'
     tokens, the single characters and the special tokens. `tokenizer` is the whole tokenizer, as a checkpoint
-    saves it. With it, `name` is not read.
+    saves it. With it, `name` is not read. `max_tokens="auto"` is `AUTO_TOKENS`, or as many as the model can read after
+    `prefix_length` tokens if that is fewer.
     """
 
     task: Task = "captions"
@@ -24,14 +29,21 @@ class SubwordCodec(Codec):
         self,
         name: str,
         prune: bool,
-        max_tokens: int | None,
+        max_tokens: int | str | None,
         tokenizer: dict[str, Any] | None = None,
         kept: Sequence[int] = (),
         longest: int = 1,
+        repeats: str | None = None,
+        prefix_length: int = 0,
     ) -> None:
-        check_range("codec.max_tokens", max_tokens, 1, MOST_COUNT)
-        self.max_tokens, self.longest = max_tokens, longest
+        check_range("codec.max_tokens", None if max_tokens == "auto" else max_tokens, 1, MOST_COUNT)
+        check_range("codec.prefix_length", prefix_length, 0, MOST_COUNT)
         self._saved = tokenizer or _fetch(name)
+        if isinstance(max_tokens, str):
+            room = (self._saved.get("positions") or MOST_COUNT) - prefix_length - 1  # START takes one.
+            max_tokens = max(min(AUTO_TOKENS, room), 1)
+        self.max_tokens, self.longest, self.cut = max_tokens, longest, ("codec.max_tokens", max_tokens)
+        self.repeats = read_repeats(repeats, fitted=bool(kept))
         self._tokenizer = require("tokenizers", "hf", "codec=subwords").Tokenizer.from_str(
             self._saved["json"]
         )
@@ -49,12 +61,14 @@ class SubwordCodec(Codec):
         return len(self.kept)
 
     def saved_settings(self) -> dict[str, Any]:
-        return {"tokenizer": self._saved, "kept": self.kept, "longest": self.longest}
+        repeats = write_repeats(self.repeats)
+        return {"tokenizer": self._saved, "kept": self.kept, "longest": self.longest, "repeats": repeats}
 
     def fit(self, truths: Sequence[Truth]) -> None:
-        encoded = [self._encode(caption) for truth in truths for caption in truth]
-        self._keep({*self.kept, *(index for ids in encoded for index in ids)})
-        self.longest = max((len(ids[: self.max_tokens]) for ids in encoded), default=1)
+        used = {index for truth in truths for caption in truth for index in self._encode(caption)}
+        self._keep({*self.kept, *used})
+        self.longest, self.repeats = 1, None
+        self.measure(truths)
 
     def targets(self, truth: Truth) -> list[list[int]]:
         return [
@@ -119,4 +133,8 @@ def _fetch(name: str) -> dict[str, Any]:
             "Choose a causal language model, such as decoder.name=distilbert/distilgpt2."
         )
     start = found.eos_token_id if found.bos_token_id is None else found.bos_token_id
-    return {"json": text, "start": start, "end": found.eos_token_id}
+    positions = None
+    with suppress(OSError, ValueError):  # A folder may hold the tokenizer alone.
+        config = library.AutoConfig.from_pretrained(name, trust_remote_code=False)
+        positions = getattr(config, "max_position_embeddings", None)
+    return {"json": text, "start": start, "end": found.eos_token_id, "positions": positions}

@@ -4,11 +4,12 @@ from collections import Counter
 
 import numpy as np
 import pytest
+import torch
 from rouge_score.rouge_scorer import RougeScorer
 
 from medcap.models import Features
 from medcap.scoring.terms import Terms
-from medcap.search import BeamSearch, ConsensusSearch, ExpectedRougeSearch
+from medcap.search import BeamSearch, ConsensusSearch, ExpectedRougeSearch, GreedySearch
 from medcap.search.consensus import most_central
 from medcap.search.drafts import Draft, Judge
 from medcap.text import WordCodec
@@ -110,3 +111,16 @@ def test_a_caption_that_cannot_end_is_returned_unfinished():
     found = ExpectedRougeSearch(2, 6, 0.05, 1.0, 2, 1.0, 0, 4, 0)(TableDecoder(), batch, CODEC)
     assert [len(own.tokens) for own in found] == [4, 4]
     assert {token for own in found for token in own.tokens} <= set(WORDS)
+
+
+@pytest.mark.parametrize("search", [GreedySearch(None, None), BeamSearch(3, None, 1.0, None)])
+def test_the_default_guard_allows_the_training_repeats_and_stops_a_loop(search):
+    codec = WordCodec(False, 1, False, None)
+    codec.fit([("no mass no mass no mass",)])
+    no, mass = codec.targets(("no mass",))[0]
+    looping = torch.full((1, 6, 6, 6), -30.0)
+    looping[..., codec.start, no] = looping[..., no, mass] = looping[..., mass, no] = 0
+    looping[..., mass, END] = -5
+    search.adapt(codec)
+    (found,) = search(TableDecoder(), Features(1, {"table": looping}), codec)
+    assert codec.decode(found.tokens) == "No mass no mass no mass"

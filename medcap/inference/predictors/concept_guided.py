@@ -23,6 +23,8 @@ from medcap.search import ExpectedRougeSearch
 from medcap.search.drafts import Judge
 
 MOST_CONCEPTS = 2048
+# The caption run's own search is never called, so its limits should not be warned of.
+_UNUSED_SEARCH = {"_target_": "medcap.search.GreedySearch", "max_length": None, "no_repeat_ngram": 0}
 
 
 class ConceptGuidedPredictor(Predictor):
@@ -53,7 +55,8 @@ class ConceptGuidedPredictor(Predictor):
         check_range("model.penalty", penalty, 1e-9, 10**9)
         check_range("model.min_count", min_count, 1, 100_000)
         if builder.restoring:
-            writer, guide = (builder.predictor(recipe) for recipe in members)
+            writer = builder.predictor({**members[0], "search": _UNUSED_SEARCH})
+            guide = builder.predictor(members[1])
         else:
             (writer, guide), self.members_seen = load_members((captions_run, concepts_run), trust=trust)
         if not isinstance(writer, SequencePredictor) or writer.task != "captions":
@@ -63,6 +66,7 @@ class ConceptGuidedPredictor(Predictor):
             )
         if guide.task != "concepts":
             raise MedcapError(f"model.concepts_run={concepts_run} writes captions. Give a task=concepts run.")
+        search.adapt(writer.codec)
         self.writer, self.guide, self.search = writer, guide, search
         self.holds_training_data = writer.holds_training_data or guide.holds_training_data
         self.min_count, self.penalty = min_count, penalty

@@ -63,8 +63,7 @@ class KnnPredictor(Predictor):
             return
         val = informative(val, self.task).sample(TUNING_IMAGES)
         batches = val.map(
-            lambda features: self.memory.nearest(self.memory(features), self.choices[-1] + 1),
-            "Finding neighbours",
+            lambda features: self._nearest(features, self.choices[-1] + 1), "Finding neighbours"
         )
         # A model that was fitted on validation too must not be tuned on finding each image itself.
         others = [
@@ -83,12 +82,17 @@ class KnnPredictor(Predictor):
     def predict(self, features: Features, *, explain: bool = False) -> list[Prediction]:
         return [
             replace(self.answer(neighbours), neighbours=neighbours)
-            for neighbours in self.memory.nearest(self.memory(features), int(self.count))
+            for neighbours in self._nearest(features, int(self.count))
         ]
 
     def answer(self, neighbours: Sequence[Neighbour]) -> Prediction:
         """The prediction that one image's neighbours give. They come nearest first."""
         return self._concepts(neighbours) if self.task == "concepts" else self._caption(neighbours)
+
+    def _nearest(self, features: Features, count: int) -> list[tuple[Neighbour, ...]]:
+        if self.search is not None:
+            self.search.make_room(max(map(len, self.memory.truths)))
+        return self.memory.nearest(self.memory(features), count)
 
     def _caption(self, neighbours: Sequence[Neighbour]) -> Prediction:
         captions = [str(neighbour.answer) for neighbour in neighbours]

@@ -1,6 +1,7 @@
 """Captions put together from the phrases of similar training images."""
 
 import logging
+from collections import Counter
 from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
@@ -13,7 +14,7 @@ from medcap.inference.ridge import KernelRidge
 from medcap.models import Encoder, Features
 from medcap.ranges import check_range
 from medcap.scoring.terms import Terms, training_terms
-from medcap.search.composing import Composer
+from medcap.search.composing import WITNESSES, Composer
 from medcap.search.drafts import Draft, Judge
 from medcap.text.phrases import PhraseBook, Role
 
@@ -27,6 +28,8 @@ class PhrasePredictor(Predictor):
     """Estimates each word's value by kernel ridge regression, then joins phrases that contain the best words.
 
     If the neighbours' phrases make no sentence it tries more neighbours, and finally returns a whole caption.
+    A stock caption, which several neighbours share, also competes whole, since a composed sentence has one form and
+    repeats no word.
     """
 
     holds_training_data = True
@@ -85,11 +88,11 @@ class PhrasePredictor(Predictor):
         return [Prediction(caption=text, neighbours=own) for text, own in zip(captions, shown, strict=True)]
 
     def _caption(self, judge: Judge, nearest: list[int]) -> str:
-        for factor in WIDENINGS:
-            if sentence := self.composer(judge, nearest[: self.neighbours * factor]):
-                return sentence
-        captions = (caption for row in nearest[: self.neighbours] for caption in self.head.memory.truths[row])
-        return max(captions, key=lambda caption: judge.score(Draft(tail=caption)))
+        whole = Counter(text for row in nearest[: self.neighbours] for text in self.head.memory.truths[row])
+        sentences = (self.composer(judge, nearest[: self.neighbours * factor]) for factor in WIDENINGS)
+        sentence = next(filter(None, sentences), None)
+        stock = [text for text, count in whole.items() if count >= WITNESSES]
+        return max([*stock, sentence] if sentence else whole, key=lambda text: judge.score(Draft(tail=text)))
 
     def get_extra_state(self) -> Any:
         return self.terms._asdict()

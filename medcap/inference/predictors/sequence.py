@@ -26,6 +26,7 @@ class SequencePredictor(Predictor):
             )
         if task not in search.tasks:
             raise MedcapError(f"This search cannot do task={task}. Use search=greedy or search=beam.")
+        search.adapt(codec)
         self.codec, self.decoder, self.search = codec, decoder, search
         self.kinds = decoder.kinds
 
