@@ -13,6 +13,7 @@ from medcap.scoring.pair_scorer import Floats
 from medcap.scoring.registry import build_scorer
 from medcap.scoring.terms import terms_in
 from medcap.text.normalise import plain_words, rouge_words, stems_2017, text_2023
+from medcap.text.scripts import spaced
 
 T = TypeVar("T")
 MOST_CONCEPTS = 100
@@ -35,7 +36,7 @@ def blind_answers(
         return {"f1": _best("f1", sorted(judged), [ranked[:size] for size in range(len(ranked) + 1)])}
     train = _sample([truth for truth in train if truth], COUNTED_CAPTIONS)
     judged = _sample([truth for truth in val if truth] or train, JUDGED_IMAGES)
-    captions = _sample([caption for truth in train for caption in truth], COUNTED_CAPTIONS)
+    captions = _sample([spaced(caption) for truth in train for caption in truth], COUNTED_CAPTIONS)
     likeliest = _prefixes(_likeliest(captions, rouge_words))
     content = _content_words(captions)
     # The 2017 BLEU falls when a word pair matches, so a list in an order that nobody writes can do better.

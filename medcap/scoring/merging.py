@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 
 from medcap.text.codecs import UNKNOWN
+from medcap.text.scripts import spaced
 
 
 def vote(answers: Sequence[Iterable[str]], least: int) -> tuple[str, ...]:
@@ -19,4 +20,4 @@ def vote(answers: Sequence[Iterable[str]], least: int) -> tuple[str, ...]:
 
 def most_known(captions: Sequence[str]) -> str:
     """The caption with the most words that are not unknown. The first wins a tie."""
-    return max(captions, key=lambda text: sum(UNKNOWN not in word for word in text.lower().split()))
+    return max(captions, key=lambda text: sum(UNKNOWN not in word for word in spaced(text).lower().split()))

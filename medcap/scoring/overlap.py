@@ -75,13 +75,12 @@ class ConceptF1(_Overlap):
 class Rouge1(_Overlap):
     """The F score of Google's `rouge-score`, with no stemmer. The best reference counts."""
 
-    def __init__(self, truth: Sequence[Truth], answers: Sequence[str]) -> None:
-        self._references = References(truth)
+    def __init__(self, truth: Sequence[Truth], answers: Sequence[str], *, any_script: bool = True) -> None:
+        self._references, self._any_script = References(truth), any_script
         super().__init__(list(map(self._words, self._references.texts)), list(map(self._words, answers)))
 
-    @staticmethod
-    def _words(text: str) -> list[str]:
-        return rouge_words(text) or ([] if text_2023(text) else _NOTHING)
+    def _words(self, text: str) -> list[str]:
+        return rouge_words(text, any_script=self._any_script) or ([] if text_2023(text) else _NOTHING)
 
     def __call__(self, images: Indices, answers: Indices) -> Floats:
         references, answers, starts = self._references.expand(images, answers)

@@ -13,6 +13,7 @@ from medcap.scoring.cider import Cider
 from medcap.scoring.custom import CustomScore, load_function
 from medcap.scoring.overlap import ConceptF1, Rouge1, concept_set, secondary_concepts
 from medcap.scoring.pair_scorer import PairScorer
+from medcap.text.scripts import spaced
 
 SCORES: dict[Task, tuple[str, ...]] = {
     "concepts": ("f1", "secondary_f1"),
@@ -23,7 +24,8 @@ SCORES: dict[Task, tuple[str, ...]] = {
 @dataclass(frozen=True)
 class ScoreRules:
     edition: int | None = None
-    """Decides secondary F1's concepts and BERTScore's idf weights. None means the latest rules."""
+    """Decides secondary F1's concepts and BERTScore's idf weights. None means the latest rules, extended to
+    captions in any script."""
     bertscore_model: str = "microsoft/deberta-xlarge-mnli"
     bertscore_layer: int | None = None
     """None means the layer that the `bert-score` package has tuned for the model."""
@@ -61,13 +63,15 @@ def build_scorer(
 ) -> PairScorer:
     check_score("captions" if isinstance(answers[0], str) else "concepts", name)
     captions = cast(Sequence[str], answers)
+    if name in ("bleu", "cider") and rules.edition is None:
+        truth, captions = [tuple(map(spaced, own)) for own in truth], list(map(spaced, captions))
     match name:
         case "f1":
             return ConceptF1(truth, answers)
         case "secondary_f1":
             return ConceptF1(truth, answers, secondary_concepts(rules.edition))
         case "rouge1":
-            return Rouge1(truth, captions)
+            return Rouge1(truth, captions, any_script=rules.edition is None)
         case "bleu":
             return Bleu(truth, captions)
         case "cider":

@@ -1,5 +1,6 @@
 """Scores for a whole split: per image, their mean, and the summary that `metrics.json` holds."""
 
+import logging
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -20,7 +21,9 @@ from medcap.scoring.registry import (
     counts_image,
     default_scores,
 )
+from medcap.text.scripts import is_latin, spaced
 
+log = logging.getLogger(__name__)
 _SUFFIXES = ("", "_low", "_high", "_gain", "_gain_low", "_gain_high", "_baseline")
 
 
@@ -131,12 +134,31 @@ def summarise(
         if scored.places and isinstance(scored.scorer, Bleu):
             orders = scored.scorer.precisions(scored.images, scored.answers)
             precisions = {f"bleu{order}": exact_mean(values) for order, values in enumerate(orders, 1)}
+    if task == "captions":
+        _warn_of_scripts(truth, rules, "bertscore" in metrics)
     main = default_scores(task)[0]
     metrics["images"] = sum(counts_image(main, wanted, skip_empty, rules) for wanted in truth)
     given = [_canonical(answer) for answer in answers]
     metrics["distinct"] = len(set(given)) / len(given)
-    sizes = [len(answer.split() if isinstance(answer, str) else answer) for answer in given]
+    sizes = [len(spaced(answer).split() if isinstance(answer, str) else answer) for answer in given]
     mean = sum(sizes) / len(sizes)
     if task == "concepts":
         return {**metrics, "concepts_min": min(sizes), "concepts_mean": mean, "concepts_max": max(sizes)}
     return {**metrics, **precisions, "words_mean": mean}
+
+
+def _warn_of_scripts(truth: Sequence[Truth], rules: ScoreRules, bertscore: bool) -> None:
+    if not (count := sum(not all(map(is_latin, captions)) for captions in truth)):
+        return
+    if rules.edition is not None:
+        log.warning(
+            "%d of %d images have captions in a script other than Latin, which the organisers' scores do not read. "
+            "Leave edition= out to score them.",
+            *(count, len(truth)),
+        )
+    if bertscore and rules.bertscore_model == ScoreRules.bertscore_model:
+        log.warning(
+            "%d of %d images have captions in a script other than Latin, and BERTScore's model reads English. "
+            "Give a multilingual one as bertscore_model=.",
+            *(count, len(truth)),
+        )

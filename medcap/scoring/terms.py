@@ -56,7 +56,7 @@ def training_terms(truths: Sequence[Truth], min_count: int) -> Terms:
     terms = Terms.of(truths, min_count)
     if not terms.columns:
         raise MedcapError(
-            f"No word occurs in {min_count} training captions (ROUGE reads only the letters a to z). "
+            f"No word occurs in {min_count} training captions. "
             "Lower model.min_count, or use model=transformer task=captions."
         )
     return terms

@@ -65,6 +65,8 @@ class Judge:
 
     def _best_completion(self, beginning: str) -> float:
         if beginning not in self._completions:
-            first, end = (bisect_left(self._terms.columns, (beginning + edge, 0)) for edge in ("\0", "~"))
+            first, end = (
+                bisect_left(self._terms.columns, (beginning + edge, 0)) for edge in ("\0", "\U0010ffff")
+            )
             self._completions[beginning] = float(self._array[first:end].max(initial=0))
         return self._completions[beginning]

@@ -7,11 +7,14 @@ from collections.abc import Iterable, Sequence
 from itertools import pairwise
 from typing import Any
 
+import regex
+
 from medcap.contracts import Answer, Task, Truth
 from medcap.errors import MedcapError
 from medcap.ranges import check_range
 from medcap.text.normalise import stems_2017
 from medcap.text.repeats import read_repeats, repeats_in, write_repeats
+from medcap.text.scripts import UNSPACED
 
 log = logging.getLogger(__name__)
 SPECIALS = ("<pad>", "<start>", "<end>")
@@ -19,6 +22,16 @@ UNKNOWN = "<unk>"
 MOST_COUNT = 100_000
 """The limit of a codec's counts and lengths."""
 _WORD = re.compile(r"\d+(?:[.,]\d+)+|\w+(?:[-'’/]\w+)*|[^\w\s]")
+# The same, where a word keeps its combining marks, and each letter of an unspaced script is a word. So is a space
+# beside such a letter, since decoding puts none there.
+_PART = rf"[[\p{{L}}\p{{N}}\p{{M}}_\u200c\u200d]--{UNSPACED}]+"
+_TIGHT = rf"(?:{UNSPACED}\p{{M}}*|[\p{{P}}&&[\p{{ea=W}}\p{{ea=F}}]])"
+_ANY_WORD = regex.compile(
+    rf"(?V1){_TIGHT}|(?<={_TIGHT}) | (?={_TIGHT})|\d+(?:[.,]\d+)+|{_PART}(?:[-'’/]{_PART})*|\S"
+)
+_JOINING_SPACE = regex.compile(rf"(?V1)(?<={_TIGHT}) | (?={_TIGHT})")
+# Greek letters are symbols too, as in "β cells".
+_OPENER = regex.compile(r"(^|[.!?] )([\p{Latin}\p{Cyrillic}\p{Armenian}](?!\p{Lu})|\p{Greek}(?=\p{Greek}))")
 
 
 class Codec:
@@ -144,6 +157,7 @@ class WordCodec(Vocabulary):
     """Readable words and punctuation, or with `stems` the 2017 scoring preprocessing.
 
     Words seen under `min_count` times become the unknown token, which is only generated with `emit_unknown`.
+    `any_script` is false only for a vocabulary from a release that split words by the rules of Latin text.
     """
 
     task: Task = "captions"
@@ -157,20 +171,26 @@ class WordCodec(Vocabulary):
         tokens: Sequence[str] = (UNKNOWN,),
         longest: int = 1,
         repeats: str | None = None,
+        any_script: bool = False,
     ) -> None:
         check_range("codec.min_count", min_count, 0, MOST_COUNT)
         check_range("codec.max_words", max_words, 1, MOST_COUNT)
         super().__init__(tokens, longest)
-        self.stems, self.min_count, self.max_words = stems, min_count, max_words
+        self.stems, self.min_count, self.max_words, self.any_script = stems, min_count, max_words, any_script
         self.unknown, self.cut = len(SPECIALS), ("codec.max_words", max_words)
         self.repeats = read_repeats(repeats, fitted=len(tokens) > 1)
         if not emit_unknown:
             self.banned = (*self.banned, self.unknown)
 
     def saved_settings(self) -> dict[str, Any]:
-        return {**super().saved_settings(), "repeats": write_repeats(self.repeats)}
+        return {
+            **super().saved_settings(),
+            "repeats": write_repeats(self.repeats),
+            "any_script": self.any_script,
+        }
 
     def fit(self, truths: Sequence[Truth]) -> None:
+        self.any_script = True
         spellings: Counter[str] = Counter()
         openers: list[str] = []
         for caption in (caption for truth in truths for caption in truth):
@@ -207,8 +227,12 @@ class WordCodec(Vocabulary):
         text = " ".join(self.token(index) for index in ids)
         if self.stems:
             return text
-        text = re.sub(r" ([.,;:!?%)\]])|([(\[]) ", r"\1\2", text)
-        return re.sub(r"(^|[.!?] )([a-z])(?![A-Z])", lambda found: found[1] + found[2].upper(), text)
+        if self.any_script:
+            text = " ".join(_JOINING_SPACE.sub("", text).split())
+        text = re.sub(r" ([.,;:!?%)\]،؛؟।])|([(\[]) ", r"\1\2", text)
+        return _OPENER.sub(lambda found: found[1] + found[2].upper(), text)
 
     def _split(self, caption: str) -> list[str]:
-        return stems_2017(caption) if self.stems else _WORD.findall(caption)
+        if self.stems:
+            return stems_2017(caption)
+        return _ANY_WORD.findall(" ".join(caption.split())) if self.any_script else _WORD.findall(caption)

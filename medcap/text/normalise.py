@@ -5,11 +5,15 @@ import string
 from functools import cache, lru_cache
 from importlib.resources import files
 
+import regex
+
+from medcap.text.scripts import is_latin, spaced
 from medcap.text.stemmer import english_stemmer
 
 _PUNCTUATION = re.compile(f"[{re.escape(string.punctuation)}]")
 _DIGITS = re.compile(r"\d+")
 _ROUGE_WORD = re.compile("[a-z0-9]+")
+_ANY_WORD = regex.compile(r"(?V1)[a-z0-9]+|[[\p{L}\p{M}]--\p{Latin}]+")
 # All that NLTK's tokenizer of 2017 did to text with no ASCII punctuation. Each splits after three letters.
 _CONTRACTIONS = re.compile(r"\b(?:(?:cannot|gimme|gonna|gotta|lemme)\b|wanna$)")
 
@@ -42,6 +46,8 @@ def text_2023(text: str) -> str:
     return _PUNCTUATION.sub("", _DIGITS.sub("number", text.strip().lower()))
 
 
-def rouge_words(text: str) -> list[str]:
-    """The words that ROUGE counts. Any character outside a to z ends a word."""
+def rouge_words(text: str, *, any_script: bool = True) -> list[str]:
+    """The words that ROUGE counts. In Latin text, or without `any_script`, those are the runs of a to z."""
+    if any_script and not is_latin(text):
+        return _ANY_WORD.findall(text_2023(spaced(text)))
     return _ROUGE_WORD.findall(text_2023(text))

@@ -1,3 +1,5 @@
+import pytest
+
 from medcap.text import ConceptCodec, WordCodec
 
 CONCEPTS = [("C3", "C1"), ("C1", "C2"), ("C1", "C2", "C4"), ()]
@@ -42,3 +44,30 @@ def test_the_papers_text_is_stemmed_and_rare_words_become_unknown():
     codec = fitted(WordCodec(True, 4, True, None), truths)
     assert round_trip(codec, ("A lesion is rarely in knees",)) == ["lesion <unk> knee"]
     assert codec.unknown not in codec.banned
+
+
+@pytest.mark.parametrize(
+    "caption",
+    [
+        "Малый выпот слева. В лёгких чисто.",
+        "Μικρή συλλογή αριστερά.",
+        "左肺结节 5 mm，未见积液。CT示2处",
+        "左肺 结节",
+        "胸部レントゲン：異常なし。",
+        "ปอดซ้ายมีน้ำ ไม่พบก้อน",
+        "बाएँ फेफड़े में गाँठ है।",
+        "لا يوجد انصباب، القلب طبيعي.",
+        "좌측 폐 결절.",
+        "Épanchement gauche. β cells of 3 cm².",
+    ],
+)
+def test_a_caption_in_any_script_comes_back_as_written(caption):
+    codec = fitted(WordCodec(False, 1, False, None), [(caption,)])
+    assert round_trip(WordCodec(False, 1, False, None, **codec.saved_settings()), (caption,)) == [caption]
+
+
+def test_chinese_is_learnt_by_character_and_a_released_vocabulary_keeps_its_words():
+    assert round_trip(fitted(WordCodec(False, 1, False, None), [("左肺", "结节")]), ("肺结节",)) == ["肺结节"]
+    assert round_trip(WordCodec(False, 1, False, None, ["<unk>", "左肺", "结节"]), ("左肺 结节",)) == [
+        "左肺 结节"
+    ]
