@@ -46,8 +46,13 @@ class Record:
     captions: tuple[str, ...] = ()
     group: str | None = None
     """The patient or article, which a split keeps on one side."""
+    manual_concepts: tuple[str, ...] | None = None
+    """The manually curated concepts, where the release has them."""
 
-    def truth(self, task: Task) -> Truth | None:
+    def truth(self, task: Task, score: str | None = None) -> Truth | None:
+        """The labels to train on, or the truth of a `score`, which for secondary F1 is the manual one if known."""
+        if score == "secondary_f1" and self.concepts is not None and self.manual_concepts is not None:
+            return self.manual_concepts
         return self.concepts if task == "concepts" else self.captions or None
 
 

@@ -75,11 +75,15 @@ class Reader:
                 f"{runs[0]} predicts {task}, unlike {listing(others)}. Report on each task apart."
             )
         score, rules = self._common_score(task, abouts)
-        saved = self.split == "val" and not self.data and all(_has_saved_answers(run) for run in runs)
+        table = "truth/val_manual.csv" if score == "secondary_f1" else "truth/val.csv"
+        needed = [run / name for run in runs for name in ("metrics.json", "predictions/val.csv", table)]
+        saved = self.split == "val" and not self.data and all(path.is_file() for path in needed)
         found = []
         each = zip(runs, _names(runs), abouts, self._settings(configs), strict=True)
         for run, name, about, settings in track(each, "Scoring runs", len(runs)):
-            rows, about = (_saved_answers(run, task), about) if saved else self._new_answers(run)
+            rows, about = (
+                (_saved_answers(run, task, table), about) if saved else self._new_answers(run, score)
+            )
             truths, answers = [truth for _, truth, _ in rows], [answer for *_, answer in rows]
             values = per_image(score, truths, answers, skip_empty=about.skip_empty, rules=rules).tolist()
             scores: dict[Hashable, float] = {
@@ -115,12 +119,14 @@ class Reader:
         models = {about.bertscore_model for about in abouts}
         return score, ScoreRules(bertscore_model=min(models)) if len(models) == 1 else ScoreRules()
 
-    def _new_answers(self, run: Path) -> tuple[_Answered, CheckpointMeta]:
+    def _new_answers(self, run: Path, score: str) -> tuple[_Answered, CheckpointMeta]:
         opened = self._open(run)
         model, examples = opened.model, opened.examples
         pairs = zip(examples.records, model.predictor.predict_all(examples), strict=True)
         rows = [
-            (r.id, truth, found.answer) for r, found in pairs if (truth := r.truth(model.task)) is not None
+            (r.id, truth, found.answer)
+            for r, found in pairs
+            if (truth := r.truth(model.task, score)) is not None
         ]
         return rows, replace(model.about, synthetic=opened.corpus.synthetic)
 
@@ -171,15 +177,11 @@ def _names(runs: Sequence[Path]) -> list[str]:
     return ["/".join(own[-depth:]) for own in parts]
 
 
-def _has_saved_answers(run: Path) -> bool:
-    return all((run / name).is_file() for name in ("metrics.json", "predictions/val.csv", "truth/val.csv"))
-
-
-def _saved_answers(run: Path, task: Task) -> _Answered:
+def _saved_answers(run: Path, task: Task, table: str) -> _Answered:
     """The validation answers that training wrote, so that comparing them needs neither the data nor inference."""
     answers = {row.id: row.answer for row in read_answers(run / "predictions" / "val.csv", task)}
     truths: defaultdict[str, Truth] = defaultdict(tuple)
-    for row in read_answers(run / "truth" / "val.csv", task):
+    for row in read_answers(run / table, task):
         truths[row.id] += (row.answer,) if isinstance(row.answer, str) else row.answer
     if missing := [image for image in truths if image not in answers]:
         raise MedcapError(

@@ -1,5 +1,6 @@
 """A split's predictions and scores: computing, writing and showing them, for `train` and `evaluate` alike."""
 
+import logging
 import textwrap
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -15,6 +16,7 @@ from medcap.formats.atomic import write_json
 from medcap.inference.checkpoint import CheckpointMeta
 from medcap.scoring import ScoreRules, summarise
 
+log = logging.getLogger(__name__)
 EXAMPLES_SHOWN = 3
 SPLIT_NAMES = {"train": "Training", "val": "Validation", "test": "Test"}
 
@@ -38,22 +40,25 @@ class SplitResult:
 def score_split(
     task: Task, records: Sequence[Record], predictions: Sequence[Prediction], about: CheckpointMeta
 ) -> SplitResult:
-    pairs = [
-        (truth, p.answer)
-        for r, p in zip(records, predictions, strict=True)
-        if (truth := r.truth(task)) is not None
-    ]
+    pairs = [(r, p.answer) for r, p in zip(records, predictions, strict=True) if r.truth(task) is not None]
     metrics: dict[str, Any] = {"images": 0}
     if pairs:
-        truths, answers = zip(*pairs, strict=True)
+        labelled, answers = zip(*pairs, strict=True)
+        if "secondary_f1" in about.scores and (lacking := sum(r.manual_concepts is None for r in labelled)):
+            log.warning(
+                "%d images have no manual concepts, so secondary F1 uses their own labels. The organisers use a "
+                "file such as valid_concepts_manual.csv, which data=imageclef and data=rocov2 read from data.root.",
+                lacking,
+            )
         metrics = summarise(
             task,
-            truths,
+            [record.truth(task) or () for record in labelled],
             answers,
             scores=about.scores,
             skip_empty=about.skip_empty,
             blind=about.blind,
             rules=ScoreRules(bertscore_model=about.bertscore_model),
+            manual_truth=[record.truth(task, "secondary_f1") or () for record in labelled],
         )
     return SplitResult(task, records, predictions, metrics, about.concept_names)
 
@@ -72,6 +77,11 @@ def write_results(folder: Path, results: Mapping[str, SplitResult]) -> None:
         )
         if truths:
             write_answers(folder / "truth" / f"{split}.csv", task, truths)
+        if task == "concepts" and any(record.manual_concepts is not None for record in result.records):
+            manual = (
+                (r.id, r.truth(task, "secondary_f1") or ()) for r in result.records if r.concepts is not None
+            )
+            write_answers(folder / "truth" / f"{split}_manual.csv", task, manual)
     write_json(folder / "metrics.json", {split: result.metrics for split, result in results.items()})
 
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from medcap.contracts import Answer, Task, Truth
+from medcap.contracts import Answer, Record, Task, Truth
 from medcap.errors import MedcapError
 from medcap.scoring.bleu import Bleu
 from medcap.scoring.gain import gain_shares
@@ -103,6 +103,20 @@ def mean_score(
             "Check the labels, or choose another score."
         )
     return exact_mean(scored.values)
+
+
+def score_records(
+    name: str,
+    task: Task,
+    records: Sequence[Record],
+    answers: Sequence[Answer],
+    *,
+    skip_empty: bool = False,
+    rules: ScoreRules = LATEST,
+) -> float:
+    """The mean score of labelled records, each against the truth that this score uses."""
+    truth = [record.truth(task, name) or () for record in records]
+    return mean_score(name, truth, answers, skip_empty=skip_empty, rules=rules)
 
 
 def summarise(

@@ -10,6 +10,7 @@ from medcap.data.discovery import Entry, list_files
 from medcap.data.source import Source
 from medcap.data.sources.file_names import is_table, split_of, task_of, years_in
 from medcap.data.sources.joining import complete
+from medcap.data.sources.manual_concepts import add_manual_concepts
 from medcap.data.sources.paths import existing_file, existing_folder, files_under, on_disk
 from medcap.data.sources.release import Release
 from medcap.errors import MedcapError, listing
@@ -42,7 +43,8 @@ class ImageClef(Source):
                 f"data.edition={self.edition} is not a year from {min(EDITIONS)} to {max(EDITIONS)}."
             )
         root = existing_folder(self.root, "root")
-        release = Release.recognise(root, self._of_one_edition(list_files(root, into_zips=True), root))
+        files = self._of_one_edition(list_files(root, into_zips=True), root)
+        release = Release.recognise(root, files)
         self._override(release)
         if not release.labels and "test" not in release.images:
             raise MedcapError(
@@ -51,6 +53,7 @@ class ImageClef(Source):
             )
         corpus = Corpus("imageclef", {}, skip_empty=self._skips_empty(release, cache_dir))
         release.read(corpus, cache_dir)
+        add_manual_concepts(corpus, files, cache_dir)
         return complete(corpus, self.val_share, self.split_seed)
 
     def _of_one_edition(self, files: list[Entry], root: Path) -> list[Entry]:

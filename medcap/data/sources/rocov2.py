@@ -13,6 +13,7 @@ from medcap.data.source import Source
 from medcap.data.sources.articles import read_articles
 from medcap.data.sources.file_names import split_of
 from medcap.data.sources.joining import complete, refuse_repeats
+from medcap.data.sources.manual_concepts import add_manual_concepts
 from medcap.data.sources.paths import existing_folder, on_disk
 from medcap.data.sources.release import Release
 from medcap.data.zenodo import fetch_files
@@ -57,6 +58,7 @@ class Rocov2(Source):
                 f"{root} holds neither ROCOv2's label files, such as train_concepts.csv, nor Parquet shards. "
                 "Give the folder that does, or add data.download=true."
             )
+        add_manual_concepts(corpus, files, cache_dir)
         return complete(corpus, self.val_share, self.split_seed)
 
     def _fetch(self, root: Path) -> None:

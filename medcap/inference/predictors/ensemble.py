@@ -8,14 +8,14 @@ import numpy as np
 from numpy.typing import NDArray
 from torch import nn
 
-from medcap.contracts import Prediction, Task, Truth
+from medcap.contracts import Prediction, Task
 from medcap.errors import MedcapError
 from medcap.features.examples import Examples, Need
 from medcap.inference.builder import Builder
 from medcap.inference.checkpoint import load_members
 from medcap.inference.predictors.base import Predictor
 from medcap.models import Features
-from medcap.scoring import mean_score
+from medcap.scoring import score_records
 from medcap.scoring.registry import build_scorer
 
 ROUNDS = 8
@@ -102,11 +102,12 @@ class EnsemblePredictor(Predictor):
         ballots = [
             ballot for batch in val.map(self._ballots, "Predicting with the members") for ballot in batch
         ]
-        truths: list[Truth] = val.truths(self.task)
 
         def quality(counts: NDArray[np.float64], factor: float) -> float:
             answers = [ballot.combine(counts / counts.sum(), factor).answer for ballot in ballots]
-            return mean_score(self.score, truths, answers, skip_empty=val.skip_empty, rules=val.rules)
+            return score_records(
+                self.score, self.task, val.records, answers, skip_empty=val.skip_empty, rules=val.rules
+            )
 
         counts, tried = np.zeros(len(self._members)), [(quality(self.weights, 1.0), self.weights)]
         for _ in range(ROUNDS):

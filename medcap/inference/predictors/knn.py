@@ -15,7 +15,7 @@ from medcap.inference.memory import Memory, informative
 from medcap.inference.predictors.base import Predictor
 from medcap.models import Encoder, Features
 from medcap.ranges import check_range
-from medcap.scoring import mean_score
+from medcap.scoring import score_records
 from medcap.search import ConsensusSearch, ExpectedF1Search, Search
 from medcap.search.consensus import most_central
 
@@ -70,11 +70,12 @@ class KnnPredictor(Predictor):
             [neighbour for neighbour in nearest if neighbour.id != record.id] or list(nearest)
             for record, nearest in zip(val.records, (row for batch in batches for row in batch), strict=True)
         ]
-        truths = val.truths(self.task)
 
         def quality(count: int) -> float:
             answers = [self.answer(neighbours[:count]).answer for neighbours in others]
-            return mean_score(self.score, truths, answers, skip_empty=val.skip_empty, rules=val.rules)
+            return score_records(
+                self.score, self.task, val.records, answers, skip_empty=val.skip_empty, rules=val.rules
+            )
 
         self.count.fill_(max(self.choices, key=quality))
         log.info("Validation chose k=%d.", int(self.count))
