@@ -13,7 +13,7 @@ from medcap.scoring.cider import Cider
 from medcap.scoring.custom import CustomScore, load_function
 from medcap.scoring.overlap import ConceptF1, Rouge1, concept_set, secondary_concepts
 from medcap.scoring.pair_scorer import PairScorer
-from medcap.text.scripts import spaced
+from medcap.text.scripts import is_latin, spaced
 
 SCORES: dict[Task, tuple[str, ...]] = {
     "concepts": ("f1", "secondary_f1"),
@@ -58,12 +58,18 @@ def counts_image(name: str, truth: Truth, skip_empty: bool, rules: ScoreRules) -
     return bool(truth) or not (skip_empty or name in SCORES["captions"])
 
 
+def reads_any_script(truth: Sequence[Truth], rules: ScoreRules) -> bool:
+    """The organisers' rule holds under an edition, and wherever all the references are Latin text."""
+    return rules.edition is None and not all(is_latin(text) for own in truth for text in own)
+
+
 def build_scorer(
     name: str, truth: Sequence[Truth], answers: Sequence[Answer], rules: ScoreRules = LATEST
 ) -> PairScorer:
     check_score("captions" if isinstance(answers[0], str) else "concepts", name)
     captions = cast(Sequence[str], answers)
-    if name in ("bleu", "cider") and rules.edition is None:
+    any_script = name in ("rouge1", "bleu", "cider") and reads_any_script(truth, rules)
+    if any_script and name != "rouge1":
         truth, captions = [tuple(map(spaced, own)) for own in truth], list(map(spaced, captions))
     match name:
         case "f1":
@@ -71,7 +77,7 @@ def build_scorer(
         case "secondary_f1":
             return ConceptF1(truth, answers, secondary_concepts(rules.edition))
         case "rouge1":
-            return Rouge1(truth, captions, any_script=rules.edition is None)
+            return Rouge1(truth, captions, any_script=any_script)
         case "bleu":
             return Bleu(truth, captions)
         case "cider":

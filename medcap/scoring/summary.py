@@ -20,6 +20,7 @@ from medcap.scoring.registry import (
     check_score,
     counts_image,
     default_scores,
+    reads_any_script,
 )
 from medcap.text.scripts import is_latin, spaced
 
@@ -149,7 +150,7 @@ def summarise(
             orders = scored.scorer.precisions(scored.images, scored.answers)
             precisions = {f"bleu{order}": exact_mean(values) for order, values in enumerate(orders, 1)}
     if task == "captions":
-        _warn_of_scripts(truth, rules, "bertscore" in metrics)
+        _warn_of_scripts(truth, answers, rules, "bertscore" in metrics)
     main = default_scores(task)[0]
     metrics["images"] = sum(counts_image(main, wanted, skip_empty, rules) for wanted in truth)
     given = [_canonical(answer) for answer in answers]
@@ -161,14 +162,21 @@ def summarise(
     return {**metrics, **precisions, "words_mean": mean}
 
 
-def _warn_of_scripts(truth: Sequence[Truth], rules: ScoreRules, bertscore: bool) -> None:
-    if not (count := sum(not all(map(is_latin, captions)) for captions in truth)):
+def _warn_of_scripts(
+    truth: Sequence[Truth], answers: Sequence[Answer], rules: ScoreRules, bertscore: bool
+) -> None:
+    pairs = zip(truth, answers, strict=True)
+    if not (count := sum(not all(map(is_latin, (*own, str(answer)))) for own, answer in pairs)):
         return
-    if rules.edition is not None:
+    if not reads_any_script(truth, rules):
+        remedy = (
+            "The references are all Latin text"
+            if rules.edition is None
+            else "Leave edition= out to score them"
+        )
         log.warning(
-            "%d of %d images have captions in a script other than Latin, which the organisers' scores do not read. "
-            "Leave edition= out to score them.",
-            *(count, len(truth)),
+            "%d of %d images have captions in a script other than Latin, which the organisers' scores do not read. %s.",
+            *(count, len(truth), remedy),
         )
     if bertscore and rules.bertscore_model == ScoreRules.bertscore_model:
         log.warning(

@@ -230,7 +230,7 @@ class WordCodec(Vocabulary):
         if self.any_script:
             text = " ".join(_JOINING_SPACE.sub("", text).split())
         text = re.sub(r" ([.,;:!?%)\]،؛؟।])|([(\[]) ", r"\1\2", text)
-        return _OPENER.sub(lambda found: found[1] + found[2].upper(), text)
+        return str(_OPENER.sub(lambda found: found[1] + found[2].upper(), text))
 
     def _split(self, caption: str) -> list[str]:
         if self.stems:

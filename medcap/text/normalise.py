@@ -49,5 +49,5 @@ def text_2023(text: str) -> str:
 def rouge_words(text: str, *, any_script: bool = True) -> list[str]:
     """The words that ROUGE counts. In Latin text, or without `any_script`, those are the runs of a to z."""
     if any_script and not is_latin(text):
-        return _ANY_WORD.findall(text_2023(spaced(text)))
+        return list(_ANY_WORD.findall(text_2023(spaced(text))))
     return _ROUGE_WORD.findall(text_2023(text))

@@ -51,6 +51,11 @@ def test_an_edition_keeps_the_organisers_rule_and_warns(cli, tmp_path):
     assert scores(cli, tmp_path, "肾结石 4 mm", "脑出血 9 mm")[0]["rouge1"] == pytest.approx(2 / 5)
 
 
+def test_latin_references_keep_the_organisers_rule_whatever_the_answer(cli, tmp_path):
+    found, _, warnings = scores(cli, tmp_path, "left cyst", "left 肾 cyst")
+    assert found["rouge1"] == 1 and "1 of 2 images" in warnings
+
+
 def test_latin_text_with_symbols_is_scored_as_googles_rouge_does(cli, tmp_path):
     truth, answer = "αβ cells near the naïve lesion х µm", "αβ cells in a naive lesion х µm"
     expected = RougeScorer(["rouge1"]).score(truth, answer)["rouge1"].fmeasure
