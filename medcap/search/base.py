@@ -60,11 +60,11 @@ class Search:
         """Make room for the codec's training targets, and warn of each limit that still rules some out."""
         self.make_room(codec.longest)
         size = self.no_repeat_ngram if codec.task == "captions" else 0
-        if codec.longest + (codec.task == "captions") > self.max_length:
+        if (steps := codec.longest + (codec.task == "captions")) > self.max_length:
             log.warning(
-                "search.max_length=%d cuts answers short: training targets have up to %d tokens. "
+                "search.max_length=%d may cut answers short: training targets take up to %d steps. "
                 "search.max_length=null makes room for them.",
-                *(self.max_length, codec.longest),
+                *(self.max_length, steps),
             )
         if codec.longest == codec.cut[1]:
             log.warning(
