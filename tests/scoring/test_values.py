@@ -73,6 +73,9 @@ def test_rouge1_equals_rouge_score(most):
         RougeScorer(["rouge1"]).score_multi(list(map(prepared, wanted)), prepared(answer))["rouge1"].fmeasure
         for wanted, answer in zip(truth, answers, strict=True)
     ]
+    official = per_image("rouge1", truth, answers, rules=ScoreRules(edition=2025))
+    assert official == pytest.approx(expected, abs=1e-12)
+    expected[80] = 1  # Without an edition, the Chinese word is read.
     assert per_image("rouge1", truth, answers) == pytest.approx(expected, abs=1e-12)
     assert mean_score("rouge1", [("...",)], [""]) == 1
 
