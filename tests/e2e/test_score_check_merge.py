@@ -136,13 +136,17 @@ def test_bad_confidences(cli, rows, message):
     assert message in cli("score", *options.split(), code=2).err
 
 
-def test_scoring_imports_nothing_slow(tmp_path):
+@pytest.mark.parametrize(
+    ("scores", "slow"), [("rouge1,cider", {"torch", "nltk", "sklearn", "scipy.stats"}), ("bleu", {"torch"})]
+)
+def test_scoring_imports_nothing_slow_that_it_does_not_need(tmp_path, scores, slow):
     files = [f"{key}={tmp_path / 'captions.csv'}" for key in ("truth", "predictions")]
     program = (
         "import sys; from medcap.score import main; assert main(sys.argv[1:]) == 0; "
-        "assert not {'torch', 'nltk', 'sklearn', 'scipy.stats'} & set(sys.modules)"
+        f"assert not {slow} & set(sys.modules)"
     )
-    subprocess.run([sys.executable, "-c", program, "task=captions", *files], check=True, cwd=ROOT)
+    arguments = ("task=captions", f"scores=[{scores}]", *files)
+    subprocess.run([sys.executable, "-c", program, *arguments], check=True, cwd=ROOT)
 
 
 def test_check_lists_faults_with_their_lines(cli):
