@@ -55,7 +55,10 @@ def fold_scores(arguments: Sequence[str], config: Config, folder: Path) -> dict[
         run("evaluate", f"run={folder}", "split=test", f"out={held_out}", "trust=true", *cache)
     answers = {row.id: row.answer for row in read_answers(held_out / "predictions/test.csv", config["task"])}
     truths: dict[str, Truth] = {}
-    for _, name, answer in read_answers(held_out / "truth/test.csv", config["task"]):
+    table = held_out / "truth/test_manual.csv"
+    if config["select"] != "secondary_f1" or not table.is_file():
+        table = held_out / "truth/test.csv"
+    for _, name, answer in read_answers(table, config["task"]):
         truths[name] = (*truths.get(name, ()), answer) if isinstance(answer, str) else answer
     skip_empty = read_header(folder)["about"]["skip_empty"]
     given = [answers[name] for name in truths]

@@ -12,8 +12,6 @@ decoder:
   name: openai-community/gpt2
   prefix_length: 16
   trains: all
-codec:
-  max_tokens: 96
 optim:
   lr: 1.0e-4
   halve_every: 3

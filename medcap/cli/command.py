@@ -20,9 +20,17 @@ INTERRUPTED = 130
 
 
 class _StandardError(logging.Handler):
-    """Looks `sys.stderr` up for each message, because a live progress bar replaces it."""
+    """Prints each warning once. It looks `sys.stderr` up each time, because a live progress bar replaces it."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._warned: set[str] = set()
 
     def emit(self, record: logging.LogRecord) -> None:
+        if record.levelno == logging.WARNING:  # A job builds its model more than once.
+            if record.getMessage() in self._warned:
+                return
+            self._warned.add(record.getMessage())
         prefix = f"{record.levelname.lower()}: " if record.levelno >= logging.WARNING else ""
         print(prefix + self.format(record), file=sys.stderr, flush=True)
 

@@ -51,7 +51,12 @@ class Builder:
         return build_component(settings, kind, group, trusted=self.trusted, **given)
 
     def predictor(
-        self, recipe: Mapping[str, Any], truths: Sequence[Truth] | None = None, encoder: Encoder | None = None
+        self,
+        recipe: Mapping[str, Any],
+        truths: Sequence[Truth] | None = None,
+        encoder: Encoder | None = None,
+        *,
+        keep_vocabulary: bool = False,
     ) -> Predictor:
         """Build from `task`, `model` and the `PARTS`. `truths` fit the codec; `encoder` saves building it again."""
         task = recipe["task"]
@@ -70,7 +75,7 @@ class Builder:
             if codec.task != task:
                 raise MedcapError(f"This codec is for task={codec.task}. Set that task, or leave codec= out.")
             if truths is not None:
-                codec.fit(truths)
+                (codec.measure if keep_vocabulary else codec.fit)(truths)
         if recipe.get("decoder"):
             # A decoder takes the vocabulary's size, or else the codec itself.
             decoder = find_class(recipe["decoder"], nn.Module, "decoder", trusted=self.trusted)

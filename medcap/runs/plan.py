@@ -143,12 +143,11 @@ class Plan:
         if self._encoder is None and recipe["encoder"]:
             borrowed = Builder(trusted=True, restoring=self._initial is not None)
             self._encoder = borrowed.component(recipe["encoder"], Encoder, "encoder")
-        if self._initial is not None and self.starts_from_model:
-            recipe["codec"], truths = self._inherited_codec(self._initial["medcap"]["recipe"]), None
-        if self._refitted is not None and recipe["codec"]:
-            recipe["codec"], truths = self._inherited_codec(self._refitted["medcap"]["recipe"]), None
+        source = self._refitted or (self._initial if self.starts_from_model else None)
+        if source is not None and recipe["codec"]:
+            recipe["codec"] = self._inherited_codec(source["medcap"]["recipe"])
         torch.manual_seed(self.settings.seed)
-        predictor = builder.predictor(recipe, truths, self._encoder)
+        predictor = builder.predictor(recipe, truths, self._encoder, keep_vocabulary=source is not None)
         if self._initial is not None:
             state = predictor_state(self._initial)
             if self.starts_from_model:

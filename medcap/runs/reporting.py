@@ -6,7 +6,7 @@ import math
 import os
 import re
 from collections import defaultdict
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -19,6 +19,7 @@ from medcap.errors import MedcapError, listing
 from medcap.formats.answers import read_answers
 from medcap.inference.checkpoint import CheckpointMeta, read_header
 from medcap.progress import track
+from medcap.runs.config import leaves
 from medcap.runs.folder import RunFolder
 from medcap.runs.privacy import without_private_text
 from medcap.runs.results import score_split
@@ -144,7 +145,7 @@ class Reader:
         return [
             {
                 key.removesuffix("._target_"): text(key, value)
-                for key, value in _leaves({k: v for k, v in config.items() if k not in _BOOKKEEPING})
+                for key, value in leaves({k: v for k, v in config.items() if k not in _BOOKKEEPING})
             }
             for config in configs
         ]
@@ -159,14 +160,6 @@ def _curves(run: RunFolder) -> History:
             "%s is not as medcap.train wrote it, so the report has no curves for it.", run.history_file
         )
         return ()
-
-
-def _leaves(config: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, object]]:
-    for key, value in config.items():
-        if isinstance(value, Mapping):
-            yield from _leaves(value, f"{prefix}{key}.")
-        else:
-            yield f"{prefix}{key}", value
 
 
 def _names(runs: Sequence[Path]) -> list[str]:

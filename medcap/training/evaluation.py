@@ -14,7 +14,7 @@ from medcap.inference.checkpoint import CheckpointMeta
 from medcap.inference.model import Model
 from medcap.inference.predictors.base import Predictor
 from medcap.models.encoders.base import inferring
-from medcap.scoring import ScoreRules, mean_score
+from medcap.scoring import ScoreRules, score_records
 from medcap.training.batches import Batch, EvaluationBatch
 from medcap.training.metrics import ConceptF1
 
@@ -77,18 +77,19 @@ class EvaluatingModule(LightningModule):
     def log_scores(self, split: str, examples: Examples) -> dict[str, float]:
         """Score the answers of all ranks, log the scores as `SPLIT/NAME`, and start afresh."""
         found = dict(sorted(pair for share in examples.world.gather(self._answers) for pair in share.items()))
-        answers, truths = list(found.values()), examples.subset(list(found)).truths(self.predictor.task)
+        answers, records = list(found.values()), examples.subset(list(found)).records
         row = {"distinct": len({a if isinstance(a, str) else frozenset(a) for a in answers}) / len(answers)}
         if self.f1 is not None:
             sizes = [len(answer) for answer in answers]
             row |= {"f1": float(self.f1.compute()), "concepts_mean": sum(sizes) / len(sizes)}
             row |= {"concepts_min": min(sizes), "concepts_max": max(sizes)}
-        score = partial(mean_score, skip_empty=examples.skip_empty, rules=self.rules)
+        task = self.predictor.task
+        score = partial(score_records, skip_empty=examples.skip_empty, rules=self.rules)
         for name in dict.fromkeys((self.score, *(() if self.f1 is not None else ("rouge1", "bleu")))):
             if name not in row:
-                row[name] = examples.world.on_rank_zero(partial(score, name, truths, answers))
+                row[name] = examples.world.on_rank_zero(partial(score, name, task, records, answers))
         for name in [name for name in self.meta.blind if name in row]:
-            row[f"{name}_baseline"] = score(name, truths, [self.meta.blind[name]] * len(truths))
+            row[f"{name}_baseline"] = score(name, task, records, [self.meta.blind[name]] * len(records))
         self.forget_answers()
         values = {f"{split}/{name}": value for name, value in row.items()}
         self.log_exactly(values, sync_dist=True, reduce_fx="max")  # Every rank has the same values.

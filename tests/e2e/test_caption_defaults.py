@@ -89,3 +89,12 @@ def test_a_released_run_warns_of_its_ban(cli, tmp_path, run):
     predict = ("predict", f"run={stored / run}", f"input={stored}/images/s00.png", f"out={tmp_path}/out.csv")
     assert "search.no_repeat_ngram=0" in cli(*predict).err
     assert "no_repeat_ngram" not in cli(*predict, "search.no_repeat_ngram=0").err
+
+
+def test_a_run_that_starts_from_another_follows_its_own_captions(cli, tmp_path):
+    short = table(tmp_path / "short", ["There is no mass, fracture, free air. Ribs look intact."])
+    train = ("train", "task=captions", *SMALL, *FIT)
+    cli(*train, *short, "trainer.max_epochs=1", f"out={tmp_path}/first")
+    reports = table(tmp_path / "reports", [NEGATIONS])
+    cli(*train, *reports, "trainer.max_epochs=15", f"init.model={tmp_path}/first", f"out={tmp_path}/run")
+    assert set(said(tmp_path / "run")) == {NEGATIONS}

@@ -71,3 +71,9 @@ def test_without_a_readable_file_the_fingerprint_is_the_same_and_training_warns(
     assert fingerprint() == before
     trained = cli("train", "model=knn", *SECONDARY, "data=rocov2", f"data.root={root}", f"out={tmp_path}/run")
     assert "listed again" in trained.err and "4 images have no manual concepts" in trained.err
+
+
+def test_each_epoch_is_scored_against_it(cli, tmp_path, root):
+    data = ("data=rocov2", f"data.root={root}")
+    cli("train", "model=tagger", *SECONDARY, *data, "trainer.max_epochs=1", f"out={tmp_path}/run")
+    assert float(rows(tmp_path / "run/history.csv")[0]["val/secondary_f1"]) == EXPECTED

@@ -71,10 +71,12 @@ def gallery_data(study: Study, room: int) -> Entry:
 
 
 def _scores(study: Study) -> Floats:
-    truths = {i: truth for i, r in enumerate(study.records) if (truth := r.truth(study.task)) is not None}
+    name, rules = next(iter(study.titles)), ScoreRules(bertscore_model=study.about.bertscore_model)
+    truths = {
+        i: truth for i, r in enumerate(study.records) if (truth := r.truth(study.task, name)) is not None
+    }
     answers = [study.predictions[index].answer for index in truths]
     scores = np.full(len(study.records), np.nan)
-    name, rules = next(iter(study.titles)), ScoreRules(bertscore_model=study.about.bertscore_model)
     scores[list(truths)] = per_image(
         name, list(truths.values()), answers, skip_empty=study.about.skip_empty, rules=rules
     )

@@ -2,11 +2,10 @@
 
 import logging
 import os
-import warnings
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from typing import BinaryIO
 
 from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
@@ -55,17 +54,6 @@ def _warn_once(warning: str, image: ImageRef) -> None:
         warn_of(warning, [image])
         if len(_warned[warning]) == _MOST_NAMED:
             log.warning("Further images with this warning are not named.")
-
-
-@contextmanager
-def quiet_decoders() -> Iterator[None]:
-    """Hide pydicom's and Pillow's warnings, which name no file. Enter it once, outside any thread.
-
-    Real files break rules on tags all the time, and Pillow warns of sizes that are within medcap's limit.
-    """
-    with warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning):
-        warnings.filterwarnings("ignore", category=UserWarning, module=r"(pydicom|PIL)\.")
-        yield
 
 
 def decoding_pool() -> ThreadPoolExecutor:
