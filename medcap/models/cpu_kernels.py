@@ -65,13 +65,23 @@ def _suits(left: Tensor, right: Tensor, bias: Tensor | None) -> bool:
     )
 
 
+def _is_checkpointing() -> bool:
+    """Activation checkpointing repeats a forward pass outside `fast_products`, and needs the same operations."""
+    try:
+        with torch.autograd.graph.disable_saved_tensors_hooks("It raises if any are in use."):
+            return False
+    except RuntimeError:
+        return True
+
+
 class _FastProducts(TorchFunctionMode):
     def __torch_function__(self, func: Any, types: Any, args: Sequence[Any] = (), kwargs: Any = None) -> Any:
-        if func not in _PRODUCTS or kwargs or types:
+        if func not in _PRODUCTS or kwargs or types or torch.compiler.is_compiling():
             return func(*args, **(kwargs or {}))
-        left, right, bias = (*args[1:], args[0])[:3] if func is torch.addmm else (*args, None)[:3]
+        operands: Any = (*args[1:], args[0]) if func is torch.addmm else (*args, None)
+        left, right, bias = operands[:3]
         right = right.t() if func is linear else right
-        if not _suits(left, right, bias):
+        if not _suits(left, right, bias) or _is_checkpointing():
             return func(*args)
         return _Product.apply(left.flatten(end_dim=-2), right, bias).unflatten(0, left.shape[:-1])
 
@@ -79,9 +89,14 @@ class _FastProducts(TorchFunctionMode):
 class _Product(torch.autograd.Function):
     """`left @ right + bias`, through the oneDNN operator that `torch.compile` uses, which has no gradient."""
 
+    generate_vmap_rule = True
+
     @staticmethod
-    def forward(ctx: Any, left: Tensor, right: Tensor, bias: Tensor | None) -> Any:
-        ctx.save_for_backward(left if ctx.needs_input_grad[1] else None, right)
+    def setup_context(ctx: Any, inputs: Any, output: Any) -> None:
+        ctx.save_for_backward(inputs[0] if inputs[1].requires_grad else None, inputs[1])
+
+    @staticmethod
+    def forward(left: Tensor, right: Tensor, bias: Tensor | None) -> Any:
         weight = right.T if right.is_contiguous() else right.T.contiguous()
         bias = None if bias is None else bias.contiguous()
         return torch.ops.mkldnn._linear_pointwise(left, weight, bias, "none", [], "")

@@ -3,6 +3,7 @@ import torch
 from torch.nn.functional import linear
 from torch.overrides import has_torch_function
 from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils.checkpoint import checkpoint
 
 from medcap.models import AttentionDecoder, EncoderSpec, Features, cpu_kernels
 from medcap.models.cpu_kernels import fast_products
@@ -95,3 +96,16 @@ def test_it_holds_only_inside_its_block_and_only_where_it_helps(monkeypatch):
     monkeypatch.setenv("MEDCAP_ONEDNN", "0")
     with fast_products():
         assert not has_torch_function((square,))
+
+
+@pytest.mark.filterwarnings("ignore:There is a performance drop")
+def test_activation_checkpointing_and_function_transforms_work_inside_it():
+    network = torch.nn.Sequential(
+        torch.nn.Linear(256, 512), torch.nn.GELU(), torch.nn.Linear(512, 128, False)
+    )
+    inputs, weight = torch.randn(2, 100, 256), network[0].weight
+    wanted = torch.autograd.grad(network(inputs).sum(), weight)
+    with fast_products():
+        outputs, mapped = checkpoint(network, inputs, use_reentrant=False), torch.func.vmap(network)(inputs)
+    for result in (outputs, mapped):
+        torch.testing.assert_close(torch.autograd.grad(result.sum(), weight), wanted, rtol=1e-4, atol=1e-4)
