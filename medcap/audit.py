@@ -15,8 +15,8 @@ from pathlib import Path
 
 from medcap.cli.command import run_command
 from medcap.cli.options import option, overrides
-from medcap.errors import MedcapError
 from medcap.formats.atomic import write_json, write_text
+from medcap.outputs import AUDIT_FIGURES, AUDIT_PAGE, Outputs
 
 log = logging.getLogger("medcap.audit")
 
@@ -35,8 +35,12 @@ def audit(options: Options) -> None:
     from medcap.data.corpus import read_corpus
     from medcap.runs.config import compose_data
 
-    if options.out.exists() and not options.out.is_dir():
-        raise MedcapError(f"{options.out} is a file. Give out= a folder, for audit.json and audit.html.")
+    page, figures = options.out / "audit.html", options.out / "audit.json"
+    outputs = Outputs(())  # No input can pass for an earlier audit.
+    outputs.folder(options.out)
+    outputs.file(page, AUDIT_PAGE)
+    outputs.file(figures, AUDIT_FIGURES)
+    outputs.cache(options.cache_dir)
     cache_dir = cache_home(options.cache_dir)
     data = compose_data(options.data)
     corpus = read_corpus(data, cache_dir)
@@ -44,7 +48,6 @@ def audit(options: Options) -> None:
         corpus.name += f" (a sample of up to {data['limit']:,} per split)"
     options.out.mkdir(parents=True, exist_ok=True)  # Before the slow part, in case it cannot be made.
     result = audit_corpus(corpus, cache_dir, patient_data=options.patient_data)
-    page, figures = options.out / "audit.html", options.out / "audit.json"
     write_text(page, audit_page(result))
     write_json(figures, asdict(result))
     print_audit(result)

@@ -15,6 +15,7 @@ from pathlib import Path
 
 from medcap.cli.command import command_line, run_command
 from medcap.cli.options import option, overrides
+from medcap.outputs import guard_run_folder
 
 log = logging.getLogger("medcap.ensemble")
 
@@ -38,6 +39,7 @@ def ensemble(options: Options) -> int:
     from medcap.runs.trained import data_settings, expand_runs, with_trusted_scores
 
     runs = expand_runs(options.runs)
+    guard_run_folder(options.out, options.cache_dir)
     loaded = [load_checkpoint(run, trust=options.trust) for run in runs]
     (first, about), abouts = loaded[0], [about for _, about in loaded]
     data, trusted = data_settings(about, options.data)

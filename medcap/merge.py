@@ -20,8 +20,8 @@ from medcap.contracts import Answer, Task
 from medcap.errors import MedcapError
 from medcap.formats import by_id
 from medcap.formats.answers import check_answers_name, write_answers
-from medcap.formats.atomic import refuse_overwrite
 from medcap.formats.submissions import check_destination, write_submission
+from medcap.outputs import ANSWERS, SUBMISSION, refuse_overwrite
 from medcap.scoring.merging import most_known, vote
 
 
@@ -70,11 +70,12 @@ def _check(options: Options) -> None:
         raise MedcapError(
             f"votes={options.votes} cannot be used. It needs rule=vote, and runs from 1 to {count}."
         )
-    refuse_overwrite(options.out, [*options.inputs, *filter(None, [options.ids])])
     if options.edition is not None:
         check_destination(options.out, options.task, options.edition, has_ids=options.ids is not None)
     else:
         check_answers_name(options.out)
+    kind = ANSWERS if options.edition is None else SUBMISSION
+    refuse_overwrite(options.out, [*options.inputs, options.ids], kind)
 
 
 def main(argv: Sequence[str] | None = None) -> int:

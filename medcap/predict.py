@@ -9,8 +9,9 @@ python -m medcap.predict run=RUN input=DIR out=submission.zip edition=2026 ids=t
 import logging
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 
 from medcap.cli.command import run_command
@@ -18,8 +19,8 @@ from medcap.cli.options import option, overrides
 from medcap.contracts import Prediction
 from medcap.errors import MedcapError
 from medcap.formats.answers import check_answers_name, write_answers
-from medcap.formats.atomic import refuse_overwrite
 from medcap.formats.by_id import CONFIDENCE_HEADER
+from medcap.outputs import ANSWERS, CONFIDENCES, EXPLANATIONS, SKIPPED, SUBMISSION, Outputs
 
 log = logging.getLogger("medcap.predict")
 
@@ -41,7 +42,7 @@ class Options:
 
 
 def predict(options: Options) -> None:
-    _check_files(options)
+    outputs = _check_files(options)
     from medcap.analysis.explanations import Explainer
     from medcap.data.cache_home import cache_home
     from medcap.data.corpus import write_problems
@@ -81,17 +82,26 @@ def predict(options: Options) -> None:
     for problem in problems:
         log.warning("Skipped %s: %s: %s", *problem)
     if out is not None:
-        write_problems(out.with_name(f"{out.stem}.skipped.csv"), problems)
+        _remove_stale(options, out, outputs)
+        if problems:
+            write_problems(_skipped_list(out), problems)
         print(f"Wrote {len(readable):,} predictions to {out}")
     if explainer is not None:
         explainer.announce()
+
+
+def _skipped_list(out: Path) -> Path:
+    return out.with_name(f"{out.stem}.skipped.csv")
 
 
 def _explanations_folder(out: Path) -> Path:
     return out.with_name(f"{out.stem}.explained")
 
 
-def _check_files(options: Options) -> None:
+def _check_files(options: Options) -> Outputs:
+    from medcap.analysis.explanations import TABLES
+    from medcap.runs.trained import run_inputs
+
     if options.edition is not None and options.out is None:
         raise MedcapError("A submission is a file. Add out=FILE.")
     if options.explain:
@@ -105,11 +115,34 @@ def _check_files(options: Options) -> None:
             raise MedcapError(f"explain=true would replace the overlays in {folder}. Choose another out=.")
     if options.out is not None and options.edition is None:
         check_answers_name(options.out)
-    outputs = list(filter(None, [options.out, options.confidences]))
-    for path in outputs:
-        refuse_overwrite(path, [options.run, options.input, *filter(None, [options.ids])])
-    if len({path.resolve() for path in outputs}) < len(outputs):
-        raise MedcapError(f"out= and confidences= are both {options.out}. Give each a file of its own.")
+    outputs = Outputs(chain([options.input, options.ids], run_inputs([options.run])))
+    outputs.file(options.out, ANSWERS if options.edition is None else SUBMISSION)
+    outputs.file(options.confidences, CONFIDENCES)
+    outputs.cache(options.cache_dir)
+    if options.out is not None and options.skip_bad:
+        outputs.file(_skipped_list(options.out), SKIPPED)
+    if options.out is not None and options.explain:
+        outputs.folder(folder)
+        for table in TABLES:
+            outputs.file(folder / table, EXPLANATIONS)
+    return outputs
+
+
+def _remove_stale(options: Options, out: Path, outputs: Outputs) -> None:
+    """Delete the side outputs of an earlier call, unless they go with another file, as a.csv's do for out=a.zip."""
+    from medcap.analysis.explanations import TABLES, remove_overlays
+
+    others = {out.with_suffix(suffix) for suffix in (".csv", ".tsv", ".txt", ".zip")}
+    if any(path.is_file() and SUBMISSION.matches(path) for path in others - {out, options.ids}):
+        return
+    outputs.remove_stale(_skipped_list(out), SKIPPED)
+    folder = _explanations_folder(out)
+    if not options.explain and not options.input.resolve().is_relative_to(folder.resolve()):
+        remove_overlays(folder)
+        for table in TABLES:
+            outputs.remove_stale(folder / table, EXPLANATIONS)
+        with suppress(OSError):
+            folder.rmdir()
 
 
 def _noting_confidences(

@@ -23,6 +23,7 @@ from medcap.cli.command import run_command
 from medcap.cli.options import option, overrides
 from medcap.errors import MedcapError, listing
 from medcap.formats.atomic import write_text
+from medcap.outputs import GROUNDING, REPORT, Outputs
 
 if TYPE_CHECKING:
     from medcap.runs.reporting import Reader
@@ -51,9 +52,14 @@ def report(options: Options) -> None:
     if not 0 <= options.megabytes < math.inf:
         raise MedcapError(f"megabytes={options.megabytes} is not valid. Give a number, 0 or more.")
     from medcap.runs.reporting import Reader
-    from medcap.runs.trained import expand_runs
+    from medcap.runs.trained import expand_runs, run_inputs
 
     runs = list({run.resolve(): run for run in expand_runs(options.runs)}.values())
+    outputs = Outputs(run_inputs(runs, options.data))
+    outputs.file(options.out, REPORT)
+    for table in ("grounding", "grounding_types"):
+        outputs.file(options.out.with_name(f"{options.out.stem}.{table}.csv"), GROUNDING)
+    outputs.cache(options.cache_dir)
     options.out.parent.mkdir(parents=True, exist_ok=True)  # Before the slow part, in case it cannot be made.
     reader = Reader(**{field.name: getattr(options, field.name) for field in fields(Reader)})
     if len(runs) == 1:

@@ -16,7 +16,7 @@ from medcap.formats.tables.labels import join_labels
 log = logging.getLogger(__name__)
 LONGEST_SIDE = 768
 MAPS, NEIGHBOURS = "maps.csv", "neighbours.csv"
-_HEADERS = {
+TABLES = {
     MAPS: ("ID", "Token", "Name", "Gate", "File"),
     NEIGHBOURS: ("ID", "Neighbour", "Similarity", "Answer"),
 }
@@ -30,9 +30,9 @@ class Explainer:
         self.folder, self.images, self._stack = folder, images, stack
         self._tables: dict[str, Callable[[Sequence[object]], object]] = {}
         self._count, self._answered = 0, False
-        for old in list(folder.iterdir()) if folder.exists() else ():
-            if old.name in _HEADERS or _OVERLAY.fullmatch(old.name):
-                old.unlink()
+        remove_overlays(folder)
+        for table in TABLES:
+            (folder / table).unlink(missing_ok=True)
 
     def save(self, found: Prediction) -> Prediction:
         self._count += 1
@@ -70,10 +70,14 @@ class Explainer:
 
     def _write(self, table: str, *row: object) -> None:
         if table not in self._tables:
-            self._tables[table] = self._stack.enter_context(
-                table_writer(self.folder / table, _HEADERS[table])
-            )
+            self._tables[table] = self._stack.enter_context(table_writer(self.folder / table, TABLES[table]))
         self._tables[table](row)
+
+
+def remove_overlays(folder: Path) -> None:
+    for old in list(folder.glob("*.png")):
+        if _OVERLAY.fullmatch(old.name):
+            old.unlink()
 
 
 def _safe(text: str) -> str:

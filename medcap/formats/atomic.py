@@ -3,12 +3,13 @@
 import json
 import os
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from medcap.aliases import old_names
 from medcap.errors import MedcapError
+from medcap.outputs import refuse_overwrite as refuse_overwrite
 
 PARTIAL_SUFFIX = ".partial"
 
@@ -45,11 +46,6 @@ def write_text(path: Path, text: str) -> None:
 
 def write_json(path: Path, value: object) -> None:
     write_text(path, json.dumps(value, indent=2, allow_nan=False) + "\n")
-
-
-def refuse_overwrite(out: Path, inputs: Sequence[Path]) -> None:
-    if out.exists() and any(path.exists() and out.samefile(path) for path in inputs):
-        raise MedcapError(f"{out} is one of the inputs, and writing would destroy it. Choose another name.")
 
 
 __getattr__ = old_names(__name__)

@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 from medcap.cli.options import option, overrides
 from medcap.errors import MedcapError
+from medcap.outputs import ANSWERS, NEW_FILE, SKIPPED, Outputs
 
 log = logging.getLogger(__name__)
 
@@ -29,15 +30,13 @@ def evaluate(options: Options, *, show: bool = True) -> dict[str, Any]:
     from medcap.runs.folder import fresh_folder
     from medcap.runs.leakage import may_have_seen
     from medcap.runs.results import data_title, score_split, show_result, write_results
-    from medcap.runs.trained import data_settings, load_model, open_split
+    from medcap.runs.trained import data_settings, load_model, open_split, run_inputs
 
     out, split = options.out, options.split
-    if out is not None and (
-        out.is_file() or any((out / name).exists() for name in ("metrics.json", "config.yaml"))
-    ):
-        raise MedcapError(
-            f"{out} already holds results or a run, which medcap never overwrites. Choose another out=."
-        )
+    outputs = Outputs(run_inputs([options.run], options.data))
+    outputs.cache(options.cache_dir)
+    if out is not None:
+        _guard_results(outputs, out, split)
     model = load_model(options.run, options.search, trust=options.trust, device=options.device)
     opened = open_split(
         model, split, options.data, trust=options.trust, cache_dir=options.cache_dir, cache=options.cache
@@ -55,9 +54,22 @@ def evaluate(options: Options, *, show: bool = True) -> dict[str, Any]:
     result = score_split(
         model.task, examples.records, model.predictor.predict_all(examples), opened.model.about
     )
+    outputs.remove_stale(out / "skipped.csv", SKIPPED)
     write_problems(out / "skipped.csv", corpus.problems)
     write_results(out, {split: result})
     if show:
         show_result(split, result, data_title(corpus.name, corpus.synthetic))
         print(f"\nSaved in {out}.")
     return {split: result.metrics}
+
+
+def _guard_results(outputs: Outputs, out: Path, split: str) -> None:
+    """Only what an interrupted evaluation left may be replaced. Its truth could not be told from a user's own."""
+    if any((out.resolve() / name).exists() for name in ("metrics.json", "config.yaml")):
+        raise MedcapError(
+            f"{out} already holds results or a run, which medcap never overwrites. Choose another out=."
+        )
+    outputs.folder(out)
+    outputs.file(out / "predictions" / f"{split}.csv", ANSWERS)
+    outputs.file(out / "truth" / f"{split}.csv", NEW_FILE)
+    outputs.file(out / "skipped.csv", SKIPPED)

@@ -1,7 +1,8 @@
 """A trained run together with a split of data, for the commands that score or explain it."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -9,6 +10,7 @@ from medcap.cli.overrides import key_of
 from medcap.contracts import Corpus
 from medcap.data.cache_home import cache_home
 from medcap.data.corpus import CheckedData, check_images, read_corpus
+from medcap.data.files import data_files
 from medcap.errors import MedcapError
 from medcap.features.examples import FeatureStore
 from medcap.inference import Examples
@@ -47,6 +49,18 @@ def data_settings(about: CheckpointMeta, arguments: Sequence[str]) -> tuple[Conf
     """A run's data settings as the arguments amend them, and whether the user chose the source."""
     saved = {**about.data, **({"download": False} if "download" in about.data else {})}
     return amended("data", saved, arguments), "data" in map(key_of, arguments)
+
+
+def run_inputs(runs: Sequence[Path], data_arguments: Sequence[str] = ()) -> Iterator[Path]:
+    """The runs' own files and their data's tables, which no output may replace."""
+    for run in runs:
+        yield run
+        for own in ("skipped", "predictions/train", "predictions/val", "truth/*", "evaluations/**/*"):
+            yield from run.glob(f"{own}.csv")
+        with suppress(MedcapError, KeyError, TypeError):  # Loading the run reports it.
+            about = CheckpointMeta(**read_header(run)["about"])
+            yield from data_files(about.data)
+            yield from data_files(data_settings(about, data_arguments)[0]) if data_arguments else ()
 
 
 def with_trusted_scores(about: CheckpointMeta, *, trust: bool) -> CheckpointMeta:
