@@ -3,6 +3,9 @@
 A folder holds one kind of feature for one encoder and preprocessing. In it, each shard is an array and a list
 of its images' digests. Shards have random names, are never changed, and count only once the list exists, so
 neither a killed build nor a concurrent one can corrupt the cache.
+
+A third file holds the shard's checksum, and its array's size and times when it was last checked. A shard is read
+in full again only once those have changed, which keeps the start quick on a large cache.
 """
 
 import hashlib
@@ -10,8 +13,11 @@ import logging
 import math
 import shutil
 import uuid
-from collections.abc import Mapping, Sequence
+import zlib
+from collections.abc import Container, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
+from tokenize import TokenError
 from typing import Any
 
 import numpy as np
@@ -36,6 +42,8 @@ ENCODER_BATCH = 16
 SHARD_BYTES = 256 * 2**20
 SHARD_IMAGES = 8192
 SPARE_BYTES = 64 * 2**20
+HOLE_VALUES = 1024
+"""So many zeros in a row are taken for lost disk blocks, in a shard that has no checksum."""
 
 
 def encoder_key(encoder: Encoder) -> str:
@@ -59,29 +67,59 @@ class Shards:
     def __getstate__(self) -> dict[str, Any]:
         return {**self.__dict__, "_maps": {}}
 
-    def refresh(self) -> None:
+    def refresh(self, wanted: Container[str] | None = None) -> None:
+        """Take in the new shards that hold any `wanted` digest. A damaged one is deleted, and so built again."""
         for listing in sorted(self.folder.glob("*.txt")):
             if (name := listing.stem) in self._seen:
                 continue
             self._seen.add(name)
             try:
                 digests = listing.read_text(encoding="ascii").split()
-                whole = self._map(name).shape == (len(digests), *self.shape)
-            except (OSError, ValueError, EOFError):
-                whole = False
-            self._maps.pop(name, None)  # A map holds a file open, and most shards may be other runs'.
-            if whole:
-                self.places.update((digest, (name, row)) for row, digest in enumerate(digests))
-            else:
+                if wanted is None or any(digest in wanted for digest in digests):
+                    self._verify(name, digests)
+                    self.places.update((digest, (name, row)) for row, digest in enumerate(digests))
+            except (
+                OSError,
+                ValueError,
+                EOFError,
+                SyntaxError,
+                TokenError,
+            ) as error:  # As numpy reads a header.
                 log.warning(
-                    "Ignoring a damaged part of the feature cache, which is safe to delete: %s", listing
+                    "A part of the feature cache is damaged, and is built again: %s (%s)", listing, error
                 )
+                if not isinstance(error, OSError) or isinstance(error, FileNotFoundError):
+                    for suffix in (".txt", ".npy", ".sum"):
+                        with suppress(OSError):
+                            listing.with_suffix(suffix).unlink()
 
     def add(self, digests: Sequence[str], rows: NDArray[np.float16]) -> None:
         name = uuid.uuid4().hex
         with atomic_write(self.folder / f"{name}.npy") as partial, partial.open("wb") as file:
             np.save(file, rows)
+        self._remember(name, digests, _checksum(digests, np.ascontiguousarray(rows)))
         write_text(self.folder / f"{name}.txt", "\n".join(digests))
+
+    def _verify(self, name: str, digests: Sequence[str]) -> None:
+        rows = np.load(self.folder / f"{name}.npy", mmap_mode="r")  # Not kept: a map holds its file open.
+        if rows.shape != (len(digests), *self.shape) or rows.dtype != np.float16:
+            raise ValueError("it has the wrong shape")
+        record = self.folder / f"{name}.sum"
+        checksum, _, stamp = (record.read_text(encoding="ascii") if record.exists() else "").partition(" ")
+        if stamp == self._stamp(name, digests):
+            return
+        found = _checksum(digests, rows)
+        if found != checksum if checksum else _has_holes(rows):
+            raise ValueError("its values have changed")
+        with suppress(MedcapError):  # A read-only cache is checked each time.
+            self._remember(name, digests, found)
+
+    def _stamp(self, name: str, digests: Sequence[str]) -> str:
+        status = (self.folder / f"{name}.npy").stat()
+        return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns} {_checksum(digests)}"
+
+    def _remember(self, name: str, digests: Sequence[str], checksum: str) -> None:
+        write_text(self.folder / f"{name}.sum", f"{checksum} {self._stamp(name, digests)}")
 
     def read(self, digests: Sequence[str]) -> Tensor:
         rows = np.empty((len(digests), *self.shape), np.float16)
@@ -94,6 +132,18 @@ class Shards:
         if name not in self._maps:
             self._maps[name] = np.asarray(np.load(self.folder / f"{name}.npy", mmap_mode="r"))
         return self._maps[name]
+
+
+def _checksum(digests: Sequence[str], rows: Any = b"") -> str:
+    return f"{zlib.crc32(rows, zlib.crc32(' '.join(digests).encode())):08x}"
+
+
+def _has_holes(rows: NDArray[np.float16]) -> bool:
+    """The signs of damage in a shard from before checksums: stretches of zeros, or values that are not finite."""
+    values = rows.reshape(-1).view(np.uint16)
+    size = min(HOLE_VALUES, len(values) // len(rows))
+    blocks = values[len(values) % size :].reshape(-1, size)
+    return not (blocks.any(axis=1).all() and np.isfinite(rows).all())
 
 
 def open_cache(
@@ -110,7 +160,7 @@ def open_cache(
 
     def missing() -> list[str]:
         for kind in kinds:
-            cache[kind].refresh()
+            cache[kind].refresh(images)
         return [digest for digest in images if any(digest not in cache[kind].places for kind in kinds)]
 
     if any(world.gather(bool(missing()))):

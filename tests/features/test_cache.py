@@ -1,5 +1,6 @@
 import os
 import shutil
+import zlib
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -120,3 +121,58 @@ def test_only_the_shards_that_are_read_stay_open(tmp_path):
     shards.refresh()
     assert shards.read(["3"]).tolist() == [[3, 3]]
     assert len(shards._maps) == 1
+
+
+def overwrite(path, start, data):
+    """The time is moved, as a later write would move it: a test is quicker than the clock's tick."""
+    before = path.stat()
+    with path.open("rb+") as file:
+        file.seek(start)
+        file.write(data)
+    os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns - 1))
+
+
+def swap_first_lines(path):
+    first, second, *rest = path.read_text(encoding="ascii").split()
+    path.write_text("\n".join([second, first, *rest]), encoding="ascii")
+
+
+DAMAGE = {
+    "second half": lambda path: overwrite(path, (half := path.stat().st_size // 2), bytes(half)),
+    "one value": lambda path: overwrite(path, 200, b"\x01\x23"),
+    "header": lambda path: overwrite(path, 30, bytes(40)),
+    "list": lambda path: swap_first_lines(path.with_suffix(".txt")),
+    "gone": lambda path: path.unlink(),
+}
+
+
+@pytest.mark.parametrize(("damage", "checksum"), [*((name, True) for name in DAMAGE), ("second half", False)])
+def test_a_shard_damaged_within_is_rebuilt_once(grids, records, tmp_path, damage, checksum, caplog):
+    expected = grids(Counting(), records)
+    (shard,) = (tmp_path / "cache").rglob("grid/*.npy")
+    if not checksum:
+        shard.with_suffix(".sum").unlink()
+    DAMAGE[damage](shard)
+    encoders = [Counting(), Counting()]
+    assert all(torch.equal(grids(encoder, records), expected) for encoder in encoders)
+    assert [encoder.seen for encoder in encoders] == [10, 0]
+    assert caplog.text.count("is damaged") == 1 and not shard.exists()
+
+
+def test_a_sound_shard_is_read_in_full_only_after_its_file_changes(grids, records, tmp_path, monkeypatch):
+    def full_reads():
+        read, encoder = [], Counting()
+        with monkeypatch.context() as patch:
+            patch.setattr(zlib, "crc32", lambda data, *start: read.append(data) or crc32(data, *start))
+            grids(encoder, records)
+        assert encoder.seen == 0
+        return sum(isinstance(data, np.ndarray) for data in read)
+
+    crc32 = zlib.crc32
+    grids(Counting(), records)
+    (shard,) = (tmp_path / "cache").rglob("grid/*.npy")
+    assert full_reads() == 0
+    os.utime(shard, ns=(1, 1))
+    assert (full_reads(), full_reads()) == (1, 0)
+    shard.with_suffix(".sum").unlink()  # As the first release left its shards.
+    assert (full_reads(), full_reads()) == (1, 0)
