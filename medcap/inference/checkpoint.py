@@ -1,6 +1,9 @@
 """medcap's checkpoint format: tensors and plain values, enough to predict with no data and no network."""
 
 import os
+import sys
+import textwrap
+import zipfile
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
@@ -11,7 +14,7 @@ import torch
 from medcap import __version__
 from medcap.aliases import old_names
 from medcap.contracts import Answer
-from medcap.errors import MedcapError
+from medcap.errors import MedcapError, listing
 from medcap.formats.atomic import atomic_write
 from medcap.inference.builder import Builder
 from medcap.inference.predictors.base import Predictor
@@ -19,6 +22,7 @@ from medcap.scoring import ScoreRules
 
 FORMAT_VERSION = 2
 BEST = Path("checkpoints", "best.ckpt")
+LIBRARIES = ("transformers", "timm", "torch")
 
 
 @dataclass(frozen=True)
@@ -49,9 +53,15 @@ def header(predictor: Predictor, about: CheckpointMeta) -> dict[str, Any]:
     return {
         "format": FORMAT_VERSION,
         "version": __version__,
+        "libraries": _library_versions(),
         "recipe": predictor.recipe,
         "about": asdict(about),
     }
+
+
+def _library_versions() -> dict[str, str]:
+    """Of the loaded libraries that name a network's weights."""
+    return {name: str(sys.modules[name].__version__) for name in LIBRARIES if sys.modules.get(name)}
 
 
 def write_tensors(path: Path, content: Mapping[str, Any]) -> None:
@@ -85,8 +95,9 @@ def find_checkpoint(run: str | os.PathLike[str]) -> Path:
 
 
 def read_checkpoint(path: Path, *, tensors: bool = True) -> dict[str, Any]:
-    """The file's content. With `tensors=False` the tensors have shapes and no values, and are not read."""
+    """The file's content. With `tensors=False` the tensors have shapes and no values."""
     try:
+        _check_crcs(path)
         content = torch.load(path, map_location="cpu" if tensors else "meta", weights_only=True)
     except PermissionError:
         raise
@@ -106,6 +117,15 @@ def read_checkpoint(path: Path, *, tensors: bool = True) -> dict[str, Any]:
             f"reads up to format {FORMAT_VERSION}. Upgrade medcap."
         )
     return dict(content)
+
+
+def _check_crcs(path: Path) -> None:
+    """A checkpoint is a zip, whose checksums `torch.load` ignores."""
+    if zipfile.is_zipfile(path):
+        with zipfile.ZipFile(path) as archive:
+            # `torch.serialization.set_crc32_options(False)` leaves them all at zero.
+            if any(member.CRC for member in archive.infolist()) and (damaged := archive.testzip()):
+                raise zipfile.BadZipFile(damaged)
 
 
 def read_header(run: str | os.PathLike[str]) -> dict[str, Any]:
@@ -137,10 +157,25 @@ def load_checkpoint(
         predictor.load_state_dict(predictor_state(content))
         about = CheckpointMeta(**content["medcap"]["about"])
     except (KeyError, TypeError, AttributeError, RuntimeError) as error:
-        raise MedcapError(
-            f"{path} does not fit its own settings, so it was altered or damaged: {error}"
-        ) from error
+        raise MedcapError(_explain_misfit(path, content["medcap"], error)) from error
     return predictor.eval(), about
+
+
+def _explain_misfit(path: Path, head: Mapping[str, Any], error: Exception) -> str:
+    """Why an undamaged file does not load. Usually a library has changed a network since it was saved."""
+    reason, now, saved = textwrap.shorten(str(error), 400), _library_versions(), head.get("libraries")
+    if not isinstance(saved, dict):
+        return (
+            f"{path} does not fit the networks of {listing(f'{name} {now[name]}' for name in now)}: {reason}\n"
+            "It does not record the versions that it was trained with. Install those, or train it again."
+        )
+    if not (changed := [name for name in now if saved.get(name, now[name]) != now[name]]):
+        return f"{path} does not fit its own settings, so it was altered: {reason}"
+    return (
+        f"{path} was saved with {listing(f'{name} {saved[name]}' for name in changed)}, and does not fit the "
+        f"networks of {listing(f'{name} {now[name]}' for name in changed)}: {reason}\nInstall the versions that "
+        f"saved it, starting with: pip install {changed[0]}=={saved[changed[0]]}"
+    )
 
 
 def load_members(runs: Sequence[str], *, trust: bool) -> tuple[list[Predictor], frozenset[str]]:

@@ -1,5 +1,6 @@
 """Helpers for loading pretrained models, from a hub or from a file."""
 
+import copy
 import json
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -7,6 +8,8 @@ from pathlib import Path
 from typing import Any
 
 import timm
+import torch
+from torch import nn
 
 from medcap.errors import MedcapError, require
 
@@ -54,6 +57,44 @@ def quiet_transformers(purpose: str) -> Iterator[Any]:
         logging.set_verbosity(level)
         if bars:
             logging.enable_progress_bar()
+
+
+def accept_older_weights(network: nn.Module) -> None:
+    """Let `load_state_dict` take the weights of a transformers model as an older version named and split them."""
+    network.register_load_state_dict_pre_hook(_convert_weights)
+
+
+def with_current_names(target: nn.Module, state: Mapping[str, Any]) -> dict[str, Any]:
+    """`state` as `target.load_state_dict` would convert it, for comparing the two beforehand."""
+    converted = dict(state)
+    for name, module in target.named_modules():
+        if hasattr(module, "from_pretrained") and hasattr(module, "base_model_prefix"):
+            _convert_weights(module, converted, f"{name}.")
+    return converted
+
+
+def _convert_weights(network: Any, state: dict[str, Any], prefix: str, *unused: object) -> None:
+    """`from_pretrained` knows the library's own renamings. What it cannot place is left, for the caller to refuse."""
+    wanted = network.state_dict().keys()
+    own = {key.removeprefix(prefix): value for key, value in state.items() if key.startswith(prefix)}
+    if not own or own.keys() == wanted:
+        return
+    config = copy.deepcopy(network.config)
+    if network.can_generate():  # Its token tables were cut down to the codec's.
+        config.vocab_size, config.pad_token_id = len(network.get_input_embeddings().weight), None
+    with quiet_transformers("This checkpoint"), torch.random.fork_rng(devices=[]):
+        loaded, report = type(network).from_pretrained(
+            None,
+            config=config,
+            state_dict=dict(own),
+            dtype=torch.float32,
+            ignore_mismatched_sizes=True,
+            output_loading_info=True,
+        )
+    if not (report["unexpected_keys"] or report["mismatched_keys"] or wanted & set(report["missing_keys"])):
+        for key in own:
+            del state[prefix + key]
+        state.update((prefix + key, value) for key, value in loaded.state_dict().items() if key in wanted)
 
 
 def plain_config(config: Mapping[str, Any]) -> dict[str, Any]:

@@ -1,7 +1,9 @@
 """What a checkpoint may and may not make medcap do."""
 
 import os
+import shutil
 import sys
+import zipfile
 
 import pytest
 import torch
@@ -128,3 +130,32 @@ def test_a_checkpoint_cannot_have_a_part_fetched_by_name_without_trust(altered, 
             medcap.load(path)
     with pytest.raises(medcap.MedcapError, match="Cannot read the Hugging Face model"):
         medcap.load(path, trust=True)
+
+
+@pytest.mark.parametrize("name", ["best", "last"])
+def test_damage_inside_a_tensor_is_found_by_whatever_reads_the_file(run, name, cli, tmp_path):
+    copy = shutil.copytree(run, tmp_path / "run")
+    path = copy / f"checkpoints/{name}.ckpt"
+    with zipfile.ZipFile(path) as archive:
+        tensor = max((m for m in archive.infolist() if "/data/" in m.filename), key=lambda m: m.file_size)
+    with path.open("rb+") as file:
+        file.seek(tensor.header_offset + 1024)
+        file.write(bytes(4096))
+    torch.load(path, weights_only=True)  # PyTorch itself sees nothing wrong.
+    out = f"out={tmp_path / 'out'}"
+    commands = [("evaluate", f"run={path}", out), ("train", *QUICK, f"init.model={path}", out)]
+    if name == "best":
+        commands += [("report", f"runs=[{run},{copy}]", f"{out}.html"), ("train", f"refit={copy}", out)]
+    else:
+        commands += [("train", f"resume={copy}", "trainer.max_epochs=3")]
+    for command in commands:
+        assert f"{name}.ckpt is damaged" in cli(*command, code=2).err
+
+
+def test_a_checkpoint_saved_without_checksums_opens(altered):
+    torch.serialization.set_crc32_options(False)
+    try:
+        path = altered(lambda head: None)
+    finally:
+        torch.serialization.set_crc32_options(True)
+    assert medcap.load(path).about.epoch is not None

@@ -5,11 +5,11 @@ from torch import Tensor, nn
 from torch.nn.functional import linear
 from torch.nn.utils.rnn import pack_padded_sequence
 
-from medcap.errors import MedcapError
 from medcap.models.decoders.base import Decoded, Decoder, DecoderState, Step, step_mask
 from medcap.models.decoders.energy import fast_energy, into_powers, plain_energy, shared_energy
 from medcap.models.decoders.recurrence import lstm_update, shared_linear
 from medcap.models.features import EncoderSpec, Features
+from medcap.models.limits import LARGEST_WIDTH, check_sizes, check_stack
 from medcap.models.standardiser import Standardiser
 
 
@@ -29,8 +29,8 @@ class AttentionDecoder(Decoder):
         standardise: bool,
     ) -> None:
         super().__init__()
-        if min(embedding_size, hidden_size, attention_size) < 1:
-            raise MedcapError("decoder.embedding_size, hidden_size and attention_size must be 1 or more.")
+        check_sizes("decoder", LARGEST_WIDTH, embedding_size=embedding_size, attention_size=attention_size)
+        check_stack(1, hidden_size)
         width = spec.width("grid")
         self.standardise = Standardiser("grid", width) if standardise else nn.Identity()
         self.embedding = nn.Embedding(vocabulary, embedding_size)

@@ -8,6 +8,7 @@ from medcap.errors import MedcapError
 from medcap.models.decoders.base import Decoded, Decoder, DecoderState, Step, step_mask
 from medcap.models.decoders.recurrence import packed_lstm
 from medcap.models.features import EncoderSpec, Features
+from medcap.models.limits import LARGEST_WIDTH, check_sizes, check_stack
 from medcap.models.standardiser import Standardiser
 
 
@@ -29,6 +30,8 @@ class LstmDecoder(Decoder):
         super().__init__()
         if source not in ("pooled", "logits"):
             raise MedcapError(f"decoder.source={source} is not a choice. Use pooled or logits.")
+        check_sizes("decoder", LARGEST_WIDTH, embedding_size=embedding_size)
+        check_stack(layers, hidden_size)
         self.kinds = (source,)
         width = spec.width(source)
         self.standardise = Standardiser(source, width) if standardise else nn.Identity()

@@ -11,7 +11,8 @@ from torch import Tensor, nn
 from medcap.errors import MedcapError, listing
 from medcap.models.decoders.base import Decoded, Decoder, DecoderState, Step
 from medcap.models.features import EncoderSpec, Features
-from medcap.models.hub import failing_as, plain_config, quiet_transformers
+from medcap.models.hub import accept_older_weights, failing_as, plain_config, quiet_transformers
+from medcap.models.limits import LONGEST_PREFIX, check_sizes
 from medcap.models.standardiser import Standardiser
 from medcap.text import Codec, SubwordCodec
 
@@ -56,8 +57,7 @@ class PretrainedDecoder(Decoder):
         super().__init__()
         if trains not in TRAINS:
             raise MedcapError(f"decoder.trains={trains} is not a choice. Use {listing(TRAINS)}.")
-        if prefix_length < 1:
-            raise MedcapError("decoder.prefix_length must be 1 or more.")
+        check_sizes("decoder", LONGEST_PREFIX, prefix_length=prefix_length)
         if not isinstance(codec, SubwordCodec):
             raise MedcapError(
                 "A pretrained decoder needs its own tokenizer. Use task=captions codec=subwords."
@@ -66,6 +66,7 @@ class PretrainedDecoder(Decoder):
         with quiet_transformers("model=pretrained_lm") as library:
             self.language, self._config = _create(library, name, config, pretrained)
             _keep_tokens(self.language, name, codec.kept)
+        accept_older_weights(self.language)
         embedding = self.language.get_input_embeddings()
         size = embedding.weight.shape[1]
         self._parameter_names = set(inspect.signature(self.language.forward).parameters)

@@ -9,6 +9,7 @@ from torch.nn.functional import scaled_dot_product_attention
 from medcap.errors import MedcapError
 from medcap.models.decoders.base import Decoded, Decoder, DecoderState, Step, step_mask
 from medcap.models.features import EncoderSpec, Features
+from medcap.models.limits import check_stack
 from medcap.models.standardiser import Standardiser
 
 
@@ -33,10 +34,10 @@ class TransformerDecoder(Decoder):
         standardise: bool,
     ) -> None:
         super().__init__()
-        if layers < 1 or heads < 1 or hidden_size < 1 or hidden_size % (2 * heads):
+        check_stack(layers, hidden_size)
+        if heads < 1 or hidden_size % (2 * heads):
             raise MedcapError(
-                "decoder.layers and decoder.heads must be 1 or more, and decoder.hidden_size a multiple of "
-                "twice decoder.heads."
+                "decoder.heads must be 1 or more, and decoder.hidden_size a multiple of twice that."
             )
         width, self.heads = spec.width("grid"), heads
         self.standardise = Standardiser("grid", width) if standardise else nn.Identity()

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from medcap.errors import MedcapError
 from medcap.models.cpu_kernels import fast_products
 from medcap.models.features import EncoderSpec, Features
+from medcap.models.limits import LARGEST_IMAGE, check_sizes
 
 MOST_STAGES = 5
 
@@ -55,11 +56,12 @@ class Encoder(nn.Module):
         self, image_size: int, mean: Sequence[float], std: Sequence[float], resize: int | None = None
     ) -> None:
         super().__init__()
+        check_sizes("encoder", LARGEST_IMAGE, image_size=image_size, resize=resize)
         self.image_size = image_size
         self.resize = image_size if resize is None else resize
-        if not 0 < self.image_size <= self.resize:
+        if self.image_size > self.resize:
             raise MedcapError(
-                f"encoder.image_size={image_size} must be positive and at most encoder.resize={self.resize}."
+                f"encoder.image_size={image_size} must be at most encoder.resize={self.resize}."
             )
         self.register_buffer("mean", torch.tensor(list(mean)).view(-1, 1, 1))
         self.register_buffer("std", torch.tensor(list(std)).view(-1, 1, 1))

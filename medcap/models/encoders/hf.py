@@ -11,7 +11,15 @@ from torch import Tensor, nn
 
 from medcap.errors import MedcapError, listing
 from medcap.models.encoders.base import Encoder, fixed_initialisation
-from medcap.models.hub import WEIGHTS_REMEDY, failing_as, plain_config, quiet_transformers, read_weights
+from medcap.models.hub import (
+    WEIGHTS_REMEDY,
+    accept_older_weights,
+    failing_as,
+    plain_config,
+    quiet_transformers,
+    read_weights,
+)
+from medcap.models.limits import LARGEST_IMAGE, check_sizes
 
 _UNFIT = {
     "timm_wrapper": "Use encoder=timm encoder.name=hf-hub:OWNER/MODEL.",
@@ -39,6 +47,7 @@ class HfEncoder(Encoder):
         std: Sequence[float] | None = None,
         config: dict[str, Any] | None = None,
     ) -> None:
+        check_sizes("encoder", LARGEST_IMAGE, image_size=image_size, resize=resize)  # Before any download.
         with quiet_transformers("encoder=hf") as library, fixed_initialisation():
             config = plain_config(_architecture(library, name) if config is None else config)
             network = _create(library, name, config, pretrained, weights)
@@ -50,6 +59,7 @@ class HfEncoder(Encoder):
         if not all(isinstance(values, Sequence) and len(values) == 3 for values in (mean, std)):
             raise MedcapError("encoder.mean and encoder.std take three numbers each, such as [0.5,0.5,0.5].")
         super().__init__(image_size, [float(v) for v in mean], [float(v) for v in std], resize)
+        accept_older_weights(network)
         self.network: Any = network.train()
         self.stage_ends = [f"network.{block}" for block in _blocks(network)]
         self.identity = f"hf {json.dumps(config, sort_keys=True)}"

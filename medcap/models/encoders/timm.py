@@ -13,6 +13,7 @@ from torch.optim.swa_utils import update_bn
 from medcap.errors import MedcapError, listing, suggest
 from medcap.models.encoders.base import Encoder, fixed_initialisation
 from medcap.models.hub import WEIGHTS_REMEDY, failing_as, read_weights
+from medcap.models.limits import LARGEST_IMAGE, check_sizes
 
 
 class TimmEncoder(Encoder):
@@ -33,6 +34,7 @@ class TimmEncoder(Encoder):
         classifier: bool = True,
         arguments: dict[str, Any] | None = None,
     ) -> None:
+        check_sizes("encoder", LARGEST_IMAGE, image_size=image_size, resize=resize)  # Before any download.
         arguments = dict(arguments or {})
         if output_stride is not None:
             arguments["output_stride"] = output_stride

@@ -5,11 +5,13 @@ from itertools import pairwise
 from torch import Tensor, nn
 
 from medcap.models.encoders.base import Encoder, fixed_initialisation
+from medcap.models.limits import LARGEST_WIDTH, check_sizes
 
 
 class TinyEncoder(Encoder):
     def __init__(self, image_size: int, width: int, resize: int | None = None) -> None:
         super().__init__(image_size, mean=(0.5, 0.5, 0.5), std=(0.25, 0.25, 0.25), resize=resize)
+        check_sizes("encoder", LARGEST_WIDTH, width=width)
         with fixed_initialisation():
             self.blocks = nn.Sequential()
             for inputs, outputs in pairwise((3, 16, 32, width)):
