@@ -32,7 +32,7 @@ def fast_products(device: torch.device | None = None) -> AbstractContextManager[
 
 def product(left: Tensor, right: Tensor) -> Tensor:
     """`left @ right` on the faster kernel. It is for backward passes, which run outside `fast_products`."""
-    return _Product.apply(left, right, None) if _suits(left, right, None) else left @ right
+    return _onednn(left, right, None) if _suits(left, right, None) else left @ right
 
 
 @cache
@@ -83,7 +83,13 @@ class _FastProducts(TorchFunctionMode):
         right = right.t() if func is linear else right
         if not _suits(left, right, bias) or _is_checkpointing():
             return func(*args)
-        return _Product.apply(left.flatten(end_dim=-2), right, bias).unflatten(0, left.shape[:-1])
+        return _onednn(left, right, bias)
+
+
+def _onednn(left: Tensor, right: Tensor, bias: Tensor | None) -> Tensor:
+    run = _Product.apply if torch.is_grad_enabled() else _Product.forward  # `apply` is slow to call.
+    result: Tensor = run(left.flatten(end_dim=-2), right, bias).unflatten(0, left.shape[:-1])
+    return result
 
 
 class _Product(torch.autograd.Function):
