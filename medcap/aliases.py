@@ -50,6 +50,7 @@ MOVED = {
     "inference.examples": "features.examples",
     "inference.pixels": "features.pixels",
     "inference.world": "distributed",
+    "models.encoders.pointwise": "",
     "scoring.kernel": "scoring.pair_scorer",
     "training.fit": "training.trainer",
     "training.health": "training.callbacks.health",
@@ -60,6 +61,8 @@ MOVED = {
 
 RENAMED = {
     "app.config.take_config_dirs": "aliases.take_config_dirs",
+    "app.cpu_kernels.register_fast_products": "aliases.no_longer_needed",
+    "app.cpu_kernels.use_fast_products": "aliases.no_longer_needed",
     "app.job.read_data": "aliases.read_data",
     "app.loggers.relay.Relay": "aliases.relay",
     "app.resuming.with_changes": "aliases.with_changes",
@@ -72,6 +75,8 @@ RENAMED = {
     "formats.atomic.whole_file": "formats.atomic.atomic_write",
     "formats.bulk.collector_paused": "aliases.collector_paused",
     "inference.checkpoint.About": "inference.checkpoint.CheckpointMeta",
+    "models.encoders.pointwise.PointwiseLinear": "torch.nn.Linear",
+    "models.encoders.pointwise.use_pointwise": "aliases.no_longer_needed",
     "scoring.kernel.Kernel": "scoring.pair_scorer.PairScorer",
     "scoring.registry.build_kernel": "scoring.registry.build_scorer",
     "training.batches.Share": "training.batches.MicroBatch",
@@ -81,7 +86,7 @@ RENAMED = {
 
 def _today(path: str) -> Any:
     home, _, name = path.rpartition(".")
-    return getattr(importlib.import_module(f"medcap.{home}"), name)
+    return getattr(importlib.import_module(home if home == "torch.nn" else f"medcap.{home}"), name)
 
 
 def old_names(module: str) -> Callable[[str], Any]:
@@ -144,6 +149,10 @@ def fit(module: Any, data: Any, settings: Any, *, about: Any, baselines: Any, **
     """The module now works `baselines` out from `about`."""
     module.meta = about
     _today("training.trainer.fit")(module, data, settings, **options)
+
+
+def no_longer_needed(*unused: Any) -> None:
+    """Training and inference now choose the faster kernels themselves."""
 
 
 def read_data(plan: Any) -> Any:

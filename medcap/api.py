@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING, Any
 from medcap.cli.command import messages, user_errors
 from medcap.cli.options import parse_options
 from medcap.errors import MedcapError, listing
+from medcap.outputs import MODEL, refuse_overwrite
 from medcap.runs import evaluation
 from medcap.runs.finished import Metrics, Run, Sweep
 
@@ -95,6 +96,7 @@ def save(module: BaseModule, path: str | os.PathLike[str]) -> Path:
         )
     file = Path(path).expanduser()
     with user_errors():
+        refuse_overwrite(file, (), MODEL)
         save_model(file, module.checkpoint_header(), module.state_dict())
     return file
 

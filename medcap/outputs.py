@@ -39,6 +39,7 @@ GROUNDING = Kind("table of grounding", rb"(label,name,semantic_type|semantic_typ
 REPORT = Kind("report", rb'\s*<!doctype html>(?!.*?<h1>Audit of ).*?<p class="brand">medcap<')
 AUDIT_PAGE = Kind("audit", rb'\s*<!doctype html>.*?<p class="brand">medcap</p>\s*<h1>Audit of ')
 AUDIT_FIGURES = Kind("audit", rb'\{\s*"format_version": \d+,\s*"name":')
+MODEL = Kind("saved model", rb"PK\x03\x04.{,200}\x80\x02}q\x00\(X\x06\x00\x00\x00medcap")
 NEW_FILE = Kind("output", rb"(?!)")
 
 _RUN_FILES = re.compile(

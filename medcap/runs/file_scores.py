@@ -12,10 +12,10 @@ from medcap.cli.printing import print_scores
 from medcap.contracts import Answer, Task, Truth
 from medcap.errors import MedcapError, listing
 from medcap.formats import by_id
-from medcap.formats.atomic import refuse_overwrite
 from medcap.formats.submissions.editions import Edition, find_edition
 from medcap.formats.submissions.warnings import warn_of_faults
 from medcap.formats.tables import write_table
+from medcap.outputs import LABEL_SCORES, refuse_overwrite
 from medcap.scoring import (
     LabelScores,
     ScoreRules,
@@ -125,7 +125,7 @@ def _refuse_unused_options(options: Options, names: Sequence[str]) -> None:
         inputs = [
             path for key, path in vars(options).items() if isinstance(path, Path) and key != "per_label"
         ]
-        refuse_overwrite(options.per_label, inputs)
+        refuse_overwrite(options.per_label, inputs, LABEL_SCORES)
 
 
 def _label_rows(

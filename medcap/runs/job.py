@@ -40,6 +40,7 @@ class Job:
                 for tracker in self.plan.trackers:
                     loggers += tracker.start(self.run, self.plan.config)
                     stack.callback(lambda tracker=tracker: tracker.finish(exit_code))  # type: ignore[misc]
+                (self.run.path / "skipped.csv").unlink(missing_ok=True)
                 write_problems(self.run.path / "skipped.csv", self.data.source.corpus.problems)
             log.info("Run folder: %s", self.run.path)
             if self.data.refit:

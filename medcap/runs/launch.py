@@ -7,6 +7,7 @@ import torch
 
 from medcap.cli.command import command_line
 from medcap.errors import MedcapError
+from medcap.outputs import guard_run_folder
 from medcap.runs.config import Config
 from medcap.runs.folder import FORMAT_VERSION, RunFolder, refuse_used
 from medcap.runs.job import Job
@@ -24,6 +25,7 @@ def launch(
     """Train a new run, or go on with `run`. Returns its folder and the exit code. A signal raises `Stopped`."""
     if run is None and (run := RunFolder.requeued(config)) is not None:
         config = run.read_config()
+    guard_run_folder(config["out"] if run is None else None, config["cache_dir"])
     plan, place = Plan(config), placement()
     device = plan.trainer.device(place.local_rank if place else 0)
     processes = _processes_to_start(plan.trainer, place, device)

@@ -17,6 +17,7 @@ from medcap.inference import Predictor
 from medcap.inference.builder import PARTS, Builder
 from medcap.inference.checkpoint import find_checkpoint, predictor_state, read_checkpoint
 from medcap.models import Encoder
+from medcap.models.hub import with_current_names
 from medcap.runs.config import Config
 from medcap.runs.loggers import build_trackers
 from medcap.scoring import ScoreRules, check_score, default_scores, per_image
@@ -222,7 +223,7 @@ def _targets(settings: Any) -> Iterator[str]:
 
 
 def _take_weights(target: torch.nn.Module, state: Mapping[str, Any], option: str, remedy: str) -> None:
-    wanted = target.state_dict()
+    wanted, state = target.state_dict(), with_current_names(target, state)
     shapes = [{key: getattr(value, "shape", None) for key, value in part.items()} for part in (wanted, state)]
     if differing := sorted(
         key for key in {*wanted, *state} if shapes[0].get(key, ...) != shapes[1].get(key, ...)

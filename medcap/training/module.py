@@ -343,6 +343,13 @@ class BaseModule(EvaluatingModule):
         if checkpoint["medcap"]["format"] == 1:
             upgrade_format_1(checkpoint, self)
         self.restore_progress(checkpoint["progress"])
+        trained = {p for group in self.groups.values() for p in group}
+        names = {f"predictor.{name}" for name, p in self.predictor.named_parameters() if p in trained}
+        if self.trainer.state.fn == "fit" and names - checkpoint["state_dict"].keys():
+            raise MedcapError(
+                "A library now names the trained weights differently, so the optimiser's state does not fit. "
+                "Install the run's versions, or start from its weights with init.model=RUN."
+            )
 
     def restore_progress(self, progress: dict[str, Any]) -> None:
         self.state = RunState(**{key: value for key, value in progress.items() if key != "history"})

@@ -122,6 +122,17 @@ def test_a_mistake_raises(call, message):
         call()
 
 
+def test_saving_replaces_only_a_model_that_was_saved_before():
+    module, run = api.build(*QUICK)[0], api.train(*DATA, "model=prior", "out=run")
+    Path("labels.csv").write_text("image,labels", encoding="utf-8")
+    for path in ("labels.csv", run.path / "checkpoints/best.ckpt"):
+        before = Path(path).read_bytes()
+        with pytest.raises(MedcapError, match="Choose another name"):
+            api.save(module, path)
+        assert Path(path).read_bytes() == before
+    assert api.save(module, "model.ckpt") == api.save(module, "model.ckpt")
+
+
 def test_the_data_module_still_takes_its_released_arguments():
     module, data = api.build(*QUICK)
     options = {

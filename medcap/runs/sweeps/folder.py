@@ -11,6 +11,7 @@ from pathlib import Path
 
 from medcap.errors import MedcapError
 from medcap.formats.atomic import write_json
+from medcap.outputs import guard_run_folder
 from medcap.runs.folder import default_name, fresh_folder, plain_name, slurm_job, was_requeued
 from medcap.runs.sweeps.grid import Grid
 from medcap.runs.sweeps.outcomes import RECORDS
@@ -46,6 +47,7 @@ class SweepRecord:
 def claim(grid: Grid, arguments: Sequence[str]) -> tuple[Path, SweepRecord]:
     settings = {**grid.first, "name": f"sweep-{grid.first['name']}", "varied": grid.varied}
     job, folder = slurm_job(settings), grid.out or Path("outputs", default_name(settings)).absolute()
+    guard_run_folder(folder, settings["cache_dir"])
     record = SweepRecord.read(folder)
     again = record and (record.arguments, record.working_folder) == (list(arguments), str(Path.cwd()))
     if record and again and (was_requeued() or (grid.out and not record.finished)):
