@@ -132,6 +132,9 @@ class BaseModule(EvaluatingModule):
             self.state.unfrozen_at = self.state.epoch
             log.info("Training the encoder from epoch %d on.", self.state.epoch + 1)
 
+    def on_train_start(self) -> None:
+        self._set_rates()
+
     def on_train_epoch_start(self) -> None:
         self._begin_epoch()
 
@@ -185,9 +188,10 @@ class BaseModule(EvaluatingModule):
         """Freeze or free each stage, and give each optimiser group the schedule's rate for the coming step."""
         state, trainer = self.state, self.trainer
         rates = Rates(self.optimisation.rate(state.epoch), [None] * len(self._stages))
-        if state.unfrozen_at is not None:
+        if not self.next_epoch_is_frozen():
+            start = state.epoch if state.unfrozen_at is None else state.unfrozen_at
             steps = math.ceil(trainer.num_training_batches / trainer.accumulate_grad_batches)
-            elapsed = state.epoch - state.unfrozen_at + (state.batch + 1) / steps
+            elapsed = state.epoch - start + (state.batch + 1) / steps
             rates = self.schedule.rates(rates.decoder, len(self._stages), elapsed)
         by_parameter: dict[nn.Parameter, float] = {}
         for stage, rate in zip(self._stages, rates.stages, strict=True):
@@ -301,6 +305,8 @@ class BaseModule(EvaluatingModule):
         state.step, state.batch = state.step + 1, state.batch + 1
         if self.trainer.is_last_batch:
             state.epoch, state.batch = state.epoch + 1, 0
+        else:  # Callbacks run before the module's hooks, and should see the coming step's rates.
+            self._set_rates()
 
     def _validates_training(self) -> bool:
         return self.trainer.state.fn == "fit" and not self.trainer.sanity_checking
@@ -317,6 +323,7 @@ class BaseModule(EvaluatingModule):
             state = self.state
             state.row |= values
             state.scores = [*state.scores_of(state.latest_epoch - 1), values[f"val/{self.score}"]]
+            self._set_rates()
 
     def share_statistics(self) -> None:
         """Average the ranks' BatchNorm statistics, which DDP leaves apart, so that all hold one encoder."""

@@ -171,9 +171,7 @@ def test_what_a_user_logs_reaches_the_history_and_every_logger(cli, tmp_path):
             for table in (*tables, logged.history)
         ]
         for found in (*seen, [event.value for event in board.Scalars(name)]):
-            assert found[-2:] == pytest.approx(values) or (
-                name[:2] == "lr" and found[-1] == pytest.approx(0.01)
-            ), name
+            assert sorted(set(found)) == pytest.approx(sorted(set(values))), name
     assert logged.about.project == "thesis" and logged.exit_code == 0
     assert logged.config["provenance"]["command"] == WITHHELD
 
