@@ -55,21 +55,15 @@ class Edition:
             )
 
 
-EDITIONS = {
-    edition.year: edition
-    for edition in (
-        Edition(2017, "\t", 50, joiner=",", unconfirmed="the layout and the limit of 50 concepts"),
-        Edition(2018, "\t", 1286),
-        Edition(2019, "\t", has_captions=False, unconfirmed="the limit of 100 concepts"),
-        Edition(2020, "\t", 150, has_captions=False),
-        Edition(2021, "|", unconfirmed="the layout, the limit of 100 concepts and F1's rule for empty truth"),
-        Edition(2022, "|"),
-        Edition(2023, "|"),
-        Edition(2024, ","),
-        Edition(2025, ","),
-        Edition(2026, ","),
-    )
-}
+_ALL = (
+    Edition(2017, "\t", 50, joiner=",", unconfirmed="the layout and the limit of 50 concepts"),
+    Edition(2018, "\t", 1286),
+    Edition(2019, "\t", has_captions=False, unconfirmed="the limit of 100 concepts"),
+    Edition(2020, "\t", 150, has_captions=False),
+    Edition(2021, "|", unconfirmed="the layout, the limit of 100 concepts and F1's rule for empty truth"),
+    *(Edition(year, "|" if year < 2024 else ",") for year in range(2022, 2027)),
+)
+EDITIONS = {edition.year: edition for edition in _ALL}
 
 
 def find_edition(year: int, task: Task) -> Edition:

@@ -24,11 +24,12 @@ def find_faults(path: Path, task: Task, edition: Edition, ids: Sequence[str] | N
         rows = rows[headed:]
         faults += _id_faults(rows, edition, ids)
         if task == "concepts":
-            faults += [fault for row in rows for fault in _concept_faults(row, edition)]
+            faults += [fault for row in rows if row.answer for fault in _concept_faults(row, edition)]
     return sorted(faults, key=lambda fault: fault.line or 0)
 
 
 def _header_faults(first: SubmissionRow, present: bool, wanted: str, edition: Edition) -> Iterator[Fault]:
+    given = f"{first.id},{first.answer}"  # The organisers compare the cells, so quotes do not matter.
     if present and re.search("[\t|,;]", first.answer):
         yield Fault(first.line, "columns", "There are more than two columns. Keep the id and the answer.")
     if not edition.is_csv:
@@ -36,8 +37,8 @@ def _header_faults(first: SubmissionRow, present: bool, wanted: str, edition: Ed
             yield Fault(first.line, "header", f"A {edition.year} file has no header. Delete it.")
     elif not present:
         yield Fault(first.line, "header", f"The header is missing. Begin the file with {wanted}")
-    elif first.text != wanted if edition.strict else not edition.mistakes_for_header(first.id):
-        yield Fault(first.line, "header", f"The header is {first.text!r}. Write exactly {wanted}")
+    elif given != wanted if edition.strict else not edition.mistakes_for_header(first.id):
+        yield Fault(first.line, "header", f"The header is {given!r}. Write exactly {wanted}")
 
 
 def _id_faults(rows: list[SubmissionRow], edition: Edition, ids: Sequence[str] | None) -> Iterator[Fault]:
@@ -88,8 +89,6 @@ def _out_of_order(places: list[int]) -> list[int]:
 
 
 def _concept_faults(row: SubmissionRow, edition: Edition) -> Iterator[Fault]:
-    if not row.answer:
-        return
     pieces = row.answer.split(edition.joiner)
     concepts = [piece.strip() for piece in pieces if piece.strip()]
     joiner = SEPARATOR_NAMES[edition.joiner]

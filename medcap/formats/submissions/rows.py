@@ -46,35 +46,31 @@ def read_submission(
     if not any(line.strip() for line in lines):
         return None, [*faults, Fault(None, "empty", "The file is empty. Add a row for each image.")]
     separator = _separator(lines, edition, faults)
-    rows, start = [], 0
+    name, rows, start = SEPARATOR_NAMES[separator], [], 0
+
+    def fault(kind: str, message: str) -> None:
+        faults.append(Fault(number, kind, message))
+
     while start < len(lines):
-        number, text = start + 1, lines[start]
-        start += 1
-        if not text.strip():
-            if edition.strict:
-                faults.append(Fault(number, "blank line", "The line is blank. Delete it."))
-            continue
+        text, number, start = lines[start], start + 1, start + 1
         image_id, found, answer = text.partition(separator)
+        if not text.strip():
+            fault("blank line", "The line is blank. Delete it.")
+            continue
         if not found:
-            name = SEPARATOR_NAMES[separator]
-            message = f"The separator is missing. Put {name} after the id, even with no answer."
-            faults.append(Fault(number, "separator", message))
+            fault("separator", f"The separator is missing. Put {name} after the id, even with no answer.")
             image_id = re.split("[\t|,;]", text)[0]
         elif separator == ",":
             (image_id, *cells), count = _record(lines[number - 1 : start + _LONGEST_RECORD], ids)
             answer, start = ",".join(cells), number + max(count - 1, 0)
             if not count:
-                message = "The quotes do not pair up. Close the one that opens the answer, and double any inside it."
-                faults.append(Fault(number, "quotes", message))
-            elif count > 1 and edition.strict:
-                message = f"The row runs on to line {start}. Keep each image on one line."
-                faults.append(Fault(number, "line break", message))
+                fault("quotes", "The quotes do not pair up. Close the opening one, and double any inside.")
+            elif edition.strict and (count > 1 or _parts_badly(text)):
+                fault("line break", "The row holds a line break, or a mark such as U+2028. Delete it.")
             if count and task == "captions" and len(cells) > 1:
-                message = "The caption is cut short at a comma. Put it in double quotes, straight after the id's comma."
-                faults.append(Fault(number, "unquoted comma", message))
+                fault("unquoted comma", "The caption is cut short at a comma. Put it in double quotes.")
         elif task == "captions" and separator in answer:
-            message = f"The caption is cut short at {SEPARATOR_NAMES[separator]}. Replace that character."
-            faults.append(Fault(number, "cut caption", message))
+            fault("cut caption", f"The caption is cut short at {name}. Replace that character.")
         rows.append(SubmissionRow(number, image_id, answer, text))
     return rows, faults
 
@@ -84,8 +80,7 @@ def _unpack(path: Path, edition: Edition, faults: list[Fault]) -> bytes | None:
         wanted = f"a zip that holds only {ZIP_MEMBER}" if edition.zipped else "a plain text file"
         faults.append(Fault(None, "packing", f"{problem} A {edition.year} submission is {wanted}."))
 
-    data = read_packed(path)
-    if not is_zip(data):
+    if not is_zip(data := read_packed(path)):
         if edition.zipped:
             fault("The file is not zipped.")
         return data
@@ -130,6 +125,12 @@ def _separator(lines: list[str], edition: Edition, faults: list[Fault]) -> str:
     message = f"The ids are followed by {given}. In {edition.year} the separator is {wanted}."
     faults.append(Fault(None, "separator", message))
     return used
+
+
+def _parts_badly(line: str) -> bool:
+    """The 2026 checker also ends lines at U+2028 and the like, and rejects a blank part or an unquoted comma."""
+    parts = (line + "\n").splitlines()
+    return len(parts) > 1 and any(not p.strip() or re.fullmatch('[^,]*,(?!".*"$).*,.*', p) for p in parts)
 
 
 def _record(lines: list[str], ids: frozenset[str]) -> tuple[list[str], int]:

@@ -59,9 +59,7 @@ def write_submission(path: Path, task: Task, edition: int, rows: Iterable[tuple[
         else:
             partial.write_bytes(output.getvalue().encode())
     if cut:
-        log.warning(
-            "%d limits the concepts, so only the first %d were kept for %s.", edition, limit, listing(cut)
-        )
+        log.warning("Of too many concepts, only the first %d were kept for %s.", limit, listing(cut))
 
 
 def _check_id(image_id: str, rules: Edition, seen: set[str]) -> None:
