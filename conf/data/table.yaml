@@ -3,6 +3,7 @@ labels: ???            # the table: CSV, TSV, JSON Lines or xlsx
 images: ???            # the folder or zip that holds the images or the DICOM export, at any depth
 sheet: null            # the workbook's sheet, by name or number; null finds it
 encoding: null         # of a file that is not Unicode, such as gbk or cp1251; null takes Windows-1252, with a warning
+delimiter: null        # between the cells: space, tab or any one mark; null finds a comma, semicolon, tab or |
 # Columns go by name, or by number from 1. null finds them by their usual names.
 id_column: null        # says which image or study a row is about
 label_columns: null    # one column of labels, or a list of 0/1 columns; none for no labels

@@ -7,10 +7,11 @@ from typing import NamedTuple
 
 from medcap.contracts import Answer, Task
 from medcap.errors import MedcapError, listing
+from medcap.formats.cells import MISSING
 from medcap.formats.ids import ids_of, respellings, strip_image_suffix
-from medcap.formats.tables import Table, columns, headers, read_table, write_table
+from medcap.formats.limits import MAX_ANSWER_BYTES, check_limit
+from medcap.formats.tables import Table, columns, headers, labels, read_table, write_table
 from medcap.formats.tables.json_rows import JSON_SUFFIXES
-from medcap.formats.tables.labels import column_text, flag_sets, join_labels, label_sets, tidy_caption
 
 log = logging.getLogger(__name__)
 ANSWER_HEADERS: dict[Task, tuple[str, str]] = {"concepts": ("ID", "CUIs"), "captions": ("ID", "Caption")}
@@ -24,16 +25,21 @@ class AnswerRow(NamedTuple):
 
 
 def read_answers(
-    path: Path | str, task: Task, *, predicted: bool = False, ids: Collection[str] = ()
+    path: Path | str, task: Task, *, predicted: bool = False, ids: Collection[str] = (), literal: bool = False
 ) -> list[AnswerRow]:
     """The rows in file order. A repeated id is kept, for the caller to judge.
 
     `predicted` prefers a column of predictions to one of labels. `ids` decide between several id columns.
+    A caption such as `NA` is text with `literal`, and in the organisers' layout. Otherwise it is no caption.
     """
+    if task == "captions" and Path(path).is_file():
+        remedy = "Remove the columns that are not needed, or score it in parts."
+        check_limit(path, Path(path).stat().st_size, "bytes", MAX_ANSWER_BYTES, remedy)
     table = read_table(path)
     keys = columns.id_columns(table)
     key = max(keys, key=lambda index: _matches(table, index, ids)) if ids and keys[1:] else keys[0]
-    answers = _answers(table, task, keys, predicted)
+    literal = literal or table.header is None or table.keys == ["id", "caption"]
+    answers = _answers(table, task, keys, predicted, literal)
     return list(map(AnswerRow, (row.line for row in table.rows), ids_of(columns.ids_in(table, key)), answers))
 
 
@@ -44,7 +50,7 @@ def check_answers_name(path: Path) -> None:
 
 
 def write_answers(path: Path | str, task: Task, rows: Iterable[tuple[str, Answer]]) -> None:
-    cells = ((name, answer if isinstance(answer, str) else join_labels(answer)) for name, answer in rows)
+    cells = ((name, cell if isinstance(cell, str) else labels.join_labels(cell)) for name, cell in rows)
     write_table(path, ANSWER_HEADERS[task], cells)
 
 
@@ -57,11 +63,7 @@ def read_ids(path: Path | str) -> list[str]:
         # In a plain list, a comma is part of a file's name.
         is_list = table.header is not None or sum(len(row.cells) == 1 for row in table.rows) * 2 > len(ids)
         for place, row in enumerate(table.rows):
-            if (
-                len(row.cells) > 1
-                and table.delimiter != "\t"
-                and strip_image_suffix(ids[place]) == ids[place]
-            ):
+            if row.cells[1:] and table.delimiter != "\t" and strip_image_suffix(ids[place]) == ids[place]:
                 whole = table.rest(row, key)
                 ids[place] = whole if is_list or strip_image_suffix(whole) != whole else ids[place]
     return ids_of(ids)
@@ -72,7 +74,7 @@ def _matches(table: Table, index: int, ids: Collection[str]) -> int:
     return len(names.intersection(ids)) + len(respellings(names, ids))
 
 
-def _answers(table: Table, task: Task, keys: list[int], predicted: bool) -> Sequence[Answer]:
+def _answers(table: Table, task: Task, keys: list[int], predicted: bool, literal: bool) -> Sequence[Answer]:
     own, foreign = headers.LABEL_NAMES, headers.CAPTION_NAMES
     if task == "captions":
         own, foreign = foreign, own
@@ -91,10 +93,11 @@ def _answers(table: Table, task: Task, keys: list[int], predicted: bool) -> Sequ
     elif task == "concepts" and not guesses:
         if len(numbered := columns.label_columns(table, keys)) > 1:
             _use(table, task, numbered)
-            return label_sets(table, list(map(";".join, zip(*map(table.column, numbered), strict=True))))
+            parts = zip(*map(table.column, numbered), strict=True)
+            return labels.label_sets(table, list(map(";".join, parts)))
         if flags := _finding_columns(table, keys, found[:1]):
             _use(table, task, flags)
-            return flag_sets(table, flags, uncertain=None)
+            return labels.flag_sets(table, flags, uncertain=None)
     if not found:
         found = columns.other_columns(table, [*keys, *columns.usual(table, others)])
         if len(found) != 1:
@@ -103,12 +106,14 @@ def _answers(table: Table, task: Task, keys: list[int], predicted: bool) -> Sequ
                 f"Check task=, or call the column '{ANSWER_HEADERS[task][1]}'."
             )
     if table.width <= found[0]:
-        raise MedcapError(
-            f"{table.path} has ids but no {task}. Put a comma, semicolon, tab or '|' after each id."
-        )
+        raise MedcapError(f"{table.path} has ids but no {task}. Put a comma, ';', tab or '|' after each id.")
     _use(table, task, found[:1], open_ended=True)
-    cells = column_text(table, found[0], to_end=columns.runs_to_end(table, found[0]))
-    return label_sets(table, cells) if task == "concepts" else [tidy_caption(cell) for cell in cells]
+    cells = labels.column_text(table, found[0], to_end=columns.runs_to_end(table, found[0]))
+    if task == "concepts":
+        return labels.label_sets(table, cells)
+    cells = labels.caption_cells(table, cells, () if literal else MISSING)
+    check_limit(table.path, sum(map(len, cells)), "characters", MAX_ANSWER_BYTES)  # It may have been packed.
+    return [labels.tidy_caption(cell) for cell in cells]
 
 
 def _finding_columns(table: Table, keys: list[int], named: list[int]) -> list[int]:

@@ -27,9 +27,9 @@ def read_distinct_ids(path: Path) -> list[str]:
     return ids
 
 
-def read_truth(path: Path, task: Task, ids: Collection[str] = ()) -> dict[str, Truth]:
+def read_truth(path: Path, task: Task, ids: Collection[str] = (), literal: bool = False) -> dict[str, Truth]:
     """Rows that share an id add up: each is one more reference caption, or more concepts."""
-    rows = read_answers(path, task, ids=ids)
+    rows = read_answers(path, task, ids=ids, literal=literal)
     found: defaultdict[str, list[str]] = defaultdict(list)
     for row in rows:
         found[row.id] += captions_in(row.answer) if isinstance(row.answer, str) else row.answer
@@ -40,8 +40,8 @@ def read_truth(path: Path, task: Task, ids: Collection[str] = ()) -> dict[str, T
     return {name: tuple(items) or nothing for name, items in found.items()}
 
 
-def read_predictions(path: Path, task: Task) -> dict[str, Answer]:
-    rows = read_answers(path, task, predicted=True)
+def read_predictions(path: Path, task: Task, literal: bool = False) -> dict[str, Answer]:
+    rows = read_answers(path, task, predicted=True, literal=literal)
     lines: defaultdict[str, list[int]] = defaultdict(list)
     for row in rows:
         lines[row.id].append(row.line)
@@ -68,19 +68,13 @@ def read_confidences(path: Path) -> dict[str, dict[str, float]]:
         if not concept or concept in stated:
             fault = f"a second confidence for {concept}" if concept else "a confidence with no label"
             raise MedcapError(f"{path}, line {row.line}: {name} has {fault}. Correct or delete the row.")
-        stated[concept] = _confidence(text)
+        try:  # No confidence reaches a thousand, so a comma can only be a decimal point.
+            stated[concept] = float(text.replace(",", ".").removesuffix("%")) / (100 if "%" in text else 1)
+        except ValueError:
+            stated[concept] = math.nan
         if not 0 <= stated[concept] <= 1:
             raise MedcapError(f"{path}, line {row.line}: '{text}' is no confidence. Give one from 0 to 1.")
     return dict(found)
-
-
-def _confidence(text: str) -> float:
-    # No confidence reaches a thousand, so a comma can only be a decimal point.
-    number = text.replace(",", ".").removesuffix("%")
-    try:
-        return float(number) / (100 if text.endswith("%") else 1)
-    except ValueError:
-        return math.nan
 
 
 def respelled(values: Mapping[str, T], path: Path, known: Collection[str], source: Path) -> dict[str, T]:

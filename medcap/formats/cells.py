@@ -19,6 +19,7 @@ _SPLITS = {
 _WHOLE = re.compile(r"(-?\d+)[.,]0+")
 _STRING = r"""(?:'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+")"""
 _ITEM = re.compile(rf"np\.\w+\(({_STRING}|\d+)\)|({_STRING}|-?\d+(?:\.\d+)?)")
+_ITEMS = rf"(?:[\s,]|np\.\w++\((?:{_STRING}|\d++)\)|{_STRING}|-?\d++(?:\.\d++)?)*+"
 _BRACKETS = {"[": "]", "(": ")", "{": "}"}
 
 
@@ -30,7 +31,7 @@ def flag(cell: str) -> int | None:
 
 def split_name(cell: str) -> str | None:
     """`train`, `val` or `test` for any usual spelling of one, such as `Training set`."""
-    word = re.sub(r"[\W_]*(set|split|data|cohort)?\W*$", "", cell.strip().lower())
+    word = re.sub(r"[\W_]*(set|split|data|cohort)?\W*$", "", cell.strip().lower()[:40])
     return next((split for split, words in _SPLITS.items() if word in words.split()), None)
 
 
@@ -50,15 +51,11 @@ def parse_list(cell: str) -> list[str] | None:
     except (ValueError, RecursionError):
         pass
     # NumPy prints no commas, and Python would read ['a' 'b'] as one string, so take the items one by one.
-    if _ITEM.sub("", cell[1:-1]).replace(",", "").strip():
+    if not re.fullmatch(_ITEMS, cell[1:-1]):
         return None
     try:
         with warnings.catch_warnings(action="ignore"):
             texts = [wrapped or bare for wrapped, bare in _ITEM.findall(cell[1:-1])]
-            return [str(ast.literal_eval(text)) if "\\" in text else _unquoted(text) for text in texts]
+            return [ast.literal_eval(t) if "\\" in t else t[1:-1] if t[0] in "'\"" else t for t in texts]
     except (SyntaxError, ValueError):
         return None
-
-
-def _unquoted(text: str) -> str:
-    return text[1:-1] if text[0] in "'\"" else text

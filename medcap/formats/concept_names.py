@@ -46,8 +46,8 @@ def read_semantic_types(path: Path | str) -> dict[str, str]:
 def _pairs(path: Path, value_names: tuple[str, ...], what: str) -> list[tuple[str, str]]:
     table = read_table(path, names=(*_KEYS, *value_names))
     key = (columns.usual(table, _KEYS) or columns.id_columns(table))[0]
-    found = columns.usual(table, value_names, [key]) or columns.other_columns(table, [key])
-    if not found or (table.header and len(found) > 1 and not columns.usual(table, value_names, [key])):
+    found = (named := columns.usual(table, value_names, [key])) or columns.other_columns(table, [key])
+    if not found or (table.header and len(found) > 1 and not named):
         raise MedcapError(f"{path} needs two columns, headed 'CUI' and '{what}'.")
     if table.header is None and table.width > 3 and re.fullmatch(r"T\d{3}", table.column(1)[0]):
         values = table.column(3)  # MRSTY.RRF under another name
@@ -55,7 +55,7 @@ def _pairs(path: Path, value_names: tuple[str, ...], what: str) -> list[tuple[st
         columns.check_widths(table, found[:1])
         values = column_text(table, found[0], to_end=columns.runs_to_end(table, found[0]))
     concepts = map(tidy_label, columns.ids_in(table, key))
-    return [(concept, " ".join(value.split())) for concept, value in zip(concepts, values, strict=True)]
+    return [(concept, tidy_label(value)) for concept, value in zip(concepts, values, strict=True)]
 
 
 def _first_of_each(pairs: Iterable[tuple[str, str]]) -> dict[str, str]:

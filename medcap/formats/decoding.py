@@ -14,14 +14,11 @@ from charset_normalizer import CharsetMatch, from_bytes
 from charset_normalizer.utils import iana_name
 
 from medcap.errors import MedcapError, listing
+from medcap.formats.limits import MAX_LINES, MAX_TABLE_BYTES, check_limit
 
 log = logging.getLogger(__name__)
-MAX_TABLE_BYTES = 2_000_000_000
-MAX_CELL_CHARACTERS = 1_000_000
 SAVE_AS = "Save it as CSV UTF-8 or as an .xlsx workbook."
-_NAME_IT = (
-    "Save it as UTF-8, or name its encoding: data.encoding=gbk for data=table, else MEDCAP_ENCODING=gbk."
-)
+_NAME_IT = "Save it as UTF-8, or name its encoding, as in data.encoding=gbk or MEDCAP_ENCODING=gbk."
 _OTHER_FORMATS = {
     b"\xd0\xcf\x11\xe0": "an old .xls workbook, or a workbook with a password",
     b"PAR1\x15": "a Parquet file",
@@ -48,9 +45,7 @@ def read_bytes(path: Path) -> bytes:
     except MedcapError:
         raise
     except Exception as error:  # zipfile and each decompressor have errors of their own.
-        raise MedcapError(
-            f"{path} is damaged, cut short or locked ({error}). Copy or save it again, with no password."
-        ) from error
+        raise MedcapError(f"{path} is damaged, cut short or locked ({error}). Save it again.") from error
 
 
 def read_packed(path: Path) -> bytes:
@@ -85,6 +80,7 @@ def decode(path: Path, data: bytes, encoding: str | None = None) -> str:
     for start, kind in _OTHER_FORMATS.items():
         if data.startswith(start):
             raise MedcapError(f"{path} is {kind}. {SAVE_AS}")
+    check_limit(path, max(map(data.count, b"\r\n")), "lines", MAX_LINES)
     encoding = encoding or os.environ.get("MEDCAP_ENCODING")
     if (match := to_text(data, _code_page(encoding or "cp1252"))) is None:
         fault = "holds binary data" if b"\0" in data else f"is not UTF-8 or {encoding or 'Windows-1252'} text"
@@ -104,11 +100,7 @@ def decode(path: Path, data: bytes, encoding: str | None = None) -> str:
 
 
 def check_size(path: Path, size: int) -> None:
-    if size > MAX_TABLE_BYTES:
-        raise MedcapError(
-            f"{path} holds more than the limit of {MAX_TABLE_BYTES:,} bytes, once unpacked. "
-            "Check that it is the table, and remove the columns and sheets that are not needed."
-        )
+    check_limit(f"{path}, once unpacked,", size, "bytes", MAX_TABLE_BYTES)
 
 
 def zip_files(path: Path, archive: zipfile.ZipFile) -> list[str]:
@@ -131,11 +123,8 @@ def _unzip(path: Path, data: bytes) -> bytes:
         return data
     if "mimetype" in files or any(name.endswith(".iwa") for name in files):
         raise MedcapError(f"{path} is an OpenDocument or Numbers file. {SAVE_AS}")
-    if len(files) != 1 or is_zip(
-        content := archive.open(files[0]).read(archive.getinfo(files[0]).file_size + 1)
-    ):
-        raise MedcapError(
-            f"{path} should hold one table, but holds {listing(files) or 'nothing'}. "
-            "Unpack it, and give the table's own file."
-        )
-    return content
+    if len(files) == 1:
+        content = archive.open(files[0]).read(archive.getinfo(files[0]).file_size + 1)
+        if not is_zip(content):
+            return content
+    raise MedcapError(f"{path} should hold one table, but holds {listing(files) or 'nothing'}. Unpack it.")

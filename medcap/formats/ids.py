@@ -10,7 +10,7 @@ from medcap.formats.cells import whole_number
 PICTURE_SUFFIXES = (".jpg", ".jpeg", ".png", ".tif", ".tiff", ".bmp")
 DICOM_SUFFIXES = (".dcm", ".dicom", ".ima")
 IMAGE_SUFFIXES = PICTURE_SUFFIXES + DICOM_SUFFIXES
-_THOUSANDS = re.compile(r"\d{1,3}([, ]\d{3})+")
+_THOUSANDS = re.compile(r"\d{1,3}([, '’]\d{3})+")
 
 
 def strip_image_suffix(name: str) -> str:
@@ -31,12 +31,17 @@ def normal_name(name: str) -> str:
     return name if name.isascii() else unicodedata.normalize("NFC", raw.decode("utf-8", "surrogateescape"))
 
 
+def whole_id(name: str) -> str:
+    """`12.0` as `12`. Exactly three zeros may be thousands, so `12,000` and `12.000` are left as they are."""
+    return name if name[-4:] in (".000", ",000") and len(name) < 8 else whole_number(name)
+
+
 def loose(name: str) -> str:
-    """An id without what spreadsheets and file systems change: case, the form of accents, leading zeros."""
-    name = normal_name(name).replace("\u200b", "").replace("\xa0", " ")
-    name = whole_number(name.removeprefix("'"))
+    """An id without what spreadsheets and file systems change: case, width, accents' form, leading zeros."""
+    name = unicodedata.normalize("NFKC", normal_name(name)).replace("\u200b", "")
+    name = whole_id(name.removeprefix("'"))
     if _THOUSANDS.fullmatch(name):
-        name = re.sub("[, ]", "", name)
+        name = re.sub(r"\D", "", name)
     return name.lstrip("0") or "0" if name.isdecimal() else name.casefold()
 
 

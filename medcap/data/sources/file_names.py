@@ -31,7 +31,7 @@ def split_of(relative: str) -> str | None:
 def task_of(relative: str) -> Task | None:
     """The task whose labels a table holds, or None for any other file."""
     *folders, name = relative.split("/")
-    if not is_table(name) or _NOT_LABELS.search(name.lower().replace("_", "-")):
+    if not is_table(name) or is_side_table(name):
         return None
     # The last word decides, as in CaptionTraining-Concepts.txt. In 2020 only the folder may say.
     for part in (name, *(folders[-1:] if name.lower().endswith(".csv") else ())):
@@ -45,6 +45,11 @@ def names_concepts(relative: str) -> bool:
     name = relative.rpartition("/")[2].lower()
     labels = task_of(relative) and split_of(relative)
     return is_table(name) and not labels and _CONCEPT_NAMES.search(name) is not None
+
+
+def is_side_table(name: str) -> bool:
+    """Whether a table's name shows that it holds something other than labels, such as licences or ids."""
+    return _NOT_LABELS.search(name.lower().replace("_", "-")) is not None
 
 
 def is_table(name: str) -> bool:

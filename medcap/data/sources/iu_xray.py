@@ -16,7 +16,7 @@ from medcap.data.sources.json_files import objects, read_json
 from medcap.data.sources.paths import existing_folder, files_under, on_disk
 from medcap.errors import MedcapError, listing, suggest
 from medcap.formats.tables import Table, columns, read_table
-from medcap.formats.tables.labels import column_text, label_sets, tidy_caption
+from medcap.formats.tables.labels import caption_cells, column_text, label_sets, tidy_caption
 
 log = logging.getLogger(__name__)
 _ANNOTATION, _REPORTS, _PROJECTIONS = "annotation.json", "indiana_reports.csv", "indiana_projections.csv"
@@ -74,7 +74,7 @@ class IuXray(Source):
         sections = [self.sections] if isinstance(self.sections, str) else self.sections
         table, (uid, tags, *parts) = _read_columns(reports, "uid", self.tags, *sections)
         studies, concepts = columns.ids_in(table, uid), label_sets(table, column_text(table, tags), ";")
-        texts = (column_text(table, part) for part in parts)
+        texts = (caption_cells(table, column_text(table, part)) for part in parts)
         rows = []
         for study, labels, *pieces in zip(studies, concepts, *texts, strict=True):
             caption = " ".join(tidy_caption(piece) for piece in pieces if piece)

@@ -75,5 +75,10 @@ def complete(corpus: Corpus, val_share: float, split_seed: int, test_share: floa
             "The data has no validation split, so one is drawn with data.split_seed=%d: %s.",
             *(split_seed, ", ".join(f"{len(records):,} {split}" for split, records in drawn.items())),
         )
+    if {record.concepts for record in corpus.splits.get("val", ())} - {None} == {()}:
+        log.warning(
+            "The validation split has no label at all, so a model that predicts nothing scores an F1 of 1. "
+            "Fill in its labels, or give it other rows."
+        )
     corpus.splits = {split: corpus.splits[split] for split in SPLITS if split in corpus.splits}
     return corpus

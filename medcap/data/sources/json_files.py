@@ -6,17 +6,20 @@ from typing import Any
 
 from medcap.errors import MedcapError
 from medcap.formats.decoding import decode, read_bytes
+from medcap.formats.tables.json_rows import load_json
 
 
 def read_json(path: Path) -> dict[str, Any]:
     text = decode(path, read_bytes(path))
     try:
-        content = json.loads(text, strict=False, parse_float=_number)
+        content = load_json(text, strict=False, parse_float=_number)
     except json.JSONDecodeError as error:
         raise MedcapError(
             f"{path}, line {error.lineno}, column {error.colno}: not valid JSON ({error.msg}). "
             "Mend it, or download it again."
         ) from error
+    except ValueError as error:
+        raise MedcapError(f"{path} is not valid JSON ({error}). Mend it, or download it again.") from error
     if not isinstance(content, dict):
         raise MedcapError(f"{path} must hold one JSON object, not a {type(content).__name__}.")
     return content

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from medcap.contracts import SPLITS, Corpus, Task
 from medcap.data.discovery import Entry
-from medcap.data.sources.file_names import is_table, names_concepts, split_of, task_of
+from medcap.data.sources.file_names import is_side_table, is_table, names_concepts, split_of, task_of
 from medcap.data.sources.image_index import ImageIndex, without_copies
 from medcap.data.sources.joining import add_split
 from medcap.data.sources.label_files import read_labels
@@ -29,12 +29,14 @@ class Release:
     images: dict[str | None, list[Entry]] = field(default_factory=dict)
     """By split, with None for files whose path names no split."""
     names: list[Entry] = field(default_factory=list)
+    unplaced: dict[str, Entry] = field(default_factory=dict)
+    """By split, a table whose name does not say what it holds."""
 
     @classmethod
     def recognise(cls, root: Path, files: Sequence[Entry]) -> "Release":
         labels: dict[tuple[str, Task], list[Entry]] = defaultdict(list)
         images: dict[str | None, list[Entry]] = defaultdict(list)
-        names = []
+        names, unplaced = [], {}
         split_of_folder = functools.cache(split_of)
         for entry in files:
             if not is_table(entry.name):
@@ -46,7 +48,9 @@ class Release:
                 names.append(entry)
             elif (split := split_of(entry.relative)) and (task := task_of(entry.relative)):
                 labels[split, task].append(entry)
-        return cls(root, dict(labels), dict(images), names)
+            elif split and not is_side_table(entry.name):
+                unplaced[split] = entry
+        return cls(root, dict(labels), dict(images), names, unplaced)
 
     def label_files(self) -> list[Entry]:
         return [entry for found in self.labels.values() for entry in found]
@@ -75,6 +79,12 @@ class Release:
                 own.report_unlisted()
             elif split == "test" and own.entries:
                 corpus.splits[split] = own.unlabelled()
+            elif split != "test" and split in self.unplaced:
+                raise MedcapError(
+                    f"The name of {self.unplaced[split].ref} does not say what it holds, so {split} has no labels. "
+                    f"Call it {split}_concepts.csv or {split}_captions.csv or, with data=imageclef, give it as "
+                    f"data.{split}_concepts_file=FILE or data.{split}_captions_file=FILE."
+                )
             elif own.entries:
                 log.warning(
                     "%d %s image(s) in %s have no label file and are not used.",

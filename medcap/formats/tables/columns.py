@@ -5,7 +5,8 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 
 from medcap.errors import MedcapError, listing, suggest
-from medcap.formats.cells import MISSING, flag, split_name, whole_number
+from medcap.formats.cells import MISSING, flag, split_name
+from medcap.formats.ids import whole_id
 from medcap.formats.tables import headers
 from medcap.formats.tables.headers import name_key
 from medcap.formats.tables.labels import column_text
@@ -22,9 +23,9 @@ _ROUNDED = re.compile(r"\d([.,]\d+)?E\+\d+", re.IGNORECASE)
 
 def named(table: Table, name: str | int) -> int:
     """The column that a user named, or numbered from 1."""
-    header, text = table.header or (), str(name).strip()
+    header, text, key = table.header or (), str(name).strip(), name_key(str(name)) or None
     exact = [index for index, cell in enumerate(header) if cell == text]
-    if found := exact or [index for index, key in enumerate(table.keys) if key == name_key(text) != ""]:
+    if found := exact or [i for i, cell in enumerate(header) if key in (name_key(cell), table.keys[i])]:
         return _only(table, found)
     if text.isdecimal() and 1 <= int(text) <= table.width:
         return int(text) - 1
@@ -40,9 +41,8 @@ def usual(table: Table, names: Iterable[str], taken: Collection[int] = ()) -> li
 
 def id_columns(table: Table) -> list[int]:
     """The columns that may say which image a row is about, the likeliest first."""
-    return usual(table, headers.IMAGE_NAMES + headers.STUDY_NAMES) or (
-        usual(table, headers.PATIENT_NAMES)[:1] or [_first_data_column(table)]
-    )
+    found = usual(table, headers.IMAGE_NAMES + headers.STUDY_NAMES) or usual(table, headers.PATIENT_NAMES)[:1]
+    return found or [_first_data_column(table)]
 
 
 def ids_in(table: Table, index: int) -> list[str]:
@@ -53,14 +53,15 @@ def ids_in(table: Table, index: int) -> list[str]:
             f"{table.path}, line {listing(lines)}: '{table.name(index)}' is empty. "
             "Give each row its id, or remove the row."
         )
+    thousands = all(re.fullmatch(r"[1-9]\d{0,2}\.000", cell) for cell in ids)
     for row, cell in zip(table.rows, ids, strict=True):
-        if "+" in cell and _ROUNDED.fullmatch(cell):
+        if thousands or ("+" in cell and _ROUNDED.fullmatch(cell)):
             raise MedcapError(
-                f"{table.path}, line {row.line}: a spreadsheet has rounded an id to {cell}. "
-                f"Export the table again, with '{table.name(index)}' formatted as text."
+                f"{table.path}, line {row.line}: a spreadsheet has rounded or reformatted an id as {cell}, "
+                f"so it is ambiguous. Export the table again, with '{table.name(index)}' formatted as text."
             )
     # 12.0 is an id in its own right unless the whole column was turned into floats.
-    return list(map(whole_number, ids)) if all(whole_number(cell) != cell for cell in ids) else ids
+    return list(map(whole_id, ids)) if all(whole_id(cell) != cell for cell in ids) else ids
 
 
 def is_flags(table: Table, index: int, *, empty: bool = False) -> bool:
@@ -92,7 +93,8 @@ def flag_columns(table: Table, taken: Collection[int]) -> list[int]:
     found = [
         index
         for index, key in enumerate(table.keys)
-        if not (index in taken or key in others or _INDEX.fullmatch(key) or _NOT_FINDINGS.fullmatch(key))
+        if not (index in taken or key in others or _INDEX.fullmatch(key))
+        and not any(map(_NOT_FINDINGS.fullmatch, (key, name_key(table.name(index).rpartition(".")[2]))))
         and is_flags(table, index)
     ]
     for name, count in Counter(map(table.name, found)).items():
@@ -113,7 +115,7 @@ def is_prose(cells: Sequence[str]) -> bool:
     items = [item for cell in texts for item in re.split(r"[;|]|['\"], ['\"]", cell) if item.strip()]
     if not items or any(re.match(r"\W*C\d{7}\b", cell) for cell in texts):
         return False
-    sentences = sum(cell.endswith(".") for cell in texts) * 2 > len(texts)
+    sentences = sum(cell.endswith((".", "。")) for cell in texts) * 2 > len(texts)
     pieces = [piece for item in items for piece in item.split(",")]
     return sentences or sum(len(piece.split()) for piece in pieces) > 3.5 * len(pieces)
 
@@ -131,11 +133,11 @@ def check_headerless(table: Table, index: int) -> None:
         return
     last = table.column(table.width - 1)
     # Captions hold commas and semicolons, so there only codes and numbers give a further column away.
-    field = r"[\w.-]*\d[\w.-]*" if table.delimiter in (",", ";") else ".+"
+    field = r"(?=\D*\d)[\w.-]+" if table.delimiter in (",", ";") else ".+"
     if table.delimiter != "|" and all(re.fullmatch(rf"(?![Cc]\d{{7}}){field}", cell) for cell in last):
         raise MedcapError(
             f"{table.path} has {table.width} columns and no header, so what they hold is not clear. "
-            "Add a header that names each one, such as id,labels,patient_id."
+            "Add a header that names each one, such as id,labels,patient_id, or number them: data.label_columns=[2,3]."
         )
 
 
@@ -143,9 +145,9 @@ def check_widths(table: Table, open_ended: Collection[int]) -> None:
     """Refuse rows with more cells than the header, unless the last column can take them in."""
     width = table.width
     lines = [row.line for row in table.rows if len(row.cells) > width and any(row.cells[width:])]
-    texts = headers.LABEL_NAMES + headers.CAPTION_NAMES + headers.EITHER_NAMES
     # With another column of text, nothing says which of the two holds the stray delimiter.
-    if lines and (width - 1 not in open_ended or not table.ragged or usual(table, texts, [0, width - 1])):
+    open_end = width - 1 in open_ended and table.ragged
+    if lines and (not open_end or usual(table, headers.TEXT_NAMES, [0, width - 1])):
         raise MedcapError(
             f"{table.path}, line {listing(lines)}: there are more cells than the header's {width}. "
             f"Name every column, and put quotes around any cell that holds '{table.delimiter or ','}'."

@@ -4,7 +4,6 @@ The `csv` module is not used for reading, because one stray quote makes it swall
 Here a cell is quoted only if its quotes are well formed, and any other quote is text.
 """
 
-import io
 import logging
 import re
 from collections.abc import Callable, Iterator, Sequence
@@ -31,6 +30,11 @@ class Row(NamedTuple):
 
     def padded(self, width: int) -> "Row":
         return Row(self.line, self.cells + ("",) * short) if (short := width - len(self.cells)) > 0 else self
+
+
+def text_lines(text: str) -> Iterator[str]:
+    """Each line with its end. `StringIO` would take four bytes for each character."""
+    return (match[0] for match in re.finditer(r"[^\r\n]*+(?:\r\n?|\n)|.+", text))
 
 
 def find_delimiter(text: str, count_names: Callable[[Sequence[str]], int]) -> tuple[str, str]:
@@ -69,9 +73,8 @@ def split_rows(path: Path, text: str, delimiter: str) -> list[Row]:
             "If that is wrong, mend the quotes or save the table as .xlsx.",
             *(path, listing(doubtful), reading),
         )
-    if "'" in text or '="' in text:
-        return [Row(line, tuple(map(_unguard, cells))) for line, cells in rows]
-    return rows
+    guarded = "'" in text or '="' in text
+    return [Row(line, tuple(map(_unguard, cells))) for line, cells in rows] if guarded else rows
 
 
 def join_cells(cells: Sequence[object]) -> str:
@@ -94,7 +97,7 @@ def _rows(text: str, delimiter: str, unclosed: list[int], doubtful: list[int]) -
     quoted = re.compile(rf'{pad}"((?:[^"]++|"")*+)"{pad}(?={mark}|[\r\n]|\Z)')
     plain = re.compile(rf"[^\r\n{mark}]*+")
     start = resume = 0
-    for number, line in enumerate(io.StringIO(text, newline=""), 1):
+    for number, line in enumerate(text_lines(text), 1):
         position, start = start, start + len(line)
         if position < resume:
             continue

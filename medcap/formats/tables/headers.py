@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Collection, Sequence
+from itertools import zip_longest
 
 from medcap.formats.ids import strip_image_suffix
 from medcap.formats.tables.delimited import Row
@@ -43,7 +44,8 @@ PREDICTION_NAMES = _names(
 """A model's answers, in a table that may hold the truth beside them."""
 SPLIT_NAMES = _names("split datasplit subset set partition")
 KEY_NAMES = frozenset(IMAGE_NAMES + STUDY_NAMES + PATIENT_NAMES)
-_USUAL_NAMES = KEY_NAMES.union(LABEL_NAMES, CAPTION_NAMES, EITHER_NAMES, SPLIT_NAMES)
+TEXT_NAMES = LABEL_NAMES + CAPTION_NAMES + EITHER_NAMES
+_USUAL_NAMES = KEY_NAMES.union(TEXT_NAMES, SPLIT_NAMES)
 _NUMBER = re.compile(r"[-+]?\d+([.,]\d*)?(e[-+]?\d+)?|true|false|yes|no", re.IGNORECASE)
 
 
@@ -83,6 +85,14 @@ def find_header(rows: Sequence[Row], names: Collection[str]) -> tuple[int, bool]
     while first < len(top) - 1 and _is_title(top[first], top[-1]):
         first += 1
     return first, _unlike_the_rest(top[first], top[first + 1 :])
+
+
+def with_subheader(header: Sequence[str], cells: Sequence[str]) -> list[str] | None:
+    """The names of a two-row header, if the next row has no id and fills blanks, as below a merged heading."""
+    pairs = list(zip_longest(header, cells, fillvalue=""))
+    ids = [pair for pair in pairs if name_key(pair[0]) in KEY_NAMES] or [next(p for p in pairs if any(p))]
+    new = any(low and not up and not _NUMBER.fullmatch(low) for up, low in pairs)
+    return [low or up for up, low in pairs] if new and all(low in ("", up) for up, low in ids) else None
 
 
 def _like_an_id(cell: str) -> bool:

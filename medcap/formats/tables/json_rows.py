@@ -1,6 +1,5 @@
 """JSON Lines, or one JSON list of objects, as a header and rows of text."""
 
-import io
 import json
 import re
 from collections.abc import Iterator
@@ -8,10 +7,11 @@ from pathlib import Path
 from typing import Any
 
 from medcap.errors import MedcapError
-from medcap.formats.tables.delimited import Row
+from medcap.formats.limits import MAX_JSON_DEPTH, check_grid
+from medcap.formats.tables.delimited import Row, text_lines
 
 JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
-_START = re.compile(r'\s*(\[\s*)?\{\s*"')
+_START = re.compile(r'\s*+(\[\s*+)?\{\s*+"')
 _REMEDY = 'Write one object to a line, such as {"id": "a", "labels": ["Effusion"]}.'
 
 
@@ -19,42 +19,68 @@ def is_json(path: Path, text: str) -> bool:
     return path.suffix.lower() in JSON_SUFFIXES or _START.match(text) is not None
 
 
+def load_json(text: str, **options: Any) -> Any:
+    """`json.loads`, which also raises `ValueError` for deep nesting and for half of a character's escape."""
+    try:
+        _check(value := json.loads(text, **options), MAX_JSON_DEPTH)
+    except RecursionError:
+        raise ValueError(f"it is nested deeper than the limit of {MAX_JSON_DEPTH} levels") from None
+    return value
+
+
+def _check(value: object, levels: int) -> None:
+    if isinstance(value, str):
+        value.encode(errors="surrogateescape")
+    elif isinstance(value, dict | list):
+        if not levels:
+            raise RecursionError
+        for item in [*value, *value.values()] if isinstance(value, dict) else value:
+            _check(item, levels - 1)
+
+
 def json_rows(path: Path, text: str) -> tuple[tuple[str, ...], list[Row]]:
-    """A list or an object inside a value stays JSON in its cell. A JSON list's rows count from 1."""
-    objects = list(_objects(path, text))
-    for line, item in objects:
+    """A nested key is a column, such as `report.text`. A list stays JSON. A JSON list's rows count from 1."""
+    rows = {}
+    for line, item in _objects(path, text):
         if not isinstance(item, dict):
             raise MedcapError(f"{path}, line {line}: this is not a JSON object. {_REMEDY}")
-    header = tuple(dict.fromkeys(key for _, item in objects for key in item))
-    return header, [Row(line, tuple([_cell(item.get(key)) for key in header])) for line, item in objects]
+        rows[line] = dict(_cells(item, ""))
+    keys = dict.fromkeys(key for row in rows.values() for key in row)
+    check_grid(path, len(rows), len(keys), sum(map(len, rows.values())))
+    # A key that holds an object in some rows, and null in all others, is no column.
+    parents = {key.rpartition(".")[0] for key in keys if "." in key}
+    header = tuple(key for key in keys if key not in parents or any(row.get(key) for row in rows.values()))
+    return header, [Row(line, tuple([row.get(key, "") for key in header])) for line, row in rows.items()]
 
 
 def _objects(path: Path, text: str) -> Iterator[tuple[int, Any]]:
     try:
-        whole = json.loads(text)
-    except (ValueError, RecursionError) as error:
+        whole = load_json(text)
+    except ValueError as error:
         if text.lstrip().startswith(("[", "{\n", "{\r")) and "Extra data" not in str(error):
             raise MedcapError(f"{path} is not valid JSON ({error}). {_REMEDY}") from error
-        yield from _lines(path, text)
+        yield from ((n, _line(path, n, line)) for n, line in enumerate(text_lines(text), 1) if line.strip())
         return
     if isinstance(whole, dict) and whole and all(isinstance(column, dict) for column in whole.values()):
         # The default of pandas' to_json: {column: {index: value}}.
         indices = dict.fromkeys(index for column in whole.values() for index in column)
+        check_grid(path, len(indices), len(whole), sum(map(len, whole.values())))
         whole = [{name: column.get(index) for name, column in whole.items()} for index in indices]
     yield from enumerate(whole if isinstance(whole, list) else [whole], 1)
 
 
-def _lines(path: Path, text: str) -> Iterator[tuple[int, Any]]:
-    for number, line in enumerate(io.StringIO(text, newline=""), 1):
-        try:
-            if line.strip():
-                yield number, json.loads(line)
-        except (ValueError, RecursionError) as error:
-            reason = f"this is not valid JSON ({getattr(error, 'msg', error)})"
-            raise MedcapError(f"{path}, line {number}: {reason}. {_REMEDY}") from error
+def _line(path: Path, number: int, line: str) -> Any:
+    try:
+        return load_json(line)
+    except ValueError as error:
+        reason = f"this is not valid JSON ({getattr(error, 'msg', error)})"
+        raise MedcapError(f"{path}, line {number}: {reason}. {_REMEDY}") from error
 
 
-def _cell(value: object) -> str:
-    if isinstance(value, str):
-        return value
-    return "" if value is None or value != value else json.dumps(value, ensure_ascii=False)
+def _cells(item: dict[str, Any], prefix: str) -> Iterator[tuple[str, str]]:
+    for key, value in item.items():
+        if isinstance(value, dict) and value:
+            yield from _cells(value, f"{prefix}{key}.")
+        else:
+            text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+            yield prefix + key, "" if value in (None, {}) or value != value else text

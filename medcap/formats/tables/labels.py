@@ -4,10 +4,12 @@ import json
 import logging
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from itertools import compress
 
 from medcap.errors import MedcapError, listing
 from medcap.formats.cells import MISSING, UNCERTAIN, flag, parse_list, whole_number
+from medcap.formats.limits import MAX_CAPTION_CHARACTERS, check_limit
 from medcap.formats.tables.table import Table
 
 log = logging.getLogger(__name__)
@@ -15,16 +17,18 @@ NO_FINDING = ("no finding", "no findings", "no_finding", "no_findings", "nofindi
 _EXCEL_ERRORS = frozenset(["#N/A", "#REF!", "#NAME?", "#VALUE!", "#DIV/0!", "#NUM!", "#NULL!", "#SPILL!"])
 _CUIS = re.compile(r"[\s;,|]*+(?:[Cc]\d{7}[\s;,|]*+)++")
 _CUI = re.compile(r"[Cc]\d{7}")
+_SHARE = r"(?i:true|false|\d\.?\d*+e[-+]\d++|0\.\d++|-?[01](?:\.0*+)?)"
+_VECTOR = re.compile(rf"""(?:tensor|array)?[\[( ]*+['"]?{_SHARE}(?:[\s,;|'"]++{_SHARE})++['"]?[\]) ]*+""")
+_FRAGILE = re.compile(r"[;\r\n；؛｜，、､،]|^[\s,|]+$")
 _PLAIN_CUIS = re.compile(r"C\d{7}(?:;C\d{7})*+")
 
 
 def column_text(table: Table, index: int, *, to_end: bool = False) -> list[str]:
     """A column's cells, or with `to_end` each row's text from there on. Excel's error values are refused."""
     cells = table.column(index)
-    if to_end:
-        for place, row in enumerate(table.rows):
-            if len(row.cells) > index + 1:
-                cells[place] = table.rest(row, index)
+    for place, row in enumerate(table.rows if to_end else ()):
+        if len(row.cells) > index + 1:
+            cells[place] = table.rest(row, index)
     if not _EXCEL_ERRORS.isdisjoint(cells):
         row, cell = next(pair for pair in zip(table.rows, cells, strict=True) if pair[1] in _EXCEL_ERRORS)
         raise MedcapError(
@@ -36,12 +40,13 @@ def column_text(table: Table, index: int, *, to_end: bool = False) -> list[str]:
 
 def label_sets(table: Table, cells: Sequence[str], separator: str | None = None) -> list[tuple[str, ...]]:
     """Split each cell. One separator holds for a whole column, so `Fracture, rib;Effusion` is two labels."""
-    distinct = dict.fromkeys(cells)
+    _refuse_vectors(table, cells)
+    distinct = {cell: cell if separator or cell.isascii() else _wide_split(cell) for cell in cells}
     if separator is None:
-        text = "".join(cell for cell in distinct if not cell.startswith(("[", "{")))
+        text = "".join(cell for cell in distinct if not cell.startswith(("[", "{"))).replace("；", ";")
         separator = next((mark for mark in ";|\t" if mark in text), ",")
     known: dict[str, str] = {}
-    sets = {cell: _split(table, cell, separator, known) for cell in distinct}
+    sets = {cell: _split(table, text, separator, known) for cell, text in distinct.items()}
     labels = set(known.values())
     pieces = {label: re.split(r"\s*[,|]\s*", label) for label in sorted(labels)}
     if mixed := [label for label, parts in pieces.items() if len(parts) > 1 and labels.issuperset(parts)]:
@@ -68,10 +73,8 @@ def flag_sets(table: Table, columns: Sequence[int], *, uncertain: bool | None) -
                 )
             doubts += cells.count(cell) if value == UNCERTAIN else 0
         ticks = {cell for cell, value in values.items() if value == 1 or (value == UNCERTAIN and uncertain)}
-        if name.lower() not in NO_FINDING:
-            for labels, cell in zip(found, cells, strict=True):
-                if cell in ticks:
-                    labels.append(name)
+        for labels in compress(found, (cell in ticks for cell in cells)):
+            labels += [] if name.lower() in NO_FINDING else [name]
     if doubts and uncertain is None:
         log.warning(
             "%s: %d findings are marked uncertain (-1), and count as absent. "
@@ -87,6 +90,15 @@ def captions_in(cell: str) -> tuple[str, ...]:
     return tuple(filter(None, map(tidy_caption, [cell] if items is None else items)))
 
 
+def caption_cells(table: Table, cells: Sequence[str], marks: Collection[str] = MISSING) -> list[str]:
+    """A column of captions, with the likes of `nan` and `NA` made empty. One that is too long is refused."""
+    size, line = max(zip(map(len, cells), (row.line for row in table.rows), strict=True), default=(0, 0))
+    check_limit(f"{table.path}, line {line}: a caption", size, "characters", MAX_CAPTION_CHARACTERS)
+    if found := [cell for cell in cells if cell and cell.lower() in marks]:
+        log.warning("%s: %d cell(s) such as '%s' are read as no caption.", table.path, len(found), found[0])
+    return ["" if c.lower() in marks else unicodedata.normalize("NFC", c) if marks else c for c in cells]
+
+
 def tidy_caption(text: str) -> str:
     return re.sub(r"\r+\n?", "\n", text).strip()
 
@@ -94,19 +106,30 @@ def tidy_caption(text: str) -> str:
 def join_labels(labels: Sequence[str]) -> str:
     """The cell that `label_sets` reads back as these labels: joined by `;` wherever that is enough."""
     cell = ";".join(labels)
-    if _PLAIN_CUIS.fullmatch(cell):
-        return cell
-    if (
-        cell.startswith(("[", "(", "{", "#"))
-        or cell == "set()"
-        or any(
-            re.search(r"[;\r\n]|^[\s,|]+$", label) or label.lower() in MISSING or _CUIS.fullmatch(label)
-            for label in labels
-            if not _CUI.fullmatch(label)
-        )
-    ):
+    words = (label for label in labels if not _CUI.fullmatch(label))
+    fragile = any(_FRAGILE.search(word) or word.lower() in MISSING or _CUIS.fullmatch(word) for word in words)
+    if fragile or cell.startswith(("[", "(", "{", "#")) or cell == "set()":
         return json.dumps(list(labels), ensure_ascii=False)
     return cell + ";" if len(labels) == 1 and re.search(r"[,|\t]", cell) else cell
+
+
+def _wide_split(cell: str) -> str:
+    """Turn Chinese, Japanese and Arabic separators into line breaks. A comma is one if the cell has no other."""
+    marks = "[；؛｜]" if re.search("[;；؛|｜]", cell) else "[，、､،]"
+    return cell if parse_list(cell) else re.sub(marks, "\n", cell)
+
+
+def _refuse_vectors(table: Table, cells: Sequence[str]) -> None:
+    """`[0,1,0]` would be read as the labels 0 and 1, whichever class it marks."""
+    filled = [cell for cell in cells if cell != "[]" and cell.lower() not in MISSING]
+    found = list(filter(_VECTOR.fullmatch, filled))
+    repeats = any(len(items := re.findall(_SHARE, cell)) > len(set(items)) for cell in found)
+    only_lists = found == filled and len(set(found)) > 1 and found[0][0] in "[("
+    if only_lists or (repeats and len(found) * 2 > len(filled)):
+        raise MedcapError(
+            f"{table.path}: its labels are vectors, such as {found[0][:40]}, which name no class. "
+            "List each row's classes by name or number, or give each class a 0/1 column."
+        )
 
 
 def _split(table: Table, cell: str, separator: str, known: dict[str, str]) -> tuple[str, ...]:
@@ -117,10 +140,9 @@ def _split(table: Table, cell: str, separator: str, known: dict[str, str]) -> tu
     items = _CUI.findall(cell) if _CUIS.fullmatch(cell) else parse_list(cell)
     if items is None:
         if cell.startswith(("['", '["', "[{", "[[", '{"', "{'")):
-            line = next(row.line for row in table.rows if any(cell.startswith(c) for c in row.cells if c))
+            line = next((row.line for row in table.rows if cell[:8] in "".join(row.cells)), "?")
             raise MedcapError(
-                f"{table.path}, line {line}: {cell[:60]} is not a plain list of labels. "
-                "Write them as Effusion;Cardiomegaly."
+                f"{table.path}, line {line}: {cell[:60]} is not a plain list. Write Mass;Edema."
             )
         if cell.startswith("[") and cell.endswith("]") and cell.count("[") == 1:
             cell = cell[1:-1]

@@ -1,8 +1,8 @@
 """Reads a table of any format into rows of text, and writes medcap's own tables."""
 
-import io
 import logging
-from collections.abc import Callable, Iterable, Iterator, Sequence
+import re
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property, partial
@@ -10,12 +10,16 @@ from pathlib import Path
 
 from medcap.errors import MedcapError, listing
 from medcap.formats.atomic import atomic_write
-from medcap.formats.decoding import MAX_CELL_CHARACTERS, decode, is_zip, read_bytes
-from medcap.formats.tables.delimited import Row, find_delimiter, join_cells, split_rows
-from medcap.formats.tables.headers import count_names, find_header, name_key
+from medcap.formats.decoding import decode, is_zip, read_bytes
+from medcap.formats.limits import MAX_CELL_CHARACTERS, check_grid, check_limit
+from medcap.formats.tables.delimited import Row, find_delimiter, join_cells, split_rows, text_lines
+from medcap.formats.tables.headers import TEXT_NAMES, count_names, find_header, name_key, with_subheader
 from medcap.formats.tables.json_rows import is_json, json_rows
 
 log = logging.getLogger(__name__)
+# A Markdown fence, with the few words that a chat puts around it, and the rule below a Markdown header.
+_FENCED = re.compile(r'([^"`]{0,300}?)^```\w*+ *+([\r\n].*)^```([^`]{0,300})', re.DOTALL | re.MULTILINE)
+_RULE = re.compile(r"\A(\s*+\|.*+\n)\|[ :|]*+-[-: |]++(?=[\r\n])")
 
 
 @dataclass
@@ -27,6 +31,7 @@ class Table:
     rows: list[Row]
     delimiter: str | None = None
     text: str = field(default="", repr=False)
+    nested: bool = False
     ragged: bool = False
     """Whether cells past the header's end can only come from a delimiter that lacks its quotes."""
 
@@ -36,8 +41,11 @@ class Table:
 
     @cached_property
     def keys(self) -> list[str]:
-        """Each column's name, as `name_key` spells it."""
-        return [name_key(name) for name in self.header or ()]
+        """Each column's name, as `name_key` spells it. Nested text, such as `report.caption`, goes by its end."""
+        keys = [name_key(name) for name in self.header or ()]
+        ends = [name_key(name.rpartition(".")[2]) if self.nested else "" for name in self.header or ()]
+        free = {end for end in TEXT_NAMES if ends.count(end) == 1 and end not in keys}
+        return [end if end in free else key for key, end in zip(keys, ends, strict=True)]
 
     def column(self, index: int) -> list[str]:
         return [row.cells[index].strip() if index < len(row.cells) else "" for row in self.rows]
@@ -47,9 +55,7 @@ class Table:
 
     def rest(self, row: Row, start: int) -> str:
         """A row's text from one column on, for a last cell that holds the delimiter without quotes."""
-        end = len(row.cells)
-        while end > start and not row.cells[end - 1]:
-            end -= 1
+        end = max((index + 1 for index, cell in enumerate(row.cells) if cell), default=0)
         if end - start > 1 and self.delimiter:
             pieces = self._lines[row.line - 1].split(self.delimiter)[start:end]
             # In `One, "two", three` the quotes are prose: a CSV writer puts no space before its own.
@@ -63,7 +69,7 @@ class Table:
 
     @cached_property
     def _lines(self) -> list[str]:
-        return list(io.StringIO(self.text, newline=""))
+        return list(text_lines(self.text))
 
 
 def read_table(
@@ -73,6 +79,7 @@ def read_table(
     names: Iterable[str] = (),
     header: bool | None = None,
     encoding: str | None = None,
+    delimiter: str | None = None,
 ) -> Table:
     """Read delimited text, JSON Lines or a sheet of an xlsx file, whichever the content is.
 
@@ -81,39 +88,33 @@ def read_table(
     """
     path = Path(path)
     keys = {name_key(name) for name in names}
-    data = read_bytes(path)
-    if is_zip(data):
+    if is_zip(data := read_bytes(path)):
         from medcap.formats.tables.workbook import read_sheet  # openpyxl is slow to import.
 
         table = Table(path, None, read_sheet(path, data, sheet, keys))
     elif sheet is not None:
         raise MedcapError(f"{path} is not a workbook, so it has no sheet '{sheet}'. Leave the sheet out.")
-    elif is_json(path, text := decode(path, data, encoding)):
-        table = Table(path, *json_rows(path, text))
     else:
-        delimiter, text = find_delimiter(text, partial(count_names, names=keys))
-        table = Table(path, None, split_rows(path, text, delimiter), delimiter, text)
-    _check_cells(table)
+        text, data = decode(path, data, encoding), b""  # Frees the bytes.
+        table = _from_text(path, text, delimiter, keys)
+    widths = [len(row.cells) for row in table.rows]
+    check_grid(path, len(widths), max(widths, default=0), sum(widths))
+    for line, cells in table.rows:
+        if (size := max(map(len, cells), default=0)) > MAX_CELL_CHARACTERS:
+            check_limit(f"{path}, line {line}: a cell", size, "characters", MAX_CELL_CHARACTERS)
     if not table.rows:
         raise MedcapError(f"{path} is empty. Check that it is the right file, and that it was saved.")
     if table.header is None:
-        first, headed = find_header(table.rows, keys) if header is None else (0, header)
-        if headed and header is None and not count_names(table.rows[first].cells, keys):
-            line, cells = table.rows[first]
-            log.info("%s: line %d is read as the header (%s).", path, line, listing(cells, 5))
-        _take_header(table, first, headed)
+        _take_header(table, keys, header)
     return table
 
 
 @contextmanager
 def table_writer(path: Path, header: Sequence[str]) -> Iterator[Callable[[Sequence[object]], object]]:
     """Yield a function that writes a row. The file appears, whole, when the block ends."""
-    with (
-        atomic_write(path) as partial,
-        partial.open("w", encoding="utf-8", errors="surrogateescape", newline="") as stream,
-    ):
-        stream.write(join_cells(header))
-        yield lambda row: stream.write(join_cells(row))
+    with atomic_write(path) as partial, partial.open("wb") as stream:
+        stream.write(join_cells(header).encode(errors="surrogateescape"))
+        yield lambda row: stream.write(join_cells(row).encode(errors="surrogateescape"))
 
 
 def write_table(path: Path | str, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
@@ -123,41 +124,43 @@ def write_table(path: Path | str, header: Sequence[str], rows: Iterable[Sequence
             write(row)
 
 
-def _check_cells(table: Table) -> None:
-    for line, cells in table.rows:
-        for cell in cells:
-            if len(cell) > MAX_CELL_CHARACTERS:
-                raise MedcapError(
-                    f"{table.path}, line {line}: a cell holds {len(cell):,} characters, and the limit is "
-                    f"{MAX_CELL_CHARACTERS:,}. Look for a stray quote, or remove that column."
-                )
+def _from_text(path: Path, text: str, delimiter: str | None, keys: Collection[str]) -> Table:
+    if fenced := _FENCED.fullmatch(text):
+        log.warning("%s: only the text inside its Markdown fence (```) is read.", path)
+        text = "\n" * fenced[1].count("\n") + fenced[2]
+    if is_json(path, text):
+        return Table(path, *json_rows(path, text), nested=True)
+    found, text = find_delimiter(_RULE.sub(r"\1", text), partial(count_names, names=keys))
+    if (delimiter or found) == " ":
+        text = re.sub(r"(?m)^ +| +(?= |\r?$)", "", text)
+    return Table(path, None, split_rows(path, text, delimiter or found), delimiter or found, text)
 
 
-def _take_header(table: Table, first: int, headed: bool) -> None:
+def _take_header(table: Table, keys: Collection[str], known: bool | None) -> None:
+    first, headed = find_header(table.rows, keys) if known is None else (0, known)
     if first:
         titles = listing(f"'{next(filter(None, row.cells))[:40]}'" for row in table.rows[:first])
         log.info("%s: the table starts at line %d, below %s.", table.path, table.rows[first].line, titles)
     rows = table.rows[first + headed :]
     if headed:
-        cells = table.rows[first].cells
-        names = [" ".join(cell.split()) for cell in cells]
+        line, cells = table.rows[first]
+        if known is None and not count_names(cells, keys):
+            log.info("%s: line %d is read as the header (%s).", table.path, line, listing(cells, 5))
+        if both := rows and with_subheader(cells, rows[0].cells):
+            log.info("%s: line %d is read as the header's second row.", table.path, rows.pop(0).line)
+        names = [" ".join(cell.split()) for cell in both or cells]
         while names and not names[-1]:
             names.pop()
-        table.ragged = table.delimiter is not None and len(names) == len(cells)
-        if table.text.startswith('"') and _has_row_names(rows, len(cells)):
+        table.ragged = table.delimiter is not None and len(names) == len(both or cells)
+        numbered = (len(row.cells) == len(cells) + 1 and row.cells[0].isdecimal() for row in rows)
+        if table.text.startswith('"') and len(rows) > 1 and all(numbered):
             names.insert(0, "")  # R's write.table gives its row numbers no header cell.
         table.header = tuple(names)
         if repeats := [row.line for row in rows if row.cells == cells]:
             log.info("%s: the header is repeated at line %s.", table.path, listing(repeats))
             rows = [row for row in rows if row.cells != cells]
         if table.delimiter and (short := [row.line for row in rows if len(row.cells) < len(names)]):
-            log.warning(
-                "%s, line %s: there are fewer cells than the header has. The last ones are read as empty.",
-                *(table.path, listing(short)),
-            )
+            message = "%s, line %s: there are fewer cells than the header has. The rest are read as empty."
+            log.warning(message, table.path, listing(short))
         rows = [row.padded(len(names)) for row in rows]
     table.rows = rows
-
-
-def _has_row_names(rows: Sequence[Row], width: int) -> bool:
-    return len(rows) > 1 and all(len(row.cells) == width + 1 and row.cells[0].isdecimal() for row in rows)

@@ -22,6 +22,7 @@ def load(tmp_path, caplog):
     ("text", "options"),
     [
         ("id,labels\n007,Mass;Edema\n008,\n009,Edema", {}),
+        ("id,labels\n００７,Mass;Edema\n8,\n9,Edema.\n9,Ｅｄｅｍａ", {}),
         ("7,Mass|Edema\n8,No Finding\n9,Edema", {}),
         (",File Name,Finding\n0,007.png,Mass\n1,007.png,Edema\n2,008.jpg,\n3,009.png,edema", {}),
         (
@@ -49,7 +50,7 @@ def test_rows_of_one_image_are_its_references(load):
     records = records_of(load(text, caption_columns=["findings", "impression"]))
     assert [records[name].captions for name in sorted(records)] == [
         ("Clear lungs. Normal.", "No mass."),
-        ("NA",),
+        (),
         (),
     ]
     assert records["007"].concepts is None
@@ -106,6 +107,9 @@ def test_folders_lists_and_accents(load):
     ("text", "options", "message"),
     [
         ("id,labels\nx1,a", {}, "No row .* 'id' has x1.* 007.png"),
+        ("id,labels\n1.007,a", {}, "if the points mark thousands"),
+        ("id,labels\n7,a", {"delimiter": "blank"}, "data.delimiter must be"),
+        ('{"id": 7, "labels": "a"}', {"delimiter": "tab"}, "not delimited text"),
         ("id,labels\n7,a", {"label_columns": "lables"}, "Did you mean 'labels'"),
         ("id,labels,split\n7,a,train\n8,a,", {}, "line 3: 'split' holds ''"),
         ("id,labels,split\n7,a,train\n7,b,test", {}, "line 2, 3: '007' is in more than one split"),

@@ -2,15 +2,19 @@
 
 import logging
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import chain
+from typing import NamedTuple
 
 from medcap.errors import MedcapError, listing
-from medcap.formats.cells import MISSING, split_name, whole_number
+from medcap.formats.cells import MISSING, split_name
+from medcap.formats.ids import whole_id
 from medcap.formats.tables import Table, columns, headers
-from medcap.formats.tables.labels import captions_in, column_text, flag_sets, label_sets
+from medcap.formats.tables.labels import caption_cells, captions_in, column_text, flag_sets, label_sets
 
 log = logging.getLogger(__name__)
 Choice = str | int | Iterable[str | int] | None
@@ -58,13 +62,56 @@ def find_roles(
         _place_by_content(table, index, roles, labels is None, captions is None)
     if labels is None:
         _add_flags(table, key, roles)
-    elif table.header and not (len(roles.labels) == 1 and roles.labels == columns.label_columns(table, ())):
+    elif len(roles.labels) > 1 or (table.header and roles.labels != columns.label_columns(table, ())):
         roles.flags = [index for index in roles.labels if columns.is_flags(table, index, empty=True)]
     roles.labels = [index for index in roles.labels if index not in roles.flags]
     if not (roles.labels or roles.flags or roles.captions):
         _place_last_column(table, key, roles, labels is None, captions is None)
     columns.check_widths(table, roles.labels + roles.captions)
     return roles
+
+
+class Content(NamedTuple):
+    roles: Roles
+    concepts: list[tuple[str, ...]] | None
+    captions: list[tuple[str, ...]]
+
+
+def read_content(
+    table: Table, key: int, choices: Sequence[Choice], separator: str | None, uncertain: bool | None
+) -> Content:
+    """Each row's labels and captions. `choices` are the label, caption, split and group columns.
+
+    A task needs only one of the two. So if faulty columns of the other were not asked for, they are dropped.
+    """
+
+    def read(roles: Roles) -> Content:
+        return Content(roles, read_concepts(table, roles, separator, uncertain), read_captions(table, roles))
+
+    try:
+        return read(find_roles(table, key, *choices))
+    except MedcapError as error:
+        for place, lost in enumerate(("labels", "captions")):
+            with suppress(MedcapError):
+                fewer = [*choices[:place], "none", *choices[place + 1 :]]
+                roles = find_roles(table, key, *fewer)
+                if choices[place] is None and _stands_alone(
+                    table, roles, named=choices[1 - place] is not None
+                ):
+                    found = read(roles)
+                    log.warning("The table's %s cannot be read, so it gives none. %s", lost, error)
+                    return found
+        raise
+
+
+def _stands_alone(table: Table, roles: Roles, *, named: bool) -> bool:
+    """Whether the remaining columns have their role in their own right, and not for want of any other."""
+    if named or roles.flags:
+        return True
+    if roles.captions:
+        usual = columns.usual(table, headers.CAPTION_NAMES)
+        return roles.captions[0] in usual or columns.is_prose(table.column(roles.captions[0]))
+    return roles.labels == columns.label_columns(table, ())
 
 
 def describe(table: Table, roles: Roles, key: int) -> str:
@@ -85,6 +132,7 @@ def read_concepts(
     table: Table, roles: Roles, separator: str | None, uncertain: bool | None
 ) -> list[tuple[str, ...]] | None:
     found = [label_sets(table, _text(table, roles, index), separator) for index in roles.labels]
+    _warn_of_pooling(table, roles.labels, found)
     if roles.flags:
         found.append(flag_sets(table, roles.flags, uncertain=uncertain))
     if not found:
@@ -95,7 +143,7 @@ def read_concepts(
 
 
 def read_captions(table: Table, roles: Roles) -> list[tuple[str, ...]]:
-    texts = [_text(table, roles, index) for index in roles.captions]
+    texts = [caption_cells(table, _text(table, roles, index)) for index in roles.captions]
     if len(texts) == 1:
         return list(map(captions_in, texts[0]))
     if not texts:
@@ -122,7 +170,7 @@ def read_groups(table: Table, roles: Roles) -> list[str]:
     if not roles.group:
         return [""] * len(table.rows)
     cells = column_text(table, roles.group[0])
-    return ["" if cell.lower() in MISSING else whole_number(cell) for cell in cells]
+    return ["" if cell.lower() in MISSING else whole_id(cell) for cell in cells]
 
 
 def blank_rows(table: Table, roles: Roles, places: Sequence[int]) -> bool:
@@ -180,14 +228,30 @@ def _place_last_column(table: Table, key: int, roles: Roles, labels: bool, capti
         )
 
 
+def _warn_of_pooling(table: Table, indices: list[int], found: list[list[tuple[str, ...]]]) -> None:
+    """Columns such as `label 1` and `label 2` are meant to share names. Others are separate questions."""
+    uses = Counter(label.upper() for sets in found for label in set(chain.from_iterable(sets)))
+    numbered = set(indices) <= set(columns.label_columns(table, ()))
+    shared = [label for label, count in uses.items() if count > 1 and (label.isdecimal() or not numbered)]
+    if len(found) > 1 and shared:
+        names = [table.name(index) for index in indices]
+        log.warning(
+            "%s: the values of %s are pooled, so each of %s is one label whichever column holds it. To keep "
+            "them apart, write the column's name in each cell, such as '%s %s', or train on one column.",
+            *(table.path, listing(names), listing(sorted(shared), 5), names[0], min(shared)),
+        )
+
+
 def _one_spelling(table: Table, sets: list[tuple[str, ...]]) -> list[tuple[str, ...]]:
-    """Scores ignore case, so `Effusion` and `effusion` are one label, spelled as most rows have it."""
+    """`Effusion`, `effusion`, `Effusion.` and full-width letters are one label, spelled as most rows have it."""
     counts = Counter(chain.from_iterable(sets))
     best: dict[str, str] = {}
-    for label in sorted(counts, key=lambda label: (-counts[label], label)):
-        best.setdefault(label.upper(), label)
+    spelled = {
+        label: best.setdefault(unicodedata.normalize("NFKC", label).upper().rstrip(".。"), label)
+        for label in sorted(counts, key=lambda label: (-counts[label], label))
+    }
     if len(best) == len(counts):
         return sets
-    changes = (f"'{label}' as '{best[label.upper()]}'" for label in sorted(counts.keys() - best.values()))
+    changes = (f"'{label}' as '{spelled[label]}'" for label in sorted(counts.keys() - best.values()))
     log.info("%s: reading %s.", table.path, listing(changes))
-    return [tuple(dict.fromkeys(best[label.upper()] for label in labels)) for labels in sets]
+    return [tuple(dict.fromkeys(spelled[label] for label in labels)) for labels in sets]

@@ -1,6 +1,7 @@
 """Join a table's rows to their images, by the column and the kind of name that match them."""
 
 import logging
+import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -85,14 +86,57 @@ class Join:
         return f"'{table.name(self.column)}' to {what}"
 
 
-def choose_join(table: Table, candidates: Sequence[int], export: Export) -> Join:
-    """The likeliest join among those that find images. Two that work and disagree are an error."""
+def choose_join(table: Table, candidates: Sequence[int], export: Export, *, search: bool = False) -> Join:
+    """The likeliest join among those that find images. Two that work and disagree are an error.
+
+    If the candidates find none, `search` tries the table's other columns. Failing that, numbers are tried
+    against names that have letters before them.
+    """
+    if join := _best_join(table, candidates, export):
+        return join
+    others = _other_keys(table, candidates) if search else []
+    for tried, prefixed in ((others, False), (candidates, True), (others, True)):
+        if join := _best_join(table, tried, export, prefixed=prefixed):
+            log.warning(
+                "%s: no image is named as in '%s', so the join is %s%s. To choose, set data.id_column.",
+                *(
+                    table.path,
+                    table.name(candidates[0]),
+                    join.describe(table),
+                    ", by their numbers" * prefixed,
+                ),
+            )
+            return join
+    if any(table.column(candidates[0])):
+        columns.ids_in(table, candidates[0])  # Ids that a spreadsheet has spoilt are the likelier cause.
+    raise MedcapError(_nothing_joins(table, candidates, export))
+
+
+def _other_keys(table: Table, taken: Sequence[int]) -> list[int]:
+    """Columns that could hold ids. Labels can match folders, and ages can match numbered files, by chance."""
+    found = []
+    for index in columns.other_columns(table, taken):
+        key, cells = name_key(table.name(index)), table.column(index)
+        named = (
+            re.search("^id|id$|image|img|file|path|stud|exam|acc", key) and key not in headers.PATIENT_NAMES
+        )
+        varied = len(set(cells)) == len(cells) or (
+            len(set(cells)) * 10 > len(cells) and any(re.search(r"\d\D|\D\d|\d{5}", cell) for cell in cells)
+        )
+        if key not in headers.TEXT_NAMES and (named or varied):
+            found.append(index)
+    return found
+
+
+def _best_join(
+    table: Table, candidates: Sequence[int], export: Export, *, prefixed: bool = False
+) -> Join | None:
     cells = {column: table.column(column) for column in candidates}
     joins = [
-        Join(column, way, _with_lists(export.lookup(way).finder(cells[column]), way))
+        Join(column, way, _with_lists(lookup.by_number if prefixed else lookup.finder(cells[column]), way))
         for column in candidates
         for way in _ways(table, column, export.ways)
-        if export.lookup(way).targets
+        if (lookup := export.lookup(way)).targets
     ]
     for step in (len(table.rows) // _TRIAL_ROWS + 1, 1):
         trials = [[join.find(cell) if cell else () for cell in cells[join.column][::step]] for join in joins]
@@ -100,7 +144,7 @@ def choose_join(table: Table, candidates: Sequence[int], export: Export) -> Join
         if any(hits):
             break
     else:
-        raise MedcapError(_nothing_joins(table, candidates, export))
+        return None
     (best, found), *rivals = [
         (join, trial) for join, trial, count in zip(joins, trials, hits, strict=True) if count * 2 > max(hits)
     ]
@@ -185,6 +229,8 @@ def _nothing_joins(table: Table, candidates: Sequence[int], export: Export) -> s
         for way in export.ways
         if (targets := export.lookup(way).targets) or len(export.ways) == 1
     )
+    if any(re.fullmatch(r"\d{1,3}(\.\d{3})+", cell) for cell in table.column(candidates[0])):
+        ours += " (if the points mark thousands, remove them)"
     return (
         f"No row of {table.path} matches an image in {export.root}. In the table, {ours}. "
         f"Among the images, {theirs}. Check data.images, or set data.id_column and data.join."

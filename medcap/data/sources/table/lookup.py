@@ -37,7 +37,7 @@ class Lookup:
     def finder(self, names: Iterable[str]) -> Finder:
         """`names` is the whole column: a folder that all of it shares need not exist here."""
         keys = {self._key(name) for name in names}
-        shared = _shared_folders(keys) if self.paths else 0
+        shared = _shared_folders(keys) if self.paths and keys else 0
 
         def find(name: str) -> Sequence[Target]:
             key = self._key(name)
@@ -56,6 +56,18 @@ class Lookup:
             return found
 
         return find
+
+    def by_number(self, name: str) -> Sequence[Target]:
+        """The targets whose name is this number after some letters, as MIMIC-CXR's study folders are."""
+        return self._numbers.get(loose(name), ())
+
+    @cached_property
+    def _numbers(self) -> dict[str, list[Target]]:
+        index: dict[str, list[Target]] = {}
+        for target in self.targets:
+            if match := re.fullmatch(r"[^\W\d_]+[-_ ]?(\d+)", self._ends(target)[-1]):
+                index.setdefault(loose(match[1]), []).append(target)
+        return index
 
     def _key(self, name: str) -> str:
         if self.paths and ("/" in name or "\\" in name):

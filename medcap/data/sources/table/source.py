@@ -1,6 +1,7 @@
 """From a table's rows, joined to their images, to records and splits."""
 
 import logging
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import chain
@@ -16,11 +17,13 @@ from medcap.data.sources.table.join import Export, choose_join, join_rows
 from medcap.data.sources.table.lookup import Target
 from medcap.errors import MedcapError, listing, suggest
 from medcap.formats.concept_names import read_concept_names
-from medcap.formats.ids import strip_image_suffix
+from medcap.formats.ids import IMAGE_SUFFIXES, strip_image_suffix
 from medcap.formats.tables import Table, columns, read_table
 
 log = logging.getLogger(__name__)
 _FEW_GROUPS = 10
+_DELIMITERS: dict[str | None, str] = {"space": " ", "tab": "\t", "comma": ",", "semicolon": ";"}
+_SPACED = re.compile(rf"\S+({'|'.join(map(re.escape, IMAGE_SUFFIXES))}) +\S", re.IGNORECASE)
 _UNCERTAIN = {None: None, "absent": False, "present": True}
 
 
@@ -41,6 +44,7 @@ class LabelTable(Source):
     test_share: float
     split_seed: int
     encoding: str | None = None
+    delimiter: str | None = None
 
     def __post_init__(self) -> None:
         if str(self.uncertain) not in map(str, _UNCERTAIN):
@@ -50,25 +54,32 @@ class LabelTable(Source):
             isinstance(self.label_separator, str) and self.label_separator
         ):
             raise MedcapError("data.label_separator must be some text, such as \"'/'\".")
+        if self.delimiter not in (None, *_DELIMITERS) and not re.fullmatch(
+            r'[^\w"\r\n]', str(self.delimiter)
+        ):
+            raise MedcapError(f"data.delimiter must be one mark, or one of {listing(_DELIMITERS)}.")
 
     def load(self, cache_dir: Path) -> Corpus:
         path = Path(self.labels).expanduser()
         choices = (self.label_columns, self.caption_columns, self.split_column, self.group_column)
         names = chain.from_iterable(map(content.given_names, (self.id_column, *choices)))
         expected = [name for name in names if not name.isdecimal()]
-        table = read_table(path, sheet=self.sheet, names=expected, encoding=self.encoding)
+        table = self._read(path, expected)
         if not table.rows:
             raise MedcapError(f"{path} has a header but no rows. Check that it is the right file or sheet.")
         keys = columns.id_columns(table) if self.id_column is None else [columns.named(table, self.id_column)]
         export = Export(Path(self.images).expanduser(), None if self.join is None else str(self.join))
-        join = choose_join(table, keys, export)
-        roles = content.find_roles(table, join.column, *choices)
+        join = choose_join(table, keys, export, search=self.id_column is None)
+        read = content.read_content(
+            table, join.column, choices, self.label_separator, _UNCERTAIN[self.uncertain]
+        )
+        roles = read.roles
         log.info(
             "%s: %d rows, joining %s; %s.",
             *(path, len(table.rows), join.describe(table), content.describe(table, roles, join.column)),
         )
         targets = join_rows(table, join, export)
-        corpus = Corpus("table", self._splits(table, roles, targets, export))
+        corpus = Corpus("table", self._splits(table, read, targets, export))
         corpus.problems = _problems(table, targets, export.root)
         if (mapping := path.with_name("cui_mapping.csv")).is_file():
             corpus.concept_names = read_concept_names(mapping)
@@ -80,11 +91,23 @@ class LabelTable(Source):
             )
         return complete(corpus, self.val_share, self.split_seed, 0 if roles.split else self.test_share)
 
+    def _read(self, path: Path, names: list[str]) -> Table:
+        delimiter = _DELIMITERS.get(self.delimiter, self.delimiter)
+        table = read_table(path, sheet=self.sheet, names=names, encoding=self.encoding, delimiter=delimiter)
+        if table.delimiter is None and (delimiter or (self.encoding and not table.nested)):
+            raise MedcapError(f"{path} is not delimited text. Leave data.delimiter and data.encoding out.")
+        spaced = sum(bool(_SPACED.match(row.cells[0])) for row in table.rows) * 2 > len(table.rows)
+        if table.rows and (table.width == 1 or (spaced and table.delimiter and not table.header)):
+            raise MedcapError(
+                f"{path} has one column, or separates its columns by spaces: '{table.rows[0].cells[0][:60]}'. "
+                "Give it a column of labels or captions, or name what separates them: data.delimiter=space."
+            )
+        return table
+
     def _splits(
-        self, table: Table, roles: Roles, targets: list[Target], export: Export
+        self, table: Table, read: content.Content, targets: list[Target], export: Export
     ) -> dict[str, list[Record]]:
-        concepts = content.read_concepts(table, roles, self.label_separator, _UNCERTAIN[self.uncertain])
-        captions = content.read_captions(table, roles)
+        roles, concepts, captions = read
         splits = content.read_splits(table, roles)
         tests = [place for place, split in enumerate(splits) if split == "test"]
         if concepts and content.blank_rows(table, roles, range(len(targets))):
