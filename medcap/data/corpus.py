@@ -16,6 +16,7 @@ from medcap.data.source import Source
 from medcap.errors import MedcapError
 from medcap.formats.concept_names import read_concept_names, read_semantic_types
 from medcap.formats.tables import write_table
+from medcap.ranges import check_range
 
 log = logging.getLogger(__name__)
 PROBLEMS_SHOWN = 50
@@ -36,11 +37,13 @@ class DataSettings:
     fold_as: str
 
     def __post_init__(self) -> None:
-        if self.batch_size < 1 or (self.limit is not None and self.limit < 1) or (self.workers or 0) < 0:
-            raise MedcapError("data.batch_size and data.limit must be 1 or more, and data.workers 0 or more.")
-        if self.folds < 2 or not 0 <= (self.fold or 0) < self.folds or self.fold_as not in ("val", "test"):
+        if self.batch_size < 1 or (self.limit is not None and self.limit < 1):
+            raise MedcapError("data.batch_size and data.limit must be 1 or more.")
+        check_range("data.workers", self.workers, 0, 256)
+        check_range("data.folds", self.folds, 2, 1000)
+        if not 0 <= (self.fold or 0) < self.folds or self.fold_as not in ("val", "test"):
             raise MedcapError(
-                "data.folds must be 2 or more, data.fold from 0 to one less, and data.fold_as val or test."
+                "data.fold must be from 0 to one less than data.folds, and data.fold_as val or test."
             )
 
 

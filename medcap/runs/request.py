@@ -80,6 +80,10 @@ class Request:
             raise MedcapError(f"{folder / name}.yaml is not a valid config: {error}") from error
         if "provenance" in content:
             return start_from({**with_later_keys(content), "out": None}, self.overrides)
+        if name == "config" and "config" in content.get("defaults", ()):
+            raise MedcapError(
+                f"{folder / name}.yaml would include itself in place of medcap's config. Rename it."
+            )
         self.config_dirs += [*content.get("hydra", {}).get("searchpath", ()), CONFIG_DIR]
         return Primary(folder, name)
 

@@ -10,6 +10,7 @@ import torch
 from medcap.components import construct
 from medcap.distributed import choose_device
 from medcap.errors import MedcapError, suggest
+from medcap.ranges import check_range
 
 PRECISIONS = {"32": "32-true", "bf16": "bf16-mixed", "16": "16-mixed"}
 _REFUSED = {
@@ -64,7 +65,9 @@ class TrainerSettings:
         for key in ("limit_train_batches", "limit_val_batches", "max_steps", "enable_checkpointing"):
             if self.others.get(key) == 0:
                 raise MedcapError(f"trainer.{key}={self.others[key]} would leave the run with no best.ckpt.")
-        for name in ("num_nodes", "max_epochs", "accumulate_grad_batches", "log_every_n_steps"):
+        check_range("trainer.devices", self.devices if isinstance(self.devices, int) else None, -1, 256)
+        check_range("trainer.accumulate_grad_batches", self.accumulate_grad_batches, 1, 4096)
+        for name in ("num_nodes", "max_epochs", "log_every_n_steps"):
             if getattr(self, name) < 1:
                 raise MedcapError(f"trainer.{name} must be 1 or more.")
         if self.precision not in (choices := ("auto", *PRECISIONS, *PRECISIONS.values())):

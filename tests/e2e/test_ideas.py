@@ -216,6 +216,9 @@ def test_an_edited_encoder_is_not_served_its_old_features(cli, monkeypatch, edit
         ("logger=[wandb,tensorbord]", "Did you mean 'tensorboard'"),
         ("+logger.projekt=a", "logger.projekt"),
         (f"model.module={IDEAS}.Forgetful", "must call super().on_validation_epoch_end"),
+        ("data.workers=1000", "data.workers"),
+        ("trainer.devices=100000", "256"),
+        ("-m seed=range(1000000000)", "10,000 jobs"),
         ("optim.lr=nan", "optim.lr=nan"),
     ],
 )

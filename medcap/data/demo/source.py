@@ -13,6 +13,7 @@ from medcap.data.source import Source
 from medcap.errors import MedcapError
 from medcap.formats.atomic import write_json
 from medcap.progress import track
+from medcap.ranges import check_range
 
 log = logging.getLogger(__name__)
 DRAWING_VERSION = 1  # Raise it with any change to the cases or their pictures.
@@ -28,6 +29,7 @@ class Demo(Source):
             raise MedcapError(f"data.size={size} is not valid. Give a whole number, {SMALLEST_SIZE} or more.")
         if type(seed) is not int:
             raise MedcapError(f"data.seed={seed} is not valid. Give a whole number.")
+        check_range("data.size", size, SMALLEST_SIZE, 1_000_000)
         self.size, self.seed = size, seed
 
     def load(self, cache_dir: Path) -> Corpus:

@@ -1,7 +1,8 @@
 """A sweep's command line: what varies, and whether its jobs can be composed. Nothing here imports torch."""
 
 from collections.abc import Callable, Collection, Iterator, Sequence
-from itertools import product
+from itertools import islice, product
+from math import prod
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ from medcap.errors import MedcapError
 from medcap.runs.config import MAIN, Config, Folders, choices, compose_raw, resolved
 from medcap.runs.hydra_calls import Primary, hydra_main, search_path
 
+MOST_JOBS = 10_000
 _QUIET = {"hydra/hydra_logging": "none", "hydra/job_logging": "none", "hydra.job.name": "medcap"}
 # Optuna's own defaults would look for the worst score, and give up at the first failure.
 _OPTUNA = {"hydra.sweeper.direction": "maximize", "hydra.sweeper.max_failure_rate": "1.0"}
@@ -71,6 +73,13 @@ class Grid:
         self._axes = {override.key_or_group: override for override in parsed}
         self.varied = [key for key, override in self._axes.items() if override.is_sweep_override()]
         self.fixed = [key for key in (*self._axes, "out") if key not in self.varied]
+        if (
+            not self.optuna
+            and prod(len(_values(axis, config_dirs)) for axis in self._axes.values()) > MOST_JOBS
+        ):
+            raise MedcapError(
+                f"This sweep is over the limit of {MOST_JOBS:,} jobs. Split it, or search with Optuna."
+            )
         self.first = next(self.configs())
 
     def configs(self, only: Collection[str] | None = None) -> Iterator[Config]:
@@ -116,6 +125,6 @@ def _values(override: Override, config_dirs: Folders) -> list[str]:
         if isinstance(value, Glob)
         else override.sweep_string_iterator()
     )
-    if values := [f"{key}={name}" for name in names]:
+    if values := [f"{key}={name}" for name in islice(names, MOST_JOBS + 1)]:
         return values
     raise MedcapError(f"{override.input_line} gives no value, so the sweep has no job.")

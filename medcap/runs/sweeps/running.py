@@ -6,6 +6,7 @@ import math
 import os
 import traceback
 from collections.abc import Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from itertools import count
 from pathlib import Path
@@ -142,8 +143,10 @@ def run_jobs(
         folder, record, grid.fixed, read_outcomes(folder), show, os.environ.get("HYDRA_FULL_ERROR")
     )
     stopped, whole = None, False
+    lock = ExitStack()
+    lock.enter_context(RunFolder(folder / RECORDS).locked())
     try:
-        with RunFolder(folder / RECORDS).locked(), stopping_at_once():
+        with lock, stopping_at_once():
             grid.run(job, folder)
         whole = True
     except Stopped as stop:
