@@ -2,6 +2,7 @@ import os
 import shutil
 import zlib
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -20,12 +21,16 @@ from medcap.models import TinyEncoder
 class Counting(TinyEncoder):
     def __init__(self, image_size=16, resize=None, fail_after=None):
         super().__init__(image_size, 8, resize)
-        self.seen, self.fail_after = 0, fail_after
+        self.notes = SimpleNamespace(seen=0, fail_after=fail_after)  # A plain attribute is part of the key.
+
+    @property
+    def seen(self):
+        return self.notes.seen
 
     def forward(self, images, kinds):
-        if self.fail_after is not None and self.seen >= self.fail_after:
+        if self.notes.fail_after is not None and self.seen >= self.notes.fail_after:
             raise KeyboardInterrupt
-        self.seen += len(images)
+        self.notes.seen += len(images)
         return super().forward(images, kinds)
 
 

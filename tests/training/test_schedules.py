@@ -3,7 +3,7 @@ import torch
 
 from medcap.models import TinyEncoder
 from medcap.training import Gradual, TwoPhase
-from medcap.training.health import dead_relus, drift
+from medcap.training.callbacks.health import dead_relus, drift
 from tests.quick import QUICK, rows, same, weights
 
 TWO_PHASE = (*QUICK, "schedule=two_phase", "schedule.unfreeze_epoch=1")
