@@ -7,3 +7,4 @@ image_size: null # null is the model's own, as for mean and std
 resize: null # stretch to this size, then crop to image_size
 mean: null
 std: null
+quantize: null # int8 or bf16 runs a frozen encoder faster on a CPU

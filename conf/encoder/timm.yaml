@@ -6,3 +6,6 @@ image_size: null # null is the network's own
 resize: null # stretch to this size, then crop to image_size
 output_stride: null
 layer: null # cut a sequential network after this module
+mean: null # null is the network's own, as for std
+std: null
+quantize: null # int8 or bf16 runs a frozen encoder faster on a CPU

@@ -3,7 +3,6 @@
 import functools
 
 import numpy as np
-from matplotlib import colormaps
 from numpy.typing import NDArray
 from PIL import Image
 
@@ -16,6 +15,8 @@ MOST_OPAQUE = 0.62
 @functools.cache
 def heat_colours() -> NDArray[np.uint8]:
     """RGBA for each of 256 levels. Lightness rises with the level, so the order survives colour blindness."""
+    from matplotlib import colormaps
+
     shares = np.linspace(0, 1, 256)
     colours = colormaps["plasma"](shares)
     colours[:, 3] = MOST_OPAQUE * np.minimum(2.5 * shares, 1)

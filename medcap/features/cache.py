@@ -30,15 +30,16 @@ from medcap.contracts import ImageRef
 from medcap.distributed import World
 from medcap.errors import MedcapError
 from medcap.features.code_digest import code_digest
-from medcap.features.pixels import PREPROCESSING, pixel_batches
+from medcap.features.encoding import ENCODER_BATCH as ENCODER_BATCH
+from medcap.features.encoding import encode_images
+from medcap.features.pixels import PREPROCESSING
 from medcap.formats.atomic import PARTIAL_SUFFIX, atomic_write, write_text
-from medcap.models import Encoder
-from medcap.models.encoders.base import inferring
+from medcap.models import Encoder, Features
+from medcap.models.encoders.quantization import QUANTIZATION_VERSION
 from medcap.progress import Progress
 
 log = logging.getLogger(__name__)
 CACHE_VERSION = 1
-ENCODER_BATCH = 16
 SHARD_BYTES = 256 * 2**20
 SHARD_IMAGES = 8192
 SPARE_BYTES = 64 * 2**20
@@ -49,6 +50,8 @@ HOLE_VALUES = 1024
 def encoder_key(encoder: Encoder) -> str:
     described = (CACHE_VERSION, PREPROCESSING, encoder.identity, encoder.resize, encoder.image_size)
     digest = hashlib.sha256((repr(described) + code_digest(encoder)).encode())
+    if encoder.quantized_to:
+        digest.update(f"{encoder.quantized_to} {QUANTIZATION_VERSION}".encode())
     for name, tensor in sorted(encoder.state_dict().items()):
         digest.update(name.encode())
         digest.update(tensor.detach().cpu().contiguous().flatten().view(torch.uint8).numpy().data)
@@ -211,17 +214,26 @@ def _with_room(todo: list[str], cache: Mapping[str, Shards], folder: Path) -> li
 def _build(encoder: Encoder, cache: Mapping[str, Shards], images: Mapping[str, ImageRef]) -> None:
     digests = list(images)
     per_shard = max(1, min(SHARD_IMAGES, SHARD_BYTES // _row_bytes(cache)))
-    with Progress("Encoding images", len(digests)) as progress, inferring(encoder):
+    with Progress("Encoding images", len(digests)) as progress:
         for first in range(0, len(digests), per_shard):
-            shard = digests[first : first + per_shard]
-            rows = {kind: np.empty((len(shard), *shards.shape), np.float16) for kind, shards in cache.items()}
-            done = 0
-            for pixels in pixel_batches(
-                [images[d] for d in shard], encoder.resize, encoder.image_size, ENCODER_BATCH
-            ):
-                for kind, tensor in encoder(pixels, list(cache)).tensors.items():
-                    rows[kind][done : done + len(pixels)] = tensor.half().cpu().numpy()
-                done += len(pixels)
-                progress.advance(len(pixels))
-            for kind, shards in cache.items():
-                shards.add(shard, rows[kind])
+            _add_shard(
+                encoder, cache, {key: images[key] for key in digests[first : first + per_shard]}, progress
+            )
+
+
+def _add_shard(
+    encoder: Encoder, cache: Mapping[str, Shards], images: Mapping[str, ImageRef], progress: Progress
+) -> None:
+    rows = {kind: np.empty((len(images), *shards.shape), np.float16) for kind, shards in cache.items()}
+    done = 0
+
+    def take(features: Features) -> None:
+        nonlocal done
+        for kind, tensor in features.tensors.items():
+            rows[kind][done : done + features.size] = tensor.half().cpu().numpy()
+        done += features.size
+        progress.advance(features.size)
+
+    encode_images(encoder, list(images.values()), list(cache), take)
+    for kind, shards in cache.items():
+        shards.add(list(images), rows[kind])

@@ -12,10 +12,10 @@ import torch
 from medcap.contracts import ImageRef, Record, Task, Truth
 from medcap.data.sampling import fixed_sample
 from medcap.distributed import World
-from medcap.features.cache import ENCODER_BATCH, Shards, open_cache
-from medcap.features.pixels import Picture, pixel_batches
+from medcap.features.cache import Shards, open_cache
+from medcap.features.encoding import encode_images
+from medcap.features.pixels import Picture
 from medcap.models import Encoder, Features
-from medcap.models.encoders.base import inferring
 from medcap.progress import track
 from medcap.scoring import ScoreRules
 
@@ -30,10 +30,8 @@ class Need(NamedTuple):
     kinds: tuple[str, ...]
 
     def encode(self, images: Sequence[Picture]) -> Features:
-        encoder = self.encoder
-        with inferring(encoder):
-            batches = pixel_batches(images, encoder.resize, encoder.image_size, ENCODER_BATCH)
-            found = [encoder(pixels, self.kinds) for pixels in batches]
+        found: list[Features] = []
+        encode_images(self.encoder, images, self.kinds, found.append)
         return Features(len(images), {kind: torch.cat([part[kind] for part in found]) for kind in self.kinds})
 
 

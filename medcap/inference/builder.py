@@ -7,6 +7,7 @@ settings. This builder resolves nothing, and builds only classes of the expected
 import inspect
 import os
 from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -17,11 +18,14 @@ from medcap.contracts import Truth
 from medcap.errors import MedcapError, listing
 from medcap.inference.predictors.base import Predictor
 from medcap.models import Encoder
+from medcap.models.encoders.base import is_built_in
+from medcap.models.encoders.shortcuts import WithoutRandomWeights
 from medcap.search import Search
 from medcap.text import Codec
 
 T = TypeVar("T")
 PARTS = ("encoder", "codec", "decoder", "search")
+_OPTIONAL = ("quantize", "mean", "std")
 
 
 @dataclass(frozen=True)
@@ -38,6 +42,13 @@ class Builder:
 
     def component(self, settings: Mapping[str, Any], kind: type[T], group: str, **given: Any) -> T:
         found = find_class(settings, kind, group, trusted=self.trusted)
+        takes = inspect.signature(found).parameters
+        if (
+            kind is Encoder
+        ):  # An outside class that borrows encoder=timm or hf need not take every option of theirs.
+            settings = {
+                k: v for k, v in settings.items() if k in takes or v is not None or k not in _OPTIONAL
+            }
         if self.restoring:
             settings = {**settings, **_offline(settings, found)}
         lacking = [key for key in getattr(found, "looked_up", ()) if not settings.get(key)]
@@ -46,9 +57,11 @@ class Builder:
                 f"The checkpoint's {group} lacks its {listing(lacking)}, so building it would read a folder or "
                 "the network. If you trust the file's author, pass trust=true (trust=True in Python)."
             )
-        if "builder" in inspect.signature(found).parameters:
+        if "builder" in takes:
             given["builder"] = self
-        return build_component(settings, kind, group, trusted=self.trusted, **given)
+        is_replaced = self.restoring and kind is Encoder and is_built_in(found)
+        with WithoutRandomWeights() if is_replaced else nullcontext():
+            return build_component(settings, kind, group, trusted=self.trusted, **given)
 
     def predictor(
         self,
@@ -101,5 +114,5 @@ def _offline(settings: Mapping[str, Any], kind: type) -> dict[str, Any]:
     """The changes that keep a part from fetching weights. A user's own `weights` stays, unless it names a file."""
     changes = {"pretrained": False} if "pretrained" in settings else {}
     weights = settings.get("weights")
-    is_file = kind.__module__.startswith("medcap.") or (isinstance(weights, str) and os.path.exists(weights))  # noqa: PTH110
+    is_file = is_built_in(kind) or (isinstance(weights, str) and os.path.exists(weights))  # noqa: PTH110
     return {**changes, "weights": None} if weights is not None and is_file else changes

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
-from scipy import optimize, sparse, special
+from scipy import sparse, special
 from torch import Tensor, nn
 
 from medcap.contracts import Prediction, Task, Truth
@@ -147,6 +147,8 @@ class ConceptDecision(nn.Module):
 
 def _platt(logits: Tensor, hits: Tensor) -> Tensor:
     """Platt scaling's slope and intercept. A weak prior at the identity keeps them finite on few images."""
+    from scipy import optimize
+
     inputs, wanted = logits.double().flatten().numpy(), hits.flatten().numpy()
     unchanged = np.array([1.0, 0.0])
 

@@ -7,7 +7,6 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-import timm
 import torch
 from torch import nn
 
@@ -32,6 +31,8 @@ def failing_as(failure: str, remedy: str) -> Iterator[None]:
 
 
 def read_weights(path: str) -> dict[str, Any]:
+    import timm
+
     if not Path(path).is_file():
         raise MedcapError(f"encoder.weights: there is no file {path}. A model's folder goes in encoder.name.")
     try:
@@ -90,6 +91,7 @@ def _convert_weights(network: Any, state: dict[str, Any], prefix: str, *unused: 
             dtype=torch.float32,
             ignore_mismatched_sizes=True,
             output_loading_info=True,
+            use_kernels=False,
         )
     if not (report["unexpected_keys"] or report["mismatched_keys"] or wanted & set(report["missing_keys"])):
         for key in own:

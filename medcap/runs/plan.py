@@ -17,6 +17,7 @@ from medcap.inference import Predictor
 from medcap.inference.builder import PARTS, Builder
 from medcap.inference.checkpoint import find_checkpoint, predictor_state, read_checkpoint
 from medcap.models import Encoder
+from medcap.models.encoders.quantization import check_speed
 from medcap.models.hub import with_current_names
 from medcap.runs.config import Config
 from medcap.runs.loggers import build_trackers
@@ -90,6 +91,8 @@ class Plan:
         if self.settings.select == "bertscore":  # Its model must load before an epoch is spent.
             per_image("bertscore", [("a",)], ["a"], rules=self.rules)
         predictor = self.predictor(None)
+        if predictor.encoder is not None:
+            check_speed(predictor.encoder.quantized_to, device or torch.device("cpu"))
         if self.trains:
             module = self.module(predictor)
             module.schedule.check(self.trainer.max_epochs)

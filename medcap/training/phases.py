@@ -38,6 +38,11 @@ class PhasedModule(EvaluatingModule):
     ) -> None:
         super().__init__(predictor, score, rules)
         self.optimisation, self.schedule = optimisation, schedule
+        if schedule.trains_encoder and self.encoder.quantized_to:
+            raise MedcapError(
+                "encoder.quantize is for a frozen encoder, and this schedule trains it. "
+                "Use schedule=frozen, or leave encoder.quantize out."
+            )
         self.state, self.calibrates = RunState(), True
         self.encoder.requires_grad_(schedule.trains_encoder)
         stages = self.encoder.stage_parameters() if schedule.trains_encoder else {}

@@ -98,3 +98,23 @@ def test_features_beyond_half_precision_are_refused():
         encoder.blocks[0][0].weight *= 1e9
         with pytest.raises(MedcapError, match="outside half precision"):
             encoder(pictures(32), ["grid"])
+
+
+def test_a_clip_file_warns_until_its_normalisation_is_given(tmp_path, caplog):
+    network = timm.create_model("vit_tiny_patch16_224", depth=1, num_classes=0).eval()
+    save_file({f"visual.trunk.{k}": v for k, v in network.state_dict().items()}, tmp_path / "c.safetensors")
+    own = ("encoder.name=vit_tiny_patch16_224", "+encoder.arguments.depth=1")
+    own += (f"encoder.weights='{tmp_path / 'c.safetensors'}'",)
+    mean, std = [0.48, 0.46, 0.41], [0.27, 0.26, 0.28]
+    encoder = configured("timm", *own, f"encoder.mean={mean}", f"encoder.std={std}")
+    assert not caplog.records
+    wanted = network(torchvision.transforms.Normalize(mean, std)(pictures(224) / 255))
+    torch.testing.assert_close(encoder(pictures(224), ["pooled"])["pooled"], wanted, rtol=2e-3, atol=1e-4)
+    configured("timm", *own)
+    assert "encoder.mean and encoder.std" in caplog.text
+
+
+@pytest.mark.parametrize("wrong", ["mean=0.5", "mean=[1,2]", "mean=[a,b,c]", "std=[1,0,1]", "std=[1,nan,1]"])
+def test_a_normalisation_that_cannot_work_is_refused(wrong):
+    with pytest.raises(MedcapError, match="three numbers each"):
+        configured("timm", "encoder.name=test_resnet", "encoder.pretrained=false", f"encoder.{wrong}")

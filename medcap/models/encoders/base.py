@@ -10,6 +10,8 @@ from torch import Tensor, nn
 
 from medcap.errors import MedcapError
 from medcap.models.cpu_kernels import fast_products
+from medcap.models.encoders.quantization import FORMATS, Quantized
+from medcap.models.encoders.shortcuts import Probe
 from medcap.models.features import EncoderSpec, Features
 from medcap.models.limits import LARGEST_IMAGE, check_sizes
 
@@ -47,13 +49,20 @@ class Encoder(nn.Module):
     """Turns images into features. Subclasses implement `extract`, and list each stage's last module in `stage_ends`.
 
     Images are stretched to a square of `resize` pixels (by default `image_size`), then cropped to `image_size`.
+    `quantize` runs a frozen encoder in int8 or bf16.
     """
 
     mean: Tensor
     std: Tensor
+    quantized_to: str | None = None
 
     def __init__(
-        self, image_size: int, mean: Sequence[float], std: Sequence[float], resize: int | None = None
+        self,
+        image_size: int,
+        mean: Sequence[float],
+        std: Sequence[float],
+        resize: int | None = None,
+        quantize: str | None = None,
     ) -> None:
         super().__init__()
         check_sizes("encoder", LARGEST_IMAGE, image_size=image_size, resize=resize)
@@ -63,11 +72,20 @@ class Encoder(nn.Module):
             raise MedcapError(
                 f"encoder.image_size={image_size} must be at most encoder.resize={self.resize}."
             )
-        self.register_buffer("mean", torch.tensor(list(mean)).view(-1, 1, 1))
-        self.register_buffer("std", torch.tensor(list(std)).view(-1, 1, 1))
+        if quantize is not None:
+            if quantize not in FORMATS:
+                raise MedcapError(f"encoder.quantize={quantize} is not a choice. Use int8, bf16 or null.")
+            self.quantized_to = quantize
+        self.register_buffer("mean", torch.tensor(list(mean), dtype=torch.float32).view(-1, 1, 1))
+        self.register_buffer("std", torch.tensor(list(std), dtype=torch.float32).view(-1, 1, 1))
         self.stage_ends: list[str] = []
         self.identity = type(self).__qualname__
         """Part of the feature cache's key: whatever changes the features besides weights and image sizes."""
+
+    @property
+    def is_thread_safe(self) -> bool:
+        """Whether several threads may call `extract` at once. One that keeps a hook's output on itself is not."""
+        return is_built_in(type(self))
 
     def extract(self, pixels: Tensor) -> dict[str, Tensor]:
         """From normalised pixels [B, 3, H, W] to `grid` [B, rows, columns, C], `pooled` and perhaps `logits`."""
@@ -75,20 +93,37 @@ class Encoder(nn.Module):
 
     def forward(self, images: Tensor, kinds: Sequence[str]) -> Features:
         """From images [B, 3, H, W], with values from 0 to 255, to features."""
-        pixels = (images.to(self.mean.device).float() / 255 - self.mean) / self.std
-        found = self.extract(pixels.contiguous(memory_format=torch.channels_last))
+        images = images.to(self.mean.device)
+        if self.quantized_to is None:
+            found = self.extract(self._normalised(images))
+        else:  # One at a time, so that no image's rounding depends on another.
+            with (
+                torch.no_grad(),
+                torch.autocast(images.device.type, enabled=False),
+                Quantized(self.quantized_to),
+            ):
+                each = [self.extract(self._normalised(image)) for image in images.split(1)]
+            found = {kind: torch.cat([own[kind] for own in each]) for kind in kinds}
         tensors = {kind: found[kind].flatten(1, 2) if kind == "grid" else found[kind] for kind in kinds}
         return Features(len(images), {kind: _as_cached(tensor) for kind, tensor in tensors.items()})
+
+    def _normalised(self, images: Tensor) -> Tensor:
+        return ((images.float() / 255 - self.mean) / self.std).contiguous(memory_format=torch.channels_last)
 
     @cached_property
     def spec(self) -> EncoderSpec:
         try:
-            with inferring(self):
+            with inferring(self), Probe(shapes_only=is_built_in(type(self))) as probe:
                 found = self.extract(self.mean.new_zeros(1, 3, self.image_size, self.image_size))
         except (RuntimeError, AssertionError, ValueError) as error:
             raise MedcapError(
                 f"The encoder cannot take images of {self.image_size} px ({error}). Set encoder.image_size."
             ) from error
+        if self.quantized_to == "int8" and probe.in_int8_layers <= probe.in_other_layers:
+            raise MedcapError(
+                "encoder.quantize=int8 speeds up linear layers, and most of this encoder's work is "
+                "elsewhere, as in a convolutional network. Leave it out, or choose encoder=siglip_base."
+            )
         _, rows, columns, _ = found["grid"].shape
         return EncoderSpec({kind: tensor.shape[-1] for kind, tensor in found.items()}, (rows, columns))
 
@@ -109,6 +144,23 @@ class Encoder(nn.Module):
             name: [parameter for module in modules for parameter in module.parameters(recurse=False)]
             for name, modules in self.stages().items()
         }
+
+
+def is_built_in(kind: type) -> bool:
+    return kind.__module__.startswith("medcap.")
+
+
+def channel_values(mean: object, std: object) -> tuple[list[float], list[float]]:
+    """A config's `mean` and `std`, checked."""
+    try:
+        values = torch.tensor([mean, std], dtype=torch.float64)
+    except (TypeError, ValueError):
+        values = torch.empty(0)
+    if values.shape != (2, 3) or not values.isfinite().all() or values[1].min() <= 0:
+        raise MedcapError(
+            "encoder.mean and encoder.std take three numbers each, such as [0.5,0.5,0.5], and std's are above 0."
+        )
+    return values[0].tolist(), values[1].tolist()
 
 
 def _as_cached(features: Tensor) -> Tensor:

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from medcap.errors import MedcapError, listing
-from medcap.models.encoders.base import Encoder, fixed_initialisation
+from medcap.models.encoders.base import Encoder, channel_values, fixed_initialisation
 from medcap.models.hub import (
     WEIGHTS_REMEDY,
     accept_older_weights,
@@ -46,6 +46,7 @@ class HfEncoder(Encoder):
         mean: Sequence[float] | None = None,
         std: Sequence[float] | None = None,
         config: dict[str, Any] | None = None,
+        quantize: str | None = None,
     ) -> None:
         check_sizes("encoder", LARGEST_IMAGE, image_size=image_size, resize=resize)  # Before any download.
         with quiet_transformers("encoder=hf") as library, fixed_initialisation():
@@ -56,9 +57,7 @@ class HfEncoder(Encoder):
                 image_size = card["size"] if image_size is None else image_size
                 mean, std = card["mean"] if mean is None else mean, card["std"] if std is None else std
         assert image_size is not None and mean is not None and std is not None
-        if not all(isinstance(values, Sequence) and len(values) == 3 for values in (mean, std)):
-            raise MedcapError("encoder.mean and encoder.std take three numbers each, such as [0.5,0.5,0.5].")
-        super().__init__(image_size, [float(v) for v in mean], [float(v) for v in std], resize)
+        super().__init__(image_size, *channel_values(mean, std), resize, quantize)
         accept_older_weights(network)
         self.network: Any = network.train()
         self.stage_ends = [f"network.{block}" for block in _blocks(network)]
@@ -121,6 +120,7 @@ def _create(library: Any, name: str, config: Mapping[str, Any], pretrained: bool
             dtype=torch.float32,
             ignore_mismatched_sizes=True,
             output_loading_info=True,
+            use_kernels=False,  # On a GPU, transformers would fetch code from the hub.
             **source,
             **arguments,
         )

@@ -1,19 +1,22 @@
 """Any timm network as an encoder."""
 
+import logging
 import sys
 from collections import OrderedDict
+from collections.abc import Sequence
 from contextlib import nullcontext, suppress
 from typing import Any
 
-import timm
 import torch
 from torch import Tensor, nn
 from torch.optim.swa_utils import update_bn
 
 from medcap.errors import MedcapError, listing, suggest
-from medcap.models.encoders.base import Encoder, fixed_initialisation
+from medcap.models.encoders.base import Encoder, channel_values, fixed_initialisation
 from medcap.models.hub import WEIGHTS_REMEDY, failing_as, read_weights
 from medcap.models.limits import LARGEST_IMAGE, check_sizes
+
+log = logging.getLogger(__name__)
 
 
 class TimmEncoder(Encoder):
@@ -33,7 +36,12 @@ class TimmEncoder(Encoder):
         layer: str | None = None,
         classifier: bool = True,
         arguments: dict[str, Any] | None = None,
+        mean: Sequence[float] | None = None,
+        std: Sequence[float] | None = None,
+        quantize: str | None = None,
     ) -> None:
+        import timm  # It takes seconds, which other encoders should not pay.
+
         check_sizes("encoder", LARGEST_IMAGE, image_size=image_size, resize=resize)  # Before any download.
         arguments = dict(arguments or {})
         if output_stride is not None:
@@ -41,14 +49,17 @@ class TimmEncoder(Encoder):
         download = pretrained and weights is None
         # The meta device skips initialising the part that is cut off: nine tenths of VGG16, and seconds.
         with fixed_initialisation(), torch.device("meta") if layer and not download else nullcontext():
-            network, arguments = _create(name, download, image_size, arguments)
+            network, arguments = _create(timm, name, download, image_size, arguments)
         card = network.pretrained_cfg
-        super().__init__(image_size or card["input_size"][-1], card["mean"], card["std"], resize)
+        values = card["mean"] if mean is None else mean, card["std"] if std is None else std
+        is_stated = mean is not None or std is not None
+        values = channel_values(*values) if is_stated else values
+        super().__init__(image_size or card["input_size"][-1], *values, resize, quantize)
         self.stage_ends = [f"network.{stage['module']}" for stage in getattr(network, "feature_info", ())]
         self.cut = layer is not None
         self.network: Any = network if layer is None else _cut(network, layer)
         if weights is not None:
-            classifier &= _load_weights(self.network, network, weights)
+            classifier &= _load_weights(self.network, network, weights, is_stated)
         elif not pretrained:
             _settle_statistics(self.network, self.image_size)
         self.classifier = classifier and not self.cut and network.num_classes > 0
@@ -94,7 +105,7 @@ class TimmEncoder(Encoder):
 
 
 def _create(
-    name: str, download: bool, image_size: int | None, arguments: dict[str, Any]
+    timm: Any, name: str, download: bool, image_size: int | None, arguments: dict[str, Any]
 ) -> tuple[Any, dict[str, Any]]:
     """The network, and the arguments that rebuild it from its architecture's name alone."""
     on_hub = name.startswith(("hf-hub:", "hf_hub:"))
@@ -140,13 +151,19 @@ def _cut(network: nn.Module, layer: str) -> nn.Module:
     return kept
 
 
-def _load_weights(target: nn.Module, network: Any, path: str) -> bool:
+def _load_weights(target: nn.Module, network: Any, path: str, normalisation_is_stated: bool) -> bool:
     """Load a file into `target`, and say whether it had the classifier head. Any other gap is an error."""
     state, wanted = read_weights(path), target.state_dict()
     convert = getattr(sys.modules[type(network).__module__], "checkpoint_filter_fn", None)
     if convert and any(key not in state or state[key].shape != wanted[key].shape for key in wanted):
         with failing_as(f"Cannot read {path} as weights", "Choose the encoder that they belong to."):
             state = convert(state, network)
+        if not normalisation_is_stated:
+            log.warning(
+                "%s is not in timm's own layout, so it may have been trained with another normalisation than this "
+                "network's mean %s and std %s. Set encoder.mean and encoder.std from its model card.",
+                *(path, list(network.pretrained_cfg["mean"]), list(network.pretrained_cfg["std"])),
+            )
     state = {key: own for key, own in state.items() if key in wanted and own.shape == wanted[key].shape}
     head = network.pretrained_cfg.get("classifier") or ()
     head = tuple(f"{name}." for name in ([head] if isinstance(head, str) else head))

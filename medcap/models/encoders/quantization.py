@@ -1,0 +1,124 @@
+"""A frozen encoder's arithmetic in int8 or bf16.
+
+The stored weights stay in single precision, and are rounded when they are first used. A device without a fast kernel
+multiplies the same rounded numbers in single precision, so a model runs anywhere.
+"""
+
+import logging
+import platform
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import conv2d, linear
+from torch.overrides import TorchFunctionMode
+from torch.utils.weak import WeakTensorKeyDictionary
+
+from medcap.errors import MedcapError
+
+log = logging.getLogger(__name__)
+FORMATS = ("int8", "bf16")
+QUANTIZATION_VERSION = 1
+"""Part of the feature cache's key: change it with any change to the rounding."""
+WEIGHT_STEPS = 64
+"""Without VNNI, an x86 processor adds two products in 16 bits, which 2 × 255 × 64 just fits."""
+
+
+@cache
+def cpu_has_bf16() -> bool:
+    with suppress(OSError):
+        flags = Path("/proc/cpuinfo").read_text(encoding="ascii", errors="replace").split()
+        return not {"avx512_bf16", "amx_bf16", "bf16"}.isdisjoint(flags)
+    return False
+
+
+@cache
+def cpu_has_int8() -> bool:
+    is_x86 = platform.machine().lower() in ("x86_64", "amd64")
+    return is_x86 and torch.backends.mkldnn.is_available() and hasattr(torch.ops.onednn, "qlinear_pointwise")
+
+
+def check_speed(quantize: str | None, device: torch.device) -> None:
+    """Refuse to start training in a format that this processor would only imitate."""
+    if device.type != "cpu" and quantize:
+        log.warning("encoder.quantize slows a GPU down. Keep it only if the model is to predict on a CPU.")
+    if device.type == "cpu" and quantize and not (cpu_has_bf16() if quantize == "bf16" else cpu_has_int8()):
+        needed = "AVX-512 BF16, AMX or Arm's BF16, on Linux" if quantize == "bf16" else "an x86 processor"
+        raise MedcapError(
+            f"encoder.quantize={quantize} would be slower than single precision here: it needs {needed}. "
+            f"Leave it out{', or use encoder.quantize=int8' if cpu_has_int8() else ''}."
+        )
+
+
+def suits_int8(func: object, inputs: Tensor) -> bool:
+    """A linear layer that sees one token, such as a classifier, costs next to nothing and is left as it is."""
+    return func is linear and inputs.shape[:-1].numel() > 1
+
+
+class Int8Layer:
+    """A linear layer with a scale for each output channel, and for each token of its input."""
+
+    def __init__(self, weight: Tensor) -> None:
+        self.scales = (torch.maximum(weight.amax(1), -weight.amin(1)) / WEIGHT_STEPS).clamp_min(1e-20)
+        steps = (weight / self.scales[:, None]).round_().to(torch.int8)
+        self.is_packed = weight.is_cpu and cpu_has_int8()
+        self.steps = torch.ops.onednn.qlinear_prepack(steps.contiguous(), None) if self.is_packed else steps
+        self.zero_points = torch.zeros_like(self.scales, dtype=torch.long)
+
+    def __call__(self, inputs: Tensor, bias: Tensor | None) -> Tensor:
+        tokens = inputs.flatten(end_dim=-2)
+        below = tokens.amin(1, keepdim=True).neg_().clamp_min_(1e-20)
+        above = tokens.amax(1, keepdim=True).clamp_min_(1e-20)
+        # The kernel takes one zero point. After a GELU it is near 0, which doubles the resolution.
+        zero = (255 * (below / (below + above)).mean()).nan_to_num_().round_().clamp_(1, 254)
+        scales = torch.maximum(below / zero, above / (255 - zero))
+        steps = (tokens * scales.reciprocal()).add_(zero + 0.5).short()
+        if self.is_packed:
+            sums = torch.ops.onednn.qlinear_pointwise(
+                steps.byte().contiguous(),  # Straight from floats, the conversion takes three times as long.
+                *(1.0, int(zero), self.steps, self.scales, self.zero_points),
+                *(None, 1.0, 0, torch.float32, "none", [], ""),
+            )
+        else:
+            sums = linear(steps - zero, self.steps.float()).mul_(self.scales)
+        outputs: Tensor = sums.mul_(scales) if bias is None else torch.addcmul(bias, sums, scales, out=sums)
+        return outputs.view(*inputs.shape[:-1], -1)
+
+
+_ROUNDED = {name: WeakTensorKeyDictionary() for name in FORMATS}
+
+
+class Quantized(TorchFunctionMode):
+    """Within it, this thread's linear layers run in `quantize`, and in bf16 its convolutions too. Give it one image."""
+
+    def __init__(self, quantize: str) -> None:
+        super().__init__()
+        self.quantize = quantize
+
+    def __torch_function__(self, func: Any, types: Any, args: Sequence[Any] = (), kwargs: Any = None) -> Any:
+        kwargs = dict(kwargs or {})
+        if func not in (linear, conv2d) or len(args) < 2:
+            return func(*args, **kwargs)
+        if self.quantize == "int8" and not suits_int8(func, args[0]):
+            return func(*args, **kwargs)
+        inputs, weight, bias = args[0], args[1], args[2] if args[2:] else kwargs.pop("bias", None)
+        if self.quantize == "int8":
+            return self._rounded(weight, Int8Layer)(inputs, bias)
+        operands = [inputs.bfloat16(), self._rounded(weight, Tensor.bfloat16)]
+        if not (inputs.is_cpu and cpu_has_bf16()):
+            operands = [operand.float() for operand in operands]
+        outputs = func(*operands, None, *args[3:], **kwargs).bfloat16().float()
+        return outputs if bias is None else outputs.add_(bias if func is linear else bias[:, None, None])
+
+    def _rounded(self, weight: Tensor, rounding: Callable[[Tensor], Any]) -> Any:
+        """The rounding is done again whenever the weight has changed or moved."""
+        if not isinstance(weight, nn.Parameter):
+            return rounding(weight)
+        kept, stamp = _ROUNDED[self.quantize], (weight.data_ptr(), weight.is_inference() or weight._version)
+        if weight not in kept or kept[weight][0] != stamp:
+            kept[weight] = stamp, rounding(weight.detach())
+        return kept[weight][1]

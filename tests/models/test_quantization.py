@@ -1,0 +1,140 @@
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import torch
+from torch.nn.functional import cosine_similarity, linear
+
+import medcap
+from medcap.errors import MedcapError
+from medcap.features.cache import encoder_key
+from medcap.models import Encoder, HfEncoder, TimmEncoder
+from medcap.models.encoders import quantization
+from medcap.models.encoders.quantization import Int8Layer, Quantized
+from tests.models.test_hf_encoder import publish
+from tests.quick import DATA, rows
+
+IMAGES = torch.randint(256, (5, 3, 32, 32), generator=torch.Generator().manual_seed(0))
+VIT = {"depth": 2, "embed_dim": 48, "num_heads": 2}
+
+
+@pytest.fixture(params=[True, False], ids=["kernel", "imitated"])
+def any_cpu(request, monkeypatch):
+    if request.param and not quantization.cpu_has_int8():
+        pytest.skip("this processor has no int8 kernel")
+    for check in ("cpu_has_int8", "cpu_has_bf16"):
+        monkeypatch.setattr(quantization, check, lambda: request.param)
+
+
+def vit(quantize):
+    return TimmEncoder("vit_tiny_patch16_224", False, image_size=32, arguments=VIT, quantize=quantize).eval()
+
+
+def on_the_grid():
+    """Inputs and weights that int8 holds exactly, at the extremes that overflow a careless 16-bit sum."""
+    random = np.random.default_rng(0)
+    tokens, weight = random.integers(-51, 205, (9, 70)), random.integers(-64, 65, (33, 70))
+    tokens[:, :8], tokens[:, 8], weight[:, :8] = 204, -51, 64
+    return tokens * 2.0 ** random.integers(-8, 8, (9, 1)), weight * 2.0 ** random.integers(-8, 0, (33, 1))
+
+
+def check_exactness():
+    tokens, weight = on_the_grid()
+    found = Int8Layer(torch.tensor(weight).float())(torch.tensor(tokens).float()[None], torch.full([33], 0.5))
+    np.testing.assert_allclose(found[0], tokens @ weight.T + 0.5, rtol=1e-6)
+
+
+def test_numbers_that_int8_holds_are_multiplied_exactly(any_cpu):
+    check_exactness()
+
+
+def test_they_are_exact_with_avx2_alone_too():
+    code = f"from {__name__} import check_exactness; check_exactness()"
+    subprocess.run([sys.executable, "-c", code], env=os.environ | {"ONEDNN_MAX_CPU_ISA": "AVX2"}, check=True)
+
+
+def test_an_empty_token_gives_the_bias_and_a_ruined_one_stays_ruined(any_cpu):
+    tokens = torch.tensor([[0.0, 0.0], [1.0, float("nan")], [3.0, 1.0]])
+    found = Int8Layer(torch.tensor([[1.0, 1.0], [0.0, 0.0]]))(tokens, torch.tensor([5.0, 7.0]))
+    assert found[0].tolist() == [5, 7] and found[1].isnan().all()
+
+
+def test_bf16_rounds_inputs_weights_and_sums(any_cpu):
+    inputs, weight = torch.tensor([[1.001, 3.001]]), torch.tensor([[2.001, 1.001]])
+    with Quantized("bf16"):
+        assert linear(inputs, weight, bias=torch.tensor([0.001])).item() == pytest.approx(5.001, abs=1e-6)
+
+
+@pytest.mark.parametrize("quantize", ["int8", "bf16"])
+def test_features_are_close_and_do_not_depend_on_the_batch(quantize, any_cpu):
+    encoder, exact = vit(quantize), vit(None)
+    found, wanted = (own(IMAGES, ["grid"])["grid"].flatten(1) for own in (encoder, exact))
+    assert cosine_similarity(found, wanted).min() > 0.999 and not torch.equal(found, wanted)
+    among_others = torch.cat([torch.full_like(IMAGES[:2], 255), IMAGES[3:4]])
+    assert torch.equal(encoder(among_others, ["grid"])["grid"][2].flatten(), found[3])
+
+
+def test_each_format_has_its_own_cache_key():
+    assert len({encoder_key(vit(quantize)) for quantize in (None, "int8", "bf16")}) == 3
+
+
+def test_weights_that_change_are_rounded_again():
+    encoder, other = vit("int8"), vit("int8")
+    encoder(IMAGES, ["pooled"])
+    changed = {key: value.flip(0) if value.dim() == 2 else value for key, value in other.state_dict().items()}
+    other.load_state_dict(changed)
+    encoder.load_state_dict(changed)
+    assert torch.equal(encoder(IMAGES, ["pooled"])["pooled"], other(IMAGES, ["pooled"])["pooled"])
+
+
+def test_int8_is_refused_where_it_would_do_next_to_nothing():
+    with pytest.raises(MedcapError, match="convolutional"):
+        assert TimmEncoder("resnet10t", False, image_size=32, quantize="int8").spec
+    with pytest.raises(MedcapError, match="not a choice"):
+        vit("int4")
+
+
+class Borrower(Encoder):
+    def __init__(self, name, pretrained, weights, image_size, resize, output_stride, layer):
+        super().__init__(8, (0, 0, 0), (1, 1, 1))
+
+    def extract(self, pixels):
+        return {"grid": pixels.permute(0, 2, 3, 1), "pooled": pixels.mean((2, 3))}
+
+
+def test_an_outside_class_under_a_built_in_config_need_not_take_quantize(cli, tmp_path):
+    own = ("model=knn", *DATA, f"encoder._target_={__name__}.Borrower")
+    cli("train", *own, f"out={tmp_path / 'a'}")
+    refusal = cli("train", *own, "encoder.quantize=int8", f"out={tmp_path / 'b'}", code=2)
+    assert "Unknown option encoder.quantize" in refusal.err
+
+
+@pytest.fixture
+def siglip(tmp_path):
+    publish("siglip", tmp_path / "model")
+    return (*DATA, "encoder=siglip_base", f"encoder.name={tmp_path / 'model'}", "encoder.image_size=32")
+
+
+@pytest.mark.parametrize("quantize", ["int8", "bf16"])
+def test_a_run_keeps_its_format_and_opens_on_any_processor(quantize, siglip, cli, tmp_path, monkeypatch):
+    monkeypatch.setattr(quantization, "cpu_has_bf16", lambda: True)
+    run = tmp_path / "run"
+    cli("train", "experiment=best_concepts", *siglip, f"encoder.quantize={quantize}", f"out={run}")
+    cli("evaluate", f"run={run}", "split=val", "cache=false", f"out={tmp_path / 'again'}")
+    assert rows(tmp_path / "again/predictions/val.csv") == rows(run / "predictions/val.csv")
+    wanted = HfEncoder(str(tmp_path / "model"), True, quantize=quantize).eval()(IMAGES, ["pooled"])["pooled"]
+    assert torch.equal(medcap.load(run).predictor.encoder(IMAGES, ["pooled"])["pooled"], wanted)
+    for check in ("cpu_has_int8", "cpu_has_bf16"):
+        monkeypatch.setattr(quantization, check, lambda: False)
+    elsewhere = medcap.load(run).predictor.encoder(IMAGES, ["pooled"])["pooled"]
+    assert cosine_similarity(elsewhere, wanted).min() > 0.9999
+
+
+def test_a_training_encoder_and_a_slow_format_are_refused(siglip, cli, tmp_path, monkeypatch):
+    monkeypatch.setattr(quantization, "cpu_has_bf16", lambda: False)
+    start = ("train", "model=tagger", *siglip, f"out={tmp_path / 'run'}")
+    assert "would be slower" in cli(*start, "encoder.quantize=bf16", code=2).err
+    assert "frozen encoder" in cli(*start, "encoder.quantize=int8", "schedule=end_to_end", code=2).err
+    assert not (tmp_path / "run").exists()
