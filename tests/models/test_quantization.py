@@ -12,7 +12,7 @@ from medcap.errors import MedcapError
 from medcap.features.cache import encoder_key
 from medcap.models import Encoder, HfEncoder, TimmEncoder
 from medcap.models.encoders import quantization
-from medcap.models.encoders.quantization import Int8Layer, Quantized
+from medcap.models.encoders.quantization import Quantized
 from tests.models.test_hf_encoder import publish
 from tests.quick import DATA, rows
 
@@ -40,9 +40,14 @@ def on_the_grid():
     return tokens * 2.0 ** random.integers(-8, 8, (9, 1)), weight * 2.0 ** random.integers(-8, 0, (33, 1))
 
 
+def in_int8(*arguments):
+    with Quantized("int8"):
+        return linear(*arguments)
+
+
 def check_exactness():
     tokens, weight = on_the_grid()
-    found = Int8Layer(torch.tensor(weight).float())(torch.tensor(tokens).float()[None], torch.full([33], 0.5))
+    found = in_int8(torch.tensor(tokens).float()[None], torch.tensor(weight).float(), torch.full([33], 0.5))
     np.testing.assert_allclose(found[0], tokens @ weight.T + 0.5, rtol=1e-6)
 
 
@@ -57,8 +62,16 @@ def test_they_are_exact_with_avx2_alone_too():
 
 def test_an_empty_token_gives_the_bias_and_a_ruined_one_stays_ruined(any_cpu):
     tokens = torch.tensor([[0.0, 0.0], [1.0, float("nan")], [3.0, 1.0]])
-    found = Int8Layer(torch.tensor([[1.0, 1.0], [0.0, 0.0]]))(tokens, torch.tensor([5.0, 7.0]))
+    found = in_int8(tokens, torch.tensor([[1.0, 1.0], [0.0, 0.0]]), torch.tensor([5.0, 7.0]))
     assert found[0].tolist() == [5, 7] and found[1].isnan().all()
+
+
+@pytest.mark.parametrize("context", [torch.no_grad, torch.inference_mode])
+def test_an_input_that_changes_between_two_layers_is_rounded_again(context):
+    with context(), Quantized("int8"):
+        tokens, weight = torch.ones(2, 3), torch.ones(1, 3)
+        sums = [linear(tokens, weight), linear(tokens.mul_(2), weight)]
+    assert [own[0].item() for own in sums] == pytest.approx([3, 6])
 
 
 def test_bf16_rounds_inputs_weights_and_sums(any_cpu):

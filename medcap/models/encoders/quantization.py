@@ -14,7 +14,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import conv2d, linear
+from torch.nn.functional import conv2d, gelu, linear
 from torch.overrides import TorchFunctionMode
 from torch.utils.weak import WeakTensorKeyDictionary
 
@@ -59,8 +59,23 @@ def suits_int8(func: object, inputs: Tensor) -> bool:
     return func is linear and inputs.shape[:-1].numel() > 1
 
 
+class Int8Tokens:
+    """A layer's input as steps from 0 to 255, with a scale for each token."""
+
+    def __init__(self, inputs: Tensor) -> None:
+        self.source, self.stamp = inputs, _stamp(inputs)
+        tokens = inputs.flatten(end_dim=-2)
+        below = tokens.amin(1, keepdim=True).neg_().clamp_min_(1e-20)
+        above = tokens.amax(1, keepdim=True).clamp_min_(1e-20)
+        # The kernel takes one zero point. After a GELU it is near 0, which doubles the resolution.
+        self.zero = (255 * (below / (below + above)).mean()).nan_to_num_().round_().clamp_(1, 254)
+        self.scales = torch.maximum(below / self.zero, above / (255 - self.zero))
+        steps = (tokens * self.scales.reciprocal()).add_(self.zero + 0.5)
+        self.steps = steps.short().byte().contiguous()  # Straight to bytes takes twice as long.
+
+
 class Int8Layer:
-    """A linear layer with a scale for each output channel, and for each token of its input."""
+    """A linear layer's weights, with a scale for each output channel."""
 
     def __init__(self, weight: Tensor) -> None:
         self.scales = (torch.maximum(weight.amax(1), -weight.amin(1)) / WEIGHT_STEPS).clamp_min(1e-20)
@@ -69,24 +84,24 @@ class Int8Layer:
         self.steps = torch.ops.onednn.qlinear_prepack(steps.contiguous(), None) if self.is_packed else steps
         self.zero_points = torch.zeros_like(self.scales, dtype=torch.long)
 
-    def __call__(self, inputs: Tensor, bias: Tensor | None) -> Tensor:
-        tokens = inputs.flatten(end_dim=-2)
-        below = tokens.amin(1, keepdim=True).neg_().clamp_min_(1e-20)
-        above = tokens.amax(1, keepdim=True).clamp_min_(1e-20)
-        # The kernel takes one zero point. After a GELU it is near 0, which doubles the resolution.
-        zero = (255 * (below / (below + above)).mean()).nan_to_num_().round_().clamp_(1, 254)
-        scales = torch.maximum(below / zero, above / (255 - zero))
-        steps = (tokens * scales.reciprocal()).add_(zero + 0.5).short()
+    def __call__(self, tokens: Int8Tokens, bias: Tensor | None) -> Tensor:
+        sums: Tensor
         if self.is_packed:
             sums = torch.ops.onednn.qlinear_pointwise(
-                steps.byte().contiguous(),  # Straight from floats, the conversion takes three times as long.
-                *(1.0, int(zero), self.steps, self.scales, self.zero_points),
+                *(tokens.steps, 1.0, int(tokens.zero), self.steps, self.scales, self.zero_points),
                 *(None, 1.0, 0, torch.float32, "none", [], ""),
             )
         else:
-            sums = linear(steps - zero, self.steps.float()).mul_(self.scales)
-        outputs: Tensor = sums.mul_(scales) if bias is None else torch.addcmul(bias, sums, scales, out=sums)
-        return outputs.view(*inputs.shape[:-1], -1)
+            sums = linear(tokens.steps - tokens.zero, self.steps.float()).mul_(self.scales)
+        sums = (
+            sums.mul_(tokens.scales) if bias is None else torch.addcmul(bias, sums, tokens.scales, out=sums)
+        )
+        return sums.view(*tokens.source.shape[:-1], -1)
+
+
+def _stamp(tensor: Tensor) -> tuple[int, int]:
+    """It changes when the tensor is moved or written to. One from inference mode does not count its writes."""
+    return tensor.data_ptr(), 0 if tensor.is_inference() else tensor._version
 
 
 _ROUNDED = {name: WeakTensorKeyDictionary() for name in FORMATS}
@@ -98,27 +113,37 @@ class Quantized(TorchFunctionMode):
     def __init__(self, quantize: str) -> None:
         super().__init__()
         self.quantize = quantize
+        self._last: Int8Tokens | None = None
 
     def __torch_function__(self, func: Any, types: Any, args: Sequence[Any] = (), kwargs: Any = None) -> Any:
         kwargs = dict(kwargs or {})
+        if func is gelu:  # Its exact form has the faster kernel, and is within 0.0005 of the one with tanh.
+            kwargs.pop("approximate", None)
         if func not in (linear, conv2d) or len(args) < 2:
             return func(*args, **kwargs)
         if self.quantize == "int8" and not suits_int8(func, args[0]):
             return func(*args, **kwargs)
         inputs, weight, bias = args[0], args[1], args[2] if args[2:] else kwargs.pop("bias", None)
         if self.quantize == "int8":
-            return self._rounded(weight, Int8Layer)(inputs, bias)
+            return self._rounded(weight, Int8Layer)(self._tokens(inputs), bias)
         operands = [inputs.bfloat16(), self._rounded(weight, Tensor.bfloat16)]
         if not (inputs.is_cpu and cpu_has_bf16()):
             operands = [operand.float() for operand in operands]
         outputs = func(*operands, None, *args[3:], **kwargs).bfloat16().float()
         return outputs if bias is None else outputs.add_(bias if func is linear else bias[:, None, None])
 
+    def _tokens(self, inputs: Tensor) -> Int8Tokens:
+        """Attention's queries, keys and values share one input, which is rounded once."""
+        last = self._last
+        if last is None or last.source is not inputs or last.stamp != _stamp(inputs) or inputs.is_inference():
+            last = self._last = Int8Tokens(inputs)
+        return last
+
     def _rounded(self, weight: Tensor, rounding: Callable[[Tensor], Any]) -> Any:
         """The rounding is done again whenever the weight has changed or moved."""
         if not isinstance(weight, nn.Parameter):
             return rounding(weight)
-        kept, stamp = _ROUNDED[self.quantize], (weight.data_ptr(), weight.is_inference() or weight._version)
+        kept, stamp = _ROUNDED[self.quantize], _stamp(weight)
         if weight not in kept or kept[weight][0] != stamp:
             kept[weight] = stamp, rounding(weight.detach())
         return kept[weight][1]
