@@ -175,16 +175,16 @@ def test_a_zip_member_has_a_limit_and_a_replaced_zip_is_read_afresh(tmp_path, mo
             archive.writestr("a.png", layouts.image_bytes(shade, "PNG") + bytes(padding))
         assert load_image(ref).getpixel((0, 0))[0] == shade
     monkeypatch.setattr(storage, "MAX_MEMBER_BYTES", 2000)
-    with pytest.raises(MedcapError, match=r"a.zip \(a.png\): it unpacks to 2,\d+ bytes"):
+    with pytest.raises(MedcapError, match=r"a.zip \(a.png\): it unpacks to 2,\d+ bytes.*unpack it"):
         load_image(ref)
 
 
 def test_parquet_reads_each_row_group_once(tmp_path, monkeypatch):
     from pyarrow.parquet import ParquetFile
 
-    rows, groups, read = layouts.figures("{n}")["train"], [], ParquetFile.read_row_group
+    rows, groups, read = layouts.figures("{n}")["train"], [], ParquetFile.iter_batches
     path = layouts.put_shard(tmp_path / "train.parquet", rows, group_size=4)
-    monkeypatch.setattr(ParquetFile, "read_row_group", lambda f, n, **k: groups.append(n) or read(f, n, **k))
+    monkeypatch.setattr(ParquetFile, "iter_batches", lambda *a, **k: groups.extend(a[2]) or read(*a, **k))
     shades = [load_image(ImageRef(str(path), row=n)).getpixel((0, 0))[:1] for n in range(10)]
     assert (shades, groups) == ([row.shades for row in rows], [0, 1, 2])
 

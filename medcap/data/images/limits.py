@@ -9,7 +9,9 @@ MAX_DEFLATED_BYTES = 512 * 1024**2
 MAX_MEMBER_BYTES = 2 * 1024**3
 """In a zip's member, unpacked."""
 MAX_ROW_BYTES = 32 * 1024**2
-"""In the average row of a Parquet row group, unpacked."""
+"""In a Parquet file's image, unpacked."""
+MAX_SHARD_VALUES = 10_000_000
+"""Of ids, captions and CUIs together, in one Parquet file."""
 MAX_GROUP_BYTES = 128 * 1024**2
 """In a Parquet row group. A file with larger ones is not refused, but copied into small groups."""
 

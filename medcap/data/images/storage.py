@@ -36,7 +36,7 @@ def _zip(path: str, version: tuple[int, ...], process: int) -> zipfile.ZipFile:
 
 def open_bytes(image: ImageRef) -> BinaryIO:
     if image.row is not None:
-        return io.BytesIO(read_row(image.path, stamp(image.path), image.row))
+        return io.BytesIO(read_row(image.path, stamp(image.path), image.row, cache_dir=image.member))
     if image.member is None:
         return Path(image.path).open("rb")
     archive = open_zip(image.path)
@@ -48,7 +48,8 @@ def open_bytes(image: ImageRef) -> BinaryIO:
         raise Unreadable("the zip needs a password; unpack it first")
     if entry.file_size > MAX_MEMBER_BYTES:
         raise Unreadable(
-            f"it unpacks to {entry.file_size:,} bytes, over the limit of {MAX_MEMBER_BYTES // 1024**3} GiB"
+            f"it unpacks to {entry.file_size:,} bytes, over the limit of {MAX_MEMBER_BYTES // 1024**3} GiB "
+            "for a zip's member; unpack it first"
         )
     try:
         if entry.file_size > _IN_MEMORY_BYTES:  # Seeking is slow in a zip, so only large members stay there.

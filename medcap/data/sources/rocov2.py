@@ -8,7 +8,7 @@ from pathlib import Path
 
 from medcap.contracts import Corpus, ImageRef, Record
 from medcap.data.discovery import Entry, list_files
-from medcap.data.images.parquet import COLUMN, open_parquet, with_small_groups
+from medcap.data.images.parquet import COLUMN, open_parquet, read_text_columns, with_small_groups
 from medcap.data.source import Source
 from medcap.data.sources.articles import read_articles
 from medcap.data.sources.file_names import split_of
@@ -87,15 +87,15 @@ def _read_shards(corpus: Corpus, shards: list[Entry], articles: dict[str, str], 
                     f"{path} has no column {listing(sorted(absent))}, only {listing(columns)}. "
                     "ROCOv2's shards have image, image_id, caption and cui."
                 )
-            rows = file.read(
-                [name for name in ("image_id", "caption", "cui") if name in columns], use_threads=False
-            ).to_pylist()
+            rows = read_text_columns(
+                path, file, [name for name in ("image_id", "caption", "cui") if name in columns]
+            )
         images = str(with_small_groups(path, cache_dir))
         for number, row in enumerate(rows):
             if row["image_id"] in (None, ""):
                 raise MedcapError(f"{path}, row {number}: image_id is empty. Download the shard again.")
             name, caption = strip_image_suffix(str(row["image_id"])), (row.get("caption") or "").strip()
-            image, captions = ImageRef(images, row=number), (caption,) if caption else ()
+            image, captions = ImageRef(images, str(cache_dir), number), (caption,) if caption else ()
             record = Record(name, (image,), _concepts(row.get("cui")), captions, articles.get(name))
             corpus.splits.setdefault(split, []).append(record)
     for split, records in corpus.splits.items():

@@ -6,7 +6,8 @@ from collections.abc import Sequence
 
 from medcap.contracts import ImageRef
 from medcap.data.discovery import Entry
-from medcap.data.images.dicom import HEAD_BYTES, is_dicom
+from medcap.data.images.dicom import HEAD_BYTES, is_dicom, read_header
+from medcap.data.images.limits import Unreadable
 from medcap.data.images.storage import open_bytes
 from medcap.errors import MedcapError, listing, suggest
 from medcap.formats.ids import PICTURE_SUFFIXES
@@ -32,7 +33,6 @@ def read_fields(entries: Sequence[Entry], keywords: Sequence[str]) -> dict[Image
     files = [entry for entry in entries if not entry.relative.lower().endswith(PICTURE_SUFFIXES)]
     if not files:
         return {}
-    from pydicom.filereader import read_partial
     from pydicom.tag import Tag
 
     tags = [Tag(keyword) for keyword in keywords]
@@ -45,13 +45,12 @@ def read_fields(entries: Sequence[Entry], keywords: Sequence[str]) -> dict[Image
                     if not is_dicom(stream.read(HEAD_BYTES)):
                         unreadable.append(entry.relative)
                         continue
-                    stream.seek(0)
-                    header = read_partial(
-                        stream, lambda tag, vr, length: int(tag) > last, force=True, specific_tags=[*tags]
+                    header = read_header(
+                        stream, stop_when=lambda tag, vr, length: int(tag) > last, specific_tags=[*tags]
                     )
                 values = {keyword: header.get(keyword) for keyword in keywords}
-            except Exception:  # pydicom has no one error for a damaged file.
-                unreadable.append(entry.relative)
+            except Exception as error:  # pydicom has no one error for a damaged file.
+                unreadable.append(entry.relative + f" ({error})" * isinstance(error, Unreadable))
                 continue
             fields[entry.ref] = {key: text for key, value in values.items() if (text := _text(value))}
     if unreadable:
