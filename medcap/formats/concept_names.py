@@ -2,7 +2,6 @@
 
 import logging
 import re
-from collections.abc import Iterable
 from pathlib import Path
 
 from medcap.errors import MedcapError, listing
@@ -58,6 +57,6 @@ def _pairs(path: Path, value_names: tuple[str, ...], what: str) -> list[tuple[st
     return [(concept, tidy_label(value)) for concept, value in zip(concepts, values, strict=True)]
 
 
-def _first_of_each(pairs: Iterable[tuple[str, str]]) -> dict[str, str]:
+def _first_of_each(pairs: list[tuple[str, str]]) -> dict[str, str]:
     values: dict[str, str] = {}
     return {concept: values.setdefault(concept, value) for concept, value in pairs if value}

@@ -4,6 +4,7 @@ import re
 from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from itertools import filterfalse
 from pathlib import Path
 
 from medcap.contracts import Task
@@ -97,11 +98,8 @@ def _concept_faults(row: SubmissionRow, edition: Edition) -> Iterator[Fault]:
         yield Fault(row.line, "empty concept", f"Stray text ({stray}) counts as a wrong concept. Delete it.")
     if edition.strict and (padded := [repr(p) for p in pieces if p.strip() and p != p.strip()]):
         yield Fault(row.line, "padded concept", f"Padded concept: {listing(padded)}. Delete the spaces.")
-    if edition.strict:
-        malformed = [repr(concept) for concept in concepts if not CUI.fullmatch(concept)]
-    else:
-        malformed = [repr(c) for c in concepts if set(c) & set(',;|\t"') or len(CUI.findall(c)) > 1]
-    if malformed:
+    joined = (c for c in concepts if set(c) & set(',;|\t"') or len(CUI.findall(c)) > 1)
+    if malformed := list(map(repr, filterfalse(CUI.fullmatch, concepts) if edition.strict else joined)):
         message = f"Not a CUI: {listing(malformed)}. Write codes such as C0040405, joined by {joiner}."
         yield Fault(row.line, "concept form", message)
     if repeated := [concept for concept, count in Counter(map(str.upper, concepts)).items() if count > 1]:

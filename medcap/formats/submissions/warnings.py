@@ -11,13 +11,7 @@ from medcap.formats.submissions.faults import find_faults
 from medcap.formats.submissions.rows import Fault
 
 log = logging.getLogger(__name__)
-_IN_EVERY_EDITION = {
-    "empty concept",
-    "repeated concept",
-    "too many concepts",
-    "cut caption",
-    "unquoted comma",
-}
+_EVERY_YEAR = {"empty concept", "repeated concept", "too many concepts", "cut caption", "unquoted comma"}
 
 
 def warn_of_faults(path: Path, task: Task, edition: Edition | None, ids: Sequence[str]) -> None:
@@ -30,7 +24,7 @@ def warn_of_faults(path: Path, task: Task, edition: Edition | None, ids: Sequenc
     lines = "".join(
         f"\n  {first}" + (f" ({len(more):,} more like it)" if more else "")
         for first, *more in kinds.values()
-        if edition or first.kind in _IN_EVERY_EDITION
+        if edition or first.kind in _EVERY_YEAR
     )
     if lines:
         who = f"The {edition.year} organisers" if edition else "ImageCLEF's organisers"

@@ -10,11 +10,7 @@ from medcap.formats.tables.delimited import Row
 
 TOP_ROWS = 40
 """How far down a header is looked for."""
-
-
-def _names(text: str) -> tuple[str, ...]:
-    return tuple(text.split())
-
+_names = str.split
 
 # Spelled as `name_key` gives them, the likeliest first.
 IMAGE_NAMES = _names(

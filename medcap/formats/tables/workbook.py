@@ -1,4 +1,7 @@
-"""The sheets of an xlsx file as rows of text, each cell as Excel shows it."""
+"""The sheets of an xlsx file as rows of text, each cell as Excel shows it.
+
+openpyxl reads only the styles and the list of sheets: it is slow on cells, pads rows and drops merges.
+"""
 
 import io
 import logging
@@ -8,11 +11,13 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Collection, Iterator
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from xml.etree.ElementTree import Element, iterparse
 
-from openpyxl import load_workbook
-from openpyxl.cell.read_only import ReadOnlyCell
-from openpyxl.worksheet._reader import WorkSheetParser
+from openpyxl.reader.excel import ExcelReader
+from openpyxl.styles.stylesheet import apply_stylesheet
+from openpyxl.utils import column_index_from_string, range_boundaries
+from openpyxl.utils.datetime import from_excel, from_ISO8601
+from openpyxl.xml.constants import SHARED_STRINGS, SHEET_MAIN_NS
 
 from medcap.errors import MedcapError, listing, suggest
 from medcap.formats.decoding import SAVE_AS
@@ -21,50 +26,84 @@ from medcap.formats.tables.delimited import Row
 from medcap.formats.tables.headers import TOP_ROWS, count_names
 
 log = logging.getLogger(__name__)
-_NO_RESULT = re.compile(rb"</f>(?:<v ?/>|<v></v>)?</c>")
-_ESCAPE = re.compile(r"_x(00[01][0-9A-F])_")
+_TAGS = [f"{{{SHEET_MAIN_NS}}}{tag}" for tag in ("row", "mergeCell", "si", "is", "r", "t", "v", "f")]
+_ROW, _MERGE, _SHARED, _INLINE, _RUN, _TEXT, _VALUE, _FORMULA = _TAGS
+_ESCAPE = re.compile(r"_x(00[01][0-9A-F]|005F)_")
 
 
 class Workbook:
     def __init__(self, path: Path, data: bytes) -> None:
-        self.path = path
-        book = load_workbook(io.BytesIO(data), read_only=True, data_only=True, keep_links=False)
-        self._sheets: dict[str, Any] = {sheet.title: sheet for sheet in book.worksheets}
-        self.names = list(self._sheets)
-        self.visible = [name for name, sheet in self._sheets.items() if sheet.sheet_state == "visible"]
+        reader = ExcelReader(io.BytesIO(data), read_only=True, keep_links=False)
+        reader.read_manifest()
+        reader.read_workbook()
+        apply_stylesheet(reader.archive, reader.wb)
+        self.path, self._archive, self._book = path, reader.archive, reader.wb
+        sheets = [pair for pair in reader.parser.find_sheets() if "chartsheet" not in pair[1].Type]
+        self._parts = {sheet.name: part.target for sheet, part in sheets}
+        self.names, self.visible = list(self._parts), [s.name for s, _ in sheets if s.state == "visible"]
+        shared = reader.package.find(SHARED_STRINGS)
+        self._strings = list(map(_text, self._elements(shared.PartName[1:], _SHARED))) if shared else []
+        formats = enumerate(reader.wb._number_formats, 164)  # Lower numbers are Excel's own formats.
+        self._digits = {number: len(pattern) for number, pattern in formats if not pattern.strip("0")}
 
     def top(self, name: str, count: int) -> list[Row]:
-        return list(islice(self._rows(name, []), count))
+        return list(islice(self._rows(name, [], []), count))
 
     def rows(self, name: str) -> list[Row]:
-        self._check_formulas(name)
-        merged: list[Any] = []
-        return _fill_merged(list(self._rows(name, merged)), merged)
+        rows = list(self._rows(name, merged := list[str](), unsaved := list[object]()))
+        if unsaved:
+            raise MedcapError(
+                f"{self.path}, sheet '{name}', cell {unsaved[0]}: a formula has no saved result. Open the "
+                "workbook and save it again or, if this is text that starts with '=', save it as CSV."
+            )
+        return _fill_merged(rows, merged)
 
-    def _rows(self, name: str, merged: list[Any]) -> Iterator[Row]:
-        """openpyxl's `iter_rows` pads each row to its last styled cell, and drops merges. Its parser does neither."""
-        sheet, book = self._sheets[name], self._sheets[name].parent
-        dates = (book.epoch, book._date_formats, book._timedelta_formats)
-        parser = WorkSheetParser(sheet._get_source(), sheet._shared_strings, True, *dates)
-        count = widest = filled = 0
-        for number, row in parser.parse():
-            texts = {cell["column"]: _shown(sheet, cell) for cell in row if cell["value"] is not None}
-            if width := max((column for column, text in texts.items() if text), default=0):
-                count, widest, filled = count + 1, max(widest, width), filled + len(texts)
+    def _rows(self, name: str, merged: list[str], unsaved: list[object]) -> Iterator[Row]:
+        line = count = widest = filled = 0
+        for row in self._elements(self._parts[name], _ROW, _MERGE):
+            if row.tag == _MERGE:
+                merged.append(row.attrib["ref"])
+            line, column, texts = int(float(row.get("r") or line + 1)), 0, {}
+            for cell in row:
+                place = cell.get("r")
+                column = column_index_from_string(place.rstrip("0123456789")) if place else column + 1
+                if text := self._shown(cell):
+                    texts[column] = text
+                elif text is None:
+                    unsaved.append(place)
+            if texts:
+                count, widest, filled = count + 1, max(widest, width := max(texts)), filled + len(texts)
                 check_grid(self.path, count, widest, filled)
-                yield Row(number, tuple([texts.get(column, "") for column in range(1, width + 1)]))
-        merged += parser.merged_cells.mergeCell if parser.merged_cells else []
+                yield Row(line, tuple([texts.get(column, "") for column in range(1, width + 1)]))
 
-    def _check_formulas(self, name: str) -> None:
-        xml = self._sheets[name]._get_source().read()
-        for match in _NO_RESULT.finditer(xml):
-            cell = xml[xml.rfind(b"<c ", 0, match.start()) : match.start()]
-            if b't="str"' not in cell:  # That type marks a result which is an empty text.
-                place = b"".join(re.findall(rb' r="(\w+)"', cell)[:1]).decode()
-                raise MedcapError(
-                    f"{self.path}, sheet '{name}', cell {place}: a formula has no saved result. Open the "
-                    "workbook and save it again or, if this is text that starts with '=', save it as CSV."
-                )
+    def _elements(self, part: str, *tags: str) -> Iterator[Element]:
+        for _, element in iterparse(self._archive.open(part)):
+            if element.tag in tags:
+                yield element
+                element.clear()
+
+    def _shown(self, cell: Element) -> str | None:
+        """None for a formula with no saved result. The type `str` marks a result that is text, even if empty."""
+        kind, inline = cell.get("t", "n"), cell.find(_INLINE)
+        if not (value := cell.findtext(_VALUE) if inline is None else _text(inline)):
+            return "" if kind == "str" or cell.find(_FORMULA) is None else None
+        if kind in ("n", "d"):
+            shown = from_ISO8601(value) if kind == "d" else self._number(float(value), int(cell.get("s", 0)))
+            return str(shown).removesuffix(" 00:00:00")  # A date with no time.
+        if kind == "b":
+            return str(bool(int(value))).upper()
+        text = self._strings[int(value)] if kind == "s" else value
+        return (_ESCAPE.sub(lambda code: chr(int(code[1], 16)), text) if "_x00" in text else text).strip()
+
+    def _number(self, value: float, style: int) -> object:
+        if style in self._book._date_formats and -690_000 < value < 2_957_000:  # What a date can hold.
+            return from_excel(value, self._book.epoch, style in self._book._timedelta_formats)
+        if value != int(value):
+            return value
+        if abs(value) >= 1e15:  # Excel keeps 15 digits, so a longer id must not pass for a whole one.
+            return f"{value:.14E}"
+        digits = self._digits.get(self._book._cell_styles[style].numFmtId, 0) if style else 0
+        return str(int(value)).zfill(digits)  # The format 00000 shows leading zeros.
 
 
 def read_sheet(path: Path, data: bytes, sheet: str | int | None, keys: Collection[str]) -> list[Row]:
@@ -99,24 +138,15 @@ def _choose(path: Path, book: Workbook, sheet: str | int | None, keys: Collectio
     return found[0]
 
 
-def _shown(sheet: Any, cell: dict[str, Any]) -> str:
-    value = cell["value"]
-    if isinstance(value, str):
-        return (_ESCAPE.sub(lambda code: chr(int(code[1], 16)), value) if "_x00" in value else value).strip()
-    if isinstance(value, bool):
-        return str(value).upper()
-    if isinstance(value, int | float) and value == int(value):
-        if abs(value) >= 1e15:  # Excel keeps 15 digits, so a longer id must not pass for a whole one.
-            return f"{value:.14E}"
-        pattern = ReadOnlyCell(sheet, **cell).number_format if cell["style_id"] else "0"
-        return str(int(value)).zfill(0 if pattern.strip("0") else len(pattern))  # 00000 shows leading zeros.
-    return str(value).removesuffix(" 00:00:00")  # A date with no time.
+def _text(item: Element) -> str:
+    """A string's plain or formatted runs, without its phonetic guide."""
+    return item.findtext(_TEXT) or "".join(run.findtext(_TEXT, "") for run in item.findall(_RUN))
 
 
-def _fill_merged(rows: list[Row], merged: list[Any]) -> list[Row]:
+def _fill_merged(rows: list[Row], merged: list[str]) -> list[Row]:
     """Give a cell that is merged down a column to each of its rows."""
     lines = [row.line for row in rows]
-    for column, top, _, bottom in (area.bounds for area in merged):
+    for column, top, _, bottom in map(range_boundaries, merged):
         first, end = bisect_left(lines, top), bisect_right(lines, bottom)
         if first < end and lines[first] == top and column <= len(rows[first].cells):
             for index in range(first + 1, end):
