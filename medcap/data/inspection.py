@@ -1,16 +1,16 @@
 """Decode every image once before training, and remember the good ones' digests and warnings."""
 
-import functools
 import hashlib
 import io
 import logging
+import marshal
 import os
 import sqlite3
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from contextlib import closing
 from pathlib import Path
-from typing import Any, cast
+from typing import Any, TypeVar, cast
 
 from medcap.contracts import ImageRef
 from medcap.data.images.loader import LOADER_VERSION, decode, decoding_pool, reason, warn_of
@@ -18,6 +18,7 @@ from medcap.data.images.stamps import stamp
 from medcap.data.images.storage import open_bytes
 from medcap.progress import Progress
 
+T = TypeVar("T")
 log = logging.getLogger(__name__)
 ROWS_AT_ONCE = 500
 _CREATE = "CREATE TABLE IF NOT EXISTS digests (key BLOB PRIMARY KEY, digest TEXT) WITHOUT ROWID"
@@ -31,16 +32,48 @@ def inspect_images(
     Bad images are tried again each time: permissions and decoders can change while the file does not.
     """
     refs = list(dict.fromkeys(images))
-    version = functools.cache(lambda path: (os.path.abspath(path), stamp(path)))  # noqa: PTH100 (speed)
-    keys: dict[ImageRef, bytes] = {}
+    stamps: dict[str, tuple[int, ...]] = {}
     bad: dict[ImageRef, str] = {}
     for ref in refs:
         try:
-            keys[ref] = hashlib.sha256(ascii((LOADER_VERSION, version(ref.path), ref[1:])).encode()).digest()
+            stamps[ref.path] = stamps.get(ref.path) or stamp(ref.path)
         except (OSError, ValueError) as error:
             bad[ref] = reason(error)
-
     digests = _DigestCache(cache_dir / "images.sqlite")
+    # A large set that is good also gets one row for all of it, since a row for each image is slow to find.
+    whole, state = _hash(list(zip(*refs, strict=True))), _hash([LOADER_VERSION, stamps]).hex()
+    known, *results = digests.read({whole: whole}).get(whole, "").split("\0")
+    if known == state and len(results) == len(refs):
+        good = dict(zip(refs, results, strict=True))
+    else:
+        good = _inspect_new([ref for ref in refs if ref not in bad], stamps, digests, bad)
+        if len(refs) > ROWS_AT_ONCE and not bad:
+            digests.write([(whole, "\0".join([state, *map(good.__getitem__, refs)]))])
+    warned = defaultdict(list)
+    for ref in [ref for ref, result in good.items() if "\n" in result]:
+        good[ref], *warnings = good[ref].split("\n")
+        for warning in warnings:
+            warned[warning].append(ref)
+    for warning, named in warned.items():
+        warn_of(warning, named)
+    return good, {ref: bad[ref] for ref in refs if ref in bad} if bad else {}
+
+
+def _hash(value: Any) -> bytes:
+    return hashlib.sha256(marshal.dumps(value, 2)).digest()  # Later versions also record what is shared.
+
+
+def _inspect_new(
+    refs: list[ImageRef],
+    stamps: dict[str, tuple[int, ...]],
+    digests: "_DigestCache",
+    bad: dict[ImageRef, str],
+) -> dict[ImageRef, str]:
+    """The good images' results in order, from the cache or else afresh. The others are added to `bad`."""
+    keys = {
+        ref: _hash((LOADER_VERSION, os.path.abspath(ref.path), stamps[ref.path], ref[1:]))  # noqa: PTH100 (speed)
+        for ref in refs
+    }
     good = digests.read(keys)
     # In storage order, so that a Parquet row group is read once.
     new = sorted(keys.keys() - good.keys(), key=lambda ref: (ref.path, ref.member or "", ref.row or 0))
@@ -51,14 +84,7 @@ def inspect_images(
                 (bad if fault else good)[ref] = fault or result
                 progress.advance()
             digests.write([(keys[ref], good[ref]) for ref in batch if ref in good])
-    found, warned = {}, defaultdict(list)
-    for ref in filter(good.__contains__, refs):
-        found[ref], *warnings = good[ref].split("\n")
-        for warning in warnings:
-            warned[warning].append(ref)
-    for warning, named in warned.items():
-        warn_of(warning, named)
-    return found, {ref: bad[ref] for ref in refs if ref in bad}
+    return {ref: good[ref] for ref in refs if ref in good}
 
 
 def _inspect(image: ImageRef) -> tuple[str, str]:
@@ -80,7 +106,7 @@ class _DigestCache:
     def __init__(self, path: Path) -> None:
         self.path, self.failed = path, False
 
-    def read(self, keys: dict[ImageRef, bytes]) -> dict[ImageRef, str]:
+    def read(self, keys: dict[T, bytes]) -> dict[T, str]:
         wanted = sorted(keys.values())  # In the table's own order, which reads each of its pages once.
         batches = (wanted[start : start + ROWS_AT_ONCE] for start in range(0, len(wanted), ROWS_AT_ONCE))
         query = "SELECT key, digest FROM digests WHERE key IN ({})"

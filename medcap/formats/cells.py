@@ -17,6 +17,7 @@ _SPLITS = {
     "test": "test testing te tst holdout hold-out hold_out held-out",
 }
 _WHOLE = re.compile(r"(-?\d+)[.,]0+")
+_UNIT = re.compile(r"([-+]?[01０１])(?:[.,]0+)?(?:e[-+]?0+)?")  # NumPy's savetxt writes 1.00e+00.
 _STRING = r"""(?:'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+")"""
 _ITEM = re.compile(rf"np\.\w+\(({_STRING}|\d+)\)|({_STRING}|-?\d+(?:\.\d+)?)")
 _ITEMS = rf"(?:[\s,]|np\.\w++\((?:{_STRING}|\d++)\)|{_STRING}|-?\d++(?:\.\d++)?)*+"
@@ -25,8 +26,8 @@ _BRACKETS = {"[": "]", "(": ")", "{": "}"}
 
 def flag(cell: str) -> int | None:
     """1, 0 or `UNCERTAIN`, or None for a cell that is none of them. An empty cell is 0."""
-    text = whole_number(cell.replace("−", "-"))
-    return int(text) if text in ("0", "1", "-1") else _FLAGS.get(text.lower())
+    text = cell.replace("−", "-").lower()
+    return int(number[1]) if (number := _UNIT.fullmatch(text)) else _FLAGS.get(text)
 
 
 def split_name(cell: str) -> str | None:

@@ -2,9 +2,10 @@
 
 import logging
 import re
+import sys
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import Any
 
 import regex
@@ -179,6 +180,7 @@ class WordCodec(Vocabulary):
         self.stems, self.min_count, self.max_words, self.any_script = stems, min_count, max_words, any_script
         self.unknown, self.cut = len(SPECIALS), ("codec.max_words", max_words)
         self.repeats = read_repeats(repeats, fitted=len(tokens) > 1)
+        self._fitted: dict[str, list[int]] = {}  # Each training caption's ids, so that it is split once.
         if not emit_unknown:
             self.banned = (*self.banned, self.unknown)
 
@@ -191,11 +193,11 @@ class WordCodec(Vocabulary):
 
     def fit(self, truths: Sequence[Truth]) -> None:
         self.any_script = True
-        spellings: Counter[str] = Counter()
+        captions = list(chain.from_iterable(truths))
+        texts = [tuple(map(sys.intern, self._split(caption))) for caption in captions]
+        spellings = Counter(chain.from_iterable(texts))
         openers: list[str] = []
-        for caption in (caption for truth in truths for caption in truth):
-            words = self._split(caption)
-            spellings.update(words)
+        for words in texts:
             openers += words[:1]
             if "." in words[:-1]:
                 openers += [word for before, word in pairwise(words) if before == "."]
@@ -214,12 +216,15 @@ class WordCodec(Vocabulary):
                 "%d of the captions' %d words occur under codec.min_count=%d times, so the model cannot write them.",
                 *(rare, spellings.total(), self.min_count),
             )
-        self.longest, self.repeats = 1, None
+        number = {word: self._ids.get(word.upper(), self.unknown) for word in spellings}.__getitem__
+        targets = (list(map(number, words[: self.max_words])) for words in texts)
+        self.longest, self.repeats, self._fitted = 1, None, dict(zip(captions, targets, strict=True))
         self.measure(truths)
 
     def targets(self, truth: Truth) -> list[list[int]]:
         return [
-            [self._ids.get(word.upper(), self.unknown) for word in self._split(caption)[: self.max_words]]
+            self._fitted.get(caption)
+            or [self._ids.get(word.upper(), self.unknown) for word in self._split(caption)[: self.max_words]]
             for caption in truth
         ]
 
@@ -235,4 +240,6 @@ class WordCodec(Vocabulary):
     def _split(self, caption: str) -> list[str]:
         if self.stems:
             return stems_2017(caption)
-        return _ANY_WORD.findall(" ".join(caption.split())) if self.any_script else _WORD.findall(caption)
+        if caption.isascii() or not self.any_script:  # On ASCII the two agree, and this one is far faster.
+            return _WORD.findall(caption)
+        return list(_ANY_WORD.findall(" ".join(caption.split())))

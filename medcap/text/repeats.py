@@ -6,6 +6,7 @@ A repeat is kept as a short digest, so a checkpoint holds no readable text of th
 import zlib
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 
 SIZES = range(2, 5)
 
@@ -16,6 +17,8 @@ def digest(run: tuple[int, ...], use: int) -> str:
 
 
 def repeats_in(tokens: Sequence[int]) -> Iterator[str]:
+    if len(set(pairwise(tokens))) >= len(tokens) - 1:  # Most captions repeat no pair, and this is quick.
+        return
     for size in SIZES:
         counts = Counter(zip(*(tokens[skip:] for skip in range(size)), strict=False))
         if len(counts) > len(tokens) - size:  # No run of this size repeats, so no longer one does.

@@ -97,3 +97,21 @@ def test_a_damaged_memory_costs_only_a_warning(tmp_path, refs, caplog):
     put(tmp_path / "cache/images.sqlite", b"not a database" * 100)
     assert inspect_images(refs, tmp_path / "cache") == (digests(refs), {})
     assert caplog.text.count("Delete it") == 1
+
+
+def test_a_large_set_is_remembered_whole_until_one_file_changes(tmp_path, refs, monkeypatch, caplog):
+    monkeypatch.setattr(inspection, "ROWS_AT_ONCE", 5)
+    monkeypatch.setattr(inspection, "decode", lambda file, warn: file.name == refs[7].path and warn("is odd"))
+    inspect_images(refs, tmp_path / "cache")
+    caplog.clear()
+    with monkeypatch.context() as patch:
+        patch.delattr(inspection, "_inspect_new")
+        good, bad = inspect_images(refs, tmp_path / "cache")
+    assert (list(good.items()), bad) == (list(digests(refs).items()), {})
+    assert "is odd" in caplog.text and "7.jpg" in caplog.text
+    assert list(inspect_images(refs[::-1], tmp_path / "cache")[0].items()) == list(good.items())[::-1]
+    put(tmp_path / "images/3.jpg", image_bytes(1))
+    good[refs[3]] = hashlib.sha256(image_bytes(1)).hexdigest()
+    assert inspect_images(refs, tmp_path / "cache") == (good, {})
+    (tmp_path / "images/3.jpg").unlink()
+    assert list(inspect_images(refs, tmp_path / "cache")[1]) == [refs[3]]

@@ -187,6 +187,14 @@ def test_label_vectors_are_refused(cli, save, train, cells):
     assert "vectors" in train("t.csv", code=2)[0]
 
 
+@pytest.mark.parametrize(
+    "cells", [("0.000000000000000000e+00", "1.000000000000000000e+00"), ("0.00E+00", "1E0"), "０１"]
+)
+def test_flags_in_any_spelling_of_a_number(save, folder, cells):
+    save("t.csv", "id,Edema,Mass", lambda name, n: f"{name},{cells[n % 2]},1")
+    assert list(read_truth(folder / "t.csv", "concepts").values()) == [("Mass",), ("Edema", "Mass")] * 6
+
+
 def test_class_numbers_stay_labels(cli, save):
     save("truth.csv", 'id,labels\na,"[3,17]"\nb,"[0,1]"\nc,[1]')
     save("run.csv", "id,labels\na,3;17\nb,1;0\nc,0;1")

@@ -2,12 +2,16 @@ import csv
 import gzip
 import io
 import zipfile
+from datetime import datetime
 
 import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from openpyxl.cell.rich_text import CellRichText, TextBlock
+from openpyxl.cell.text import InlineFont
 
+from benchmarks.sheet import share_strings
 from medcap.errors import MedcapError
 from medcap.formats import decoding
 from medcap.formats.tables import read_table, write_table
@@ -155,6 +159,26 @@ def test_a_sheet_reads_as_excel_shows_it(path):
     book["Data"].merge_cells("B2:B3")
     book.save(path)
     assert read_table(path).rows == [(2, ("0007", "P1", "TRUE")), (3, ("8", "P1", "0.5"))]
+
+
+@pytest.mark.parametrize("shared", [False, True])
+def test_each_kind_of_cell_with_inline_or_shared_text(path, tmp_path, shared):
+    cases = [
+        (datetime(2024, 2, 29), "2024-02-29"),
+        (datetime(2024, 2, 29, 13, 5), "2024-02-29 13:05:00"),
+        (CellRichText("Pleural ", TextBlock(InlineFont(b=True), "effusion")), "Pleural effusion"),
+        ("a < b & 肺_x000D_\nc", "a < b & 肺\r\nc"),
+        ("#N/A", "#N/A"),
+        (False, "FALSE"),
+        (-3, "-3"),
+        (1e-05, "1e-05"),
+        (1234567890123456, "1.23456789012346E+15"),
+    ]
+    book = workbook(A=[["id", None, "x"], *([f"a{n}", None, value] for n, (value, _) in enumerate(cases))])
+    book.save(tmp_path / "inline.xlsx" if shared else path)
+    if shared:
+        share_strings(tmp_path / "inline.xlsx", path)
+    assert cells(read_table(path)) == [(f"a{n}", "", shown) for n, (_, shown) in enumerate(cases)]
 
 
 def test_several_likely_sheets_need_a_choice(path):

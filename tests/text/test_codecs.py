@@ -1,4 +1,6 @@
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from medcap.text import ConceptCodec, WordCodec
 
@@ -71,3 +73,12 @@ def test_chinese_is_learnt_by_character_and_a_released_vocabulary_keeps_its_word
     assert round_trip(WordCodec(False, 1, False, None, ["<unk>", "左肺", "结节"]), ("左肺 结节",)) == [
         "左肺 结节"
     ]
+
+
+@given(st.text(st.sampled_from("aB1_ .,-'/(\t\n\x1c\x00")), st.sampled_from([None, 3]))
+def test_ascii_is_split_as_any_text_is_and_a_restored_codec_gives_the_same_ids(text, max_words):
+    truth = (f"The {text} end", f"The {text} end é")
+    codec = fitted(WordCodec(False, 1, False, max_words), [truth])
+    plain, accented = codec.targets(truth)
+    assert plain == accented[: len(plain)] and len(accented) - len(plain) <= 1
+    assert WordCodec(False, 1, False, max_words, **codec.saved_settings()).targets(truth) == [plain, accented]

@@ -102,7 +102,7 @@ def _rows(text: str, delimiter: str, unclosed: list[int], doubtful: list[int]) -
         if position < resume:
             continue
         if '"' not in line:
-            cells = [cell.strip() for cell in line.split(delimiter)]
+            cells = list(map(str.strip, line.split(delimiter)))
         else:
             cells = []
             while True:

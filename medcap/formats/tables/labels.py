@@ -27,8 +27,7 @@ def column_text(table: Table, index: int, *, to_end: bool = False) -> list[str]:
     """A column's cells, or with `to_end` each row's text from there on. Excel's error values are refused."""
     cells = table.column(index)
     for place, row in enumerate(table.rows if to_end else ()):
-        if len(row.cells) > index + 1:
-            cells[place] = table.rest(row, index)
+        cells[place] = table.rest(row, index) if len(row.cells) > index + 1 else cells[place]
     if not _EXCEL_ERRORS.isdisjoint(cells):
         row, cell = next(pair for pair in zip(table.rows, cells, strict=True) if pair[1] in _EXCEL_ERRORS)
         raise MedcapError(
@@ -48,8 +47,8 @@ def label_sets(table: Table, cells: Sequence[str], separator: str | None = None)
     known: dict[str, str] = {}
     sets = {cell: _split(table, text, separator, known) for cell, text in distinct.items()}
     labels = set(known.values())
-    pieces = {label: re.split(r"\s*[,|]\s*", label) for label in sorted(labels)}
-    if mixed := [label for label, parts in pieces.items() if len(parts) > 1 and labels.issuperset(parts)]:
+    joined = sorted(label for label in labels if "," in label or "|" in label)
+    if mixed := [label for label in joined if labels.issuperset(re.split(r"\s*[,|]\s*", label))]:
         log.warning(
             "%s separates labels by '%s', so each of these is read as one label: %s. Use one separator.",
             *(table.path, separator, listing(f"'{label}'" for label in mixed)),
@@ -86,8 +85,9 @@ def flag_sets(table: Table, columns: Sequence[int], *, uncertain: bool | None) -
 
 def captions_in(cell: str) -> tuple[str, ...]:
     """A cell's captions: none, one, or the items of a list of texts."""
-    items = parse_list(cell) if cell.startswith(("['", '["', "[]")) else None
-    return tuple(filter(None, map(tidy_caption, [cell] if items is None else items)))
+    if cell.startswith(("['", '["', "[]")) and (items := parse_list(cell)) is not None:
+        return tuple(filter(None, map(tidy_caption, items)))
+    return (text,) if (text := tidy_caption(cell)) else ()
 
 
 def caption_cells(table: Table, cells: Sequence[str], marks: Collection[str] = MISSING) -> list[str]:
@@ -100,7 +100,7 @@ def caption_cells(table: Table, cells: Sequence[str], marks: Collection[str] = M
 
 
 def tidy_caption(text: str) -> str:
-    return re.sub(r"\r+\n?", "\n", text).strip()
+    return (re.sub(r"\r+\n?", "\n", text) if "\r" in text else text).strip()
 
 
 def join_labels(labels: Sequence[str]) -> str:

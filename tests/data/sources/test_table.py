@@ -1,6 +1,7 @@
 import logging
 import unicodedata
 
+import pydicom
 import pytest
 
 from medcap.errors import MedcapError
@@ -154,6 +155,16 @@ def test_rows_join_to_an_export_by_a_header_field(export, tmp_path, column, pref
     ]
     assert [len(split) for split in corpus.splits.values()] == [4, 2, 2]
     assert [problem.id for problem in corpus.problems] == [f"{prefix}8"]
+
+
+def test_a_join_reads_no_deflated_file_past_the_limit(export, load, monkeypatch, caplog):
+    scan = pydicom.dcmread(export / "ST0/IM1")
+    scan.file_meta.TransferSyntaxUID = pydicom.uid.DeflatedExplicitVRLittleEndian
+    scan.save_as(export / "ST0/IM1")
+    monkeypatch.setattr("medcap.data.images.dicom.MAX_DEFLATED_BYTES", 100)
+    records = records_of(load("\n".join(["accession,labels", *(f"1{n},a" for n in range(8))]), []))
+    assert [image.path for image in records[min(records)].images] == [str(export / "ST0/IM0")]
+    assert "ST0/IM1 (it inflates to over the limit" in caplog.text
 
 
 def test_a_field_that_patients_share_is_refused(export, load):

@@ -132,7 +132,8 @@ def read_concepts(
     table: Table, roles: Roles, separator: str | None, uncertain: bool | None
 ) -> list[tuple[str, ...]] | None:
     found = [label_sets(table, _text(table, roles, index), separator) for index in roles.labels]
-    _warn_of_pooling(table, roles.labels, found)
+    if len(found) > 1:
+        _warn_of_pooling(table, roles.labels, found)
     if roles.flags:
         found.append(flag_sets(table, roles.flags, uncertain=uncertain))
     if not found:
@@ -233,7 +234,7 @@ def _warn_of_pooling(table: Table, indices: list[int], found: list[list[tuple[st
     uses = Counter(label.upper() for sets in found for label in set(chain.from_iterable(sets)))
     numbered = set(indices) <= set(columns.label_columns(table, ()))
     shared = [label for label, count in uses.items() if count > 1 and (label.isdecimal() or not numbered)]
-    if len(found) > 1 and shared:
+    if shared:
         names = [table.name(index) for index in indices]
         log.warning(
             "%s: the values of %s are pooled, so each of %s is one label whichever column holds it. To keep "
@@ -244,14 +245,16 @@ def _warn_of_pooling(table: Table, indices: list[int], found: list[list[tuple[st
 
 def _one_spelling(table: Table, sets: list[tuple[str, ...]]) -> list[tuple[str, ...]]:
     """`Effusion`, `effusion`, `Effusion.` and full-width letters are one label, spelled as most rows have it."""
+    labels = set(chain.from_iterable(sets))
+    keys = {label: unicodedata.normalize("NFKC", label).upper().rstrip(".。") for label in labels}
+    if len(set(keys.values())) == len(keys):
+        return sets
     counts = Counter(chain.from_iterable(sets))
     best: dict[str, str] = {}
     spelled = {
-        label: best.setdefault(unicodedata.normalize("NFKC", label).upper().rstrip(".。"), label)
+        label: best.setdefault(keys[label], label)
         for label in sorted(counts, key=lambda label: (-counts[label], label))
     }
-    if len(best) == len(counts):
-        return sets
     changes = (f"'{label}' as '{spelled[label]}'" for label in sorted(counts.keys() - best.values()))
     log.info("%s: reading %s.", table.path, listing(changes))
     return [tuple(dict.fromkeys(spelled[label] for label in labels)) for labels in sets]

@@ -1,8 +1,8 @@
 """The ways in which a table's id can point at images: a file's name, a folder's, or a DICOM field."""
 
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import cached_property
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache, cached_property
 from typing import NamedTuple
 
 from medcap.contracts import ImageRef
@@ -34,15 +34,19 @@ class Lookup:
         self.targets, self.paths = targets, paths
         self._exact = self._index(str)
 
-    def finder(self, names: Iterable[str]) -> Finder:
+    def finder(self, names: Sequence[str]) -> Finder:
         """`names` is the whole column: a folder that all of it shares need not exist here."""
-        keys = {self._key(name) for name in names}
-        shared = _shared_folders(keys) if self.paths and keys else 0
+
+        @cache
+        def column() -> tuple[set[str], int]:
+            keys = {self._key(name) for name in names}
+            return keys, _shared_folders(keys) if self.paths and keys else 0
 
         def find(name: str) -> Sequence[Target]:
             key = self._key(name)
-            found = self._exact.get(key) or self._search(key, shared, self._exact, str)
+            found = self._exact.get(key) or self._search(key, column()[1], self._exact, str)
             if not found:
+                keys, shared = column()
                 # 7 may be 007 with its zeros lost, but not if another row says 007.
                 found = self._search(key, shared, self._loose, loose)
                 found = [target for target in found if keys.isdisjoint(self._ends(target))]
@@ -75,11 +79,10 @@ class Lookup:
         return strip_image_suffix(name)
 
     def _ends(self, target: Target) -> list[str]:
-        key = strip_image_suffix(target.path)
-        if not (self.paths and "/" in key):
-            return [key]
-        parts = key.split("/")
-        return ["/".join(parts[start:]) for start in range(len(parts))]
+        ends = [key := strip_image_suffix(target.path)]
+        while self.paths and "/" in key:
+            ends.append(key := key.partition("/")[2])
+        return ends
 
     def _index(self, spell: Callable[[str], str]) -> dict[str, list[Target]]:
         index: dict[str, list[Target]] = {}
