@@ -40,10 +40,12 @@ class SequenceLoss:
     ) -> dict[str, Tensor]:
         """Named terms that add up to the loss. `images` and `tokens` count the whole batch, on all devices."""
         with torch.autocast(logits.device.type, enabled=False):
-            losses = cross_entropy(logits.float(), targets[real], reduction="none")
+            # Unlike a mask, a sort does not make the host wait for a GPU to count.
+            places = real.flatten().byte().argsort(descending=True, stable=True)[: len(logits)]
+            losses = cross_entropy(logits.float(), targets.flatten()[places], reduction="none")
             if self.weighted:
                 weights = longest / (real.sum(1, keepdim=True) - 1).clamp(min=1)
-                losses = losses * weights.expand_as(real)[real]
+                losses = losses * weights.expand_as(real).flatten()[places]
             terms = {"cross_entropy": losses.sum() / (images if self.per == "image" else tokens)}
             if self.regulariser:
                 assert attention is not None

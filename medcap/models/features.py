@@ -49,7 +49,10 @@ class Features:
         return (self,) if self.tensors else self.parts
 
     def select(self, images: Tensor) -> Features:
-        tensors = {kind: tensor[images.to(tensor.device)] for kind, tensor in self.tensors.items()}
+        tensors = {
+            kind: tensor[images.to(tensor.device, non_blocking=images.is_cpu)]
+            for kind, tensor in self.tensors.items()
+        }
         return Features(len(images), tensors, tuple(part.select(images) for part in self.parts))
 
     def per_record(self, counts: Sequence[int]) -> Features:

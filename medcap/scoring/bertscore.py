@@ -27,7 +27,7 @@ def _load(model: str, layer: int | None) -> Any:
             "deberta-xlarge-mnli. `medcap score` also takes bertscore_layer=N."
         )
     try:
-        scorer = package.BERTScorer(model_type=model, num_layers=layer, nthreads=0)
+        scorer = package.BERTScorer(model_type=model, num_layers=layer, nthreads=0, device="cpu")
     except (OSError, ValueError, AssertionError) as error:
         raise MedcapError(
             f"Cannot load layer {layer} of '{model}' for BERTScore: {str(error).strip().splitlines()[0]} "
@@ -48,12 +48,22 @@ class BertScore(PairScorer):
     pair_budget = 4_000
 
     def __init__(
-        self, truth: Sequence[Truth], answers: Sequence[str], *, model: str, layer: int | None, idf: bool
+        self,
+        truth: Sequence[Truth],
+        answers: Sequence[str],
+        *,
+        model: str,
+        layer: int | None,
+        idf: bool,
+        device: str | None = None,
     ) -> None:
         self._references = References(truth)
         self._wanted = [text_2023(text) for text in self._references.texts]
         self._given = [text_2023(text) for text in answers]
         self._scorer, self._idf = _load(model, layer), idf
+        self._device = device or (
+            "cuda" if require("torch", "bertscore", "BERTScore").cuda.is_available() else "cpu"
+        )
 
     def __call__(self, images: Indices, answers: Indices) -> Floats:
         references, answers, starts = self._references.expand(images, answers)
@@ -68,4 +78,9 @@ class BertScore(PairScorer):
         self._scorer._idf, self._scorer._idf_dict = self._idf, None
         if self._idf:
             self._scorer.compute_idf(self._wanted)
-        return np.asarray(self._scorer.score(given, wanted)[2].tolist(), dtype=np.float64)
+        self._scorer.device = self._device
+        try:
+            self._scorer._model.to(self._device)
+            return np.asarray(self._scorer.score(given, wanted)[2].tolist(), dtype=np.float64)
+        finally:  # The model is kept for the next epoch, and training needs the GPU's memory until then.
+            self._scorer._model.cpu()

@@ -1,7 +1,7 @@
 """The scores by name, and the rules that vary between editions."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import cast
 
 from medcap.aliases import old_names
@@ -29,6 +29,8 @@ class ScoreRules:
     bertscore_model: str = "microsoft/deberta-xlarge-mnli"
     bertscore_layer: int | None = None
     """None means the layer that the `bert-score` package has tuned for the model."""
+    device: str | None = field(default=None, compare=False)
+    """Where BERTScore's model runs. None means a GPU if there is one."""
 
 
 LATEST = ScoreRules()
@@ -84,7 +86,9 @@ def build_scorer(
             return Cider(truth, captions)
         case "bertscore":
             model, idf = rules.bertscore_model, rules.edition is None or rules.edition >= 2025
-            return BertScore(truth, captions, model=model, layer=rules.bertscore_layer, idf=idf)
+            return BertScore(
+                truth, captions, model=model, layer=rules.bertscore_layer, idf=idf, device=rules.device
+            )
     return CustomScore(name, truth, answers)
 
 

@@ -10,9 +10,12 @@ import torch
 from torch import Tensor
 
 from medcap.ranges import check_range
+from medcap.search.transfers import sent
 from medcap.text.repeats import SIZES, digest
 
 if TYPE_CHECKING:
+    from collections.abc import Iterator
+
     from medcap.contracts import Task
     from medcap.models import Decoder, Features
     from medcap.text import Codec
@@ -90,7 +93,13 @@ class Search:
     def allowed(self, logits: Tensor, history: Tensor, codec: Codec) -> Tensor:
         """Log-probabilities [rows, V], with minus infinity for what may not follow `history` [rows, steps]."""
         scores = logits.float().log_softmax(-1)
-        scores[:, list(codec.banned)] = -torch.inf
+        scores.index_fill_(1, sent(torch.tensor(codec.banned, dtype=torch.long), scores.device), -torch.inf)
+        if spent := [row * scores.shape[1] + token for row, token in self._spent(history.cpu(), codec)]:
+            scores.view(-1).index_fill_(0, sent(torch.tensor(spent), scores.device), -torch.inf)
+        return scores
+
+    def _spent(self, history: Tensor, codec: Codec) -> Iterator[tuple[int, int]]:
+        """Each row and token that would repeat a run too often."""
         least = self.no_repeat_ngram
         known = (self.learns_repeats and codec.repeats) or frozenset()
         for size in range(least, SIZES.stop) if known else [least]:
@@ -100,8 +109,6 @@ class Search:
             suffix = history[:, None, history.shape[1] - size + 1 :]
             rows, places = (grams[..., :-1] == suffix).all(-1).nonzero(as_tuple=True)
             uses = Counter(zip(rows.tolist(), map(tuple, grams[rows, places].tolist()), strict=True))
-            spent = [
+            yield from (
                 (row, run[-1]) for (row, run), count in uses.items() if digest(run, count + 1) not in known
-            ]
-            scores[[row for row, _ in spent], [token for _, token in spent]] = -torch.inf
-        return scores
+            )

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from medcap.ranges import check_range
 from medcap.search.base import MOST_ROWS, Hypothesis, Search
+from medcap.search.transfers import fetched, sent
 
 if TYPE_CHECKING:
     from medcap.models import Decoder, Features
@@ -44,12 +45,12 @@ class BeamSearch(Search):
         state = decoder.start(features)
         device = next(decoder.parameters()).device
         results: list[list[tuple[float, Hypothesis]]] = [[] for _ in range(features.size)]
-        images = torch.arange(features.size, device=device)
-        best = torch.full((features.size,), -torch.inf, device=device)  # of the finished sequences
-        history = torch.full((features.size, 1), codec.start, device=device)  # [B * K, steps + 1]
-        totals = torch.zeros(features.size, 1, device=device)  # the log-probability after each step
+        images = torch.arange(features.size)
+        best = torch.full((features.size,), -torch.inf)  # of the finished sequences
+        history = torch.full((features.size, 1), codec.start)  # [B * K, steps + 1]
+        totals = torch.zeros(features.size, 1)  # the log-probability after each step
         for length in range(1, self.max_length + 1):
-            logits, state, *_ = decoder.step(state, history[:, -1])
+            logits, state, *_ = decoder.step(state, sent(history[:, -1], device))
             scores, tokens, parents = self._extend(
                 self.allowed(logits, history[:, 1:], codec), totals, len(images)
             )
@@ -73,9 +74,8 @@ class BeamSearch(Search):
             going = (bound > best).nonzero().squeeze(1)
             if not len(going):
                 break
-            state = decoder.reorder(
-                state, parents[going].flatten(), going if len(going) < len(images) else None
-            )
+            remaining = sent(going, device) if len(going) < len(images) else None
+            state = decoder.reorder(state, sent(parents[going].flatten(), device), remaining)
             images, best = images[going], best[going]
             history, totals = history[going].flatten(0, 1), totals[going].flatten(0, 1)
         return [
@@ -84,10 +84,10 @@ class BeamSearch(Search):
 
     def _extend(self, scores: Tensor, totals: Tensor, images: int) -> tuple[Tensor, Tensor, Tensor]:
         """Each image's best continuations, best first: total, token and parent row, each [B, K]."""
-        scores, tokens = scores.topk(min(self.width, scores.shape[1]))
+        scores, tokens = fetched(*scores.topk(min(self.width, scores.shape[1])))
         candidates = (scores + totals[:, -1:]).view(images, -1)
         chosen, places = candidates.topk(min(self.width, candidates.shape[1]))
-        first_rows = torch.arange(images, device=scores.device)[:, None] * (len(scores) // images)
+        first_rows = torch.arange(images)[:, None] * (len(scores) // images)
         return chosen, tokens.view(images, -1).gather(1, places), first_rows + places // scores.shape[1]
 
 

@@ -67,7 +67,7 @@ def expected_f1(probabilities: Tensor, most: int) -> Tensor:
     """
     chances = probabilities.double()
     likeliest = chances.topk(min(most, chances.shape[1])).values
-    counts = torch.arange(1, likeliest.shape[1] + 1).to(chances)
+    counts = torch.arange(1, likeliest.shape[1] + 1, dtype=chances.dtype, device=chances.device)
     scores = torch.zeros_like(likeliest)
     for node, weight in zip(*np.polynomial.legendre.leggauss(QUADRATURE_NODES), strict=True):
         t = float(node + 1) / 2

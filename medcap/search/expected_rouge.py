@@ -13,6 +13,7 @@ from medcap.scoring.terms import Terms
 from medcap.search.base import MOST_ROWS, Hypothesis
 from medcap.search.drafts import Draft, Judge
 from medcap.search.sampling import ROWS_AT_ONCE, SamplingSearch
+from medcap.search.transfers import fetched, sent
 
 if TYPE_CHECKING:
     from collections.abc import Callable, Sequence
@@ -89,7 +90,7 @@ class ExpectedRougeSearch(SamplingSearch):
     ) -> list[_Beam]:
         device = next(decoder.parameters()).device
         state, beams = decoder.start(features), [_Beam(Draft())] * features.size
-        history = torch.full((features.size, 1), codec.start, device=device)
+        history = torch.full((features.size, 1), codec.start)
         finished: dict[int, tuple[float, _Beam]] = {}
         for step in range(self.max_length):
             # An image is settled once `usual_length` steps have found nothing better than its best caption.
@@ -98,9 +99,10 @@ class ExpectedRougeSearch(SamplingSearch):
             }
             if len(settled) == len(judges):
                 break
-            logits, state, *_ = decoder.step(state, history[:, -1])
+            logits, state, *_ = decoder.step(state, sent(history[:, -1], device))
             scores = self.allowed(logits, history[:, 1:], codec)
-            tops, tokens = (part.tolist() for part in scores.topk(min(self.choices, scores.shape[1])))
+            likeliest = fetched(*scores.topk(min(self.choices, scores.shape[1])))
+            tops, tokens = (part.tolist() for part in likeliest)
             count, chosen = len(beams) // len(judges), []
             for image, judge in enumerate(judges):
                 options = []
@@ -127,8 +129,9 @@ class ExpectedRougeSearch(SamplingSearch):
                 )
                 for _, row, token, score, draft in chosen
             ]
-            rows, added = torch.tensor([option[1:3] for option in chosen], device=device).unbind(1)
-            state, history = decoder.reorder(state, rows), torch.cat([history[rows], added[:, None]], dim=1)
+            rows, added = torch.tensor([option[1:3] for option in chosen]).unbind(1)
+            state = decoder.reorder(state, sent(rows, device))
+            history = torch.cat([history[rows], added[:, None]], dim=1)
         count = len(beams) // len(judges)
         return [
             finished[image][1] if image in finished else beams[image * count] for image in range(len(judges))

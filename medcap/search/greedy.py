@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import torch
 
 from medcap.search.base import Hypothesis, Search
+from medcap.search.transfers import fetched, sent
 
 if TYPE_CHECKING:
     from medcap.models import Decoder, Features
@@ -18,17 +19,18 @@ class GreedySearch(Search):
         state = decoder.start(features)
         device = next(decoder.parameters()).device
         results = [Hypothesis([], []) for _ in range(features.size)]
-        images = torch.arange(features.size, device=device)
-        history = torch.full((features.size, 1), codec.start, device=device)
+        images = torch.arange(features.size)
+        history = torch.full((features.size, 1), codec.start)
         for _ in range(self.max_length):
-            logits, state, *_ = decoder.step(state, history[:, -1])
-            scores, tokens = self.allowed(logits, history[:, 1:], codec).max(-1)
+            logits, state, *_ = decoder.step(state, sent(history[:, -1], device))
+            scores, tokens = fetched(*self.allowed(logits, history[:, 1:], codec).max(-1))
             history = torch.cat([history, tokens[:, None]], dim=1)
             going = (tokens != codec.end).nonzero().squeeze(1)
             if not len(going):
                 break
             if len(going) < len(images):
-                state, images, history = decoder.reorder(state, going, going), images[going], history[going]
+                kept = sent(going, device)
+                state, images, history = decoder.reorder(state, kept, kept), images[going], history[going]
             chosen = zip(images.tolist(), history[:, -1].tolist(), scores[going].exp().tolist(), strict=True)
             for image, token, confidence in chosen:
                 results[image].tokens.append(token)

@@ -8,6 +8,7 @@ import torch
 
 from medcap.ranges import check_range
 from medcap.search.base import MOST_ROWS, Hypothesis, Search
+from medcap.search.transfers import fetched, sent
 
 if TYPE_CHECKING:
     from medcap.models import Decoder, Features
@@ -46,18 +47,19 @@ class SamplingSearch(Search):
         device = next(decoder.parameters()).device
         random = torch.Generator().manual_seed(self.seed)
         results = [[Hypothesis([], []) for _ in range(self.samples)] for _ in range(features.size)]
-        images = torch.arange(features.size, device=device)
-        state = decoder.reorder(decoder.start(features), images.repeat_interleave(self.samples))
-        places = torch.arange(features.size * self.samples, device=device)  # of each row, in `results`
-        history = torch.full((len(places), 1), codec.start, device=device)
+        images = torch.arange(features.size)
+        state = decoder.reorder(decoder.start(features), sent(images.repeat_interleave(self.samples), device))
+        places = torch.arange(features.size * self.samples)  # of each row, in `results`
+        history = torch.full((len(places), 1), codec.start)
         live = torch.ones_like(places, dtype=torch.bool)
         for _ in range(self.max_length):
-            logits, state, *_ = decoder.step(state, history[:, -1])
+            logits, state, *_ = decoder.step(state, sent(history[:, -1], device))
             scores = self.allowed(logits, history[:, 1:], codec)
             uniform = torch.rand(self.samples, scores.shape[1], generator=random).clamp_(min=1e-20)
-            noise = -(-uniform.to(device).log()).log()
-            tokens = noise[places % self.samples].add_(scores, alpha=1 / self.temperature).argmax(1)
-            chances = scores.gather(1, tokens[:, None]).squeeze(1).exp()
+            noise = -(-sent(uniform, device).log()).log()
+            noise = noise[sent(places % self.samples, device)]
+            tokens = noise.add_(scores, alpha=1 / self.temperature).argmax(1)
+            chances, tokens = fetched(scores.gather(1, tokens[:, None]).squeeze(1).exp(), tokens)
             live = live & (tokens != codec.end)
             for place, token, chance in zip(
                 *(v[live].tolist() for v in (places, tokens, chances)), strict=True
@@ -75,6 +77,7 @@ class SamplingSearch(Search):
             if (len(going), width) != by_image.shape:
                 live_first = by_image[going].byte().argsort(dim=1, descending=True, stable=True)[:, :width]
                 rows = (going[:, None] * by_image.shape[1] + live_first).flatten()
-                state = decoder.reorder(state, rows, going if len(going) < len(images) else None)
+                remaining = sent(going, device) if len(going) < len(images) else None
+                state = decoder.reorder(state, sent(rows, device), remaining)
                 images, places, history, live = images[going], places[rows], history[rows], live[rows]
         return results

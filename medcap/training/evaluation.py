@@ -43,7 +43,8 @@ class EvaluatingModule(LightningModule):
             return batch
         self._batch_size = len(batch.ids)
         inputs = {kind: tensor.to(device, non_blocking=True) for kind, tensor in batch.inputs.items()}
-        return batch._replace(inputs=inputs, ids=batch.ids.to(device), lengths=batch.lengths.to(device))
+        ids, lengths = (tensor.to(device, non_blocking=True) for tensor in (batch.ids, batch.lengths))
+        return batch._replace(inputs=inputs, ids=ids, lengths=lengths)
 
     def log(
         self, name: str, value: Any, *arguments: Any, batch_size: int | None = None, **options: Any
@@ -53,7 +54,7 @@ class EvaluatingModule(LightningModule):
 
     def log_exactly(self, values: Mapping[str, float], **options: Any) -> None:
         """Log numbers in double precision, so that a logged score equals the one in `metrics.json`."""
-        numbers = torch.tensor(list(values.values()), dtype=torch.float64, device=self.device)
+        numbers = torch.tensor(list(values.values()), dtype=torch.float64).to(self.device, non_blocking=True)
         self.log_dict(dict(zip(values, numbers, strict=True)), **options)
 
     def predict_step(self, batch: EvaluationBatch, batch_idx: int = 0) -> list[Prediction]:
@@ -84,12 +85,14 @@ class EvaluatingModule(LightningModule):
             row |= {"f1": float(self.f1.compute()), "concepts_mean": sum(sizes) / len(sizes)}
             row |= {"concepts_min": min(sizes), "concepts_max": max(sizes)}
         task = self.predictor.task
-        score = partial(score_records, skip_empty=examples.skip_empty, rules=self.rules)
+        rules = replace(self.rules, device=str(self.device))
+        score = partial(score_records, skip_empty=examples.skip_empty, rules=rules)
         for name in dict.fromkeys((self.score, *(() if self.f1 is not None else ("rouge1", "bleu")))):
             if name not in row:
                 row[name] = examples.world.on_rank_zero(partial(score, name, task, records, answers))
         for name in [name for name in self.meta.blind if name in row]:
-            row[f"{name}_baseline"] = score(name, task, records, [self.meta.blind[name]] * len(records))
+            blind = [self.meta.blind[name]] * len(records)
+            row[f"{name}_baseline"] = examples.world.on_rank_zero(partial(score, name, task, records, blind))
         self.forget_answers()
         values = {f"{split}/{name}": value for name, value in row.items()}
         self.log_exactly(values, sync_dist=True, reduce_fx="max")  # Every rank has the same values.

@@ -133,8 +133,9 @@ class BaseModule(PhasedModule):
     ) -> None:
         """Log the gradients, which are unscaled here, and then clip them."""
         if self._ddp_needs_every_gradient():  # Weight decay and momentum must leave those parameters alone.
-            for parameter in self.parameters():
-                if parameter.grad is not None and not parameter.grad.any():
+            found = {p: p.grad.any() for p in self.parameters() if p.grad is not None}
+            for parameter, used in zip(found, torch.stack(list(found.values())).tolist(), strict=True):
+                if not used:
                     parameter.grad = None
             self._set_rates()
         self._log_step(optimizer.param_groups)

@@ -102,7 +102,9 @@ class EnsemblePredictor(Predictor):
         ballots = [
             ballot for batch in val.map(self._ballots, "Predicting with the members") for ballot in batch
         ]
+        self.weights, self.size_factor = val.world.on_rank_zero(lambda: self._tuned(ballots, val))
 
+    def _tuned(self, ballots: Sequence[Ballot], val: Examples) -> tuple[NDArray[np.float64], float]:
         def quality(counts: NDArray[np.float64], factor: float) -> float:
             answers = [ballot.combine(counts / counts.sum(), factor).answer for ballot in ballots]
             return score_records(
@@ -115,9 +117,9 @@ class EnsemblePredictor(Predictor):
             tried.append(max(options, key=lambda pair: pair[0]))
             counts = tried[-1][1]
         counts = max(tried, key=lambda pair: pair[0])[1]
-        self.weights = counts / counts.sum()
-        if self.task == "concepts":
-            self.size_factor = max(SIZE_FACTORS, key=lambda factor: quality(counts, factor))
+        if self.task != "concepts":
+            return counts / counts.sum(), self.size_factor
+        return counts / counts.sum(), max(SIZE_FACTORS, key=lambda factor: quality(counts, factor))
 
     def predict(self, features: Features, *, explain: bool = False) -> list[Prediction]:
         return [ballot.combine(self.weights, self.size_factor) for ballot in self._ballots(features, explain)]

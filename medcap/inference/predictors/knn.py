@@ -77,7 +77,7 @@ class KnnPredictor(Predictor):
                 self.score, self.task, val.records, answers, skip_empty=val.skip_empty, rules=val.rules
             )
 
-        self.count.fill_(max(self.choices, key=quality))
+        self.count.fill_(val.world.on_rank_zero(lambda: max(self.choices, key=quality)))
         log.info("Validation chose k=%d.", int(self.count))
 
     def predict(self, features: Features, *, explain: bool = False) -> list[Prediction]:

@@ -63,7 +63,7 @@ class TaggerPredictor(Predictor):
         """Class activation maps, cut to the regions that add more than the mean region, and summing to 1."""
         names = found.concepts or ()
         concepts = torch.tensor([self.decision.names.index(name) for name in names], dtype=torch.long)
-        maps = self.head.activation_maps(grid, concepts)
+        maps = self.head.activation_maps(grid, concepts.to(grid.device, non_blocking=True))
         maps = (maps - maps.mean(1, keepdim=True)).clamp(min=1e-20)
         maps = (maps / maps.sum(1, keepdim=True)).unflatten(1, self.encoder.spec.grid)
         box = crop_box(self.encoder.resize, self.encoder.image_size)

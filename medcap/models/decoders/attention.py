@@ -3,10 +3,10 @@
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import linear
-from torch.nn.utils.rnn import pack_padded_sequence
 
-from medcap.models.decoders.base import Decoded, Decoder, DecoderState, Step, step_mask
+from medcap.models.decoders.base import Decoded, Decoder, DecoderState, Step
 from medcap.models.decoders.energy import fast_energy, into_powers, plain_energy, shared_energy
+from medcap.models.decoders.packing import Packing
 from medcap.models.decoders.recurrence import lstm_update, shared_linear
 from medcap.models.features import EncoderSpec, Features
 from medcap.models.limits import LARGEST_WIDTH, check_sizes, check_stack
@@ -77,17 +77,15 @@ class AttentionDecoder(Decoder):
         embeddings' share of the LSTM and the output layers, is done once, for the real steps alone.
         """
         batch, steps = inputs.shape
-        places = torch.arange(batch * steps, device=inputs.device).view(batch, steps)
-        packed = pack_padded_sequence(places, lengths.cpu(), batch_first=True, enforce_sorted=False)
-        assert packed.sorted_indices is not None
-        grid, hidden, memory = self._first_step(features.select(packed.sorted_indices))
-        embedded = self.embedding(inputs.flatten()[packed.data])
+        order, sizes, places, by_image = Packing.of(lengths, steps)
+        grid, hidden, memory = self._first_step(features.select(order))
+        embedded = self.embedding(inputs.flatten()[places])
         of_context, of_embedding = self.cell.weight_ih.split([grid.shape[-1], embedded.shape[-1]], dim=1)
         known = linear(embedded, of_embedding, self.cell.bias_ih + self.cell.bias_hh)
         from_context, from_hidden = shared_linear(of_context), shared_linear(self.cell.weight_hh)
         query, energy = shared_linear(self.query.weight), shared_energy(self.key(grid), self.energy.weight[0])
         hiddens, attentions, gates = [], [], []
-        for current in known.split(packed.batch_sizes.tolist()):
+        for current in known.split(sizes.tolist()):
             if (live := len(current)) < len(hidden):
                 # Slice the last slice: slicing the first would allocate a full-size gradient at every step.
                 grid, hidden, memory = grid[:live], hidden[:live], memory[:live]
@@ -98,12 +96,14 @@ class AttentionDecoder(Decoder):
             hiddens.append(hidden)
             attentions.append(attention)
             gates += [] if gate is None else [gate]
-        by_image = packed.data.argsort()
-        real = step_mask(lengths, steps)
 
         def padded(values: list[Tensor]) -> Tensor:
             flat = torch.cat(values)
-            return flat.new_zeros(batch, steps, *flat.shape[1:]).index_put((real,), flat[by_image])
+            return (
+                flat.new_zeros(batch * steps, *flat.shape[1:])
+                .index_copy_(0, places, flat)
+                .unflatten(0, (batch, steps))
+            )
 
         logits = self._logits(torch.cat(hiddens)[by_image], embedded[by_image])
         return Decoded(logits, padded(attentions), padded(gates) if gates else None)
@@ -115,7 +115,8 @@ class AttentionDecoder(Decoder):
         first = linear(
             self.first_input(grid.mean(1)), self.cell.weight_ih, self.cell.bias_ih + self.cell.bias_hh
         )
-        return grid, *lstm_update(first, grid.new_zeros(()))
+        # Autocast would make, and keep for the backward pass, a copy of the grid at every step.
+        return grid.to(first.dtype), *lstm_update(first, grid.new_zeros(()))
 
     def _attend(self, grid: Tensor, energies: Tensor, hidden: Tensor) -> tuple[Tensor, Tensor, Tensor | None]:
         """From energies [B, K, N] to each row's gated context, attention and gate."""

@@ -21,8 +21,8 @@ LARGEST_KEY, LARGEST_QUERY = 30, 40
 
 
 def plain_energy(keys: Tensor, queries: Tensor, vector: Tensor) -> Tensor:
-    """From keys [B, N, A] and queries [B, K, A] to [B, K, N]."""
-    return (keys[:, None] + queries[:, :, None]).tanh() @ vector
+    """From keys [B, N, A] and queries [B, K, A] to [B, K, N]. The tanh is saved in the keys' precision."""
+    return (keys[:, None] + queries[:, :, None].to(keys.dtype)).tanh() @ vector
 
 
 def into_powers(keys: Tensor) -> Tensor | None:

@@ -2,11 +2,12 @@
 
 import torch
 from torch import Tensor, nn
-from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
+from torch.nn.utils.rnn import PackedSequence
 
 from medcap.errors import MedcapError
-from medcap.models.decoders.base import Decoded, Decoder, DecoderState, Step, step_mask
-from medcap.models.decoders.recurrence import packed_lstm
+from medcap.models.decoders.base import Decoded, Decoder, DecoderState, Step
+from medcap.models.decoders.packing import Packing
+from medcap.models.decoders.recurrence import packed_lstm, run_lstm
 from medcap.models.features import EncoderSpec, Features
 from medcap.models.limits import LARGEST_WIDTH, check_sizes, check_stack
 from medcap.models.standardiser import Standardiser
@@ -46,24 +47,23 @@ class LstmDecoder(Decoder):
                 nn.init.uniform_(parameter, -init_range, init_range)
 
     def start(self, features: Features) -> DecoderState:
-        return _state(*self.lstm(self._image(features))[1])
+        return _state(*run_lstm(self.lstm, self._image(features))[1])
 
     def step(self, state: DecoderState, tokens: Tensor) -> Step:
         before = tuple(state.rows[name].transpose(0, 1).contiguous() for name in ("hidden", "memory"))
-        output, after = self.lstm(self.embedding(tokens)[:, None], before)
+        output, after = run_lstm(self.lstm, self.embedding(tokens)[:, None], before)
         return Step(self._logits(output[:, 0]), _state(*after))
 
     def forward(self, features: Features, inputs: Tensor, lengths: Tensor) -> Decoded:
         sequence = torch.cat([self._image(features), self.embedding(inputs)], dim=1)
-        packed = pack_padded_sequence(sequence, lengths.cpu() + 1, batch_first=True, enforce_sorted=False)
-        output, _ = pad_packed_sequence(
-            packed_lstm(self.lstm, packed), batch_first=True, total_length=sequence.shape[1]
-        )
-        return Decoded(self._logits(output[:, 1:][step_mask(lengths, inputs.shape[1])]))
+        packing = Packing.of(lengths + 1, sequence.shape[1])
+        output = packed_lstm(self.lstm, PackedSequence(sequence.flatten(0, 1)[packing.places], packing.sizes))
+        words = slice(len(inputs), None)  # The first time step holds the images.
+        return Decoded(self._logits(output.data[words][packing.places[words].argsort()]))
 
     def _image(self, features: Features) -> Tensor:
         embedded: Tensor = self.image_embedding(self.standardise(features[self.kinds[0]]))
-        return embedded[:, None]
+        return embedded[:, None].to(self.embedding.weight.dtype)
 
     def _logits(self, output: Tensor) -> Tensor:
         logits: Tensor = self.project(self.reduce(self.dropout(output)))

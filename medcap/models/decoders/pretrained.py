@@ -118,8 +118,8 @@ class PretrainedDecoder(Decoder):
         prefix, sizes = self._prefix(features), lengths.tolist()
         self._check_length(prefix.shape[1] + max(sizes), "codec.max_tokens")
         logits: dict[int, Tensor] = {}
-        for group in lengths.argsort().chunk(LENGTH_GROUPS):
-            rows = group.tolist()
+        for part in torch.tensor(sizes).argsort().chunk(LENGTH_GROUPS):
+            rows, group = part.tolist(), part.to(inputs.device, non_blocking=True)
             steps = sizes[rows[-1]]
             embedded = self.language.get_input_embeddings()(inputs[group, :steps])
             output = self._run(torch.cat([prefix[group], embedded], dim=1), steps, use_cache=False)
@@ -183,7 +183,10 @@ def _create(library: Any, name: str, config: dict[str, Any] | None, pretrained: 
     if not pretrained:
         return maker.from_config(settings, **options), config
     with failing_as(f"Cannot get the weights of {name}", advice):
-        network, report = maker.from_pretrained(name, config=settings, output_loading_info=True, **options)
+        # On a GPU, transformers would otherwise fetch kernels from the hub at the next train() or eval().
+        network, report = maker.from_pretrained(
+            name, config=settings, output_loading_info=True, use_kernels=False, **options
+        )
     if report["missing_keys"]:
         raise MedcapError(
             f"The weights of {name} lack {listing(sorted(report['missing_keys']), 3)}. "

@@ -67,10 +67,18 @@ def lstm_update(gates: Tensor, memory: Tensor) -> tuple[Tensor, Tensor]:
     return leave.sigmoid() * memory.tanh(), memory
 
 
+def run_lstm(lstm: nn.LSTM, *arguments: Any) -> Any:
+    """Autocast gives cuDNN's LSTM fp16 even when asked for bf16, which has no loss scaling. There it keeps fp32."""
+    if torch.get_autocast_dtype("cuda") == torch.float16:
+        return lstm(*arguments)
+    with torch.autocast("cuda", enabled=False):
+        return lstm(*arguments)
+
+
 def packed_lstm(lstm: nn.LSTM, inputs: PackedSequence) -> PackedSequence:
     """`lstm`'s outputs from a zero state. cuDNN has its own fast kernel for packed sequences, and a CPU has none."""
     if not inputs.data.is_cpu:
-        outputs: PackedSequence = lstm(inputs)[0]
+        outputs: PackedSequence = run_lstm(lstm, inputs)[0]
         return outputs
     rows, sizes = inputs.data, inputs.batch_sizes.tolist()
     for of_input, of_hidden, *biases in lstm.all_weights:

@@ -1,6 +1,7 @@
 """A pre-norm transformer that attends to the image's regions, trained from scratch."""
 
 import math
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -11,6 +12,24 @@ from medcap.models.decoders.base import Decoded, Decoder, DecoderState, Step, st
 from medcap.models.features import EncoderSpec, Features
 from medcap.models.limits import check_stack
 from medcap.models.standardiser import Standardiser
+
+
+class _Real(NamedTuple):
+    """A padded batch's real steps, by their places. With a mask, the host would wait for a GPU at each use."""
+
+    rows: int
+    steps: int
+    places: Tensor | None
+    """None when there is no padding."""
+
+    def take(self, padded: Tensor) -> Tensor:
+        flat = padded.flatten(0, 1)
+        return flat if self.places is None else flat.index_select(0, self.places)
+
+    def pad(self, flat: Tensor) -> Tensor:
+        if self.places is not None:
+            flat = flat.new_zeros(self.rows * self.steps, flat.shape[1]).index_copy_(0, self.places, flat)
+        return flat.view(self.rows, self.steps, -1)
 
 
 class TransformerDecoder(Decoder):
@@ -61,25 +80,25 @@ class TransformerDecoder(Decoder):
         return DecoderState({}, {"keys": keys, "values": values, "summary": summary})
 
     def step(self, state: DecoderState, tokens: Tensor) -> Step:
-        inputs = tokens[:, None]
-        logits, attention, state = self._run(state, inputs, torch.ones_like(inputs, dtype=torch.bool))
+        logits, attention, state = self._run(state, tokens[:, None], _Real(len(tokens), 1, None))
         return Step(logits, state, attention[:, 0])
 
     def forward(self, features: Features, inputs: Tensor, lengths: Tensor) -> Decoded:
         real = step_mask(lengths, inputs.shape[1])
-        logits, attention, _ = self._run(self.start(features), inputs, real)
+        places = _Real(len(inputs), inputs.shape[1], real.flatten().nonzero()[:, 0])
+        logits, attention, _ = self._run(self.start(features), inputs, places)
         return Decoded(logits, attention * real[..., None])
 
-    def _run(self, state: DecoderState, inputs: Tensor, real: Tensor) -> tuple[Tensor, Tensor, DecoderState]:
+    def _run(self, state: DecoderState, inputs: Tensor, real: _Real) -> tuple[Tensor, Tensor, DecoderState]:
         """Either whole sequences from the start, or one more step. Only attention ever sees the padding."""
         summary, size = state.images["summary"], self.embedding.embedding_dim
         seen = state.rows["past0"].shape[-2] if state.rows else 0
         hidden = (
             self.embedding(inputs) * size**0.5
             + _sinusoids(torch.arange(seen, seen + inputs.shape[1], device=inputs.device), size)
-            + summary.repeat_interleave(len(inputs) // len(summary), dim=0)[:, None]
+            + summary[:, None].expand(-1, len(inputs) // len(summary), -1).reshape(-1, 1, size)
         )
-        hidden = self.dropout(hidden[real])
+        hidden = self.dropout(real.take(hidden))
         pasts, attentions = {}, []
         for index, block in enumerate(self.blocks):
             name = f"past{index}"
@@ -103,29 +122,25 @@ class _Block(nn.Module):
         self.dropout = nn.Dropout(dropout)
 
     def forward(
-        self, hidden: Tensor, real: Tensor, past: Tensor | None, image: dict[str, Tensor]
+        self, hidden: Tensor, real: _Real, past: Tensor | None, image: dict[str, Tensor]
     ) -> tuple[Tensor, Tensor, Tensor]:
         """`hidden` is [real steps, D]. `past` holds the words' keys, then their values: [B * K, 2 * heads, T, *]."""
-        projected = _split(_padded(self.words_in(hidden), real), 3 * self.heads)
+        projected = _split(real.pad(self.words_in(hidden)), 3 * self.heads)
         queries, new = projected.split([self.heads, 2 * self.heads], dim=1)
         known = new if past is None else torch.cat([past, new], dim=2)
         keys, values = known.chunk(2, dim=1)
         mixed = scaled_dot_product_attention(queries, keys, values, is_causal=past is None)
-        hidden = hidden + self.dropout(self.words_out(_merge(mixed)[real]))
+        hidden = hidden + self.dropout(self.words_out(real.take(_merge(mixed))))
 
         # An image's rows become further queries of that image, so its regions are never copied.
-        by_image = _padded(self.image_in(hidden), real).view(len(image["keys"]), -1, hidden.shape[-1])
+        by_image = real.pad(self.image_in(hidden)).view(len(image["keys"]), -1, hidden.shape[-1])
         queries = _split(by_image, self.heads)
         attention = (queries * queries.shape[-1] ** -0.5 @ image["keys"].mT).float().softmax(-1)
-        mixed = _merge(attention @ image["values"]).reshape(*real.shape, -1)
-        hidden = hidden + self.dropout(self.image_out(mixed[real]))
+        mixed = _merge(attention @ image["values"])
+        hidden = hidden + self.dropout(self.image_out(real.take(mixed)))
 
         hidden = hidden + self.dropout(self.feed_forward(hidden))
-        return hidden, attention.mean(1).view(*real.shape, -1), known
-
-
-def _padded(steps: Tensor, real: Tensor) -> Tensor:
-    return steps.new_zeros(*real.shape, steps.shape[-1]).index_put_((real,), steps)
+        return hidden, attention.mean(1).view(real.rows, real.steps, -1), known
 
 
 def _split(values: Tensor, heads: int) -> Tensor:

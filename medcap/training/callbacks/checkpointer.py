@@ -93,7 +93,8 @@ class Checkpointer(Callback):
 
     def _checkpoint(self, trainer: Trainer) -> dict[str, Any]:
         """Lightning's checkpoint, unwritten: a full disk in its own save would leave the other ranks waiting."""
-        if not all(bool(p.isfinite().all()) for p in self.module.parameters() if p.requires_grad):
+        finite = [p.isfinite().all() for p in self.module.parameters() if p.requires_grad]
+        if finite and not torch.stack(finite).all():
             raise MedcapError(
                 f"The weights are no longer finite at step {self.module.state.step}. The checkpoints so far are "
                 "intact. Train again with a lower optim.lr or schedule.lr."
