@@ -11,6 +11,7 @@ from medcap.inference.builder import Builder
 from medcap.losses import SequenceLoss
 from medcap.runs.config import compose_config
 from medcap.text.codecs import SPECIALS
+from medcap.training.optimisation import Optimisation
 
 VOCABULARY = 5531
 CONCEPTS_PER_IMAGE = 6
@@ -30,8 +31,11 @@ class Pair:
         self.loss = build_component(config["loss"], SequenceLoss, "loss", trusted=True)
         self.batch_size: int = config["data"]["batch_size"]
 
-    def optimiser(self, network: torch.nn.Module) -> torch.optim.Adam:
-        return torch.optim.Adam(network.parameters(), self.config["optim"]["lr"])
+    def optimiser(self, network: torch.nn.Module) -> torch.optim.Optimizer:
+        """Adam as the tutorials build it, or as medcap's training does."""
+        if network is self.tutorial:
+            return torch.optim.Adam(network.parameters(), self.config["optim"]["lr"])
+        return Optimisation(self.config["optim"]).build({"decoder": list(network.parameters())})
 
     def grids(self) -> torch.Tensor:
         """A batch of features."""

@@ -18,7 +18,16 @@ from torch.nn.utils.rnn import pad_sequence
 from benchmarks.generated import write_data
 from benchmarks.paper_shape import CONCEPTS_PER_IMAGE, Pair, as_ids, labels
 from benchmarks.table import print_headings, print_row
-from benchmarks.timing import Work, interleaved, matmul_peak, on_stock_kernels, operations, seconds, spread
+from benchmarks.timing import (
+    Work,
+    interleaved,
+    matmul_peak,
+    on_stock_kernels,
+    operations,
+    products_of,
+    seconds,
+    spread,
+)
 from benchmarks.watched import watch
 from medcap.cli.command import run_command
 from medcap.cli.options import option
@@ -43,6 +52,8 @@ HEADINGS = (
     "medcap, s",
     "Ratio",
     "Ratio on PyTorch's own kernels",
+    "medcap's matrix products alone, s",
+    "Ratio if they were all",
     "Share of peak: tutorial and medcap",
 )
 
@@ -65,6 +76,8 @@ class Timed(NamedTuple):
     medcap: list[float]
     stock: list[float]
     """medcap with `fast_products` turned off."""
+    products: list[float]
+    """medcap's matrix products alone."""
     operations: tuple[int, int]
     """Of the tutorial and of medcap."""
 
@@ -76,7 +89,8 @@ class Timed(NamedTuple):
         sides = zip(self.operations, (self.tutorial, self.medcap), strict=True)
         shares = " and ".join(f"{count / statistics.median(times) / peak:.0%}" for count, times in sides)
         times = (spread(side, ",.2f" if max(side) < 100 else ",.0f") for side in (self.tutorial, self.medcap))
-        return [self.work, *times, ratio(self.medcap), ratio(self.stock), shares]
+        limit = (spread(self.products, ",.2f") if self.products else "", ratio(self.products))
+        return [self.work, *times, ratio(self.medcap), ratio(self.stock), *limit, shares]
 
 
 def agree(what: str, ours: object, theirs: object, tolerance: float) -> None:
@@ -89,8 +103,9 @@ def agree(what: str, ours: object, theirs: object, tolerance: float) -> None:
 def race(work: str, tutorial: Work, medcap: Work, rounds: int) -> Timed:
     """Counting the operations also warms both sides up."""
     counts = operations(tutorial), operations(medcap)
-    times = interleaved({"tutorial": tutorial, "medcap": medcap, "stock": on_stock_kernels(medcap)}, rounds)
-    return Timed(work, times["tutorial"], times["medcap"], times["stock"], counts)
+    sides = {"tutorial": tutorial, "medcap": medcap, "stock": on_stock_kernels(medcap)}
+    times = interleaved({**sides, "products": products_of(medcap)}, rounds)
+    return Timed(work, **times, operations=counts)
 
 
 def medcap_loss(pair: Pair, grids: torch.Tensor, concepts: list[list[int]]) -> torch.Tensor:
@@ -192,7 +207,7 @@ def epochs(pair: Pair, options: Options) -> Timed:
     their_steps, our_steps = _decoder_operations(pair, [target.ids for target in targets])
     counts = options.epochs * (encoding + their_steps), encoding + options.epochs * our_steps
     work = f"{options.epochs} epochs of {options.images} images{scaled}"
-    return Timed(work, [theirs * options.epochs / timed], ours, [], counts)
+    return Timed(work, [theirs * options.epochs / timed], ours, [], [], counts)
 
 
 def _decoder_operations(pair: Pair, concepts: list[list[int]]) -> tuple[int, int]:

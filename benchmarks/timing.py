@@ -4,14 +4,17 @@ import os
 import statistics
 import time
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from unittest.mock import patch
 
 import torch
+from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils.flop_counter import FlopCounterMode
 
 from medcap.models.cpu_kernels import fast_products
 
 Work = Callable[[], object]
+_PRODUCTS = {f"{name}.default" for name in ("mm", "addmm", "bmm", "_linear_pointwise")}
 
 
 def seconds(work: Work) -> float:
@@ -48,6 +51,27 @@ def operations(work: Work) -> int:
     with FlopCounterMode(display=False) as counter:
         on_stock_kernels(work)()  # The counter does not know oneDNN's operator.
     return counter.get_total_flops()
+
+
+def products_of(work: Work) -> Work:
+    """Only its matrix products, on the same operands and kernels. No tuning of the rest can beat their time."""
+    calls: list[Work] = []
+
+    class Recorder(TorchDispatchMode):
+        def __torch_dispatch__(self, func, types, args=(), kwargs=None):
+            if func.__name__ in _PRODUCTS:
+                calls.append(partial(func, *args, **(kwargs or {})))
+            return func(*args, **(kwargs or {}))
+
+    with Recorder():
+        work()
+
+    @torch.no_grad()
+    def replay() -> None:
+        for call in calls:
+            call()
+
+    return replay
 
 
 def matmul_peak(device: torch.device) -> float:

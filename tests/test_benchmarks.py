@@ -5,6 +5,7 @@ import torch
 
 from benchmarks import speed
 from benchmarks.paper_shape import Pair
+from benchmarks.timing import operations, products_of
 from benchmarks.tutorial import END
 from medcap.errors import MedcapError
 from medcap.models import Features
@@ -24,6 +25,14 @@ def test_a_step_is_checked_for_agreement(pair):
         pair.tutorial.gate.bias += 0.5
     with pytest.raises(MedcapError, match="differ in the loss or its gradients"):
         speed.step(pair, speed.Options(rounds=1))
+
+
+def test_the_limit_replays_the_products_of_both_passes():
+    layer, inputs = torch.nn.Linear(5, 7), torch.randn(3, 5)
+    replay = products_of(lambda: layer(inputs).tanh().sum().backward())
+    gradient = layer.weight.grad.clone()
+    assert operations(replay) == 2 * (2 * 3 * 5 * 7)
+    assert torch.equal(layer.weight.grad, gradient)
 
 
 @torch.no_grad()

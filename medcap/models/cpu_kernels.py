@@ -1,12 +1,13 @@
-"""Faster single-precision matrix products on AMD processors.
+"""Faster single-precision matrix products on x86 processors.
 
 PyTorch's x86 builds send them to Intel's MKL, which takes a slow path on other makers' processors. oneDNN, which
-PyTorch ships too, does the same arithmetic about twice as fast there. `MEDCAP_ONEDNN=0` keeps MKL.
+PyTorch ships too, does the same arithmetic about twice as fast on AMD's. On any of them, it can also keep a weight
+in its own layout for many products. `MEDCAP_ONEDNN=0` keeps MKL.
 """
 
 import os
 import platform
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from functools import cache
 from pathlib import Path
@@ -19,6 +20,8 @@ from torch.overrides import TorchFunctionMode
 
 SMALLEST_PRODUCT = 2**21
 """In multiplications. Below this, the call costs more than it saves."""
+SMALLEST_PACKED, FEWEST_USES = 2**19, 6
+"""A weight's values, and its products, from which changing its layout pays."""
 _PRODUCTS = {linear, torch.addmm, torch.matmul, torch.mm, Tensor.matmul, Tensor.mm}
 
 
@@ -35,16 +38,33 @@ def product(left: Tensor, right: Tensor) -> Tensor:
     return _onednn(left, right, None) if _suits(left, right, None) else left @ right
 
 
+def repeated_product(right: Tensor, uses: int) -> Callable[[Tensor], Tensor]:
+    """`left @ right`, with no gradient, for `uses` lefts of few rows. A plain product repacks `right` each time."""
+    pays = right.numel() >= SMALLEST_PACKED and uses >= FEWEST_USES
+    if not (pays and right.is_cpu and right.dtype == torch.float32 and _has_both() and _allowed()):
+        return lambda left: product(left, right)
+    packed = torch.ops.mkldnn._reorder_linear_weight(right.T, 128)  # The number is a hint of the rows.
+    return lambda left: torch.ops.mkldnn._linear_pointwise(left.contiguous(), packed, None, "none", [], "")
+
+
+@cache
+def _has_both() -> bool:
+    return torch.backends.mkl.is_available() and hasattr(torch.ops.mkldnn, "_linear_pointwise")
+
+
 @cache
 def _is_amd_with_mkl() -> bool:
     info = Path("/proc/cpuinfo")
     maker = info.read_text(encoding="ascii", errors="replace") if info.exists() else platform.processor()
-    kernels = torch.backends.mkl.is_available() and hasattr(torch.ops.mkldnn, "_linear_pointwise")
-    return kernels and "AuthenticAMD" in maker
+    return _has_both() and "AuthenticAMD" in maker
+
+
+def _allowed() -> bool:
+    return os.environ.get("MEDCAP_ONEDNN") != "0"
 
 
 def _enabled() -> bool:
-    return _is_amd_with_mkl() and os.environ.get("MEDCAP_ONEDNN") != "0"
+    return _is_amd_with_mkl() and _allowed()
 
 
 def _suits(left: Tensor, right: Tensor, bias: Tensor | None) -> bool:

@@ -38,6 +38,8 @@ class BeamSearch(Search):
 
     def ranked(self, decoder: Decoder, features: Features, codec: Codec) -> list[list[Hypothesis]]:
         """For each image, the best `width` of the sequences that finished before the best one was certain."""
+        if 0 < features.size <= MOST_ROWS // self.width:  # `select` would copy them all.
+            return self._ranked(decoder, features, codec)
         chunks = torch.arange(features.size).split(MOST_ROWS // self.width)
         return [found for chunk in chunks for found in self._ranked(decoder, features.select(chunk), codec)]
 

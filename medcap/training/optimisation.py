@@ -40,7 +40,22 @@ class Optimisation:
     def build(self, groups: Mapping[str, list[nn.Parameter]] | Iterable[ParameterGroup]) -> Optimizer:
         if isinstance(groups, Mapping):
             groups = [{"name": name, "params": parameters} for name, parameters in groups.items()]
-        return construct(self._class, self._arguments, "optim", params=list(groups))
+        return construct(self._class, self._arguments, "optim", params=list(map(self._fused, groups)))
+
+    def _fused(self, group: ParameterGroup) -> ParameterGroup:
+        """On a CPU, Adam's fused kernel makes one pass over the weights, where its default makes seven.
+
+        It is asked for by group, because Lightning refuses to clip in mixed precision for a fused optimiser.
+        """
+        chosen = {"fused", "foreach", "differentiable", "capturable"} & {*self._arguments, *group}
+        if self._class not in (torch.optim.Adam, torch.optim.AdamW) or chosen:
+            return group
+        own = group["params"]
+        plain = isinstance(own, list) and all(
+            isinstance(p, torch.Tensor) and p.is_cpu and p.is_contiguous() and p.dtype == torch.float32
+            for p in own
+        )
+        return {**group, "fused": True} if plain else group
 
     def scheduler(self, optimizer: Optimizer, total_steps: Callable[[], float]) -> dict[str, Any]:
         """Lightning's `lr_scheduler` entry. A scheduler that takes `total_steps` is given the run's."""

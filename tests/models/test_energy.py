@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from medcap.models.decoders import energy
-from medcap.models.decoders.energy import fast_energy, into_powers, shared_energy
+from medcap.models.decoders.energy import fast_energy, into_powers, ragged_energy, shared_energy
 
 
 def reference(keys, queries, vector):
@@ -43,6 +43,16 @@ def test_several_rows_to_an_image(monkeypatch, largest_key, powers):
     keys, queries, vector = drawn(largest_key, 20)
     wanted = reference(keys.double(), queries.double(), vector.double()).float()
     found = fast_energy(into_powers(keys) if powers else keys, queries, vector, powers=powers)
+    torch.testing.assert_close(found, wanted, rtol=1e-5, atol=1e-5)
+
+
+@pytest.mark.parametrize(("largest_key", "powers"), [(30, True), (100, False)])
+def test_each_image_with_its_own_count_of_rows(largest_key, powers):
+    keys, queries, vector = drawn(largest_key, 20)
+    counts = [1, 3, 2, 3, 1]
+    kept = torch.arange(3) < torch.tensor(counts)[:, None]
+    wanted = reference(keys.double(), queries.double(), vector.double()).float()[kept]
+    found = ragged_energy(into_powers(keys) if powers else keys, queries[kept], counts, vector, powers=powers)
     torch.testing.assert_close(found, wanted, rtol=1e-5, atol=1e-5)
 
 

@@ -1,11 +1,21 @@
 """The fast decoders against plain references, written from the papers one image and one step at a time."""
 
+from dataclasses import replace
+
 import pytest
 import torch
 
 from medcap.inference import SequencePredictor
 from medcap.losses import SequenceLoss
-from medcap.models import AttentionDecoder, Decoder, EncoderSpec, Features, LstmDecoder, Standardiser
+from medcap.models import (
+    AttentionDecoder,
+    Decoder,
+    EncoderSpec,
+    Features,
+    LstmDecoder,
+    Standardiser,
+    cpu_kernels,
+)
 from medcap.models.decoders.base import step_mask
 from medcap.search import GreedySearch
 from medcap.text import ConceptCodec
@@ -136,6 +146,26 @@ def test_training_and_searching_see_the_same_decoder(make):
     for gradients in (True, False):  # Searches run without, which lets attention take its fast form.
         with torch.set_grad_enabled(gradients):
             torch.testing.assert_close(trained, Decoder.forward(decoder, features, tokens, lengths))
+
+
+@pytest.mark.parametrize("same_sums", [False, True])
+def test_rows_that_share_a_hidden_state_step_as_they_would_alone(same_sums):
+    decoder, features = attention_decoder(), Features(3, {"grid": torch.randn(3, 6, 6)})
+    hidden = torch.eye(7)[:4] if same_sums else torch.randn(4, 7)
+    # The first two images have a state in common, which their different grids must keep apart.
+    rows = {"hidden": hidden[[0, 1, 0, 1, 1, 1, 2, 3, 0]], "memory": torch.randn(9, 7)}
+    tokens, steps = torch.tensor([3, 3, 4, 5, 6, 3, 7, 8, 3]), []
+    for gradients in (True, False):  # With them, each row is worked out in the plain way.
+        with torch.set_grad_enabled(gradients):
+            step = decoder.step(replace(decoder.start(features), rows=rows), tokens)
+        steps.append((step.logits, step.attention, step.gate, step.state.rows))
+    torch.testing.assert_close(*steps)
+
+
+def test_packed_weights_give_the_same_gradients(monkeypatch):
+    monkeypatch.setattr(cpu_kernels, "SMALLEST_PACKED", 1)
+    test_attention_decoder_equals_the_reference(gate=True, weighted=False)
+    test_nic_decoder_equals_the_reference(layers=3)
 
 
 def test_nic_starts_uniform_within_its_range():

@@ -1,13 +1,16 @@
 """The attention LSTM of Maksoud, Wiliem and Lovell (ImageCLEF 2019), section 3."""
 
+from collections.abc import Sequence
+
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import linear
+from torch.nn.functional import embedding, linear
 
 from medcap.models.decoders.base import Decoded, Decoder, DecoderState, Step
-from medcap.models.decoders.energy import fast_energy, into_powers, plain_energy, shared_energy
+from medcap.models.decoders.energy import fast_energy, into_powers, plain_energy, ragged_energy, shared_energy
 from medcap.models.decoders.packing import Packing
 from medcap.models.decoders.recurrence import lstm_update, shared_linear
+from medcap.models.decoders.twins import find_twins
 from medcap.models.features import EncoderSpec, Features
 from medcap.models.limits import LARGEST_WIDTH, check_sizes, check_stack
 from medcap.models.standardiser import Standardiser
@@ -54,19 +57,27 @@ class AttentionDecoder(Decoder):
         return DecoderState({"hidden": hidden, "memory": memory}, {"grid": grid, **shared})
 
     def step(self, state: DecoderState, tokens: Tensor) -> Step:
+        """All but the token's share of the LSTM follows from the hidden state, which a beam's children share."""
         hidden, embedded = state.rows["hidden"], self.embedding(tokens)
         powers = "powers" in state.images
         keys, vector = state.images["powers" if powers else "keys"], self.energy.weight[0]
-        queries = self.query(hidden).view(len(keys), -1, keys.shape[-1])
-        if powers or _fast(keys):
-            energies = fast_energy(keys, queries, vector, powers=powers)
+        twins = find_twins(hidden, len(keys)) if _fast(keys) else None
+        queries = self.query(hidden[twins.distinct] if twins else hidden)
+        if twins:
+            energies = ragged_energy(keys, queries, twins.counts, vector, powers=powers)[twins.copies]
+        elif powers or _fast(keys):
+            energies = fast_energy(keys, queries.view(len(keys), -1, len(vector)), vector, powers=powers)
         else:
-            energies = plain_energy(keys, queries, vector)
+            energies = plain_energy(keys, queries.view(len(keys), -1, len(vector)), vector)
+        energies = energies.view(len(keys), -1, keys.shape[1])
         context, attention, gate = self._attend(state.images["grid"], energies, hidden)
-        # Calling `self.cell` would hide its two products from `fast_products`.
-        gates = linear(torch.cat([context, embedded], dim=-1), self.cell.weight_ih, self.cell.bias_ih)
-        gates += linear(hidden, self.cell.weight_hh, self.cell.bias_hh)
-        hidden, memory = lstm_update(gates, state.rows["memory"])
+        if twins:
+            context, hidden = context[twins.distinct], hidden[twins.distinct]
+        # Calling `self.cell` would hide its products from `fast_products`.
+        of_context, of_token = self._input_weights()
+        gates = linear(context, of_context).add_(linear(hidden, self.cell.weight_hh))
+        gates = gates.index_select(0, twins.copies) if twins else gates
+        hidden, memory = lstm_update(gates.add_(self._from_tokens(tokens, of_token)), state.rows["memory"])
         state = DecoderState({"hidden": hidden, "memory": memory}, state.images)
         return Step(self._logits(hidden, embedded), state, attention, gate)
 
@@ -79,11 +90,16 @@ class AttentionDecoder(Decoder):
         batch, steps = inputs.shape
         order, sizes, places, by_image = Packing.of(lengths, steps)
         grid, hidden, memory = self._first_step(features.select(order))
-        embedded = self.embedding(inputs.flatten()[places])
-        of_context, of_embedding = self.cell.weight_ih.split([grid.shape[-1], embedded.shape[-1]], dim=1)
-        known = linear(embedded, of_embedding, self.cell.bias_ih + self.cell.bias_hh)
-        from_context, from_hidden = shared_linear(of_context), shared_linear(self.cell.weight_hh)
-        query, energy = shared_linear(self.query.weight), shared_energy(self.key(grid), self.energy.weight[0])
+        tokens = inputs.flatten()[places]
+        of_context, of_token = self._input_weights()
+        from_context, from_hidden, query = (
+            shared_linear(weight, len(sizes))
+            for weight in (of_context, self.cell.weight_hh, self.query.weight)
+        )
+        known, energy = (
+            self._from_tokens(tokens, of_token),
+            shared_energy(self.key(grid), self.energy.weight[0]),
+        )
         hiddens, attentions, gates = [], [], []
         for current in known.split(sizes.tolist()):
             if (live := len(current)) < len(hidden):
@@ -105,7 +121,7 @@ class AttentionDecoder(Decoder):
                 .unflatten(0, (batch, steps))
             )
 
-        logits = self._logits(torch.cat(hiddens)[by_image], embedded[by_image])
+        logits = self._logits(torch.cat(hiddens)[by_image], self.embedding(tokens[by_image]))
         return Decoded(logits, padded(attentions), padded(gates) if gates else None)
 
     def _first_step(self, features: Features) -> tuple[Tensor, Tensor, Tensor]:
@@ -117,6 +133,18 @@ class AttentionDecoder(Decoder):
         )
         # Autocast would make, and keep for the backward pass, a copy of the grid at every step.
         return grid.to(first.dtype), *lstm_update(first, grid.new_zeros(()))
+
+    def _from_tokens(self, tokens: Tensor, weight: Tensor) -> Tensor:
+        """Their share of the LSTM's gates, with the biases. A CPU works it out once for each distinct token."""
+        bias = self.cell.bias_ih + self.cell.bias_hh
+        if not tokens.is_cpu:
+            return linear(self.embedding(tokens), weight, bias)
+        distinct, copies = tokens.unique(return_inverse=True)
+        return embedding(copies, linear(self.embedding(distinct), weight, bias))
+
+    def _input_weights(self) -> Sequence[Tensor]:
+        """The LSTM's weights for the context, and for the token."""
+        return self.cell.weight_ih.split([self.key.in_features, self.embedding.embedding_dim], dim=1)
 
     def _attend(self, grid: Tensor, energies: Tensor, hidden: Tensor) -> tuple[Tensor, Tensor, Tensor | None]:
         """From energies [B, K, N] to each row's gated context, attention and gate."""

@@ -5,7 +5,8 @@ each of a step's B * K * N * A values costs a sum and a quotient, several times 
 that take a sigmoid, which on a CPU is still much faster than a tanh.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from itertools import accumulate, pairwise
 from typing import Any
 
 import torch
@@ -42,6 +43,17 @@ def fast_energy(keys: Tensor, queries: Tensor, vector: Tensor, *, powers: bool) 
     return 2 * sums - vector.sum()
 
 
+def ragged_energy(
+    keys: Tensor, queries: Tensor, counts: Sequence[int], vector: Tensor, *, powers: bool
+) -> Tensor:
+    """The same from queries [R, A] to [R, N], where each image has its own count of them."""
+    queries = _at_least_single(queries)
+    sums = queries.new_empty(len(queries), keys.shape[1])
+    for own, halves in _half_tanh(keys, queries[:, None], powers, vector, counts):
+        torch.sum(halves, -1, out=sums[own])
+    return 2 * sums - vector.sum()
+
+
 def shared_energy(keys: Tensor, vector: Tensor) -> Callable[[Tensor], Tensor]:
     """The energies [b, N] of one query [b, A] to each of the first b images, at the steps of one pass.
 
@@ -69,17 +81,22 @@ def _at_least_single(values: Tensor) -> Tensor:
 
 
 def _half_tanh(
-    keys: Tensor, queries: Tensor, powers: bool, scale: Tensor | None = None
+    keys: Tensor, queries: Tensor, powers: bool, scale: Tensor | None = None, counts: Sequence[int] = ()
 ) -> Iterator[tuple[slice, Tensor]]:
     """`scale * (tanh(key + query) + 1) / 2`, a few images at a time, in one buffer to spare its page faults."""
     queries = queries.clamp(-LARGEST_QUERY, LARGEST_QUERY).mul_(2).exp_() if powers else 2 * queries
     scaled = queries if scale is None else queries * scale
     shape = torch.broadcast_shapes(keys.shape[1:], queries.shape[1:])
-    size = max(1, min(len(queries), CHUNK_VALUES // shape.numel()))
+    if counts:
+        size, parts = max(counts), zip(pairwise(accumulate(counts, initial=0)), keys, strict=True)
+    else:
+        size = max(1, min(len(queries), CHUNK_VALUES // shape.numel()))
+        ends = [*range(0, len(queries), size), len(queries)]
+        parts = zip(pairwise(ends), keys[: len(queries)].split(size), strict=True)
     buffer = queries.new_empty(size, *shape)
-    for first in range(0, len(queries), size):
-        own = slice(first, min(first + size, len(queries)))
-        sums = torch.add(queries[own], keys[own], alpha=1 if powers else 2, out=buffer[: own.stop - first])
+    for (first, end), own_keys in parts:
+        own = slice(first, end)
+        sums = torch.add(queries[own], own_keys, alpha=1 if powers else 2, out=buffer[: end - first])
         if powers:
             yield own, torch.div(scaled[own], sums, out=sums)
         else:
@@ -110,13 +127,12 @@ class _EnergyStep(torch.autograd.Function):
         if not ctx.notes:
             ctx.notes.append(torch.zeros_like(keys))
         of_keys, of_queries, of_vector = ctx.notes[0], torch.empty_like(queries), torch.empty_like(queries)
-        weights = 4 * gradient[..., None]
+        weights = 4 * gradient[:, None]
         for own, half in _half_tanh(keys, queries[:, None], ctx.powers):
-            weighted = half * weights[own]
-            torch.sum(weighted, 1, out=of_vector[own])
-            inner = weighted.addcmul_(weighted, half, value=-1)
-            of_keys[own].add_(inner)
-            torch.sum(inner, 1, out=of_queries[own])
+            torch.bmm(weights[own], half, out=of_vector[own, None])
+            slopes = half.addcmul_(half, half, value=-1)
+            torch.bmm(weights[own], slopes, out=of_queries[own, None])
+            of_keys[own].addcmul_(slopes, weights[own].mT)
         return (
             of_queries * vector,
             of_vector.sum(0) / 2 - gradient.sum(),

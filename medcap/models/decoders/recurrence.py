@@ -6,6 +6,7 @@ its inputs and output gradient in a list (`notes`), from which the shared gradie
 """
 
 from collections.abc import Callable
+from functools import cached_property
 from typing import Any
 
 import torch
@@ -13,7 +14,7 @@ from torch import Tensor, nn
 from torch.autograd.function import once_differentiable
 from torch.nn.utils.rnn import PackedSequence
 
-from medcap.models.cpu_kernels import product
+from medcap.models.cpu_kernels import product, repeated_product
 
 
 class Ticket(torch.autograd.Function):
@@ -30,34 +31,44 @@ class Ticket(torch.autograd.Function):
         return ctx.gradient(), None
 
 
+class _SharedWeight:
+    def __init__(self, weight: Tensor, steps: int) -> None:
+        self.weight, self.steps = weight.detach().contiguous(), steps
+        self.forward = repeated_product(self.weight.T, steps)
+        self.notes: list[tuple[Tensor, Tensor]] = []
+
+    @cached_property
+    def backward(self) -> Callable[[Tensor], Tensor]:
+        return repeated_product(self.weight, self.steps)
+
+    def gradient(self) -> Tensor:
+        outputs, inputs = (torch.cat(column) for column in zip(*self.notes, strict=True))
+        self.notes.clear()
+        return product(outputs.T, inputs)
+
+
 class _LinearStep(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, inputs: Tensor, ticket: Tensor, weight: Tensor, notes: list[Any]) -> Tensor:
-        ctx.save_for_backward(inputs, weight)
-        ctx.notes = notes
-        return inputs @ weight.T
+    def forward(ctx: Any, inputs: Tensor, ticket: Tensor, shared: _SharedWeight) -> Tensor:
+        ctx.save_for_backward(inputs, shared.weight)
+        ctx.shared = shared
+        return shared.forward(inputs)
 
     @staticmethod
     @once_differentiable
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, Tensor, None, None]:
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, Tensor, None]:
         inputs, weight = ctx.saved_tensors
-        ctx.notes.append((gradient, inputs))
-        return product(gradient, weight), weight.new_zeros(()), None, None
+        ctx.shared.notes.append((gradient, inputs))
+        return ctx.shared.backward(gradient), weight.new_zeros(()), None
 
 
-def shared_linear(weight: Tensor) -> Callable[[Tensor], Tensor]:
-    """`inputs @ weight.T`, to be called at many steps of one pass."""
+def shared_linear(weight: Tensor, steps: int = 1) -> Callable[[Tensor], Tensor]:
+    """`inputs @ weight.T`, to be called at about `steps` steps of one pass."""
     if torch.is_autocast_enabled(weight.device.type):
         weight = weight.to(torch.get_autocast_dtype(weight.device.type))
-    notes: list[tuple[Tensor, Tensor]] = []
-
-    def gradient() -> Tensor:
-        outputs, inputs = (torch.cat(column) for column in zip(*notes, strict=True))
-        notes.clear()
-        return product(outputs.T, inputs)
-
-    ticket, fixed = Ticket.apply(weight, gradient), weight.detach().contiguous()
-    return lambda inputs: _LinearStep.apply(inputs.to(fixed.dtype), ticket, fixed, notes)
+    shared = _SharedWeight(weight, steps)
+    ticket = Ticket.apply(weight, shared.gradient)
+    return lambda inputs: _LinearStep.apply(inputs.to(weight.dtype), ticket, shared)
 
 
 def lstm_update(gates: Tensor, memory: Tensor) -> tuple[Tensor, Tensor]:
@@ -82,7 +93,7 @@ def packed_lstm(lstm: nn.LSTM, inputs: PackedSequence) -> PackedSequence:
         return outputs
     rows, sizes = inputs.data, inputs.batch_sizes.tolist()
     for of_input, of_hidden, *biases in lstm.all_weights:
-        from_hidden, hiddens = shared_linear(of_hidden), []
+        from_hidden, hiddens = shared_linear(of_hidden, len(sizes)), []
         hidden = memory = rows.new_zeros(sizes[0], lstm.hidden_size)
         for gates in nn.functional.linear(rows, of_input, torch.add(*biases)).split(sizes):
             hidden, memory = lstm_update(gates + from_hidden(hidden[: len(gates)]), memory[: len(gates)])
