@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint bench
+.PHONY: demo test lint bench gpu-check lower-bounds
 
 demo: $(VENV)/.base
 	$(BIN)/python -m medcap.train model=attn_lstm loss=weighted
@@ -13,6 +13,12 @@ test: lint
 bench: $(VENV)/.base
 	$(BIN)/python -m benchmarks.speed
 	$(BIN)/python -m benchmarks.scale
+
+gpu-check: $(VENV)/.dev
+	HF_HUB_OFFLINE=1 $(BIN)/python -m benchmarks.gpu_check
+
+lower-bounds:
+	$(PYTHON) scripts/lower_bounds.py
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .

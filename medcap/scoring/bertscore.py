@@ -33,6 +33,8 @@ def _load(model: str, layer: int | None) -> Any:
             f"Cannot load layer {layer} of '{model}' for BERTScore: {str(error).strip().splitlines()[0]} "
             "Check the network, or give a folder or another name as bertscore_model=."
         ) from error
+    # On a GPU, transformers would otherwise fetch kernels from the hub at the next train() or eval().
+    scorer._model.use_kernels = False
     # DeBERTa's tokenizer states no limit, and the stand-in for "none" overflows when it truncates.
     if scorer._tokenizer.model_max_length > 1_000_000:
         scorer._tokenizer.model_max_length = 1_000_000
