@@ -6,6 +6,7 @@ The exit code is 1 if a comparison fails, and 2 if there is no GPU.
 """
 
 import logging
+import math
 import sys
 import tempfile
 import time
@@ -24,6 +25,7 @@ from benchmarks.table import print_headings, print_row
 from medcap import api
 from medcap.cli.command import run_command
 from medcap.cli.options import option
+from medcap.contracts import Prediction
 from medcap.errors import MedcapError
 
 Part = Literal["cpu", "precision", "devices", "resume", "speed"]
@@ -63,6 +65,17 @@ def weight_difference(ours: api.Run, theirs: api.Run) -> float:
     return float((weights(ours, "best") - wanted).norm() / (weights(theirs, "best_frozen") - wanted).norm())
 
 
+def differ(ours: Prediction, theirs: Prediction) -> bool:
+    """A barely trained model gives most images one answer, so its confidences count too."""
+    rated = ours.confidences.keys() & theirs.confidences.keys()
+    if any(
+        not math.isclose(ours.confidences[key], theirs.confidences[key], rel_tol=0.01, abs_tol=1e-4)
+        for key in rated
+    ):
+        return True
+    return (ours.caption, set(ours.concepts or ())) != (theirs.caption, set(theirs.concepts or ()))
+
+
 def losses_on_both(runs: Runs, model: str) -> float:
     return loss_difference(runs.small(model), runs.small(model, accelerator="cpu"))
 
@@ -75,10 +88,7 @@ def answers_on_both(runs: Runs, model: str) -> float:
         medcap.load(run.path, device=device).predict(runs.images(), explain=True)
         for run, device in ((ours, runs.accelerator), (theirs, "cpu"))
     )
-    pairs = zip(found, wanted, strict=True)
-    return sum(
-        (a.caption, set(a.concepts or ())) != (b.caption, set(b.concepts or ())) for a, b in pairs
-    ) / len(found)
+    return sum(map(differ, found, wanted)) / len(found)
 
 
 def mixed_losses(runs: Runs, model: str, precision: str) -> float:
@@ -106,7 +116,7 @@ def checks(runs: Runs, models: tuple[str, ...]) -> Iterator[tuple[Part, Check]]:
         name = f"`{model}`: GPU and CPU"
         if model in TRAINED:
             yield "cpu", Check(name, loss, 0.02, partial(losses_on_both, runs, model))
-        yield "cpu", Check(name, "answers", 0.125, partial(answers_on_both, runs, model))
+        yield "cpu", Check(name, "images' predictions", 0.125, partial(answers_on_both, runs, model))
         for precision in ("bf16-mixed", "16-mixed") if model in TRAINED else ():
             work = partial(mixed_losses, runs, model, precision)
             known = work if precision in runs.precisions else "the device lacks it"
