@@ -1,9 +1,9 @@
 import pytest
 import torch
-from medcap.training.health import dead_relus, drift
 
 from medcap.models import TinyEncoder
 from medcap.training import Gradual, TwoPhase
+from medcap.training.health import dead_relus, drift
 from tests.quick import QUICK, rows, same, weights
 
 TWO_PHASE = (*QUICK, "schedule=two_phase", "schedule.unfreeze_epoch=1")
