@@ -55,7 +55,11 @@ CUDA_FUNCTIONS = {
 
 
 def on_gpu(value):
-    return isinstance(value, Tensor) and hasattr(value.untyped_storage(), "simulated")
+    return (
+        isinstance(value, Tensor)
+        and value.layout == torch.strided
+        and hasattr(value.untyped_storage(), "simulated")
+    )
 
 
 def tensors_in(value):
