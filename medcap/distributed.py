@@ -16,6 +16,8 @@ T = TypeVar("T")
 class World:
     rank: int = 0
     size: int = 1
+    watched: bool = False
+    """Whether an error that one rank raises is sure to end the others."""
 
     @property
     def is_rank_zero(self) -> bool:
@@ -31,6 +33,11 @@ class World:
 
     def each(self, work: Callable[[], T]) -> list[T]:
         """Run `work` on every rank and gather the results. A user's error on one is raised on all."""
+        if self.watched:  # The others may have hours of work left, which an error must not wait for.
+            return self.gather(work())
+        return self._sharing_errors(work)
+
+    def _sharing_errors(self, work: Callable[[], T]) -> list[T]:
         if self.size == 1:
             return [work()]
         outcome: tuple[Any, str | None]
@@ -47,7 +54,7 @@ class World:
 
     def on_rank_zero(self, work: Callable[[], T]) -> T:
         """Run `work` on the first rank while the others wait, and give them all its result."""
-        result: Any = self.each(lambda: work() if self.is_rank_zero else None)[0]
+        result: Any = self._sharing_errors(lambda: work() if self.is_rank_zero else None)[0]
         return result  # type: ignore[no-any-return]
 
     def add(self, numbers: Sequence[float]) -> list[float]:

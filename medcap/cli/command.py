@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TypeVar
 
+from medcap.cli.memory import memory_errors
 from medcap.cli.options import describe_options, parse_options
 from medcap.cli.tuning import collecting_rarely, quiet_decoders
 from medcap.errors import MedcapError
@@ -58,9 +59,10 @@ def messages(always: bool = False) -> Iterator[None]:
 
 @contextmanager
 def user_errors() -> Iterator[None]:
-    """Turn the system's refusal of a file into a `MedcapError`."""
+    """Turn the system's refusal of a file, or of memory, into a `MedcapError`."""
     try:
-        yield
+        with memory_errors():
+            yield
     except OSError as error:
         if error.strerror is None or isinstance(error, BrokenPipeError):
             raise

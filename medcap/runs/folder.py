@@ -164,9 +164,10 @@ class RunFolder:
         try:
             yield
         except BaseException as error:  # The command tells the terminal; the file should say why it ends.
-            handler.handle(
-                logging.makeLogRecord({"levelname": "ERROR", "msg": f"{type(error).__name__}: {error}"})
-            )
+            if not getattr(error, "shown", False):
+                handler.handle(
+                    logging.makeLogRecord({"levelname": "ERROR", "msg": f"{type(error).__name__}: {error}"})
+                )
             raise
         finally:
             logging.getLogger("medcap").removeHandler(handler)

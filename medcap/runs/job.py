@@ -16,6 +16,7 @@ from medcap.runs.folder import RunFolder
 from medcap.runs.leakage import short_digests
 from medcap.runs.plan import Plan
 from medcap.runs.results import data_title, score_split, show_next_steps, show_result, write_results
+from medcap.runs.watch import Watch
 from medcap.training import DataModule
 from medcap.training.stopping import Stopped
 from medcap.training.trainer import fit
@@ -31,7 +32,7 @@ class Job:
         self.world, self.train, self.val = data.world, data.records["train"], data.records["val"]
         self.title = data_title(data.source.corpus.name, data.source.corpus.synthetic)
 
-    def execute(self, show: bool = True) -> None:
+    def execute(self, show: bool = True, watch: Watch | None = None) -> None:
         with ExitStack() as stack:
             loggers, exit_code = [], 1
             if self.world.is_rank_zero:
@@ -52,11 +53,12 @@ class Job:
                 "Data: %s, %d training and %d validation images", self.title, len(self.train), len(self.val)
             )
             try:
-                if self.plan.trains:
-                    self._train(loggers)
-                elif not self.world.on_rank_zero((self.run.path / BEST).is_file):
-                    self._fit_once()
-                self._conclude(show)
+                with (watch or Watch()).reporting():  # Before the log and the loggers close.
+                    if self.plan.trains:
+                        self._train(loggers)
+                    elif not self.world.on_rank_zero((self.run.path / BEST).is_file):
+                        self._fit_once()
+                    self._conclude(show)
             except Stopped as stop:
                 exit_code = stop.exit_code
                 raise

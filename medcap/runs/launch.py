@@ -1,6 +1,7 @@
 """Starts or resumes a run: checks first, then the run folder, then one process or several."""
 
 import logging
+import re
 from pathlib import Path
 
 import torch
@@ -9,10 +10,12 @@ from medcap.cli.command import command_line
 from medcap.errors import MedcapError
 from medcap.outputs import guard_run_folder
 from medcap.runs.config import Config
+from medcap.runs.devices import Seat, check_launcher, check_seats, processes_to_start
 from medcap.runs.folder import FORMAT_VERSION, RunFolder, refuse_used
 from medcap.runs.job import Job
 from medcap.runs.plan import Plan
 from medcap.runs.processes import Placement, joined, placement, supervise
+from medcap.runs.watch import KILLED, Watch
 from medcap.training.settings import TrainerSettings
 from medcap.training.stopping import STOP_SIGNALS, Stopped, stopping_at_once
 
@@ -25,44 +28,63 @@ def launch(
     """Train a new run, or go on with `run`. Returns its folder and the exit code. A signal raises `Stopped`."""
     if run is None and (run := RunFolder.requeued(config)) is not None:
         config = run.read_config()
-    guard_run_folder(config["out"] if run is None else None, config["cache_dir"])
-    plan, place = Plan(config), placement()
-    device = plan.trainer.device(place.local_rank if place else 0)
-    processes = _processes_to_start(plan.trainer, place, device)
+    place, watch = placement(), Watch()
+    check_launcher(TrainerSettings.of(config["trainer"]), place)
+    plan, device = _plan(config, run, place)
+    processes = 1 if place else processes_to_start(plan.trainer, device)
     if place is not None and place.rank > 0:
         logging.getLogger("medcap").setLevel(logging.ERROR)
-    with stopping_at_once(), joined(place, device) as world:
+    with stopping_at_once(), joined(place, device, watch) as world:
+        if place is not None:
+            check_seats(plan.trainer, world.gather(Seat.of(place, device)))
         if run is None and config["out"] is not None:
             world.on_rank_zero(lambda: refuse_used(Path(config["out"])))
         if run is None or not run.last.is_file():
             world.on_rank_zero(lambda: _refuse_lost_progress(run, plan))
-            world.each(lambda: plan.dry_run(device))
+            world.each(lambda: plan.dry_run(device, scores=world.is_rank_zero))
         data = plan.data_module(world)
         data.setup("fit")
         opened = world.on_rank_zero(lambda: _open_folder(config, run, data.source.fingerprint(plan.task)))
         # A CUDA error spoils its process for good, which would fail every later job of a sweep.
         if processes > 1 or (in_sweep and place is None and device.type == "cuda"):
             del data, plan
-            _raise_for(supervise([f"resume={opened.path}"], processes, show), opened)
+            _supervise(opened, processes, show)
             return opened, 0
         try:
-            Job(plan, data, opened, device, place.local_rank if place else 0).execute(show)
+            Job(plan, data, opened, device, place.local_rank if place else 0).execute(show, watch)
         except Stopped as stop:
             log.warning("Stopped by %s. Go on with: %s", stop, command_line("train", resume=opened.path))
             raise
     return opened, 0
 
 
-def _raise_for(code: int, run: RunFolder) -> None:
+def _plan(config: Config, run: RunFolder | None, place: Placement | None) -> tuple[Plan, torch.device]:
+    try:
+        guard_run_folder(config["out"] if run is None else None, config["cache_dir"])
+        plan = Plan(config)
+        return plan, plan.trainer.device(place.local_rank if place else 0)
+    except Exception:
+        if place is None:
+            raise
+        with joined(place, torch.device("cpu")):  # Only this node may lack a GPU or a file: tell the others.
+            raise
+
+
+def _supervise(run: RunFolder, processes: int, show: bool) -> None:
+    """Train in other processes, and raise what ended them."""
+
+    def logged() -> str:
+        return run.log_file.read_text("utf-8", "replace") if run.log_file.is_file() else ""
+
+    earlier = len(logged())
+    code = supervise([f"resume={run.path}"], processes, show)
     if code - 128 in STOP_SIGNALS:
         raise Stopped(code - 128)
     if code:
-        text = run.log_file.read_text("utf-8") if run.log_file.is_file() else ""
-        _, failed, reason = text.rpartition(" ERROR ")
-        error = MedcapError(
-            f"The run's processes ended with exit code {code}. {reason.strip() if failed else ''}"
-        )
-        error.exit_code, error.shown = code, code == MedcapError.exit_code
+        found = re.findall(r"(?ms)^[-\d]+ [\d:,]+ ERROR (.*?)(?=^[-\d]+ [\d:,]+ |\Z)", logged()[earlier:])
+        reason = found[-1].strip() if found else f"One was killed. {KILLED}" if code > 128 else ""
+        error = MedcapError(f"The run's processes ended with exit code {code}. {reason}")
+        error.exit_code, error.shown = code, bool(found) or code == MedcapError.exit_code
         raise error
 
 
@@ -90,31 +112,3 @@ def _open_folder(config: Config, run: RunFolder | None, fingerprint: str) -> Run
             {**config, "out": str(run.path), "provenance": config["provenance"] | {"format": FORMAT_VERSION}}
         )
     return run
-
-
-def _processes_to_start(settings: TrainerSettings, place: Placement | None, device: torch.device) -> int:
-    available = torch.cuda.device_count() if device.type == "cuda" else 1
-    every = settings.devices in ("auto", -1)
-    wanted = (
-        available
-        if every
-        else len(settings.devices)
-        if isinstance(settings.devices, list)
-        else int(settings.devices)
-    )
-    if place is not None:
-        if not every and settings.devices != 1 and wanted * settings.num_nodes != place.size:
-            raise MedcapError(
-                f"The launcher started {place.size} processes, and trainer.devices times trainer.num_nodes is "
-                f"{wanted * settings.num_nodes}. Make them agree, or use trainer.devices=auto."
-            )
-        return 1
-    if settings.num_nodes > 1:
-        raise MedcapError(
-            "Several nodes need a launcher: run this command with srun or torchrun, one task per GPU."
-        )
-    if device.type == "cuda" and wanted > available:
-        raise MedcapError(
-            f"trainer.devices={wanted}, and there are {available} GPUs. Use trainer.devices=auto."
-        )
-    return wanted

@@ -85,9 +85,12 @@ class Plan:
         ]
         self._encoder: Encoder | None = None
 
-    def dry_run(self, device: torch.device | None = None) -> None:
-        """Build everything with an empty vocabulary. It also fetches the encoder's weights."""
-        if self.settings.select == "bertscore":  # Its model must load before an epoch is spent.
+    def dry_run(self, device: torch.device | None = None, scores: bool = True) -> None:
+        """Build everything with an empty vocabulary. It also fetches the encoder's weights.
+
+        `scores` is whether this process will compute scores, as only a job's first does.
+        """
+        if scores and self.settings.select == "bertscore":  # Its model must load before an epoch is spent.
             per_image("bertscore", [("a",)], ["a"], rules=self.rules)
         predictor = self.predictor(None)
         if self.trains:

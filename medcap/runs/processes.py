@@ -16,13 +16,17 @@ import torch.distributed as distributed
 from lightning_fabric.plugins.environments.slurm import SLURMEnvironment
 
 from medcap.distributed import World
+from medcap.errors import MedcapError
+from medcap.runs.watch import TIDYING_SECONDS, Watch
 from medcap.training.settings import usable_cores
 from medcap.training.stopping import on_stop_signal
 
 SUPERVISED = "MEDCAP_SUPERVISED"
 PATIENCE = timedelta(hours=12)
 """How long a rank waits for another, which may be checking every image. A dead rank is noticed at once."""
-GRACE_SECONDS = 60
+ARRIVAL = timedelta(minutes=5)
+"""How long a rank waits for the others to start. Before they have met, only their launcher sees one die."""
+GRACE_SECONDS = TIDYING_SECONDS + 5
 """How long the other ranks get after one has ended badly. The first may be closing its W&B run."""
 
 
@@ -44,28 +48,55 @@ def placement() -> Placement | None:
 
 
 @contextmanager
-def joined(place: Placement | None, device: torch.device) -> Iterator[World]:
+def joined(place: Placement | None, device: torch.device, watch: Watch | None = None) -> Iterator[World]:
+    """If the block fails on some ranks only, it raises on all, and their processes end soon after."""
+    watch = watch or Watch()
     if os.environ.pop(SUPERVISED, None):
         threading.Thread(target=_die_with_supervisor, daemon=True).start()
     if place is None:
         had_group = distributed.is_initialized()
         try:
-            yield World()
+            with watch.reporting():
+                yield World()
         finally:
             if distributed.is_initialized() and not had_group:  # DDP on one device made it.
                 distributed.destroy_process_group()
         return
-    if "RANK" not in os.environ:
-        slurm = SLURMEnvironment(auto_requeue=False)
-        os.environ.update(MASTER_ADDR=slurm.main_address, MASTER_PORT=str(slurm.main_port))
     if device.type == "cuda":
         torch.cuda.set_device(device)
-    backend = "gloo" if device.type == "cpu" or not distributed.is_nccl_available() else "cpu:gloo,cuda:nccl"
-    distributed.init_process_group(backend, rank=place.rank, world_size=place.size, timeout=PATIENCE)
+    _meet(place, device)
+    watch.start(speaks=place.local_rank == 0)
     try:
-        yield World(place.rank, place.size)
+        with watch.reporting():
+            yield World(place.rank, place.size, watched=True)
     finally:
-        distributed.destroy_process_group()
+        watch.close()
+
+
+def _meet(place: Placement, device: torch.device) -> None:
+    if "RANK" not in os.environ:
+        _take_address_from_slurm()
+    backend = "gloo" if device.type == "cpu" or not distributed.is_nccl_available() else "cpu:gloo,cuda:nccl"
+    try:
+        store, _, _ = next(distributed.rendezvous("env://", place.rank, place.size, timeout=ARRIVAL))
+        distributed.init_process_group(
+            backend, store=store, rank=place.rank, world_size=place.size, timeout=PATIENCE
+        )
+    except (RuntimeError, ValueError) as error:
+        raise MedcapError(
+            f"Rank {place.rank} could not meet the job's other processes, {place.size} in all: "
+            f"{str(error).splitlines()[0]}\nLook for an error from one of them. Each must run this command, and "
+            "reach the first at MASTER_ADDR and a free MASTER_PORT. GLOO_SOCKET_IFNAME chooses the network."
+        ) from error
+    store.set_timeout(PATIENCE)  # NCCL connects through the store at its first use.
+
+
+def _take_address_from_slurm() -> None:
+    """Each step has a port of its own. A `SLURMEnvironment` object would refuse `srun -n`."""
+    nodes = os.environ.get("SLURM_STEP_NODELIST") or os.environ.get("SLURM_NODELIST", "127.0.0.1")
+    number = int(os.environ.get("SLURM_JOB_ID", 0)) + 101 * int(os.environ.get("SLURM_STEP_ID", 0))
+    os.environ.setdefault("MASTER_ADDR", SLURMEnvironment.resolve_root_node_address(nodes))
+    os.environ.setdefault("MASTER_PORT", str(15_000 + number % 10_000))
 
 
 def supervise(arguments: Sequence[str], count: int, show: bool = True) -> int:
@@ -116,7 +147,8 @@ def _wait(ranks: Sequence[subprocess.Popen[bytes]]) -> int:
         if None not in codes:
             break
         time.sleep(0.05)
-    return failure if failure >= 0 else 128 - failure
+    killed = min((code for code in codes if code), default=0)  # It is why the others failed.
+    return 128 - killed if killed < 0 else failure
 
 
 def _die_with_supervisor() -> None:

@@ -135,8 +135,7 @@ def test_an_outside_decoder_under_slurm_is_stopped_requeued_and_predicts(cli, tm
         ({"MASTER_PORT": str(rig.free_port())}, [*own, f"out=two/{name}"], 0)
         for name, own in OTHER_MODELS.items()
     ]
-    slurm = {"SLURM_NTASKS": "2", "SLURM_STEP_NUM_TASKS": "2", "SLURM_NTASKS_PER_NODE": "2"}
-    slurm |= {"SLURM_NODELIST": "127.0.0.1"}
+    slurm = {"SLURM_NTASKS": "2", "SLURM_STEP_NUM_TASKS": "2", "SLURM_NODELIST": "127.0.0.1"}  # srun -n 2
     ranks = [
         start("-c", SEVERAL_COMMANDS, json.dumps(script), **slurm, SLURM_PROCID=rank, SLURM_LOCALID=rank)
         for rank in "01"
@@ -215,12 +214,14 @@ def test_a_rank_ends_when_its_supervisor_is_gone(tmp_path):
         ({}, ["trainer=ddp_cpu", "trainer.num_nodes=2"], "Several nodes need a launcher"),
         ({"RANK": "0", "LOCAL_RANK": "0", "WORLD_SIZE": "3"}, ["trainer=ddp_cpu"], "started 3 processes"),
         ({"RANK": "0", "LOCAL_RANK": "0", "WORLD_SIZE": "2"}, ["-m", "seed=0,1"], "the whole sweep"),
+        ({"RANK": "1", "LOCAL_RANK": "1", "WORLD_SIZE": "2"}, ["trainer=cpu"], "could not meet"),
         ({}, ["trainer=cpu", "trainer.precision=16-mixed"], "fp16 needs a GPU"),
         ({}, ["trainer=cpu", "trainer.devices=[0,1]"], "lists GPUs"),
         ({}, ["trainer.devices=0"], "trainer.devices=0 is not valid"),
     ],
 )
 def test_impossible_launches_are_refused(cli, tmp_path, monkeypatch, environment, arguments, message):
+    monkeypatch.delenv("MASTER_ADDR", raising=False)
     for name, value in environment.items():
         monkeypatch.setenv(name, value)
     assert message in cli("train", *SMALL, *arguments, code=2).err
@@ -243,4 +244,5 @@ def test_the_sbatch_example_requeues_only_at_its_time_limit(tmp_path, out_of_tim
     environment = {**os.environ, "PATH": f"{tmp_path}:{os.environ['PATH']}", "SLURM_JOB_ID": "7"}
     done = subprocess.run(["bash", rig.ROOT / "examples/train.sbatch", "data.root=my data"], env=environment)
     assert (done.returncode, (tmp_path / "calls").read_text("utf-8")) == (code, calls)
-    assert (tmp_path / "arguments").read_text("utf-8").endswith("trainer=ddp\ndata.root=my data\n")
+    given = (tmp_path / "arguments").read_text("utf-8")
+    assert given.startswith("--kill-on-bad-exit=1\n") and given.endswith("trainer=ddp\ndata.root=my data\n")

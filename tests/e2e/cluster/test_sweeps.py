@@ -1,6 +1,8 @@
 import itertools
 import json
+import sqlite3
 import sys
+from contextlib import closing
 
 import numpy as np
 import pytest
@@ -86,6 +88,18 @@ def test_optuna_maximises_and_survives_a_failure_in_any_place(cli, tmp_path, mon
     values = {float(job["value"]) for job in jobs if job["value"]}
     best = yaml.safe_load((tmp_path / "sweep/optimization_results.yaml").read_bytes())["best_value"]
     assert len(values) == 2 and best == max(values)
+
+
+def test_optuna_keeps_its_trials_in_sqlite_and_adds_to_the_study(cli, tmp_path):
+    pytest.importorskip("hydra_plugins.hydra_optuna_sweeper")
+    search = ["hydra/sweeper=optuna", "hydra.sweeper.n_jobs=1", "hydra.sweeper.n_trials=2"]
+    search += ["hydra.sweeper.storage=sqlite:///trials.db", "hydra.sweeper.study_name=sizes"]
+    for out in ("first", "second"):
+        cli("train", "-m", *search, *PRIOR, "data.limit=range(1,9)", f"out={out}")
+    with closing(sqlite3.connect(tmp_path / "trials.db")) as database:
+        stored = [value for (value,) in database.execute("SELECT value FROM trial_values ORDER BY trial_id")]
+    jobs = rows(tmp_path / "first/jobs.csv") + rows(tmp_path / "second/jobs.csv")
+    assert len(stored) == 4 and stored == pytest.approx([float(job["value"]) for job in jobs])
 
 
 @rig.posix
