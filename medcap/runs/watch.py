@@ -177,7 +177,7 @@ class Watch:
                     deadline = time.monotonic() + AGREEMENT_SECONDS
                 endings.append(self._reports.get(timeout=deadline and max(0, deadline - time.monotonic())))
             # A dead rank breaks the others' collectives too, and their errors may get here first.
-            while len(endings) < self._size:
+            while len(endings) < self._size and endings[-1].kind != Kind.LOST:
                 endings.append(self._reports.get(timeout=0.5))
         verdict = max(endings, key=lambda ending: ending.kind)
         shared = verdict._replace(rank=None)
