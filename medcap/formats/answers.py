@@ -56,8 +56,7 @@ def write_answers(path: Path | str, task: Task, rows: Iterable[tuple[str, Answer
 
 def read_ids(path: Path | str) -> list[str]:
     """A list of ids, one to a line, or a table's id column."""
-    table = read_table(path)
-    key = columns.id_columns(table)[0]
+    key = columns.id_columns(table := read_table(path))[0]
     ids = columns.ids_in(table, key)
     if table.header is None or table.width == 1:
         # In a plain list, a comma is part of a file's name.

@@ -79,8 +79,7 @@ def read_confidences(path: Path) -> dict[str, dict[str, float]]:
 
 def respelled(values: Mapping[str, T], path: Path, known: Collection[str], source: Path) -> dict[str, T]:
     """`values` under the ids of `source`, which may have lost their zeros or have folders before them."""
-    changes = respellings(values, known)
-    if changes:
+    if changes := respellings(values, known):
         log.warning(
             "%d id(s) in %s are spelled otherwise in %s, and are matched: %s.",
             *(len(changes), path, source, listing((f"{a} to {b}" for a, b in changes.items()), 3)),

@@ -20,9 +20,9 @@ def strip_image_suffix(name: str) -> str:
 
 def ids_of(names: Collection[str]) -> list[str]:
     """Each name less its suffix, unless only the suffix tells two images apart, as in `a.jpg` and `a.png`."""
-    stems = {name: strip_image_suffix(name) for name in names}
+    stems = {name: strip_image_suffix(name) for name in names if "." in name}
     files = Counter(stem for name, stem in stems.items() if stem != name)
-    return [stems[name] if files[stems[name]] == 1 else name for name in names]
+    return [stems[name] if name in stems and files[stems[name]] == 1 else name for name in names]
 
 
 def normal_name(name: str) -> str:

@@ -23,5 +23,5 @@ def check_limit(place: object, count: int, unit: str, limit: int, remedy: str = 
 def check_grid(place: object, rows: int, columns: int, cells: int) -> None:
     """Refuse a table that is too wide or too sparse, before its rows are padded to one width."""
     remedy = "Remove the columns or keys that are not needed, and list each row's labels in one column."
-    check_limit(place, columns, "columns", MAX_COLUMNS, remedy)
+    check_limit(place, columns, "or more columns", MAX_COLUMNS, remedy)
     check_limit(place, rows * columns - cells, "implied empty cells", MAX_IMPLIED_CELLS, remedy)

@@ -160,8 +160,9 @@ def test_headers_and_wrappings(save, train, folder, kind):
     assert set(train("t", *["data.encoding=gbk"] * (kind == "gbk"))[1].values()) == {"肿块"}
 
 
-def test_a_label_file_that_names_no_task_is_the_stated_cause(cli, save, folder):
-    write_images(folder / "set", [f"{split}/{name}.png" for split in ("train", "test") for name in IDS])
+@pytest.mark.parametrize("splits", [("train", "test"), ("train",), ("images",)])
+def test_a_label_file_that_names_no_task_is_the_stated_cause(cli, save, folder, splits):
+    write_images(folder / "set", [f"{split}/{name}.png" for split in splits for name in IDS])
     save("set/train_subset.csv", "ID,CUIs", lambda name, _: f"{name},C0000001")
     command = ("train", "model=prior", "data=imageclef", "data.root=set", "out=run")
     err = cli(*command, code=2).err
@@ -220,6 +221,7 @@ def test_thousands_in_ids(cli, save, train, folder):
         ("".join(f'{{"id": {n}, "k{n}": 1}}\n' for n in range(5000)), "limit of 20,000,000 cells"),
         ("id" + ",c" * 5000 + "\na" * 5000, "limit of 20,000,000 cells"),
         ("id" + ",c" * 30_000, "limit of 30,000 columns"),
+        ("id" + ',"c"' * 40_000, "30,001 or more columns"),
         ("ID,Caption\na," + "x" * 100_001, "line 2: a caption holds 100,001 characters"),
         *(
             ('[{"id": 1, "caption": ' + "[" * n + "]" * n + "}]", "limit of 100 levels")
@@ -227,7 +229,7 @@ def test_thousands_in_ids(cli, save, train, folder):
         ),
         ('{"id": "\\ud800", "caption": "x"}', "not valid JSON"),
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_limits(cli, save, text, message):
     save("t", text)

@@ -181,6 +181,23 @@ def test_each_kind_of_cell_with_inline_or_shared_text(path, tmp_path, shared):
     assert cells(read_table(path)) == [(f"a{n}", "", shown) for n, (_, shown) in enumerate(cases)]
 
 
+@pytest.mark.parametrize(
+    ("ending", "message"),
+    [(b"<row>" + b"<c/>" * 40_000, "limit of 30,000 columns"), (b"<row>", "cannot be read as a workbook")],
+    ids=["endless row", "cut short"],
+)
+def test_a_broken_sheet_is_refused(path, ending, message):
+    workbook(A=[["id", "label"], *([f"a{n}", "x"] for n in range(500))]).save(whole := io.BytesIO())
+    with zipfile.ZipFile(whole) as old, zipfile.ZipFile(path, "w") as new:
+        for name in old.namelist():
+            head, found, _ = old.read(name).partition(b"</sheetData>")
+            new.writestr(name, head + ending if found else head)
+    with pytest.raises(MedcapError, match=message):
+        read_table(path)
+    path.write_bytes(whole.getvalue())
+    assert cells(read_table(path)) == [(f"a{n}", "x") for n in range(500)]
+
+
 def test_several_likely_sheets_need_a_choice(path):
     workbook(A=[["id", "label"], ["a1", "x"]], B=[["id", "label"], ["b1", "=A1"]]).save(path)
     assert cells(read_table(path, sheet="a")) == cells(read_table(path, sheet=1)) == [("a1", "x")]

@@ -47,8 +47,10 @@ class ImageClef(Source):
         release = Release.recognise(root, files)
         self._override(release)
         if not release.labels and "test" not in release.images:
+            tables = listing(entry.relative for entry in files if is_table(entry.name))
             raise MedcapError(
-                f"Found no ImageCLEF label file in {root}. Its name must hold the split and the task, like "
+                f"Found no ImageCLEF label file in {root}{tables and f', only {tables}'}. "
+                "Its name must hold the split and the task, like "
                 "train_concepts.csv. Or name the files: data.train_concepts_file=FILE data.train_dir=DIR."
             )
         corpus = Corpus("imageclef", {}, skip_empty=self._skips_empty(release, cache_dir))

@@ -64,9 +64,8 @@ def _id_faults(rows: list[SubmissionRow], edition: Edition, ids: Sequence[str] |
             lines[name] = row.line
     if not rows and not places:
         yield Fault(None, "empty", "There is only a header. Add a row for each image.")
-    for name in places:
-        if name not in lines:
-            yield Fault(None, "missing id", f"{name} has no row. Add one, even if its answer is empty.")
+    for name in filterfalse(lines.__contains__, places):
+        yield Fault(None, "missing id", f"{name} has no row. Add one, even if its answer is empty.")
     if edition.strict and ids is not None:
         for place in _out_of_order([places[name] for name in lines]):
             where = f"after {ids[place - 1]}" if place else "first"

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from medcap.errors import listing
+from medcap.formats.limits import MAX_COLUMNS
 
 log = logging.getLogger(__name__)
 DELIMITERS = "\t,;|"
@@ -102,7 +103,7 @@ def _rows(text: str, delimiter: str, unclosed: list[int], doubtful: list[int]) -
         if position < resume:
             continue
         if '"' not in line:
-            cells = list(map(str.strip, line.split(delimiter)))
+            cells = list(map(str.strip, line.split(delimiter, MAX_COLUMNS)))
         else:
             cells = []
             while True:
@@ -120,7 +121,7 @@ def _rows(text: str, delimiter: str, unclosed: list[int], doubtful: list[int]) -
                     if cells[-1].startswith('"') and text.count('"', position, start) % 2:
                         unclosed.append(number)
                 position = resume = match.end() + 1
-                if text[position - 1 : position] != delimiter:
+                if text[position - 1 : position] != delimiter or len(cells) > MAX_COLUMNS:
                     break
             resume -= 1
         if any(cells):

@@ -140,10 +140,8 @@ def _split(table: Table, cell: str, separator: str, known: dict[str, str]) -> tu
     items = _CUI.findall(cell) if _CUIS.fullmatch(cell) else parse_list(cell)
     if items is None:
         if cell.startswith(("['", '["', "[{", "[[", '{"', "{'")):
-            line = next((row.line for row in table.rows if cell[:8] in "".join(row.cells)), "?")
-            raise MedcapError(
-                f"{table.path}, line {line}: {cell[:60]} is not a plain list. Write Mass;Edema."
-            )
+            at = next((row.line for row in table.rows if cell[:8] in "".join(row.cells)), "?")
+            raise MedcapError(f"{table.path}, line {at}: {cell[:60]} is not a plain list. Write Mass;Edema.")
         if cell.startswith("[") and cell.endswith("]") and cell.count("[") == 1:
             cell = cell[1:-1]
         items = [item for line in cell.splitlines() for item in line.split(separator)]

@@ -99,9 +99,8 @@ def read_table(
         table = _from_text(path, text, delimiter, keys)
     widths = [len(row.cells) for row in table.rows]
     check_grid(path, len(widths), max(widths, default=0), sum(widths))
-    for line, cells in table.rows:
-        if (size := max(map(len, cells), default=0)) > MAX_CELL_CHARACTERS:
-            check_limit(f"{path}, line {line}: a cell", size, "characters", MAX_CELL_CHARACTERS)
+    for line, size in ((n, len(c)) for n, cells in table.rows for c in cells if len(c) > MAX_CELL_CHARACTERS):
+        check_limit(f"{path}, line {line}: a cell", size, "characters", MAX_CELL_CHARACTERS)
     if not table.rows:
         raise MedcapError(f"{path} is empty. Check that it is the right file, and that it was saved.")
     if table.header is None:

@@ -9,9 +9,9 @@ import re
 import warnings
 from bisect import bisect_left, bisect_right
 from collections.abc import Collection, Iterator
-from itertools import islice
+from itertools import islice, repeat
 from pathlib import Path
-from xml.etree.ElementTree import Element, iterparse
+from xml.etree.ElementTree import Element, TreeBuilder, XMLParser
 
 from openpyxl.reader.excel import ExcelReader
 from openpyxl.styles.stylesheet import apply_stylesheet
@@ -26,8 +26,8 @@ from medcap.formats.tables.delimited import Row
 from medcap.formats.tables.headers import TOP_ROWS, count_names
 
 log = logging.getLogger(__name__)
-_TAGS = [f"{{{SHEET_MAIN_NS}}}{tag}" for tag in ("row", "mergeCell", "si", "is", "r", "t", "v", "f")]
-_ROW, _MERGE, _SHARED, _INLINE, _RUN, _TEXT, _VALUE, _FORMULA = _TAGS
+_TAGS = [f"{{{SHEET_MAIN_NS}}}{tag}" for tag in ("sheetData", "mergeCell", "is", "r", "t", "v", "f")]
+_DATA, _MERGE, _INLINE, _RUN, _TEXT, _VALUE, _FORMULA = _TAGS
 _ESCAPE = re.compile(r"_x(00[01][0-9A-F]|005F)_")
 
 
@@ -42,58 +42,62 @@ class Workbook:
         self._parts = {sheet.name: part.target for sheet, part in sheets}
         self.names, self.visible = list(self._parts), [s.name for s, _ in sheets if s.state == "visible"]
         shared = reader.package.find(SHARED_STRINGS)
-        self._strings = list(map(_text, self._elements(shared.PartName[1:], _SHARED))) if shared else []
+        items = self._children(shared.PartName[1:], "*", TreeBuilder()) if shared else ()
+        self._strings = list(map(_text, items))
         formats = enumerate(reader.wb._number_formats, 164)  # Lower numbers are Excel's own formats.
         self._digits = {number: len(pattern) for number, pattern in formats if not pattern.strip("0")}
 
     def top(self, name: str, count: int) -> list[Row]:
-        return list(islice(self._rows(name, [], []), count))
+        return list(islice(self._rows(name, TreeBuilder(), []), count))
 
     def rows(self, name: str) -> list[Row]:
-        rows = list(self._rows(name, merged := list[str](), unsaved := list[object]()))
+        rows = list(self._rows(name, rest := TreeBuilder(), unsaved := list[object]()))
         if unsaved:
             raise MedcapError(
                 f"{self.path}, sheet '{name}', cell {unsaved[0]}: a formula has no saved result. Open the "
                 "workbook and save it again or, if this is text that starts with '=', save it as CSV."
             )
-        return _fill_merged(rows, merged)
+        return _fill_merged(rows, [area.attrib["ref"] for area in rest.close().iter(_MERGE)])
 
-    def _rows(self, name: str, merged: list[str], unsaved: list[object]) -> Iterator[Row]:
+    def _rows(self, name: str, tree: TreeBuilder, unsaved: list[object]) -> Iterator[Row]:
         line = count = widest = filled = 0
-        for row in self._elements(self._parts[name], _ROW, _MERGE):
-            if row.tag == _MERGE:
-                merged.append(row.attrib["ref"])
+        for row in self._children(self._parts[name], f"*/{_DATA}", tree):
             line, column, texts = int(float(row.get("r") or line + 1)), 0, {}
             for cell in row:
-                place = cell.get("r")
+                place, kind = cell.get("r"), cell.get("t", "n")
                 column = column_index_from_string(place.rstrip("0123456789")) if place else column + 1
-                if text := self._shown(cell):
+                if text := self._shown(cell, kind):
                     texts[column] = text
                 elif text is None:
                     unsaved.append(place)
             if texts:
                 count, widest, filled = count + 1, max(widest, width := max(texts)), filled + len(texts)
                 check_grid(self.path, count, widest, filled)
-                yield Row(line, tuple([texts.get(column, "") for column in range(1, width + 1)]))
+                yield Row(line, tuple(map(texts.get, range(1, width + 1), repeat(""))))
 
-    def _elements(self, part: str, *tags: str) -> Iterator[Element]:
-        for _, element in iterparse(self._archive.open(part)):
-            if element.tag in tags:
-                yield element
-                element.clear()
+    def _children(self, part: str, parent: str, tree: TreeBuilder) -> Iterator[Element]:
+        """Take each child out of the tree once it is whole. `iterparse` would cost a step for every element."""
+        top, parser, stream = tree.start("top", {}), XMLParser(target=tree), self._archive.open(part)
+        while chunk := stream.read(2**12):
+            parser.feed(chunk)
+            if (found := top.find(parent)) is not None and len(found):
+                check_grid(self.path, 0, len(found[-1]), 0)
+                yield from found[:-1]
+                del found[:-1]
+        yield from parser.close().iterfind(f"{parent}/*")
 
-    def _shown(self, cell: Element) -> str | None:
+    def _shown(self, cell: Element, kind: str) -> str | None:
         """None for a formula with no saved result. The type `str` marks a result that is text, even if empty."""
-        kind, inline = cell.get("t", "n"), cell.find(_INLINE)
-        if not (value := cell.findtext(_VALUE) if inline is None else _text(inline)):
+        if not (value := cell.findtext(_VALUE)):
+            if (inline := cell.find(_INLINE)) is not None and (text := _text(inline)):
+                return text
             return "" if kind == "str" or cell.find(_FORMULA) is None else None
+        if kind == "s":
+            return self._strings[int(value)]
         if kind in ("n", "d"):
             shown = from_ISO8601(value) if kind == "d" else self._number(float(value), int(cell.get("s", 0)))
             return str(shown).removesuffix(" 00:00:00")  # A date with no time.
-        if kind == "b":
-            return str(bool(int(value))).upper()
-        text = self._strings[int(value)] if kind == "s" else value
-        return (_ESCAPE.sub(lambda code: chr(int(code[1], 16)), text) if "_x00" in text else text).strip()
+        return str(bool(int(value))).upper() if kind == "b" else _text(cell, _VALUE)
 
     def _number(self, value: float, style: int) -> object:
         if style in self._book._date_formats and -690_000 < value < 2_957_000:  # What a date can hold.
@@ -138,9 +142,10 @@ def _choose(path: Path, book: Workbook, sheet: str | int | None, keys: Collectio
     return found[0]
 
 
-def _text(item: Element) -> str:
+def _text(item: Element, tag: str = _TEXT) -> str:
     """A string's plain or formatted runs, without its phonetic guide."""
-    return item.findtext(_TEXT) or "".join(run.findtext(_TEXT, "") for run in item.findall(_RUN))
+    text = item.findtext(tag) or "".join(run.findtext(_TEXT, "") for run in item.findall(_RUN))
+    return (_ESCAPE.sub(lambda code: chr(int(code[1], 16)), text) if "_x00" in text else text).strip()
 
 
 def _fill_merged(rows: list[Row], merged: list[str]) -> list[Row]:
