@@ -1,9 +1,9 @@
 """Time, memory and disk at ImageCLEF's size, on synthetic data with the tiny encoder.
 
-    python -m benchmarks.scale [only=[words,concepts,closed_form,concepts_large]] [many=165000] [data_dir=DIR]
+    python -m benchmarks.scale [only=[words,concepts,closed_form,concepts_large,warm]] [many=165000] [data_dir=DIR]
 
 Each row is one whole `medcap.train` command of one epoch. The networks are narrow, so that the figures show
-what grows with the data and the vocabulary.
+what grows with the data and the vocabulary. `warm` stops at the first step, and keeps its cache in `data_dir`.
 """
 
 import shutil
@@ -23,7 +23,7 @@ from medcap.cli.command import run_command
 from medcap.cli.options import option
 from medcap.inference.checkpoint import read_header
 
-Group = Literal["words", "concepts", "closed_form", "concepts_large"]
+Group = Literal["words", "concepts", "closed_form", "concepts_large", "warm"]
 BATCH = 125
 VALIDATION_SHARE = 0.02
 TRAINED = f"trainer.max_epochs=1 data.batch_size={BATCH}"
@@ -57,6 +57,7 @@ class Options:
     many: int = option("training images in the large set", 165_000)
     words: int = option("distinct words", 25_000)
     concepts: int = option("distinct concepts", 110_000)
+    starts: int = option("runs in the group `warm`", 3)
     data_dir: Path | None = option("a folder that keeps the generated data for another time", None)
 
 
@@ -75,11 +76,13 @@ class Runs:
             folder, images, 64, concepts, long_tailed(random, rows, options.words, dealt=5, drawn=7)
         )
 
-    def row(self, model: str, images: int, *, first_step_only: bool = False) -> list[str]:
+    def row(
+        self, model: str, images: int, *, first_step_only: bool = False, home: Path | None = None
+    ) -> list[str]:
         kind = (
             "grid" if model in ("attn_lstm", "tagger") else "pooled"
         )  # Models that read one kind share a cache.
-        run, cache = self.scratch / "run", self.scratch / f"cache-{kind}-{images}"
+        run, cache = self.scratch / "run", (home or self.scratch).absolute() / f"cache-{kind}-{images}"
         state = "warm" if cache.is_dir() else "empty"
         arguments = [f"model={model}", "encoder=tiny", *MODELS[model].split(), *self.data(images)]
         seen = watch([*arguments, f"cache_dir={cache}", f"out={run}"], first_step_only=first_step_only)
@@ -97,6 +100,10 @@ class Runs:
         yield self.row("nic", self.options.few)
         yield self.row("nic", self.options.many)
         yield self.row("nic", self.options.many, first_step_only=True)
+
+    def warm(self) -> Iterator[list[str]]:
+        for _ in range(self.options.starts):
+            yield self.row("nic", self.options.many, first_step_only=True, home=self.options.data_dir)
 
     def concepts(self) -> Iterator[list[str]]:
         yield self.row("attn_lstm", self.options.few)

@@ -114,11 +114,13 @@ class _DigestCache:
         return {ref: known[key] for ref, key in keys.items() if key in known}
 
     def write(self, rows: list[tuple[bytes, str]]) -> None:
-        if rows and not self.failed:
+        if rows:
             self._run(("INSERT OR REPLACE INTO digests VALUES (?, ?)", row) for row in rows)
 
     def _run(self, statements: Iterable[tuple[str, Sequence[object]]]) -> list[Any]:
         """Run the statements in one transaction, and return all their rows."""
+        if self.failed:
+            return []
         try:
             self.path.parent.mkdir(parents=True, exist_ok=True)
             with closing(sqlite3.connect(self.path, timeout=60)) as database, database:
