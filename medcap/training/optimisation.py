@@ -14,6 +14,8 @@ from medcap.components import checked, construct, find_class, instantiate
 from medcap.errors import MedcapError
 
 ParameterGroup = dict[str, Any]
+FEWEST_FUSED = 2**20
+"""Of a group's weights. Fewer gain little from the fused kernel, which rounds differently."""
 
 
 class Optimisation:
@@ -55,7 +57,7 @@ class Optimisation:
             isinstance(p, torch.Tensor) and p.is_cpu and p.is_contiguous() and p.dtype == torch.float32
             for p in own
         )
-        return {**group, "fused": True} if plain else group
+        return {**group, "fused": True} if plain and sum(p.numel() for p in own) >= FEWEST_FUSED else group
 
     def scheduler(self, optimizer: Optimizer, total_steps: Callable[[], float]) -> dict[str, Any]:
         """Lightning's `lr_scheduler` entry. A scheduler that takes `total_steps` is given the run's."""

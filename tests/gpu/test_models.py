@@ -10,6 +10,7 @@ from pytorch_lightning import Callback
 import medcap
 from medcap.runs.config import choices
 from medcap.scoring import ScoreRules, bertscore, per_image
+from medcap.training import optimisation
 from tests.gpu.simulated import simulated_gpu
 from tests.quick import DATA, SMALL_DECODER, rows
 
@@ -100,7 +101,8 @@ def test_models_made_of_other_runs(cli, tmp_path):
     assert_predicts_as_on_a_cpu(ensemble)
 
 
-def test_a_run_moves_between_a_cpu_and_a_gpu(cli, tmp_path):
+def test_a_run_moves_between_a_cpu_and_a_gpu(cli, tmp_path, monkeypatch):
+    monkeypatch.setattr(optimisation, "FEWEST_FUSED", 1)
     train(
         cli, run := tmp_path / "run", "attn_lstm", "trainer=cpu", "trainer.max_epochs=1", "optim.clip_norm=1"
     )
