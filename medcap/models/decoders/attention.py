@@ -115,11 +115,8 @@ class AttentionDecoder(Decoder):
 
         def padded(values: list[Tensor]) -> Tensor:
             flat = torch.cat(values)
-            return (
-                flat.new_zeros(batch * steps, *flat.shape[1:])
-                .index_copy_(0, places, flat)
-                .unflatten(0, (batch, steps))
-            )
+            whole = flat.new_zeros(batch * steps, *flat.shape[1:]).index_copy_(0, places, flat)
+            return whole.view(batch, steps, *flat.shape[1:])
 
         logits = self._logits(torch.cat(hiddens)[by_image], self.embedding(tokens[by_image]))
         return Decoded(logits, padded(attentions), padded(gates) if gates else None)
@@ -144,7 +141,7 @@ class AttentionDecoder(Decoder):
 
     def _input_weights(self) -> Sequence[Tensor]:
         """The LSTM's weights for the context, and for the token."""
-        return self.cell.weight_ih.split([self.key.in_features, self.embedding.embedding_dim], dim=1)
+        return torch.split(self.cell.weight_ih, [self.key.in_features, self.embedding.embedding_dim], dim=1)
 
     def _attend(self, grid: Tensor, energies: Tensor, hidden: Tensor) -> tuple[Tensor, Tensor, Tensor | None]:
         """From energies [B, K, N] to each row's gated context, attention and gate."""
