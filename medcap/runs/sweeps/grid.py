@@ -1,6 +1,7 @@
 """A sweep's command line: what varies, and whether its jobs can be composed. Nothing here imports torch."""
 
 from collections.abc import Callable, Collection, Iterator, Sequence
+from importlib import metadata
 from itertools import islice, product
 from math import prod
 from pathlib import Path
@@ -59,6 +60,15 @@ class Grid:
         self._default({"hydra.sweep.subdir": "."} if raw["sweep"]["subdir"] == "${hydra.job.num}" else {})
         self.optuna = "optuna" in settings.sweeper._target_
         self._default(_OPTUNA if self.optuna else {})
+        if (
+            self.optuna
+            and raw["sweeper"].get("storage")
+            and not metadata.version("sqlalchemy").startswith("1.")
+        ):
+            raise MedcapError(
+                "hydra.sweeper.storage needs SQLAlchemy 1.4, because the sweeper uses Optuna 2. "
+                'Install it from your medcap checkout: pip install ".[optuna]"'
+            )
         if self.optuna and raw["sweeper"]["sampler"].get("seed", 0) is None:
             self._default(
                 {"hydra.sweeper.sampler.seed": "0"}

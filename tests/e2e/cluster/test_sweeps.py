@@ -3,12 +3,13 @@ import json
 import sqlite3
 import sys
 from contextlib import closing
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import yaml
 
-from medcap.runs.sweeps import running
+from medcap.runs.sweeps import grid, running
 from medcap.runs.sweeps.grid import Grid
 from tests.data.table_sets import write_images
 from tests.e2e.cluster import rig
@@ -100,6 +101,13 @@ def test_optuna_keeps_its_trials_in_sqlite_and_adds_to_the_study(cli, tmp_path):
         stored = [value for (value,) in database.execute("SELECT value FROM trial_values ORDER BY trial_id")]
     jobs = rows(tmp_path / "first/jobs.csv") + rows(tmp_path / "second/jobs.csv")
     assert len(stored) == 4 and stored == pytest.approx([float(job["value"]) for job in jobs])
+
+
+def test_optunas_storage_is_refused_with_a_sqlalchemy_that_it_cannot_use(cli, tmp_path, monkeypatch):
+    pytest.importorskip("hydra_plugins.hydra_optuna_sweeper")
+    monkeypatch.setattr(grid, "metadata", SimpleNamespace(version=lambda name: "2.1.0"))
+    said = cli("train", "sweep=regulariser", "hydra.sweeper.storage=sqlite:///trials.db", code=2)
+    assert 'pip install ".[optuna]"' in said.err and not list(tmp_path.iterdir())
 
 
 @rig.posix
