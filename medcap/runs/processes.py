@@ -14,6 +14,7 @@ from typing import NamedTuple
 import torch
 import torch.distributed as distributed
 from lightning_fabric.plugins.environments.slurm import SLURMEnvironment
+from torch.distributed.rendezvous import rendezvous
 
 from medcap.distributed import World
 from medcap.errors import MedcapError
@@ -78,7 +79,7 @@ def _meet(place: Placement, device: torch.device) -> None:
         _take_address_from_slurm()
     backend = "gloo" if device.type == "cpu" or not distributed.is_nccl_available() else "cpu:gloo,cuda:nccl"
     try:
-        store, _, _ = next(distributed.rendezvous("env://", place.rank, place.size, timeout=ARRIVAL))
+        store, _, _ = next(rendezvous("env://", place.rank, place.size, timeout=ARRIVAL))
         distributed.init_process_group(
             backend, store=store, rank=place.rank, world_size=place.size, timeout=PATIENCE
         )
