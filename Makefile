@@ -10,7 +10,8 @@ demo: $(VENV)/.base
 test: lint
 	$(BIN)/pytest -n 2 --dist worksteal
 
-bench: $(VENV)/.base
+bench: $(VENV)/.dev
+	$(BIN)/python -m benchmarks.encoder
 	$(BIN)/python -m benchmarks.speed
 	$(BIN)/python -m benchmarks.scale
 

@@ -21,7 +21,7 @@ from medcap.errors import MedcapError
 from medcap.formats import by_id
 from medcap.formats.answers import check_answers_name, write_answers
 from medcap.formats.submissions import check_destination, write_submission
-from medcap.outputs import ANSWERS, SUBMISSION, refuse_overwrite
+from medcap.outputs import ANSWERS, SUBMISSION, keep_copy, refuse_overwrite
 from medcap.scoring.merging import most_known, vote
 
 
@@ -76,6 +76,9 @@ def _check(options: Options) -> None:
         check_answers_name(options.out)
     kind = ANSWERS if options.edition is None else SUBMISSION
     refuse_overwrite(options.out, [*options.inputs, options.ids], kind)
+    from medcap.data.cache_home import cache_home
+
+    keep_copy(options.out, cache_home())
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -4,8 +4,11 @@ An existing file is replaced only if it is empty, or begins as an earlier output
 must not be one of the command's inputs or a run's own file, under any name.
 """
 
+import hashlib
+import logging
 import os
 import re
+import shutil
 from collections.abc import Iterable
 from contextlib import suppress
 from functools import cached_property
@@ -13,6 +16,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from medcap.errors import MedcapError
+
+log = logging.getLogger(__name__)
 
 
 class Kind(NamedTuple):
@@ -121,6 +126,21 @@ class Outputs:
 def refuse_overwrite(out: Path, inputs: Iterable[Path | None], kind: Kind | None = None) -> None:
     """The guard for a command with one output. Without `kind`, the content of an existing file is not looked at."""
     Outputs(inputs).file(out, kind)
+
+
+def keep_copy(out: Path, cache: Path) -> None:
+    """Copy answers that are about to be replaced: a table of true labels looks just like an earlier output."""
+    if not (out.is_file() and out.stat().st_size):
+        return
+    with out.open("rb") as file:
+        copy = cache / "replaced" / hashlib.file_digest(file, "sha256").hexdigest()[:16] / out.name
+    try:
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(out, copy)
+    except OSError as error:
+        log.warning("Replacing %s. No copy of it could be kept in %s: %s.", out, cache, error.strerror)
+    else:
+        log.info("Replacing %s. A copy of it is kept as %s", out, copy)
 
 
 def guard_run_folder(out: str | Path | None, cache_dir: str | Path | None) -> None:

@@ -20,7 +20,7 @@ from medcap.contracts import Prediction
 from medcap.errors import MedcapError
 from medcap.formats.answers import check_answers_name, write_answers
 from medcap.formats.by_id import CONFIDENCE_HEADER
-from medcap.outputs import ANSWERS, CONFIDENCES, EXPLANATIONS, SKIPPED, SUBMISSION, Outputs
+from medcap.outputs import ANSWERS, CONFIDENCES, EXPLANATIONS, SKIPPED, SUBMISSION, Outputs, keep_copy
 
 log = logging.getLogger("medcap.predict")
 
@@ -63,6 +63,8 @@ def predict(options: Options) -> None:
     )
     readable = {name: image for name, image in images.items() if image is not None}
     predictions = track(model.stream(readable.items(), explain=options.explain), "Predicting", len(readable))
+    if out is not None:
+        keep_copy(out, cache_home(options.cache_dir))
     explainer = None
     with ExitStack() as stack:
         if options.explain and out is not None:

@@ -30,7 +30,6 @@ from medcap.contracts import ImageRef
 from medcap.distributed import World
 from medcap.errors import MedcapError
 from medcap.features.code_digest import code_digest
-from medcap.features.encoding import ENCODER_BATCH as ENCODER_BATCH
 from medcap.features.encoding import encode_images
 from medcap.features.pixels import PREPROCESSING
 from medcap.formats.atomic import PARTIAL_SUFFIX, atomic_write, write_text

@@ -9,6 +9,7 @@ from pytorch_lightning.loggers import Logger
 
 from medcap.data.corpus import write_problems
 from medcap.data.sampling import fixed_sample
+from medcap.errors import MedcapError
 from medcap.inference.checkpoint import BEST, read_checkpoint, save_checkpoint
 from medcap.models.encoders.base import inferring
 from medcap.runs.assembly import checkpoint_meta, new_module, new_predictor, saved_predictor
@@ -95,6 +96,11 @@ class Job:
             log.info(
                 "Resuming after %d epochs and %d steps of the next.", module.state.epoch, module.state.batch
             )
+            if module.state.epoch > plan.trainer.max_epochs:
+                log.warning(
+                    "trainer.max_epochs=%d undoes none of the %d finished epochs. For fewer, start a new run.",
+                    *(plan.trainer.max_epochs, module.state.epoch),
+                )
             ended = saved["callbacks"].get("Checkpointer", {}).get("ended") == plan.trainer.limits()
             if ended or module.state.epoch >= plan.trainer.max_epochs:
                 return
@@ -118,6 +124,11 @@ class Job:
     def _conclude(self, show: bool) -> None:
         """Score the saved checkpoint, not the model in memory, so that the figures are those of the file."""
         plan = self.plan
+        if not (self.run.path / BEST).is_file() and self.run.last.is_file():
+            raise MedcapError(
+                f"{self.run.path / BEST} is missing. Restore it, or use the last epoch's weights: "
+                f"predict, evaluate and init.model take {self.run.last} in place of the run's folder."
+            )
         predictor, meta = saved_predictor(plan, self.run.path / BEST)
         predictor.to(self.device)
         splits = {} if self.data.refit else {"val": self.val}

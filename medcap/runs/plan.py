@@ -1,5 +1,6 @@
 """A training config turned into objects, so that whatever cannot work is refused before any data is read."""
 
+import logging
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields
 from functools import cached_property
@@ -17,6 +18,7 @@ from medcap.inference import Predictor
 from medcap.inference.builder import PARTS, Builder
 from medcap.inference.checkpoint import find_checkpoint, predictor_state, read_checkpoint
 from medcap.models import Encoder
+from medcap.models.encoders.base import is_built_in
 from medcap.models.encoders.quantization import check_speed
 from medcap.models.hub import with_current_names
 from medcap.runs.config import Config
@@ -28,6 +30,7 @@ from medcap.training.optimisation import Optimisation
 from medcap.training.settings import TrainerSettings
 from medcap.training.trainer import build_trainer
 
+log = logging.getLogger(__name__)
 _TRAINING_GROUPS = ("loss", "optim", "schedule", "augment", "lr_scheduler", "callbacks")
 
 
@@ -162,11 +165,26 @@ class Plan:
             elif predictor.encoder is not None:
                 own = {k.removeprefix("encoder."): v for k, v in state.items() if k.startswith("encoder.")}
                 _take_weights(predictor.encoder, own, "init.encoder", "Choose that run's encoder")
+            self._compare_encoders(predictor)
         if self._refitted is not None:
             tuned = predictor_state(self._refitted).items()
             state = {key: value for key, value in tuned if key.startswith(predictor.calibrated)}
             predictor.load_state_dict(state, strict=False)
         return predictor
+
+    def _compare_encoders(self, predictor: Predictor) -> None:
+        """The normalisation comes with the weights that `init` names, and the number format does not."""
+        assert self._initial is not None and predictor.encoder is not None
+        own, theirs = self.config["encoder"], self._initial["medcap"]["recipe"].get("encoder") or {}
+        for key in ("mean", "std") if is_built_in(type(predictor.encoder)) else ():
+            taken = getattr(predictor.encoder, key).flatten()
+            if own.get(key) and not torch.allclose(taken, taken.new_tensor(own[key])):
+                raise MedcapError(f"encoder.{key} differs from that of the run in init. Leave it out.")
+        if self.starts_from_model and theirs.get("quantize") and own.get("quantize") is None:
+            log.warning(
+                "init.model was trained with encoder.quantize=%s and this run is not, so its features differ a little.",
+                theirs["quantize"],
+            )
 
     def module(self, predictor: Predictor) -> BaseModule:
         config = self.config

@@ -8,8 +8,9 @@ UNSPACED = r"[\p{L}&&[\p{lb=ID}\p{lb=CJ}\p{lb=NS}\p{lb=SA}]]"
 """A letter of a script with no spaces between words, such as Chinese, Japanese or Thai. Each counts as a word."""
 
 # Latin text uses a few Greek or Cyrillic letters as symbols, as in "TNF-α", so those count from three in a row.
+# Full-width letters belong to Chinese and Japanese text.
 _OTHER_WORD = regex.compile(
-    r"(?V1)[\p{L}--\p{Latin}--\p{Common}--\p{Greek}--\p{Cyrillic}]|[\p{Greek}\p{Cyrillic}]{3}"
+    r"(?V1)[\p{L}--\p{Latin}--\p{Common}--\p{Greek}--\p{Cyrillic}]|[\p{Greek}\p{Cyrillic}]{3}|[Ａ-Ｚａ-ｚ]"
 )
 _LATIN = regex.compile(r"\p{Latin}")
 _OTHER_LETTER = regex.compile(r"(?V1)[\p{L}--\p{Latin}--\p{Common}]")

@@ -227,3 +227,26 @@ def test_a_command_warns_once_for_all_files_and_again_from_its_cache(cli, tmp_pa
         )
         (warning,) = (line for line in done.err.splitlines() if "misses the pixel values" in line)
         assert "s0.dcm" in warning and "and 25 more" in warning
+
+
+@pytest.mark.parametrize(
+    ("pixels", "elements"),
+    [
+        (RAMP * 2, {"RescaleSlope": 1e-4, "RescaleIntercept": 1, "WindowCenter": 1.41, "WindowWidth": 0.82}),
+        (RAMP * 4, {"RescaleSlope": 1e-4, "RescaleIntercept": 0, "WindowCenter": 0.82, "WindowWidth": 1.64}),
+        (RAMP << 4, {"BitsStored": 12, "HighBit": 15, "WindowCenter": 2048, "WindowWidth": 4096}),
+        (RAMP, {"BitsStored": 12, "HighBit": 15, "WindowCenter": 2048, "WindowWidth": 4096}),
+        (np.arange(20, 200, dtype=np.uint8).reshape(10, 18), {"WindowCenter": 2048, "WindowWidth": 4096}),
+        (
+            RAMP,
+            {"BitsStored": 12, "HighBit": 11, "WindowCenter": 8192, "WindowWidth": 16384}
+            | {
+                "PixelIntensityRelationship": "LOG",
+                "ModalityLUTSequence": lookup_table(RAMP.ravel() * 4, 0, 16),
+            },
+        ),
+    ],
+    ids=["below one", "fractions", "high bits", "claimed high bits", "stale window", "window after a table"],
+)
+def test_a_ramp_under_an_unusual_header(tmp_path, pixels, elements):
+    assert_ramp(shown(write_dicom(tmp_path / "a", pixels, **elements)))

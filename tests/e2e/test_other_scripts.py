@@ -85,3 +85,12 @@ def test_training_keeps_the_learnt_epoch_and_searches_read_the_script(cli, tmp_p
         1,
         1,
     ]
+
+
+def test_full_width_letters_are_read(cli, tmp_path):
+    for name, caption in (("truth", "ＣＴ ｍａｓｓ 1"), ("run", "ＣＴ ｎｏｒｍａｌ ｓｃａｎ")):
+        (tmp_path / f"{name}.csv").write_text(f"ID,Caption\na,{caption}\n", encoding="utf-8")
+    files = (f"truth={tmp_path / 'truth.csv'}", f"predictions={tmp_path / 'run.csv'}")
+    assert json.loads(cli("score", "task=captions", *files, "json=true").out)["rouge1"] == pytest.approx(
+        1 / 3
+    )

@@ -157,6 +157,20 @@ def test_an_earlier_output_or_an_empty_file_is_replaced(cli, here, command):
     assert "out=new.csv" not in command or Path("new.csv").stat().st_size
 
 
+@pytest.mark.parametrize(
+    ("command", "text"),
+    [
+        (PREDICT, "ID,CUIs\nother,Mass\n"),
+        (MERGE, "ID,CUIs\nother,Edema\n"),
+        ((*MERGE, "edition=2022"), "1001|Ward 3|1950\n"),
+    ],
+)
+def test_a_table_that_only_looks_like_an_earlier_output_is_not_lost(cli, here, command, text):
+    write("new.csv", text)
+    copy = cli(*command, "out=new.csv").err.partition("kept as ")[2].splitlines()[0]
+    assert Path(copy).read_text(encoding="utf-8") == text != Path("new.csv").read_text(encoding="utf-8")
+
+
 def test_a_clean_rerun_leaves_no_stale_side_output(cli, here):
     shutil.copytree("img", "scans")
     write("scans/s3.png", "not an image")

@@ -151,3 +151,11 @@ def test_a_training_encoder_and_a_slow_format_are_refused(siglip, cli, tmp_path,
     assert "would be slower" in cli(*start, "encoder.quantize=bf16", code=2).err
     assert "frozen encoder" in cli(*start, "encoder.quantize=int8", "schedule=end_to_end", code=2).err
     assert not (tmp_path / "run").exists()
+
+
+def test_starting_from_a_run_does_not_change_its_features_in_silence(siglip, cli, tmp_path):
+    start = ("train", "model=tagger", *siglip, "trainer.max_epochs=1")
+    cli(*start, "encoder.quantize=int8", f"out={tmp_path / 'first'}")
+    start += (f"init.model={tmp_path / 'first'}", f"out={tmp_path / 'second'}")
+    assert "encoder.mean differs" in cli(*start, "encoder.mean=[0.1,0.2,0.3]", code=2).err
+    assert "trained with encoder.quantize=int8" in cli(*start, "encoder.mean=[0.4,0.5,0.6]").err

@@ -118,3 +118,8 @@ def test_a_clip_file_warns_until_its_normalisation_is_given(tmp_path, caplog):
 def test_a_normalisation_that_cannot_work_is_refused(wrong):
     with pytest.raises(MedcapError, match="three numbers each"):
         configured("timm", "encoder.name=test_resnet", "encoder.pretrained=false", f"encoder.{wrong}")
+
+
+def test_a_normalisation_for_bytes_gets_a_warning(caplog):
+    configured("timm", "encoder.name=test_resnet", "encoder.pretrained=false", "encoder.mean=[124,116,104]")
+    assert "divide them by 255" in caplog.text

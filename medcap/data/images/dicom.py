@@ -98,6 +98,10 @@ def _decode(stream: Any, dataset: FileDataset, keyword: str, frame: int) -> NDAr
         ) from None
     pixels: Any = dataset.get_item(keyword, keep_deferred=True)
     options = as_pixel_options(dataset, pixel_keyword=keyword, pixel_vr=pixels.VR)
+    bits, top = dataset.get("BitsStored") or 0, (dataset.get("HighBit") or 0) + 1
+    # Old files may keep their bits at the top of each word, where pydicom would mask them off.
+    if shift := top - bits if decoder.is_native and 0 < bits < top <= dataset.BitsAllocated else 0:
+        options["bits_stored"] = top
     if decoder.is_native:
         _check_length(dataset, min(pixels.length, stream.seek(0, io.SEEK_END) - pixels.value_tell))
     elif syntax != uid.RLELossless:
@@ -107,7 +111,7 @@ def _decode(stream: Any, dataset: FileDataset, keyword: str, frame: int) -> NDAr
             raise Unreadable("it is damaged: its compressed frame is larger than its DICOM header says")
     stream.seek(pixels.value_tell)
     try:
-        return decoder.as_array(stream, index=frame, **options)[0]
+        stored = decoder.as_array(stream, index=frame, **options)[0]
     except RuntimeError as error:
         lacks_extra = any(plugin.startswith("pylibjpeg") for plugin in decoder.missing_dependencies)
         if not lacks_extra or syntax == uid.RLELossless or is_out_of_memory(error):
@@ -116,6 +120,8 @@ def _decode(stream: Any, dataset: FileDataset, keyword: str, frame: int) -> NDAr
             f"it could not be decoded ({syntax.name}) without the 'dicom' extra; "
             'install that from your medcap checkout: pip install ".[dicom]"'
         ) from error
+    # Some files only claim such a high bit, and hold their values in the lowest bits like any other.
+    return stored >> shift if shift and int(np.abs(stored.astype(np.int64)).max()) >> bits else stored
 
 
 def _coded_pixels(frame: bytes) -> int:

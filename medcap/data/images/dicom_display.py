@@ -61,10 +61,10 @@ def display(
 def _modality(stored: NDArray[Any], dataset: Dataset, frame: int) -> NDArray[Any]:
     settings = _frame_settings(dataset, frame, "PixelValueTransformationSequence")
     # In an angiogram, the table leads back to the X-ray intensity and is not for display (C.8.7.1.1.2).
-    if settings.get("ModalityLUTSequence") and dataset.get("PixelIntensityRelationship") not in (
-        "LOG",
-        "DISP",
-    ):
+    # A window beyond every possible stored value shows that it is meant for the table's output all the same.
+    is_windowed_later = (_number(dataset, "WindowCenter") or 0) >= 2 ** (dataset.get("BitsStored") or 16)
+    is_for_display = dataset.get("PixelIntensityRelationship") not in ("LOG", "DISP") or is_windowed_later
+    if settings.get("ModalityLUTSequence") and is_for_display:
         table = settings.ModalityLUTSequence[0]
         return _look_up(stored, _entries(table, "LUT"), table.LUTDescriptor[1])
     slope, intercept = _number(settings, "RescaleSlope") or 1, _number(settings, "RescaleIntercept") or 0
@@ -78,7 +78,8 @@ def _voi(values: NDArray[Any], settings: Dataset) -> tuple[NDArray[Any], float, 
         function = settings.get("VOILUTFunction")
         if function == "SIGMOID":
             return np.tanh(2 * (values - centre) / width), -1, 1
-        exact = function == "LINEAR_EXACT" or width <= 1
+        # LINEAR takes one off the width, which suits whole numbers and not the likes of PET's uptake values.
+        exact = function == "LINEAR_EXACT" or width <= 1 or (width < _FEW_LEVELS and bool((values % 1).any()))
         return values, centre - width / 2, centre + width / 2 - (0 if exact else 1)
     if not settings.get("VOILUTSequence"):
         return None
@@ -97,7 +98,7 @@ def _is_crushed(stored: NDArray[Any], levels: int, settings: Dataset) -> bool:
     if levels == 1:
         return distinct > 1
     windowed = width > _FEW_LEVELS if width else bool(settings.get("VOILUTSequence"))
-    return windowed and distinct > 10 * _FEW_LEVELS
+    return windowed and distinct > 10 * (levels if stored.itemsize == 1 else _FEW_LEVELS)
 
 
 def _not_padding(stored: NDArray[Any], dataset: Dataset) -> Any:

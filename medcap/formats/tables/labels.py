@@ -19,6 +19,7 @@ _CUIS = re.compile(r"[\s;,|]*+(?:[Cc]\d{7}[\s;,|]*+)++")
 _CUI = re.compile(r"[Cc]\d{7}")
 _SHARE = r"(?i:true|false|\d\.?\d*+e[-+]\d++|0\.\d++|-?[01](?:\.0*+)?)"
 _VECTOR = re.compile(rf"""(?:tensor|array)?[\[( ]*+['"]?{_SHARE}(?:[\s,;|'"]++{_SHARE})++['"]?[\]) ]*+""")
+_VALUES = re.compile(r"""[^\s,;|'"\[\]()]++""")
 _FRAGILE = re.compile(r"[;\r\n；؛｜，、､،]|^[\s,|]+$")
 _PLAIN_CUIS = re.compile(r"C\d{7}(?:;C\d{7})*+")
 
@@ -125,9 +126,12 @@ def _refuse_vectors(table: Table, cells: Sequence[str]) -> None:
     found = list(filter(_VECTOR.fullmatch, filled))
     repeats = any(len(items := re.findall(_SHARE, cell)) > len(set(items)) for cell in found)
     only_lists = found == filled and len(set(found)) > 1 and found[0][0] in "[("
-    if only_lists or (repeats and len(found) * 2 > len(filled)):
+    rows = list(map(_VALUES.findall, filled[:1000]))  # Grades, or yes and no: of one length, with repeats.
+    even = len(set(map(len, rows))) == 1 and sum(len(row) > len(set(row)) for row in rows) * 2 > len(rows)
+    graded = even and all(flag(v) is not None or v.lstrip("-")[:1].isdigit() for row in rows for v in row)
+    if only_lists or graded or (repeats and len(found) * 2 > len(filled)):
         raise MedcapError(
-            f"{table.path}: its labels are vectors, such as {found[0][:40]}, which name no class. "
+            f"{table.path}: its labels are vectors, such as {(found or filled)[0][:40]}, which name no class. "
             "List each row's classes by name or number, or give each class a 0/1 column."
         )
 

@@ -1,5 +1,6 @@
 """The encoders' base class: it normalises pixels, rounds features as the cache does, and lists the stages."""
 
+import logging
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
@@ -15,6 +16,7 @@ from medcap.models.encoders.shortcuts import Probe
 from medcap.models.features import EncoderSpec, Features
 from medcap.models.limits import LARGEST_IMAGE, check_sizes
 
+log = logging.getLogger(__name__)
 MOST_STAGES = 5
 
 
@@ -159,6 +161,11 @@ def channel_values(mean: object, std: object) -> tuple[list[float], list[float]]
     if values.shape != (2, 3) or not values.isfinite().all() or values[1].min() <= 0:
         raise MedcapError(
             "encoder.mean and encoder.std take three numbers each, such as [0.5,0.5,0.5], and std's are above 0."
+        )
+    if values.max() > 2:
+        log.warning(
+            "encoder.mean=%s and encoder.std=%s are for pixels from 0 to 1. If meant for bytes, divide them by 255.",
+            *values.tolist(),
         )
     return values[0].tolist(), values[1].tolist()
 

@@ -11,7 +11,7 @@ from pytorch_lightning import Callback, LightningModule, Trainer
 from torch import Tensor, nn
 
 from medcap.data.sampling import fixed_sample
-from medcap.features.cache import ENCODER_BATCH
+from medcap.features.encoding import ENCODER_BATCH
 from medcap.features.pixels import pixel_batches
 from medcap.models import Encoder
 from medcap.models.encoders.base import inferring

@@ -104,6 +104,14 @@ def test_a_finished_run_without_its_last_checkpoint_is_not_trained_over(cli, tmp
     assert before == {path: path.read_bytes() for path in tmp_path.glob("run/**/*.*")}
 
 
+def test_resuming_cannot_undo_epochs_or_bring_back_the_best_checkpoint(cli, tmp_path):
+    cli("train", *NOISY, "trainer.max_epochs=2", "out=run")
+    assert "undoes none of the 2" in cli("train", "resume=run", "trainer.max_epochs=1").err
+    (tmp_path / "run/checkpoints/best.ckpt").unlink()
+    assert "last epoch's weights" in cli("train", "resume=run", code=2).err
+    cli("evaluate", "run=run/checkpoints/last.ckpt", "split=val", "out=again")
+
+
 @pytest.mark.parametrize("name", ["best", "last"])
 @pytest.mark.parametrize("place", ["scores", "search", "model"])
 def test_resuming_builds_only_what_the_config_names(cli, tmp_path, name, place):
