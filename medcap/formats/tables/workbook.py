@@ -39,7 +39,7 @@ class Workbook:
         apply_stylesheet(reader.archive, reader.wb)
         self.path, self._archive, self._book = path, reader.archive, reader.wb
         sheets = [pair for pair in reader.parser.find_sheets() if "chartsheet" not in pair[1].Type]
-        self._parts = {sheet.name: part.target for sheet, part in sheets}
+        self._parts: dict[str, str] = {sheet.name: part.target for sheet, part in sheets}
         self.names, self.visible = list(self._parts), [s.name for s, _ in sheets if s.state == "visible"]
         shared = reader.package.find(SHARED_STRINGS)
         items = self._children(shared.PartName[1:], "*", TreeBuilder()) if shared else ()
@@ -129,7 +129,7 @@ def _choose(path: Path, book: Workbook, sheet: str | int | None, keys: Collectio
         if (wanted := str(sheet).strip().casefold()) not in choices:
             raise MedcapError(f"{path} has no sheet '{sheet}'. {suggest(str(sheet), book.names)}")
         return choices[wanted]
-    tops = {name: top for name in book.visible if (top := book.top(name, TOP_ROWS))}
+    tops: dict[str, list[Row]] = {name: top for name in book.visible if (top := book.top(name, TOP_ROWS))}
     wide = {name: [row.cells for row in top if sum(map(bool, row.cells)) > 1] for name, top in tops.items()}
     headed = [name for name, rows in wide.items() if any(count_names(cells, keys) for cells in rows)]
     if len(found := headed or list(tops) or book.names[:1]) != 1:
