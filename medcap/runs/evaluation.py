@@ -27,6 +27,7 @@ class Options:
 
 def evaluate(options: Options, *, show: bool = True) -> dict[str, Any]:
     from medcap.data.corpus import write_problems
+    from medcap.distributed import choose_device
     from medcap.runs.folder import fresh_folder
     from medcap.runs.leakage import may_have_seen
     from medcap.runs.results import data_title, score_split, show_result, write_results
@@ -52,7 +53,11 @@ def evaluate(options: Options, *, show: bool = True) -> dict[str, Any]:
         out = fresh_folder((options.run if options.run.is_dir() else Path("outputs")) / "evaluations", split)
     out.mkdir(parents=True, exist_ok=True)
     result = score_split(
-        model.task, examples.records, model.predictor.predict_all(examples), opened.model.about
+        model.task,
+        examples.records,
+        model.predictor.predict_all(examples),
+        opened.model.about,
+        str(choose_device(options.device)),
     )
     outputs.remove_stale(out / "skipped.csv", SKIPPED)
     write_problems(out / "skipped.csv", corpus.problems)

@@ -141,7 +141,10 @@ class Job:
         }
         if not self.world.is_rank_zero:
             return
-        results = {split: score_split(predictor.task, splits[split], found[split], meta) for split in splits}
+        results = {
+            split: score_split(predictor.task, splits[split], found[split], meta, str(self.device))
+            for split in splits
+        }
         write_results(self.run.path, results)
         for tracker in plan.trackers:
             tracker.report(results)

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any
 
@@ -95,7 +95,7 @@ class Plan:
         `scores` is whether this process will compute scores, as only a job's first does.
         """
         if scores and self.settings.select == "bertscore":  # Its model must load before an epoch is spent.
-            per_image("bertscore", [("a",)], ["a"], rules=self.rules)
+            per_image("bertscore", [("a",)], ["a"], rules=replace(self.rules, device=str(device or "cpu")))
         predictor = self.predictor(None)
         if predictor.encoder is not None:
             check_speed(predictor.encoder.quantized_to, device or torch.device("cpu"))
@@ -120,7 +120,7 @@ class Plan:
             augmentation=self.augmentation,
             seed=settings.seed,
             refit=settings.refit is not None,
-            rules=self.rules,
+            rules=replace(self.rules, device=str(self.trainer.device())),  # The first rank does the scoring.
             world=world,
         )
 

@@ -15,6 +15,7 @@ from medcap.analysis.report import Contender, Study
 from medcap.analysis.report.curves import History
 from medcap.cli.printing import SCORE_TITLES
 from medcap.contracts import Answer, Task, Truth
+from medcap.distributed import choose_device
 from medcap.errors import MedcapError, listing
 from medcap.formats.answers import read_answers
 from medcap.inference.checkpoint import CheckpointMeta, read_header
@@ -51,7 +52,7 @@ class Reader:
         scores = [*filter(None, [self.score]), *model.about.scores] or default_scores(model.task)
         about = replace(model.about, scores=list(dict.fromkeys(scores)))
         predictions = model.predictor.predict_all(opened.examples, explain=True)
-        folder = RunFolder(run)
+        folder, device = RunFolder(run), str(choose_device(self.device))
         return Study(
             name=run.resolve().name,
             task=model.task,
@@ -60,9 +61,10 @@ class Reader:
             split=self.split,
             records=records,
             predictions=predictions,
-            metrics=score_split(model.task, records, predictions, about).metrics,
+            metrics=score_split(model.task, records, predictions, about, device).metrics,
             titles={name: SCORE_TITLES.get(name, name) for name in about.scores},
             history=_curves(folder),
+            device=device,
             settings=self._settings([folder.read_config()])[0] if folder.config_file.is_file() else {},
         )
 
@@ -76,6 +78,7 @@ class Reader:
                 f"{runs[0]} predicts {task}, unlike {listing(others)}. Report on each task apart."
             )
         score, rules = self._common_score(task, abouts)
+        rules = replace(rules, device=str(choose_device(self.device)))
         table = "truth/val_manual.csv" if score == "secondary_f1" else "truth/val.csv"
         needed = [run / name for run in runs for name in ("metrics.json", "predictions/val.csv", table)]
         saved = self.split == "val" and not self.data and all(path.is_file() for path in needed)

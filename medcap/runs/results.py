@@ -38,7 +38,11 @@ class SplitResult:
 
 
 def score_split(
-    task: Task, records: Sequence[Record], predictions: Sequence[Prediction], about: CheckpointMeta
+    task: Task,
+    records: Sequence[Record],
+    predictions: Sequence[Prediction],
+    about: CheckpointMeta,
+    device: str | None = None,
 ) -> SplitResult:
     pairs = [(r, p.answer) for r, p in zip(records, predictions, strict=True) if r.truth(task) is not None]
     metrics: dict[str, Any] = {"images": 0}
@@ -57,7 +61,7 @@ def score_split(
             scores=about.scores,
             skip_empty=about.skip_empty,
             blind=about.blind,
-            rules=ScoreRules(bertscore_model=about.bertscore_model),
+            rules=ScoreRules(bertscore_model=about.bertscore_model, device=device),
             manual_truth=[record.truth(task, "secondary_f1") or () for record in labelled],
         )
     return SplitResult(task, records, predictions, metrics, about.concept_names)

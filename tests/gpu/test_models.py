@@ -126,3 +126,16 @@ def test_bertscore_runs_where_it_is_told_and_then_leaves_the_gpu(tmp_path, devic
         model = bertscore._load(folder, 1)._model
         assert model.device.type == "cpu" and not model.use_kernels
     assert found == pytest.approx(wanted) and bool(gpu.dtypes) == takes_gpu
+
+
+def test_no_command_takes_the_gpu_for_bertscore_when_told_to_use_the_cpu(cli, tmp_path):
+    from tests.e2e.test_bertscore import save_bert
+
+    folder, run = save_bert(tmp_path / "bert_uncased_L-2_H-128_A-2"), tmp_path / "run"
+    with simulated_gpu() as gpu:
+        train(
+            cli, run, "knn", "trainer=cpu", "task=captions", "select=bertscore", f"bertscore_model={folder}"
+        )
+        cli("evaluate", f"run={run}", "device=cpu", "trust=true")
+        cli("report", f"runs={run}", f"out={tmp_path / 'report.html'}", "device=cpu", "trust=true")
+    assert not gpu.dtypes

@@ -71,7 +71,10 @@ def gallery_data(study: Study, room: int) -> Entry:
 
 
 def _scores(study: Study) -> Floats:
-    name, rules = next(iter(study.titles)), ScoreRules(bertscore_model=study.about.bertscore_model)
+    name, rules = (
+        next(iter(study.titles)),
+        ScoreRules(bertscore_model=study.about.bertscore_model, device=study.device),
+    )
     truths = {
         i: truth for i, r in enumerate(study.records) if (truth := r.truth(study.task, name)) is not None
     }

@@ -25,3 +25,5 @@ class Study:
     """The readable name of each score to show. The first orders the gallery."""
     history: History = ()
     settings: Mapping[str, str] = field(default_factory=dict)
+    device: str | None = None
+    """Where BERTScore runs, as in `ScoreRules`."""
