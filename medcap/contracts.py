@@ -27,6 +27,7 @@ class ImageRef(NamedTuple):
 
     path: str
     member: str | None = None
+    """The name in a zip. With `row`, it is the cache folder where a copy of the Parquet file may be kept."""
     row: int | None = None
 
     def __str__(self) -> str:
