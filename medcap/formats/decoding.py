@@ -18,7 +18,6 @@ from medcap.formats.limits import MAX_LINES, MAX_TABLE_BYTES, check_limit
 
 log = logging.getLogger(__name__)
 SAVE_AS = "Save it as CSV UTF-8 or as an .xlsx workbook."
-ZIP_STARTS = (b"PK\x03\x04", b"PK\x05\x06")
 _NAME_IT = "Save it as UTF-8, or name its encoding, as in data.encoding=gbk or MEDCAP_ENCODING=gbk."
 _OTHER_FORMATS = {
     b"\xd0\xcf\x11\xe0": "an old .xls workbook, or a workbook with a password",
@@ -42,7 +41,7 @@ def read_bytes(path: Path) -> bytes:
                 while stream.read(1 << 22):  # A gzip's stated size cannot be trusted, so measure it first.
                     check_size(path, stream.tell())
             return gzip.decompress(data)
-        return _unzip(path, data) if data.startswith(ZIP_STARTS) else data
+        return _unzip(path, data) if is_zip(data) else data
     except MedcapError:
         raise
     except Exception as error:  # zipfile and each decompressor have errors of their own.
@@ -57,6 +56,10 @@ def read_packed(path: Path) -> bytes:
     except OSError as error:
         cause = "it is a folder" if path.is_dir() else error.strerror
         raise MedcapError(f"Cannot read {path}: {cause}. Check the path.") from error
+
+
+def is_zip(data: bytes) -> bool:
+    return data.startswith((b"PK\x03\x04", b"PK\x05\x06"))
 
 
 def to_text(data: bytes, code_page: str = "cp1252") -> CharsetMatch | None:
@@ -122,6 +125,6 @@ def _unzip(path: Path, data: bytes) -> bytes:
         raise MedcapError(f"{path} is an OpenDocument or Numbers file. {SAVE_AS}")
     if len(files) == 1:
         content = archive.open(files[0]).read(archive.getinfo(files[0]).file_size + 1)
-        if not content.startswith(ZIP_STARTS):
+        if not is_zip(content):
             return content
     raise MedcapError(f"{path} should hold one table, but holds {listing(files) or 'nothing'}. Unpack it.")

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from medcap.contracts import Task
 from medcap.errors import MedcapError, listing
-from medcap.formats.decoding import ZIP_STARTS, read_packed, to_text, zip_files
+from medcap.formats.decoding import is_zip, read_packed, to_text, zip_files
 from medcap.formats.submissions.editions import SEPARATOR_NAMES, ZIP_MEMBER, Edition
 
 _LONGEST_RECORD = 200
@@ -80,7 +80,7 @@ def _unpack(path: Path, edition: Edition, faults: list[Fault]) -> bytes | None:
         wanted = f"a zip that holds only {ZIP_MEMBER}" if edition.zipped else "a plain text file"
         faults.append(Fault(None, "packing", f"{problem} A {edition.year} submission is {wanted}."))
 
-    if not (data := read_packed(path)).startswith(ZIP_STARTS):
+    if not is_zip(data := read_packed(path)):
         if edition.zipped:
             fault("The file is not zipped.")
         return data

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from medcap.errors import MedcapError, listing
 from medcap.formats.atomic import atomic_write
-from medcap.formats.decoding import ZIP_STARTS, decode, read_bytes
+from medcap.formats.decoding import decode, is_zip, read_bytes
 from medcap.formats.limits import MAX_CELL_CHARACTERS, check_grid, check_limit
 from medcap.formats.tables.delimited import Row, find_delimiter, join_cells, split_rows, text_lines
 from medcap.formats.tables.headers import TEXT_NAMES, count_names, find_header, name_key, with_subheader
@@ -88,7 +88,7 @@ def read_table(
     """
     path = Path(path)
     keys = {name_key(name) for name in names}
-    if (data := read_bytes(path)).startswith(ZIP_STARTS):
+    if is_zip(data := read_bytes(path)):
         from medcap.formats.tables.workbook import read_sheet  # openpyxl is slow to import.
 
         table = Table(path, None, read_sheet(path, data, sheet, keys))
