@@ -1,5 +1,6 @@
 """The two ways into Hydra: its compose API, and `hydra.main` for sweeps and for the flags that only print."""
 
+import logging
 import os
 import sys
 from collections.abc import Callable, Iterator, Sequence
@@ -41,11 +42,14 @@ def compose(overrides: Sequence[str], config_dirs: Sequence[Path | str], primary
 def hydra_main(task: Callable[[DictConfig], Any], arguments: Sequence[str], primary: Primary) -> None:
     """Run `hydra.main`, which reads only `sys.argv`, and have it raise its errors in place of printing them."""
     before, sys.argv = sys.argv, ["medcap", *arguments]
+    root = logging.getLogger()
+    handlers, level = root.handlers[:], root.level  # --info and --cfg put their own in place of these.
     try:
         with _own_hydra(), environment("HYDRA_FULL_ERROR", "1"):
             hydra.main(str(primary.folder), primary.name, version_base="1.3")(task)()
     finally:
-        sys.argv = before
+        sys.argv, root.handlers = before, handlers
+        root.setLevel(level)
 
 
 @contextmanager

@@ -79,7 +79,7 @@ class Job:
         leaked = (predictor.members_seen - own).intersection(short_digests(self.val, store.digests))
         if leaked and not predictor.saw_validation:  # Otherwise `ensemble` has already warned.
             log.warning(
-                "This model's members were trained on %d of these validation images, so its scores are too high.",
+                "This model's members were trained on %d validation images, so its scores on them are too high.",
                 len(leaked),
             )
         refitted = meta.refitted or predictor.saw_validation or bool(leaked)

@@ -23,7 +23,9 @@ def check_destination(path: Path, task: Task, edition: int, *, has_ids: bool) ->
     suffixes = [".zip"] if rules.zipped else [".csv"] if rules.is_csv else [".csv", ".txt", ".tsv"]
     if path.suffix.lower() not in suffixes:
         kind = f"a zip that holds {ZIP_MEMBER}" if rules.zipped else "a plain text file"
-        raise MedcapError(f"A {edition} submission is {kind}. Give {path} the suffix {' or '.join(suffixes)}.")
+        raise MedcapError(
+            f"A {edition} submission is {kind}. Give {path} the suffix {' or '.join(suffixes)}."
+        )
     rules.require_ids(has_ids)
 
 

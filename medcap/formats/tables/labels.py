@@ -128,8 +128,12 @@ def _refuse_vectors(table: Table, cells: Sequence[str]) -> None:
     only_lists = found == filled and len(set(found)) > 1 and found[0][0] in "[("
     rows = list(map(_VALUES.findall, filled[:1000]))  # Grades, or yes and no: of one length, with repeats.
     even = len(set(map(len, rows))) == 1 and sum(len(row) > len(set(row)) for row in rows) * 2 > len(rows)
-    graded = even and all(flag(v) is not None or v.lstrip("-")[:1].isdigit() for row in rows for v in row)
-    if only_lists or graded or (repeats and len(found) * 2 > len(filled)):
+    kinds = {1 if v.lstrip("-")[:1].isdigit() else flag(v) for row in rows for v in row}
+    if (
+        only_lists
+        or (even and None not in kinds and 1 in kinds)
+        or (repeats and len(found) * 2 > len(filled))
+    ):
         raise MedcapError(
             f"{table.path}: its labels are vectors, such as {(found or filled)[0][:40]}, which name no class. "
             "List each row's classes by name or number, or give each class a 0/1 column."

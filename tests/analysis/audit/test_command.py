@@ -130,7 +130,7 @@ def test_a_set_with_one_kind_of_label(cli, tmp_path, column, cell, task):
 
 
 def test_the_demo_is_called_synthetic_and_needs_no_torch(tmp_path):
-    code = "import sys; sys.modules['torch'] = None; from medcap.audit import main; sys.exit(main())"
+    code = "import sys; from medcap.audit import main; sys.exit(main() or 'torch' in sys.modules)"
     command = [sys.executable, "-c", code, "data=demo", "data.size=40", f"out={tmp_path}"]
     done = subprocess.run(command, capture_output=True, text=True, encoding="utf-8", check=False)
     assert done.returncode == 0, done.stderr
