@@ -17,6 +17,10 @@ T = TypeVar("T")
 _EXPECTED = {bool: "true or false", int: "a whole number", float: "a number", str: "text"}
 
 
+def is_built_in(kind: type) -> bool:
+    return kind.__module__.startswith("medcap.")
+
+
 def find_class(settings: Mapping[str, Any], kind: type[T], group: str, *, trusted: bool) -> type[T]:
     """Without `trusted`, only a class defined in medcap is returned, and no other module is imported."""
     target = str(settings.get("_target_"))
@@ -36,7 +40,7 @@ def find_class(settings: Mapping[str, Any], kind: type[T], group: str, *, truste
             f"Cannot import the {group} '{target}' ({error}). "
             "Check the name, and install its package or put its folder on PYTHONPATH."
         ) from error
-    if not trusted and not (inspect.isclass(found) and found.__module__.startswith("medcap.")):
+    if not trusted and not (inspect.isclass(found) and is_built_in(found)):
         raise refusal
     if not (inspect.isclass(found) and issubclass(found, kind)):
         raise MedcapError(f"'{target}' cannot be the {group}: that must be a subclass of {kind.__name__}.")

@@ -14,13 +14,15 @@ import numpy as np
 import torch
 from torch import nn
 
+from medcap.components import is_built_in
+
 _LIBRARIES = ("medcap", "torch", "torchvision", "timm", "transformers", "numpy", *sys.stdlib_module_names)
 _OF_EVERY_MODULE = {*vars(nn.Module()), "spec"}
 
 
 def code_digest(encoder: nn.Module) -> str:
     """Empty for medcap's own encoders, whose `identity` and `CACHE_VERSION` stand for their code."""
-    if type(encoder).__module__.startswith("medcap."):
+    if is_built_in(type(encoder)):
         return ""
     reader = _Reader(type(encoder).__module__.partition(".")[0])
     return hashlib.sha256("\n".join(reader.read(encoder)).encode(errors="replace")).hexdigest()

@@ -13,12 +13,11 @@ from typing import Any, TypeVar
 
 from torch import nn
 
-from medcap.components import build_component, find_class
+from medcap.components import build_component, find_class, is_built_in
 from medcap.contracts import Truth
 from medcap.errors import MedcapError, listing
 from medcap.inference.predictors.base import Predictor
 from medcap.models import Encoder
-from medcap.models.encoders.base import is_built_in
 from medcap.models.encoders.shortcuts import WithoutRandomWeights
 from medcap.search import Search
 from medcap.text import Codec
@@ -43,9 +42,8 @@ class Builder:
     def component(self, settings: Mapping[str, Any], kind: type[T], group: str, **given: Any) -> T:
         found = find_class(settings, kind, group, trusted=self.trusted)
         takes = inspect.signature(found).parameters
-        if (
-            kind is Encoder
-        ):  # An outside class that borrows encoder=timm or hf need not take every option of theirs.
+        # An outside class that borrows encoder=timm or hf need not take every option of theirs.
+        if kind is Encoder:
             settings = {
                 k: v for k, v in settings.items() if k in takes or v is not None or k not in _OPTIONAL
             }

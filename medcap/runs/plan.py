@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from pytorch_lightning import Callback
 
-from medcap.components import build_component, construct, find_class, instantiate
+from medcap.components import build_component, construct, find_class, instantiate, is_built_in
 from medcap.contracts import Task, Truth
 from medcap.data.corpus import open_source
 from medcap.distributed import World
@@ -18,7 +18,6 @@ from medcap.inference import Predictor
 from medcap.inference.builder import PARTS, Builder
 from medcap.inference.checkpoint import find_checkpoint, predictor_state, read_checkpoint
 from medcap.models import Encoder
-from medcap.models.encoders.base import is_built_in
 from medcap.models.encoders.quantization import check_speed
 from medcap.models.hub import with_current_names
 from medcap.runs.config import Config

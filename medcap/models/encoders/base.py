@@ -9,6 +9,7 @@ from itertools import chain
 import torch
 from torch import Tensor, nn
 
+from medcap.components import is_built_in
 from medcap.errors import MedcapError
 from medcap.models.cpu_kernels import fast_products
 from medcap.models.encoders.quantization import FORMATS, Quantized
@@ -146,10 +147,6 @@ class Encoder(nn.Module):
             name: [parameter for module in modules for parameter in module.parameters(recurse=False)]
             for name, modules in self.stages().items()
         }
-
-
-def is_built_in(kind: type) -> bool:
-    return kind.__module__.startswith("medcap.")
 
 
 def channel_values(mean: object, std: object) -> tuple[list[float], list[float]]:
