@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Literal, NamedTuple, TypeAlias
 
@@ -11,6 +12,9 @@ if TYPE_CHECKING:
 
 Task: TypeAlias = Literal["concepts", "captions"]
 SPLITS = ("train", "val", "test")
+
+Unit: TypeAlias = Literal["file", "folder", "series", "study"]
+"""What one record, and so one answer, stands for."""
 
 Answer: TypeAlias = str | tuple[str, ...]
 """What a model says of one image: a caption, or an ordered set of concepts."""
@@ -49,6 +53,16 @@ class Record:
     """The patient or article, which a split keeps on one side."""
     manual_concepts: tuple[str, ...] | None = None
     """The manually curated concepts, where the release has them."""
+    choices: Mapping[str, str] = field(default_factory=dict, hash=False)
+    """The value of each choice column. A column whose value is unknown is absent."""
+    unknown: frozenset[str] = frozenset()
+    """Concepts that are neither present nor absent. The loss and the scores leave them out."""
+    attributes: Mapping[str, str] = field(default_factory=dict, hash=False)
+    """Further cells of its row, by column, which define subgroups. No model reads them."""
+
+    def labelled(self, task: Task) -> bool:
+        """Whether it has anything to learn from or to score. Choice columns belong to the concepts task."""
+        return self.truth(task) is not None or (task == "concepts" and bool(self.choices))
 
     def truth(self, task: Task, score: str | None = None) -> Truth | None:
         """The labels to train on, or the truth of a `score`, which for secondary F1 is the manual one if known."""
@@ -82,6 +96,8 @@ class Corpus:
     """Where findings are known to be, by record id and then by concept."""
     problems: list[Problem] = field(default_factory=list)
     """Labelled rows whose image is missing or unreadable. They are in no split."""
+    choice_columns: tuple[str, ...] = ()
+    unit: Unit = "file"
 
 
 @dataclass(frozen=True)
@@ -116,6 +132,12 @@ class Prediction:
     """The predicted concepts' names, where the training data had them."""
     evidence: tuple[Evidence, ...] = ()
     neighbours: tuple[Neighbour, ...] = ()
+    choices: dict[str, str] = field(default_factory=dict)
+    """The value of each choice column, or "" where the model abstains."""
+    choice_confidences: dict[str, dict[str, float]] = field(default_factory=dict)
+    """For each choice column, the probability of each of its values."""
+    flags: tuple[str, ...] = ()
+    """Reasons to distrust the answer, such as an image that is unlike the training data."""
 
     @property
     def answer(self) -> Answer:

@@ -85,13 +85,15 @@ class CheckedData:
             for record in records:
                 content = [self.digests[image] for image in record.images]
                 digest.update(ascii((name, record.id, record.truth(task), content)).encode())
+                if record.choices or record.unknown:
+                    digest.update(ascii((sorted(record.choices.items()), sorted(record.unknown))).encode())
         return digest.hexdigest()[:24]
 
 
 def labelled(corpus: Corpus, split: str, task: Task) -> list[Record]:
     """The records of a split that have this task's labels. There must be some."""
     records = corpus.splits.get(split, [])
-    kept = [record for record in records if record.truth(task) is not None]
+    kept = [record for record in records if record.labelled(task)]
     if not records:
         lost = (
             f" {len(corpus.problems):,} labelled images are missing or unreadable." if corpus.problems else ""

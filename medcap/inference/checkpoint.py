@@ -13,7 +13,7 @@ import torch
 
 from medcap import __version__
 from medcap.aliases import old_names
-from medcap.contracts import Answer
+from medcap.contracts import Answer, Unit
 from medcap.errors import MedcapError, listing
 from medcap.formats.atomic import atomic_write
 from medcap.inference.builder import Builder
@@ -46,6 +46,16 @@ class CheckpointMeta:
     """Short digests of the training images, by which `evaluate` notices one in another split."""
     epoch: int | None = None
     phase: str | None = None
+    choices: dict[str, list[str]] = field(default_factory=dict)
+    """Each choice column's values in the training split."""
+    has_labels: bool = True
+    """False for a concept model that predicts choice columns alone."""
+    labels: list[str] = field(default_factory=list)
+    """The concepts that the model can predict. It is empty when they were not recorded."""
+    unit: Unit = "file"
+    """What a training record was."""
+    groups: str = ""
+    """Short digests of the training patients or articles, by which `evaluate` notices one at another site."""
 
 
 def header(predictor: Predictor, about: CheckpointMeta) -> dict[str, Any]:
