@@ -1,11 +1,11 @@
-"""Files of ids with their concepts or captions: truth, predictions and submissions, read leniently."""
+"""Files of ids with their concepts, captions or choices: truth, predictions and submissions, read leniently."""
 
 import logging
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from medcap.contracts import Answer, Task
+from medcap.contracts import Answer, Prediction, Task
 from medcap.errors import MedcapError, listing
 from medcap.formats.cells import MISSING
 from medcap.formats.ids import ids_of, respellings, strip_image_suffix
@@ -24,23 +24,68 @@ class AnswerRow(NamedTuple):
     answer: Answer
 
 
+class ChoiceRow(NamedTuple):
+    line: int
+    id: str
+    choices: dict[str, str]
+    """A column whose cell is blank is absent."""
+
+
 def read_answers(
-    path: Path | str, task: Task, *, predicted: bool = False, ids: Collection[str] = (), literal: bool = False
+    path: Path | str,
+    task: Task,
+    *,
+    predicted: bool = False,
+    ids: Collection[str] = (),
+    literal: bool = False,
+    choices: Collection[str] = (),
 ) -> list[AnswerRow]:
     """The rows in file order. A repeated id is kept, for the caller to judge.
 
     `predicted` prefers a column of predictions to one of labels. `ids` decide between several id columns.
     A caption such as `NA` is text with `literal`, and in the organisers' layout. Otherwise it is no caption.
+    `choices` names the file's choice columns, which are then never taken for ids or labels.
     """
     if task == "captions" and Path(path).is_file():
         remedy = "Remove the columns that are not needed, or score it in parts."
         check_limit(path, Path(path).stat().st_size, "bytes", MAX_ANSWER_BYTES, remedy)
-    table = read_table(path)
+    table = read_table(path, names=choices)
+    table = _without(table, [index for index, name in enumerate(table.header or ()) if name in choices])
     keys = columns.id_columns(table)
-    key = max(keys, key=lambda index: _matches(table, index, ids)) if ids and keys[1:] else keys[0]
+    key = _likeliest(table, keys, ids)
     literal = literal or table.header is None or table.keys == ["id", "caption"]
     answers = _answers(table, task, keys, predicted, literal)
     return list(map(AnswerRow, (row.line for row in table.rows), ids_of(columns.ids_in(table, key)), answers))
+
+
+def read_choices(
+    path: Path | str, choices: Sequence[str], *, ids: Collection[str] = (), literal: bool = False
+) -> list[ChoiceRow]:
+    """The rows' values in these choice columns, in file order. A repeated id is kept, for the caller to judge.
+
+    A cell such as `NA` is blank, unless `literal`, as medcap's own files need. `none` is always a value.
+    """
+    table = read_table(path, names=choices)
+    found = [columns.named(table, name) for name in choices]
+    blanks = {""} if literal else MISSING - {"none"}
+    cells = [labels.column_text(table, index) for index in found]
+    table = _without(table, found)
+    names = ids_of(columns.ids_in(table, _likeliest(table, columns.id_columns(table), ids)))
+    rows = []
+    for row, name, *own in zip(table.rows, names, *cells, strict=True):
+        filled = (pair for pair in zip(choices, own, strict=True) if pair[1].lower() not in blanks)
+        rows.append(ChoiceRow(row.line, name, {column: labels.tidy_label(cell) for column, cell in filled}))
+    return rows
+
+
+def choice_layout(path: Path | str) -> tuple[tuple[str, ...], bool]:
+    """The choice columns of a file that `write_predictions` wrote, and whether it has a column of concepts.
+
+    Only the header tells, so a user's `ID,labels` gives one choice column. Use it on medcap's own files.
+    """
+    header = read_table(path).header or ()
+    has_labels = header[:2] in ANSWER_HEADERS.values()
+    return header[1 + has_labels :], has_labels
 
 
 def check_answers_name(path: Path) -> None:
@@ -50,8 +95,30 @@ def check_answers_name(path: Path) -> None:
 
 
 def write_answers(path: Path | str, task: Task, rows: Iterable[tuple[str, Answer]]) -> None:
-    cells = ((name, cell if isinstance(cell, str) else labels.join_labels(cell)) for name, cell in rows)
-    write_table(path, ANSWER_HEADERS[task], cells)
+    write_table(path, ANSWER_HEADERS[task], ((name, _cell(answer)) for name, answer in rows))
+
+
+def write_predictions(
+    path: Path | str,
+    task: Task,
+    predictions: Iterable[Prediction],
+    choices: Collection[str] = (),
+    *,
+    has_labels: bool = True,
+) -> None:
+    """A row at a time: the id, the concepts or caption if `has_labels`, then each choice. An abstention is blank."""
+    rows = (
+        [found.id, *[_cell(found.answer)] * has_labels, *(found.choices.get(name, "") for name in choices)]
+        for found in predictions
+    )
+    write_table(path, [*ANSWER_HEADERS[task][: 1 + has_labels], *choices], rows)
+
+
+def write_choices(
+    path: Path | str, choices: Collection[str], rows: Iterable[tuple[str, Mapping[str, str]]]
+) -> None:
+    """Ids with their choice columns alone. An unknown value is blank."""
+    write_table(path, ["ID", *choices], ([name, *(own.get(c, "") for c in choices)] for name, own in rows))
 
 
 def read_ids(path: Path | str) -> list[str]:
@@ -66,6 +133,26 @@ def read_ids(path: Path | str) -> list[str]:
                 whole = table.rest(row, key)
                 ids[place] = whole if is_list or strip_image_suffix(whole) != whole else ids[place]
     return ids_of(ids)
+
+
+def _cell(answer: Answer) -> str:
+    return answer if isinstance(answer, str) else labels.join_labels(answer)
+
+
+def _without(table: Table, indices: Collection[int]) -> Table:
+    """The table less some of its named columns."""
+    if not indices:
+        return table
+    columns.check_widths(table, ())
+    kept = [index for index in range(table.width) if index not in indices]
+    if not kept:
+        raise MedcapError(f"{table.path} has choice columns and no ids. Add a column called ID.")
+    rows = [row._replace(cells=[row.cells[index] for index in kept]) for row in table.rows]
+    return Table(table.path, tuple(map(table.name, kept)), rows, nested=table.nested)
+
+
+def _likeliest(table: Table, keys: list[int], ids: Collection[str]) -> int:
+    return max(keys, key=lambda index: _matches(table, index, ids)) if ids and keys[1:] else keys[0]
 
 
 def _matches(table: Table, index: int, ids: Collection[str]) -> int:

@@ -9,7 +9,7 @@ from typing import TypeVar
 
 from medcap.contracts import Answer, Task, Truth
 from medcap.errors import MedcapError, listing
-from medcap.formats.answers import read_answers, read_ids
+from medcap.formats.answers import AnswerRow, ChoiceRow, read_answers, read_choices, read_ids
 from medcap.formats.ids import ids_of, respellings
 from medcap.formats.tables import columns, headers, read_table
 from medcap.formats.tables.labels import captions_in, tidy_label
@@ -27,9 +27,11 @@ def read_distinct_ids(path: Path) -> list[str]:
     return ids
 
 
-def read_truth(path: Path, task: Task, ids: Collection[str] = (), literal: bool = False) -> dict[str, Truth]:
+def read_truth(
+    path: Path, task: Task, ids: Collection[str] = (), literal: bool = False, choices: Collection[str] = ()
+) -> dict[str, Truth]:
     """Rows that share an id add up: each is one more reference caption, or more concepts."""
-    rows = read_answers(path, task, ids=ids, literal=literal)
+    rows = read_answers(path, task, ids=ids, literal=literal, choices=choices)
     found: defaultdict[str, list[str]] = defaultdict(list)
     for row in rows:
         found[row.id] += captions_in(row.answer) if isinstance(row.answer, str) else row.answer
@@ -40,14 +42,29 @@ def read_truth(path: Path, task: Task, ids: Collection[str] = (), literal: bool 
     return {name: tuple(items) or nothing for name, items in found.items()}
 
 
-def read_predictions(path: Path, task: Task, literal: bool = False) -> dict[str, Answer]:
-    rows = read_answers(path, task, predicted=True, literal=literal)
+def read_predictions(
+    path: Path, task: Task, literal: bool = False, choices: Collection[str] = ()
+) -> dict[str, Answer]:
+    rows = read_answers(path, task, predicted=True, literal=literal, choices=choices)
+    _refuse_repeats(path, rows)
+    return {row.id: row.answer for row in rows}
+
+
+def read_choice_values(
+    path: Path, choices: Sequence[str], ids: Collection[str] = (), literal: bool = False
+) -> dict[str, dict[str, str]]:
+    """True or predicted values, by id and then by choice column. A blank is absent."""
+    rows = read_choices(path, choices, ids=ids, literal=literal)
+    _refuse_repeats(path, rows)
+    return {row.id: row.choices for row in rows}
+
+
+def _refuse_repeats(path: Path, rows: Sequence[AnswerRow | ChoiceRow]) -> None:
     lines: defaultdict[str, list[int]] = defaultdict(list)
     for row in rows:
         lines[row.id].append(row.line)
     if repeated := [f"{name} (lines {listing(found, 4)})" for name, found in lines.items() if len(found) > 1]:
         raise MedcapError(f"{path} has several rows for {listing(repeated)}. Keep one row for each image.")
-    return {row.id: row.answer for row in rows}
 
 
 def read_confidences(path: Path) -> dict[str, dict[str, float]]:
