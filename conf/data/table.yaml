@@ -1,5 +1,5 @@
 _target_: medcap.data.LabelTable
-labels: ???            # the table: CSV, TSV, JSON Lines or xlsx
+labels: ???            # the table: CSV, TSV, JSON Lines or xlsx; or one for each split, as [TRAIN,VAL,TEST]
 images: ???            # the folder or zip that holds the images or the DICOM export, at any depth
 sheet: null            # the workbook's sheet, by name or number; null finds it
 encoding: null         # of a file that is not Unicode, such as gbk or cp1251; null takes Windows-1252, with a warning
@@ -7,12 +7,14 @@ delimiter: null        # between the cells: space, tab or any one mark; null fin
 # Columns go by name, or by number from 1. null finds them by their usual names.
 id_column: null        # says which image or study a row is about
 label_columns: null    # one column of labels, or a list of 0/1 columns; none for no labels
+choice_columns: null   # columns with one value in each row, such as [modality,plane]; labels and captions must then be named
 caption_columns: null  # the caption, or a list of columns to join into one; none for no captions
 split_column: null     # holds train, val or test; none draws a split even so
 group_column: null     # the patient or article, kept on one side of a drawn split; none for no groups
 join: null             # what the ids are: file, folder, or a DICOM field such as AccessionNumber; null finds it
 label_separator: null  # between the labels in a cell; null takes ; or | if the column has one, else a comma
-uncertain: null        # what -1 in a 0/1 column means: absent or present; null is absent, with a warning
+uncertain: null        # what -1 in a 0/1 column means: absent, present or unknown; null is absent, with a warning
+blank: null            # what an empty cell among the labels means: absent or unknown; null is absent
 val_share: 0.1         # the share that is held out for validation when the table names no such rows
 test_share: 0.1        # the share that is held out for testing when the table has no split column
 split_seed: 0          # the seed of that split

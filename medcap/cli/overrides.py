@@ -1,5 +1,6 @@
 """Command-line overrides, made safe for Hydra's parser, so that users quote only as their shell needs."""
 
+import os
 import re
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
@@ -51,9 +52,7 @@ def protect(arguments: Sequence[str], *, sweep: bool = False, outside: Collectio
         if equals and is_path_key(key_of(argument), outside) and value != "null":
             if not value:
                 raise MedcapError(f"{name}= has no value. Give a path, or leave the option out.")
-            several = sweep and name != "out" and not Path(value).exists()
-            paths = split_list(f"[{value}]") if several else [unquote(value)]
-            protected.append(f"{name}={','.join(map(literal, paths))}")
+            protected.append(f"{name}={_quoted_paths(key_of(argument), value, sweep=sweep)}")
             continue
         try:
             parsed = parser.parse_override(argument)
@@ -69,6 +68,17 @@ def protect(arguments: Sequence[str], *, sweep: bool = False, outside: Collectio
     return protected
 
 
+def _quoted_paths(key: str, value: str, *, sweep: bool) -> str:
+    if key == "data.labels" and value.startswith("[") and value.endswith("]") and not os.path.exists(value):  # noqa: PTH110, as it never raises
+        lists = re.split(r"(?<=\]),(?=\[)", value) if sweep else [value]
+        if any("" in split_list(text) for text in lists):
+            raise MedcapError(f"{key}={value} has an empty item. Write null for a split that has no file.")
+        items = ([path if path == "null" else literal(path) for path in split_list(text)] for text in lists)
+        return ",".join(f"[{','.join(paths)}]" for paths in items)
+    several = sweep and key != "out" and not Path(value).exists()
+    return ",".join(map(literal, split_list(f"[{value}]") if several else [unquote(value)]))
+
+
 def with_absolute_paths(
     settings: dict[str, Any], prefix: str = "", outside: Collection[str] = ()
 ) -> dict[str, Any]:
@@ -77,7 +87,13 @@ def with_absolute_paths(
     for key, value in settings.items():
         if isinstance(value, dict):
             value = with_absolute_paths(value, f"{prefix}{key}.", outside)
-        elif isinstance(value, str) and is_path_key(f"{prefix}{key}", outside) and "://" not in value:
-            value = str(Path(value).expanduser().absolute())
+        elif is_path_key(f"{prefix}{key}", outside):
+            value = list(map(_absolute, value)) if isinstance(value, list) else _absolute(value)
         result[key] = value
     return result
+
+
+def _absolute(value: Any) -> Any:
+    return (
+        str(Path(value).expanduser().absolute()) if isinstance(value, str) and "://" not in value else value
+    )

@@ -1,9 +1,11 @@
-"""Whether a run has learnt from a split's images."""
+"""Whether a run has learnt from a split's images or patients."""
 
+import hashlib
 from collections.abc import Iterable, Mapping
 from typing import Any
 
 from medcap.contracts import ImageRef, Record
+from medcap.formats.ids import loose
 from medcap.inference.checkpoint import CheckpointMeta
 
 _DRAW_KEYS = ("split_seed", "val_share", "test_share", "split_column", "group_column")
@@ -30,6 +32,31 @@ def count_seen(about: CheckpointMeta, records: Iterable[Record], digests: Mappin
     """The images that are, byte for byte, among the run's training images, whatever the settings say."""
     seen = set(about.seen.split())
     return sum(digest in seen for digest in short_digests(records, digests))
+
+
+def group_digests(records: Iterable[Record]) -> str:
+    """`CheckpointMeta.groups`: a line of a version, a salt, and a salted digest of each patient or article.
+
+    The salt comes from the whole set, so that one run gives one text. Several runs' texts join with line breaks.
+    """
+    groups = sorted({loose(record.group) for record in records if record.group is not None})
+    salt = _salted("", "\0".join(groups))
+    return " ".join(["v1", salt, *sorted(_salted(salt, group) for group in groups)]) if groups else ""
+
+
+def seen_groups(about: CheckpointMeta, records: Iterable[Record]) -> set[str]:
+    """The patients or articles of these records that have the id of a training one."""
+    groups = {record.group for record in records if record.group is not None}
+    found: set[str] = set()
+    for line in (line for line in about.groups.splitlines() if line.startswith("v1 ")):
+        _, salt, *digests = line.split(" ")
+        known = set(digests)
+        found.update(group for group in groups if _salted(salt, loose(group)) in known)
+    return found
+
+
+def _salted(salt: str, name: str) -> str:
+    return hashlib.sha256(f"{salt} {name}".encode("utf-8", "surrogatepass")).hexdigest()[:14]
 
 
 def tests_on_a_fold(data: Mapping[str, Any]) -> bool:

@@ -33,6 +33,16 @@ def named(table: Table, name: str | int) -> int:
     raise MedcapError(f"{table.path} has no column '{name}'. {choices}")
 
 
+def namesake(table: Table, other: Table, index: int) -> int | None:
+    """The column of `table` that has the name of a column of `other` or, if neither has a header, its place."""
+    if not (table.header and other.header):
+        return index if table.header == other.header and index < table.width else None
+    name, key = other.header[index], other.keys[index]
+    exact = [i for i, cell in enumerate(table.header) if cell == name]
+    found = exact or [i for i, own in enumerate(table.keys) if key and own == key]
+    return _only(table, found) if found else None
+
+
 def usual(table: Table, names: Iterable[str], taken: Collection[int] = ()) -> list[int]:
     """The columns that have one of these names, in the names' order."""
     matches = ([i for i, key in enumerate(table.keys) if key == name and i not in taken] for name in names)

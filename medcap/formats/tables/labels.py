@@ -38,12 +38,18 @@ def column_text(table: Table, index: int, *, to_end: bool = False) -> list[str]:
     return cells
 
 
-def label_sets(table: Table, cells: Sequence[str], separator: str | None = None) -> list[tuple[str, ...]]:
-    """Split each cell. One separator holds for a whole column, so `Fracture, rib;Effusion` is two labels."""
+def label_sets(
+    table: Table, cells: Sequence[str], separator: str | None = None, *, beside: Sequence[str] = ()
+) -> list[tuple[str, ...]]:
+    """Split each cell. One separator holds for a whole column, so `Fracture, rib;Effusion` is two labels.
+
+    `beside` holds the column's cells in other files of the same data set.
+    """
     _refuse_vectors(table, cells)
     distinct = {cell: cell if separator or cell.isascii() else _wide_split(cell) for cell in cells}
     if separator is None:
-        text = "".join(cell for cell in distinct if not cell.startswith(("[", "{"))).replace("；", ";")
+        plain = (cell for cell in (*distinct, *beside) if not cell.startswith(("[", "{")))
+        text = "".join(plain).replace("；", ";")
         separator = next((mark for mark in ";|\t" if mark in text), ",")
     known: dict[str, str] = {}
     sets = {cell: _split(table, text, separator, known) for cell, text in distinct.items()}
@@ -78,7 +84,7 @@ def flag_sets(table: Table, columns: Sequence[int], *, uncertain: bool | None) -
     if doubts and uncertain is None:
         log.warning(
             "%s: %d findings are marked uncertain (-1), and count as absent. "
-            "With data=table, choose by data.uncertain=absent or data.uncertain=present.",
+            "With data=table, choose by data.uncertain=absent, present or unknown.",
             *(table.path, doubts),
         )
     return list(map(tuple, found))

@@ -9,8 +9,9 @@ from functools import cache
 from itertools import chain
 from pathlib import Path
 
-from medcap.contracts import ImageRef
+from medcap.contracts import ImageRef, Unit
 from medcap.data.discovery import list_images, unique_ids
+from medcap.data.sources.file_names import split_of
 from medcap.data.sources.table.dicom_fields import field_keyword, read_fields
 from medcap.data.sources.table.lookup import Finder, Lookup, Target
 from medcap.errors import MedcapError, listing
@@ -159,11 +160,16 @@ def _best_join(
     return best
 
 
-def join_rows(table: Table, join: Join, export: Export) -> list[Target]:
-    """Each row's images. A row that has none gets a target with no images, named as in the table."""
+def join_rows(table: Table, join: Join, export: Export, split: str | None) -> list[Target]:
+    """Each row's images. A row that has none gets a target with no images, named as in the table.
+
+    If the whole table is one `split`, a name that each split's folder has means the image in its own.
+    """
     targets = []
     for row, name in zip(table.rows, columns.ids_in(table, join.column), strict=True):
         found = join.find(name)
+        if len(found) > 1 and split:
+            found = [target for target in found if split_of(target.path) == split] or found
         if len(found) > 1:
             raise MedcapError(
                 f"{table.path}, line {row.line}: '{name}' could be any of "
@@ -176,6 +182,11 @@ def join_rows(table: Table, join: Join, export: Export) -> list[Target]:
                 f"{table.path}, line {row.line}: '{name}' joins to images of {len(patients)} patients, by "
                 "their headers. Join by a field that is unique, such as data.join=StudyInstanceUID."
             )
+    return targets
+
+
+def report_joins(targets: Sequence[Target], export: Export) -> None:
+    """Warn of rows that join to several studies, and of images that no row joins to."""
     several = (target for target in targets if len(target.images) > 1)
     if mixed := dict.fromkeys(t.id for t in several if len(export.values("StudyInstanceUID", t.images)) > 1):
         log.warning(
@@ -189,7 +200,17 @@ def join_rows(table: Table, join: Join, export: Export) -> list[Target]:
             "%d image(s) in %s are in no row of the table and are not used: %s.",
             *(len(unlisted), export.root, listing(unlisted, 5)),
         )
-    return targets
+
+
+def unit_of(join: Join, targets: Sequence[Target], export: Export) -> Unit:
+    """What a row stands for. A row that lists files, or joins by another DICOM field, gets the nearest unit."""
+    if join.way == "folder":
+        return "folder"
+    if join.way.startswith("Series"):
+        return "series"
+    if not re.search("Study|Accession|Patient", join.way) and all(len(t.images) == 1 for t in targets):
+        return "file"
+    return "study" if export.fields else "folder"
 
 
 def _ways(table: Table, column: int, ways: list[str]) -> list[str]:

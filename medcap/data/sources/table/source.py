@@ -1,40 +1,42 @@
-"""From a table's rows, joined to their images, to records and splits."""
+"""The options of `data=table`, and the steps from its files to a corpus."""
 
 import logging
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import chain
+from itertools import repeat
 from pathlib import Path
 
-from medcap.contracts import SPLITS, Corpus, Problem, Record
+from medcap.contracts import Corpus
 from medcap.data.source import Source
 from medcap.data.sources.joining import complete
-from medcap.data.sources.table import content
-from medcap.data.sources.table.content import Choice, Roles
-from medcap.data.sources.table.groups import group_in_path, link_groups, real_patients
-from medcap.data.sources.table.join import Export, choose_join, join_rows
-from medcap.data.sources.table.lookup import Target
+from medcap.data.sources.table import content, records
+from medcap.data.sources.table.content import Content, LabelRules
+from medcap.data.sources.table.join import Export, Join, choose_join, join_rows, report_joins, unit_of
+from medcap.data.sources.table.records import Entry
+from medcap.data.sources.table.roles import Asked, Columns, Roles, roles_like
+from medcap.data.sources.table.split_files import files_by_split
 from medcap.errors import MedcapError, listing, suggest
 from medcap.formats.concept_names import read_concept_names
-from medcap.formats.ids import IMAGE_SUFFIXES, strip_image_suffix
+from medcap.formats.ids import IMAGE_SUFFIXES
 from medcap.formats.tables import Table, columns, read_table
+from medcap.formats.tables.labels import column_text
+from medcap.formats.tables.unknowns import known_cells
 
 log = logging.getLogger(__name__)
-_FEW_GROUPS = 10
 _DELIMITERS: dict[str | None, str] = {"space": " ", "tab": "\t", "comma": ",", "semicolon": ";"}
 _SPACED = re.compile(rf"\S+({'|'.join(map(re.escape, IMAGE_SUFFIXES))}) +\S", re.IGNORECASE)
-_UNCERTAIN = {None: None, "absent": False, "present": True}
+_MEANINGS = {"uncertain": ("absent", "present", "unknown"), "blank": ("absent", "unknown")}
 
 
 @dataclass(frozen=True, kw_only=True)
 class LabelTable(Source):
-    labels: str
+    labels: str | Sequence[str | None]
     images: str
     sheet: str | int | None
     id_column: str | int | None
-    label_columns: Choice
-    caption_columns: Choice
+    label_columns: Columns
+    caption_columns: Columns
     split_column: str | int | None
     group_column: str | int | None
     join: str | None
@@ -45,11 +47,17 @@ class LabelTable(Source):
     split_seed: int
     encoding: str | None = None
     delimiter: str | None = None
+    choice_columns: Columns = None
+    blank: str | None = None
+    attribute_columns: Sequence[str] = ()
+    """The columns to keep as `Record.attributes`, which `by=` asks for."""
+    draw_split: bool = True
+    """False keeps whatever split the table gives, and draws none: its other rows are all under `train`."""
 
     def __post_init__(self) -> None:
-        if str(self.uncertain) not in map(str, _UNCERTAIN):
-            choices = suggest(str(self.uncertain), ["absent", "present"])
-            raise MedcapError(f"data.uncertain={self.uncertain} is not a choice. {choices}")
+        for key, meanings in _MEANINGS.items():
+            if (value := getattr(self, key)) not in (None, *meanings):
+                raise MedcapError(f"data.{key}={value} is not a choice. {suggest(str(value), meanings)}")
         if self.label_separator is not None and not (
             isinstance(self.label_separator, str) and self.label_separator
         ):
@@ -58,148 +66,105 @@ class LabelTable(Source):
             r'[^\w"\r\n]', str(self.delimiter)
         ):
             raise MedcapError(f"data.delimiter must be one mark, or one of {listing(_DELIMITERS)}.")
+        if len(files_by_split(self.labels)) > 1 and self.split_column is not None:
+            raise MedcapError("Each file of data.labels is one split, so leave data.split_column out.")
 
     def load(self, cache_dir: Path) -> Corpus:
-        path = Path(self.labels).expanduser()
-        choices = (self.label_columns, self.caption_columns, self.split_column, self.group_column)
-        names = chain.from_iterable(map(content.given_names, (self.id_column, *choices)))
-        expected = [name for name in names if not name.isdecimal()]
-        table = self._read(path, expected)
-        if not table.rows:
-            raise MedcapError(f"{path} has a header but no rows. Check that it is the right file or sheet.")
-        keys = columns.id_columns(table) if self.id_column is None else [columns.named(table, self.id_column)]
+        tables = {split: self._read(path, split) for split, path in files_by_split(self.labels).items()}
         export = Export(Path(self.images).expanduser(), None if self.join is None else str(self.join))
-        join = choose_join(table, keys, export, search=self.id_column is None)
-        read = content.read_content(
-            table, join.column, choices, self.label_separator, _UNCERTAIN[self.uncertain]
-        )
-        roles = read.roles
-        log.info(
-            "%s: %d rows, joining %s; %s.",
-            *(path, len(table.rows), join.describe(table), content.describe(table, roles, join.column)),
-        )
-        targets = join_rows(table, join, export)
-        corpus = Corpus("table", self._splits(table, read, targets, export))
-        corpus.problems = _problems(table, targets, export.root)
-        if (mapping := path.with_name("cui_mapping.csv")).is_file():
+        first, source = next(iter(tables.values())), listing(table.path for table in tables.values())
+        rules = LabelRules(self.label_separator, self.uncertain, self.blank, list(tables.values()))
+        entries: list[Entry] = []
+        parts: list[tuple[Join, Roles]] = []
+        for split, table in tables.items():
+            named = None if self.id_column is None else [columns.named(table, self.id_column)]
+            join = choose_join(table, named or columns.id_columns(table), export, search=named is None)
+            if parts and (table.width == 1 or (table.header and first.header)):
+                roles = roles_like(table, first, parts[0][1], is_test=split == "test")
+                read = content.read_content(table, roles, rules)
+            else:
+                read = content.find_content(table, join.column, self._asked, rules)
+            parts.append((join, read.roles))
+            entries += self._entries(table, split, join, read, export)
+        join, roles = parts[0]
+        report_joins([entry.target for entry in entries], export)
+        records.unify_spellings(entries, roles.choices)
+        corpus = Corpus("table", {}, choice_columns=tuple(roles.choices))
+        rows, column = records.rows_by_id(entries), first.name(roles.group[0]) if roles.group else None
+        groups = records.find_groups(rows, export, column, guess=self.group_column is None)
+        for own, group in zip(rows, groups, strict=True):
+            corpus.splits.setdefault(own[0].split or "train", []).append(records.pooled(own, group))
+        records.report(source, corpus.splits, roles.choices, captions=bool(roles.captions))
+        corpus.problems = records.unjoined(entries, export.root)
+        corpus.unit = unit_of(join, [own[0].target for own in rows], export)
+        if (mapping := first.path.with_name("cui_mapping.csv")).is_file():
             corpus.concept_names = read_concept_names(mapping)
-        if not roles.split and self.group_column is None and not any(r.group for r in corpus.splits["train"]):
+        if not self.draw_split:
+            return corpus
+        is_split = entries[0].split is not None
+        if not is_split and self.group_column is None and not any(groups):
             log.warning(
                 "%s names no patient or article, so the split treats all rows as unrelated. If some are "
                 "related, add a patient_id column. If none is, set data.group_column=none.",
-                path,
+                source,
             )
-        return complete(corpus, self.val_share, self.split_seed, 0 if roles.split else self.test_share)
+        return complete(corpus, self.val_share, self.split_seed, 0 if is_split else self.test_share)
 
-    def _read(self, path: Path, names: list[str]) -> Table:
+    @property
+    def _asked(self) -> Asked:
+        return Asked(
+            self.label_columns,
+            self.caption_columns,
+            self.split_column,
+            self.group_column,
+            self.choice_columns,
+        )
+
+    def _read(self, path: Path, split: str | None) -> Table:
+        names = content.header_names(self.id_column, *self._asked, self.attribute_columns)
         delimiter = _DELIMITERS.get(self.delimiter, self.delimiter)
         table = read_table(path, sheet=self.sheet, names=names, encoding=self.encoding, delimiter=delimiter)
         if table.delimiter is None and (delimiter or (self.encoding and not table.nested)):
             raise MedcapError(f"{path} is not delimited text. Leave data.delimiter and data.encoding out.")
+        if not table.rows:
+            raise MedcapError(f"{path} has a header but no rows. Check that it is the right file or sheet.")
         spaced = sum(bool(_SPACED.match(row.cells[0])) for row in table.rows) * 2 > len(table.rows)
-        if table.rows and (table.width == 1 or (spaced and table.delimiter and not table.header)):
+        if (table.width == 1 and split != "test") or (spaced and table.delimiter and not table.header):
             raise MedcapError(
                 f"{path} has one column, or separates its columns by spaces: '{table.rows[0].cells[0][:60]}'. "
                 "Give it a column of labels or captions, or name what separates them: data.delimiter=space."
             )
+        for name in self.attribute_columns:
+            columns.named(table, name)  # A wrong name is refused before the images are listed.
         return table
 
-    def _splits(
-        self, table: Table, read: content.Content, targets: list[Target], export: Export
-    ) -> dict[str, list[Record]]:
-        roles, concepts, captions = read
-        splits = content.read_splits(table, roles)
-        tests = [place for place, split in enumerate(splits) if split == "test"]
-        if concepts and content.blank_rows(table, roles, range(len(targets))):
-            log.warning("%s: the label column is empty in every row, so there are no labels.", table.path)
-            concepts = None
-        hidden = bool(concepts and tests and content.blank_rows(table, roles, tests))
-        if hidden:
-            log.info("%s: no test row has a label, so the test split is unlabelled, not normal.", table.path)
-        rows: dict[str, list[int]] = {}
-        for place, target in enumerate(targets):
-            if target.images:
-                rows.setdefault(target.id, []).append(place)
-        rows = dict(sorted(rows.items()))
-        groups = self._groups(table, roles, [(targets[at[0]], at) for at in rows.values()], export)
-        found: dict[str, list[Record]] = {}
-        for (name, places), group in zip(rows.items(), groups, strict=True):
-            split = splits[places[0]]
-            if len(places) > 1 and any(splits[place] != split for place in places):
-                raise MedcapError(
-                    f"{table.path}, line {listing(table.rows[place].line for place in places)}: "
-                    f"'{name}' is in more than one split. Keep it in one."
-                )
-            labels = None if concepts is None or (hidden and split == "test") else _merged(concepts, places)
-            record = Record(name, targets[places[0]].images, labels, _merged(captions, places), group)
-            found.setdefault(split or "train", []).append(record)
-        if repeated := [name for name, places in rows.items() if len(places) > 1]:
-            log.info(
-                "%d id(s) have several rows, so their labels or captions are pooled: %s.",
-                *(len(repeated), listing(repeated, 5)),
+    def _entries(
+        self, table: Table, split: str | None, join: Join, read: Content, export: Export
+    ) -> list[Entry]:
+        roles, count = read.roles, len(table.rows)
+        log.info(
+            "%s: %d rows%s, joining %s; %s.",
+            *(table.path, count, f" for {split}" if split else ""),
+            *(join.describe(table), content.describe(table, roles, join.column) or "no labels"),
+        )
+        targets = join_rows(table, join, export, split)
+        splits = [split] * count if split else content.read_splits(table, roles, strict=self.draw_split)
+        attributes = {
+            name: known_cells(column_text(table, columns.named(table, name)))
+            for name in self.attribute_columns
+        }
+        return list(
+            map(
+                Entry,
+                repeat(table.path),
+                (row.line for row in table.rows),
+                targets,
+                splits,
+                content.without_unfilled(table, read, splits),
+                read.unknown,
+                read.captions,
+                content.read_groups(table, roles),
+                records.by_row(read.choices, count),
+                records.by_row(attributes, count),
             )
-        _report(table, roles, found)
-        return found
-
-    def _groups(
-        self, table: Table, roles: Roles, records: list[tuple[Target, list[int]]], export: Export
-    ) -> Sequence[str | None]:
-        cells = content.read_groups(table, roles)
-        kinds: list[Sequence[Sequence[str] | set[str]]] = []
-        if self.group_column is None and export.fields:
-            log.info("Patients come from the DICOM field PatientID.")
-            kinds.append(real_patients([export.patients(target.images) for target, _ in records]))
-        if roles.group:
-            kinds.append([[cells[place] for place in places if cells[place]] for _, places in records])
-        elif self.group_column is None:
-            kinds.append([(name,) if (name := group_in_path(target.path)) else () for target, _ in records])
-        groups = link_groups(*kinds) if kinds else [None] * len(records)
-        if roles.group and (loose := [records[at][0].id for at, group in enumerate(groups) if group is None]):
-            log.warning(
-                "%s: '%s' is empty for %d id(s), so each counts as a patient of its own: %s.",
-                *(table.path, table.name(roles.group[0]), len(loose), listing(loose, 5)),
-            )
-        if roles.group and not roles.split and self.group_column is None:
-            count = len(set(cells))
-            if count < _FEW_GROUPS and len(records) > _FEW_GROUPS * count:
-                log.warning(
-                    "%s: '%s' is taken for the patient, but has only %d values, so each split gets other ones. "
-                    "If it is a study arm or a class, set data.group_column to another column, or to none.",
-                    *(table.path, table.name(roles.group[0]), count),
-                )
-        return groups
-
-
-def _merged(values: Sequence[tuple[str, ...]], places: list[int]) -> tuple[str, ...]:
-    if len(places) == 1:
-        return values[places[0]]
-    return tuple(dict.fromkeys(chain.from_iterable(sorted(values[place] for place in places))))
-
-
-def _problems(table: Table, targets: list[Target], root: Path) -> list[Problem]:
-    problems: dict[str, Problem] = {}
-    for row, target in zip(table.rows, targets, strict=True):
-        if not target.images:
-            reason = f"line {row.line} of {table.path.name} matches no image in {root}"
-            problems.setdefault(target.id, Problem(strip_image_suffix(target.id), target.path, reason))
-    if problems:
-        log.warning("%d id(s) in %s have no image: %s.", len(problems), table.path, listing(problems, 5))
-    return list(problems.values())
-
-
-def _report(table: Table, roles: Roles, splits: dict[str, list[Record]]) -> None:
-    records = [record for records in splits.values() for record in records]
-    if several := sum(len(record.images) > 1 for record in records):
-        most = max(len(record.images) for record in records)
-        log.info("%d record(s) have several images, at most %d. Their features are averaged.", several, most)
-    if normal := sum(record.concepts == () for record in records):
-        log.info("%d of %d records have no finding, and count as normal studies.", normal, len(records))
-    if roles.captions and (blank := [record.id for record in records if not record.captions]):
-        log.warning("%d record(s) in %s have no caption: %s.", len(blank), table.path, listing(blank, 5))
-    sides = [{record.group for record in splits.get(split, [])} - {None} for split in SPLITS]
-    if shared := sorted(map(str, sides[0] & sides[1] | sides[0] & sides[2] | sides[1] & sides[2])):
-        log.warning(
-            "%s puts %d patient(s) or article(s) in more than one split, which flatters scores: %s. "
-            "data.split_column=none draws a split that keeps each on one side.",
-            *(table.path, len(shared), listing(shared, 5)),
         )

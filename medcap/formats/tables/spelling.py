@@ -1,0 +1,23 @@
+"""Which spellings are one label, or one value of a choice column."""
+
+import unicodedata
+from collections import Counter
+from collections.abc import Callable, Iterable
+
+
+def label_key(label: str) -> str:
+    """`Effusion`, `effusion`, `Effusion.` and full-width letters agree."""
+    return unicodedata.normalize("NFKC", label).upper().rstrip(".。")
+
+
+def value_key(value: str) -> str:
+    """As `label_key`, and without spaces, so that `T1 FS` and `t1fs` agree."""
+    return "".join(label_key(value).split())
+
+
+def commonest_spellings(words: Iterable[str], key: Callable[[str], str]) -> dict[str, str]:
+    """Map each spelling that has a commoner one to the commonest."""
+    counts = Counter(words)
+    best: dict[str, str] = {}
+    ranked = sorted(counts, key=lambda word: (-counts[word], word))
+    return {word: usual for word in ranked if (usual := best.setdefault(key(word), word)) != word}
