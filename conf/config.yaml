@@ -26,6 +26,7 @@ refit: null # a finished run to train again on its training and validation split
 keep: best # which epoch best.ckpt holds: best (by the score that `select` names) or last
 bertscore_model: null # for select=bertscore; null is the organisers' model
 train_sample: 0 # also estimate the training score, on at most this many images
+false_alarms: 0.05 # the share of familiar images that predict flags as unfamiliar; null stores no sample of features
 cache: true # run a frozen encoder once per image
 cache_dir: null # null is $MEDCAP_CACHE, or else the user's cache folder
 

@@ -17,6 +17,7 @@ from medcap.contracts import Answer, Unit
 from medcap.errors import MedcapError, listing
 from medcap.formats.atomic import atomic_write
 from medcap.inference.builder import Builder
+from medcap.inference.familiarity import Familiarity
 from medcap.inference.predictors.base import Predictor
 from medcap.scoring import ScoreRules
 
@@ -88,7 +89,12 @@ def save_checkpoint(path: Path, predictor: Predictor, about: CheckpointMeta) -> 
     state = {
         key: value.cpu() if torch.is_tensor(value) else value for key, value in predictor.state_dict().items()
     }
-    write_tensors(path, {"medcap": header(predictor, about), "state": state})
+    familiarity = predictor.familiarity and asdict(predictor.familiarity)
+    write_tensors(path, {"medcap": header(predictor, about), "state": state, "familiarity": familiarity})
+
+
+def add_familiarity(path: Path, familiarity: Familiarity) -> None:
+    write_tensors(path, read_checkpoint(path) | {"familiarity": asdict(familiarity)})
 
 
 def find_checkpoint(run: str | os.PathLike[str]) -> Path:
@@ -165,6 +171,7 @@ def load_checkpoint(
         with torch.random.fork_rng(devices=[]):  # Loading a model leaves the caller's random numbers alone.
             predictor = Builder(trusted=trust, restoring=True).predictor(recipe)
         predictor.load_state_dict(predictor_state(content))
+        predictor.familiarity = Familiarity.restore(content.get("familiarity"))
         about = CheckpointMeta(**content["medcap"]["about"])
     except (KeyError, TypeError, AttributeError, RuntimeError) as error:
         raise MedcapError(_explain_misfit(path, content["medcap"], error)) from error

@@ -10,7 +10,9 @@ from pytorch_lightning.loggers import Logger
 from medcap.data.corpus import write_problems
 from medcap.data.sampling import fixed_sample
 from medcap.errors import MedcapError
-from medcap.inference.checkpoint import BEST, read_checkpoint, save_checkpoint
+from medcap.inference import Predictor
+from medcap.inference.checkpoint import BEST, add_familiarity, read_checkpoint, save_checkpoint
+from medcap.inference.familiarity import MOST_RECORDS, Familiarity
 from medcap.models.encoders.base import inferring
 from medcap.runs.assembly import checkpoint_meta, new_module, new_predictor, saved_predictor
 from medcap.runs.folder import RunFolder
@@ -74,6 +76,7 @@ class Job:
             predictor.fit(train, val)
             if not self.data.refit:
                 predictor.calibrate(val)
+        predictor.familiarity = self._familiarity(predictor, cache=True)
         meta = self.world.on_rank_zero(lambda: checkpoint_meta(self.plan, self.data))
         own = set(meta.seen.split())
         leaked = (predictor.members_seen - own).intersection(short_digests(self.val, store.digests))
@@ -85,6 +88,14 @@ class Job:
         refitted = meta.refitted or predictor.saw_validation or bool(leaked)
         meta = replace(meta, seen=" ".join(sorted(own | predictor.members_seen)), refitted=refitted)
         self.world.on_rank_zero(lambda: save_checkpoint(self.run.path / BEST, predictor, meta))
+
+    def _familiarity(self, predictor: Predictor, *, cache: bool) -> Familiarity | None:
+        if (false_alarms := self.plan.settings.false_alarms) is None or not predictor.needs():
+            return None
+        records = [self.train[index] for index in fixed_sample(len(self.train), MOST_RECORDS)]
+        sample = self.data.store.open(predictor.needs(), records, cache=cache)
+        with inferring(predictor):
+            return Familiarity.fit(sample, false_alarms)
 
     def _train(self, loggers: list[Logger]) -> None:
         plan, run = self.plan, self.run
@@ -135,6 +146,11 @@ class Job:
         if sample := plan.settings.train_sample or (len(self.val) if self.data.refit else 0):
             splits["train"] = [self.train[index] for index in fixed_sample(len(self.train), sample)]
         cache = meta.phase != "end_to_end"
+        if plan.trains and predictor.familiarity is None:
+            # Augmented training images were never cached, and would only fill the disk.
+            familiarity = self._familiarity(predictor, cache=cache and plan.augmentation is None)
+            if familiarity is not None:
+                self.world.on_rank_zero(lambda: add_familiarity(self.run.path / BEST, familiarity))
         found = {
             split: predictor.predict_all(self.data.store.open(predictor.needs(), records, cache=cache))
             for split, records in splits.items()

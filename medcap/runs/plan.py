@@ -20,6 +20,7 @@ from medcap.inference.checkpoint import find_checkpoint, predictor_state, read_c
 from medcap.models import Encoder
 from medcap.models.encoders.quantization import check_speed
 from medcap.models.hub import with_current_names
+from medcap.ranges import check_range
 from medcap.runs.config import Config
 from medcap.runs.loggers import build_trackers
 from medcap.scoring import ScoreRules, check_score, default_scores, per_image
@@ -47,12 +48,14 @@ class RunSettings:
     bertscore_model: str | None
     keep: str
     train_sample: int
+    false_alarms: float | None = None
 
     def __post_init__(self) -> None:
         if self.keep not in ("best", "last"):
             raise MedcapError(f"keep={self.keep} is not a choice. Use best or last.")
         if not 0 <= self.seed < 2**64 or self.train_sample < 0:
             raise MedcapError("seed and train_sample must be 0 or more, and seed below 2^64.")
+        check_range("false_alarms", self.false_alarms, 0.001, 0.5)
 
 
 class Plan:

@@ -7,6 +7,7 @@ from torch import nn
 
 from medcap.contracts import Prediction, Task
 from medcap.features.examples import Examples, Need
+from medcap.inference.familiarity import Familiarity
 from medcap.models import Encoder, Features, Standardiser
 from medcap.models.encoders.base import inferring
 
@@ -32,6 +33,8 @@ class Predictor(nn.Module):
     """The short digests of those runs' training images, as in `CheckpointMeta.seen`."""
     calibrated: tuple[str, ...] = ()
     """The prefixes of the `state_dict` keys that `calibrate` sets, which a refit takes from its first run."""
+    familiarity: Familiarity | None = None
+    """What flags an unfamiliar image. A job fits it once the encoder is final, and it is saved beside the weights."""
     recipe: dict[str, Any]
     """The settings that build it again with no data and no network. The builder sets it."""
 

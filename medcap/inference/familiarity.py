@@ -1,0 +1,76 @@
+"""Whether an image is unlike those that a model was trained on."""
+
+from __future__ import annotations
+
+import logging
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import normalize
+
+from medcap.features.examples import Examples
+from medcap.models import Features
+
+log = logging.getLogger(__name__)
+MOST_RECORDS = 2048
+NEIGHBOUR = 5
+UNFAMILIAR = "unlike the training images"
+
+
+@dataclass(frozen=True)
+class Familiarity:
+    """A sample of training features, with no ids or labels, and the distance from it past which an image is flagged.
+
+    The distance is one minus the cosine to the fifth nearest. Standardised features would hide a new modality.
+    """
+
+    vectors: Tensor
+    threshold: float
+
+    @classmethod
+    def fit(cls, sample: Examples, false_alarms: float) -> Familiarity | None:
+        """Measure each record with its own patient or article left out. None if there are too few for the rate."""
+        vectors = torch.cat(sample.map(_directions, "Sampling the training features")).half()
+        names = [f"id {own.id}" if own.group is None else f"group {own.group}" for own in sample.records]
+        groups = torch.from_numpy(np.unique(names, return_inverse=True)[1])
+        is_own = groups[:, None] == groups
+        # The rank of a split conformal quantile, which a new image passes with a chance of at most `false_alarms`.
+        rank = math.ceil((len(vectors) + 1) * (1 - false_alarms))
+        if rank > len(vectors) or (~is_own).sum(1).min() < NEIGHBOUR:
+            log.info(
+                "There are too few training images or patients for false_alarms=%g, so this model cannot flag "
+                "unfamiliar images.",
+                false_alarms,
+            )
+            return None
+        distances = _distances((vectors.float() @ vectors.float().T).masked_fill_(is_own, -1))
+        by_value = vectors[:, 0].argsort()  # So that their order says nothing of the table's rows.
+        return cls(vectors[by_value], float(distances.kthvalue(rank).values))
+
+    @classmethod
+    def restore(cls, saved: Mapping[str, Any] | None) -> Familiarity | None:
+        return None if saved is None else cls(saved["vectors"], saved["threshold"])
+
+    def flags(self, features: Features) -> list[tuple[str, ...]]:
+        """For each image, the flag or nothing."""
+        distances = _distances(_directions(features) @ self.vectors.float().T)
+        # The stored vectors are rounded, which alone must not flag a copy of a training image.
+        return [(UNFAMILIAR,) if far else () for far in (distances > self.threshold + 1e-4).tolist()]
+
+
+def _directions(features: Features) -> Tensor:
+    """A unit vector for each image, on the CPU. With several encoders, a product of two is their mean cosine."""
+    blocks = []
+    for part in features.split():
+        values = part["pooled" if "pooled" in part.tensors else min(part.tensors)].float()
+        blocks.append(normalize(values.mean(1) if values.dim() == 3 else values))
+    return torch.cat(blocks, dim=1).div(math.sqrt(len(blocks))).cpu()
+
+
+def _distances(cosines: Tensor) -> Tensor:
+    return 1 - cosines.topk(NEIGHBOUR).values[:, -1]
