@@ -74,3 +74,8 @@ def column_values(column: str, truth: Iterable[Choices]) -> list[str]:
 def blind_choices(columns: Iterable[str], train: Sequence[Choices]) -> dict[str, str]:
     """For each `accuracy_NAME`, the column's commonest training value."""
     return {accuracy_name(c): values[0] for c in columns if (values := column_values(c, train))}
+
+
+def blind_record(columns: Iterable[str], blind: Mapping[str, object]) -> dict[str, str]:
+    """The image-blind value of each column, from a run's blind answers by score."""
+    return {column: str(blind[accuracy_name(column)]) for column in columns if accuracy_name(column) in blind}
