@@ -1,0 +1,167 @@
+"""The claim vocabulary: each facet's values, their words and relations, and the cues of negation and doubt."""
+
+import copy
+from collections.abc import Mapping
+from functools import cache
+from importlib import resources
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from medcap.errors import MedcapError, suggest
+from medcap.text.claims.matching import ANY_WORD, spellings
+
+VERSION = 1
+FACETS = ("modality", "plane", "region", "side", "contrast", "finding")
+CUES = (
+    *("negation", "negation_after", "negation_next", "doubt", "doubt_after"),
+    *("stop", "stop_forward", "filler", "place", "panels"),
+)
+_LISTS = ("terms", "denials", "is", "overlaps")
+
+
+class Vocabulary:
+    """A checked vocabulary. `content` is the mapping that a vocabulary file holds, and `source` names it in errors."""
+
+    def __init__(self, content: Mapping[str, Any], source: str = "The claim vocabulary") -> None:
+        self._source = source
+        content = self._mapping(content, "the file", ("version", "extends", *FACETS, "cues", "ignore"))
+        if str(content.get("version")) != str(VERSION):
+            raise self._error(f"its version is {content.get('version')}", f"Write `version: {VERSION}`.")
+        if content.get("extends", "default") != "default":
+            raise self._error("only the built-in vocabulary can be extended", "Write `extends: default`.")
+        self._content: dict[str, Any] = (
+            load_vocabulary().to_dict()
+            if "extends" in content
+            else {"version": VERSION, **{section: {} for section in (*FACETS, "cues", "ignore")}}
+        )
+        for section, keys in (("cues", CUES), ("ignore", (*FACETS, "cues"))):
+            for key, phrases in self._mapping(content.get(section), section, keys).items():
+                self._content[section].setdefault(key, []).extend(self._phrases(phrases, f"{section}.{key}"))
+        for facet in FACETS:
+            for value, entry in self._mapping(content.get(facet), facet).items():
+                self._add(facet, value, entry)
+        if not any(self._content[facet] for facet in FACETS):
+            raise self._error("it has no values", "Add some, or write `extends: default`.")
+        self._lineages = {
+            (facet, value): self._ancestors(facet, (value,))
+            for facet in FACETS
+            for value in self.values(facet)
+        }
+
+    def _error(self, fault: str, remedy: str) -> MedcapError:
+        return MedcapError(f"{self._source}: {fault}. {remedy}")
+
+    def _mapping(self, given: Any, where: str, keys: tuple[str, ...] | None = None) -> Mapping[str, Any]:
+        if not isinstance(given := given or {}, Mapping):
+            raise self._error(f"{where} is not a mapping", "Write it as lines of `name: value`.")
+        for key in given:
+            if keys and key not in keys:
+                raise self._error(f"{where} has the unknown key '{key}'", suggest(str(key), keys))
+        return given
+
+    def _phrases(self, given: Any, where: str) -> list[str]:
+        items = given.split(",") if isinstance(given, str) else given
+        if not isinstance(items, list) or not all(isinstance(item, str) for item in items):
+            raise self._error(f"{where} is not a list of phrases", "Separate them by commas.")
+        phrases = [item.strip() for item in items if item.strip()]
+        for phrase in phrases:
+            if not all(words and words[0] != ANY_WORD for words in spellings(phrase)):
+                raise self._error(
+                    f"'{phrase}' in {where} does not start with a word", "Correct or remove it."
+                )
+        return phrases
+
+    def _add(self, facet: str, value: str, entry: Any) -> None:
+        where = f"{facet}.{value}"
+        entry = {"terms": entry} if isinstance(entry, str | list) else entry
+        own = self._content[facet].setdefault(value, {})
+        for key, given in self._mapping(entry, where, (*_LISTS, "say", "vague")).items():
+            if key in _LISTS:
+                own.setdefault(key, []).extend(self._phrases(given, f"{where}.{key}"))
+            elif key == "say" and isinstance(given, str) and given.strip():
+                own[key] = given
+            elif key == "vague" and str(given).lower() in ("true", "false"):
+                own[key] = str(given).lower() == "true"
+            else:
+                raise self._error(
+                    f"{where}.{key} is {given!r}", "`say` takes words, and `vague` true or false."
+                )
+        self._phrases([self.say(facet, value)], where)
+
+    def _ancestors(self, facet: str, path: tuple[str, ...]) -> frozenset[str]:
+        entry = self._content[facet][path[-1]]
+        for other in (*entry.get("is", ()), *entry.get("overlaps", ())):
+            if other not in self._content[facet]:
+                raise self._error(
+                    f"{facet}.{path[-1]} names '{other}', which is no {facet}",
+                    suggest(other, self.values(facet)),
+                )
+        if circle := set(path) & set(entry.get("is", ())):
+            raise self._error(f"{facet}.{min(circle)} is a kind of itself", "Remove one `is` of the circle.")
+        parents = (self._ancestors(facet, (*path, parent)) for parent in entry.get("is", ()))
+        return frozenset(path[-1:]).union(*parents)
+
+    def to_dict(self) -> dict[str, Any]:
+        """The whole vocabulary as plain values, from which `Vocabulary` builds it again."""
+        return copy.deepcopy(self._content)
+
+    def __eq__(self, other: object) -> bool:
+        return self is other or (isinstance(other, Vocabulary) and self._content == other._content)
+
+    def __hash__(self) -> int:
+        return len(self._lineages)
+
+    def values(self, facet: str) -> list[str]:
+        return list(self._content[facet])
+
+    def has(self, facet: str, value: str) -> bool:
+        return (facet, value) in self._lineages
+
+    def say(self, facet: str, value: str) -> str:
+        """The words for this value in a sentence."""
+        return str(self._content[facet][value].get("say", value))
+
+    def vague(self, facet: str, value: str) -> bool:
+        """Whether the value says too little to earn credit when a narrower one implies it."""
+        return bool(self._content[facet][value].get("vague"))
+
+    def lineage(self, facet: str, value: str) -> frozenset[str]:
+        """The value and all that it is a kind or a part of."""
+        return self._lineages[facet, value]
+
+    def compatible(self, facet: str, first: str, second: str) -> bool:
+        """Whether both can be true of one picture: they share a broader value, or are listed as overlapping."""
+        one, other = self.lineage(facet, first), self.lineage(facet, second)
+        return not one.isdisjoint(other) or any(
+            not theirs.isdisjoint(self._content[facet][value].get("overlaps", ()))
+            for ours, theirs in ((one, other), (other, one))
+            for value in ours
+        )
+
+
+def _parse(text: str, source: str) -> Vocabulary:
+    try:
+        # Every scalar stays text: `no` is a word here, not a boolean.
+        return Vocabulary(yaml.load(text, yaml.BaseLoader), source)
+    except yaml.YAMLError as error:
+        raise MedcapError(f"{source} is not valid YAML: {' '.join(str(error).split())}") from error
+
+
+@cache
+def _built_in() -> Vocabulary:
+    text = resources.files(__package__).joinpath("vocabulary.yaml").read_text(encoding="utf-8")
+    return _parse(text, "The built-in claim vocabulary")
+
+
+def load_vocabulary(path: str | Path | None = None) -> Vocabulary:
+    """The vocabulary in a YAML file, or the built-in one."""
+    if path is None:
+        return _built_in()
+    try:
+        return _parse(Path(path).expanduser().read_text(encoding="utf-8-sig"), str(path))
+    except (OSError, UnicodeError) as error:
+        raise MedcapError(
+            f"Cannot read the claim vocabulary {path}: {error}. Give a YAML file in UTF-8 as claim_vocabulary=."
+        ) from error
