@@ -7,7 +7,7 @@ delimiter: null        # between the cells: space, tab or any one mark; null fin
 # Columns go by name, or by number from 1. null finds them by their usual names.
 id_column: null        # says which image or study a row is about
 label_columns: null    # one column of labels, or a list of 0/1 columns; none for no labels
-choice_columns: null   # columns with one value in each row, such as [modality,plane]; labels and captions must then be named
+choice_columns: null   # columns with one value in each row, such as [modality,plane]; null is none
 caption_columns: null  # the caption, or a list of columns to join into one; none for no captions
 split_column: null     # holds train, val or test; none draws a split even so
 group_column: null     # the patient or article, kept on one side of a drawn split; none for no groups

@@ -14,7 +14,8 @@ CONFIG = OmegaConf.to_container(OmegaConf.load(Path(__file__).parents[2] / "conf
 
 
 def load_table(labels, images, **options):
-    keys = {**CONFIG, "labels": str(labels), "images": str(images), **options}
+    labels = labels if isinstance(labels, list) else str(labels)
+    keys = {**CONFIG, "labels": labels, "images": str(images), **options}
     return get_class(keys.pop("_target_"))(**keys).load(Path(images))
 
 

@@ -15,7 +15,7 @@ log = logging.getLogger(__name__)
 
 def known_cells(cells: Sequence[str]) -> list[str]:
     """The cells, with the likes of `NA` made empty. `None` is a value, as of a grade, and so is `-` beside `+`."""
-    marks = MISSING - {"none", "-" if "+" in cells else "none"}
+    marks = MISSING - ({"none", "-"} if "+" in cells else {"none"})
     return ["" if cell.lower() in marks else cell for cell in cells]
 
 
@@ -60,6 +60,5 @@ def unknown_flags(
         for labels in compress(found, marked):
             labels.append(name)
     shared: dict[frozenset[str], frozenset[str]] = {}  # A large table has few distinct sets.
-    return [shared.setdefault(labels, labels) for labels in map(frozenset, found)], frozenset(
-        findings.values()
-    )
+    unknown = [shared.setdefault(labels, labels) for labels in map(frozenset, found)]
+    return unknown, frozenset(findings.values())

@@ -1,4 +1,4 @@
-"""What a label table says of each row: its labels, choices, captions, split and patient."""
+"""What a label table says of each row: its labels, captions, split and patient."""
 
 import logging
 from collections import Counter
@@ -13,29 +13,16 @@ from medcap.formats.cells import MISSING, split_name
 from medcap.formats.ids import whole_id
 from medcap.formats.tables import Table, columns
 from medcap.formats.tables.labels import caption_cells, captions_in, column_text, flag_sets, label_sets
-from medcap.formats.tables.unknowns import choice_cells, known_cells, unknown_flags
 
 log = logging.getLogger(__name__)
-
-
-class LabelRules(NamedTuple):
-    """How label cells are read: `data.label_separator`, `data.uncertain` and `data.blank`."""
-
-    separator: str | None
-    uncertain: str | None
-    blank: str | None
-    tables: Sequence[Table]
-    """All the files of the data set, which share one separator."""
 
 
 class Content(NamedTuple):
     """Each list has an item for each row."""
 
     roles: Roles
-    concepts: Sequence[tuple[str, ...] | None]
-    unknown: Sequence[frozenset[str]]
+    concepts: list[tuple[str, ...]] | None
     captions: list[tuple[str, ...]]
-    choices: dict[str, list[str]]
 
 
 def header_names(*given: Columns) -> list[str]:
@@ -43,27 +30,37 @@ def header_names(*given: Columns) -> list[str]:
     return [name for name in chain.from_iterable(map(given_names, given)) if not name.isdecimal()]
 
 
-def read_content(table: Table, roles: Roles, rules: LabelRules) -> Content:
-    choices = {name: choice_cells(table, index) for name, index in roles.choices.items()}
-    return Content(roles, *read_concepts(table, roles, rules), read_captions(table, roles), choices)
+def read_columns(
+    table: Table, roles: Roles, separator: str | None, uncertain: bool | None, tables: Sequence[Table]
+) -> Content:
+    concepts = read_concepts(table, roles, separator, uncertain, tables)
+    return Content(roles, concepts, read_captions(table, roles))
 
 
-def find_content(table: Table, key: int, asked: Asked, rules: LabelRules) -> Content:
-    """Find the columns, and read them.
+def read_content(
+    table: Table,
+    key: int,
+    choices: Sequence[Columns],
+    separator: str | None,
+    uncertain: bool | None,
+    tables: Sequence[Table] = (),
+) -> Content:
+    """Find the columns, and read each row's labels and captions. `choices` has the fields of `Asked`.
 
     A task needs only labels or captions. So if faulty columns of the other were not asked for, they are dropped.
     """
+    asked = Asked(*choices)
     try:
-        return read_content(table, find_roles(table, key, asked), rules)
+        return read_columns(table, find_roles(table, key, *asked), separator, uncertain, tables)
     except MedcapError as error:
         for lost, own, other, fewer in (
             ("labels", asked.labels, asked.captions, asked._replace(labels="none")),
             ("captions", asked.captions, asked.labels, asked._replace(captions="none")),
         ):
             with suppress(MedcapError):
-                roles = find_roles(table, key, fewer)
+                roles = find_roles(table, key, *fewer)
                 if own is None and stands_alone(table, roles, named=other is not None):
-                    found = read_content(table, roles, rules)
+                    found = read_columns(table, roles, separator, uncertain, tables)
                     log.warning("The table's %s cannot be read, so it gives none. %s", lost, error)
                     return found
         raise
@@ -84,7 +81,7 @@ def describe(table: Table, roles: Roles, key: int) -> str:
     )
 
 
-def read_splits(table: Table, roles: Roles, *, strict: bool) -> Sequence[str | None]:
+def read_splits(table: Table, roles: Roles, *, strict: bool = True) -> Sequence[str | None]:
     """Without `strict`, a column that holds anything but the names of splits, such as `external`, gives none."""
     cells = table.column(roles.split[0]) if roles.split else []
     names = {cell: split_name(cell) for cell in dict.fromkeys(cells)}
@@ -107,62 +104,29 @@ def read_groups(table: Table, roles: Roles) -> list[str]:
 
 def blank_rows(table: Table, roles: Roles, places: Sequence[int]) -> bool:
     """Whether these rows have nothing at all in their label columns, not even a 0 or `No Finding`."""
-    texts = (_text(table, roles, index) for index in roles.labels + roles.flags)
+    texts = (cell_text(table, roles, index) for index in roles.labels + roles.flags)
     return all(cells[place].lower() in MISSING for cells in texts for place in places)
 
 
-def without_unfilled(
-    table: Table, content: Content, splits: Sequence[str | None]
-) -> Sequence[tuple[str, ...] | None]:
-    """Each row's labels. If all the rows, or all the test rows, are blank, they are unlabelled and not normal."""
-    roles, tests = content.roles, [place for place, split in enumerate(splits) if split == "test"]
-    if not (roles.labels or roles.flags):
-        return content.concepts
-    if len(tests) < len(splits) and blank_rows(table, roles, range(len(splits))):
-        log.warning("%s: the label column is empty in every row, so there are no labels.", table.path)
-        return [None] * len(splits)
-    if tests and blank_rows(table, roles, tests):
-        log.info("%s: no test row has a label, so the test split is unlabelled, not normal.", table.path)
-        return [None if s == "test" else found for s, found in zip(splits, content.concepts, strict=True)]
-    return content.concepts
-
-
 def read_concepts(
-    table: Table, roles: Roles, rules: LabelRules
-) -> tuple[Sequence[tuple[str, ...] | None], Sequence[frozenset[str]]]:
-    """Each row's labels, or None if nothing is known of any, and its unknown labels."""
-    texts = [_text(table, roles, index) for index in roles.labels]
-    lists = [
-        label_sets(table, cells, rules.separator, beside=_elsewhere(table, index, rules.tables))
-        for index, cells in zip(roles.labels, texts, strict=True)
+    table: Table, roles: Roles, separator: str | None, uncertain: bool | None, tables: Sequence[Table] = ()
+) -> list[tuple[str, ...]] | None:
+    """Each row's labels. `tables` are all the files of the data set, which share one separator."""
+    found = [
+        label_sets(table, cell_text(table, roles, index), separator, beside=_elsewhere(table, index, tables))
+        for index in roles.labels
     ]
-    if len(lists) > 1:
-        _warn_of_pooling(table, roles.labels, lists)
-    uncertain = None if rules.uncertain is None else rules.uncertain == "present"
-    found = [*lists, flag_sets(table, roles.flags, uncertain=uncertain)] if roles.flags else lists
     if len(found) > 1:
-        found = [[tuple(dict.fromkeys(sum(parts, ()))) for parts in zip(*found, strict=True)]]
-    if not found or "unknown" not in (rules.uncertain, rules.blank):
-        return found[0] if found else [None] * len(table.rows), [frozenset()] * len(table.rows)
-    blanks = rules.blank == "unknown"
-    unknown, flags = unknown_flags(table, roles.flags, uncertain=rules.uncertain == "unknown", blank=blanks)
-    listed = frozenset(label for sets in lists for labels in sets for label in labels)
-    if blanks and texts:
-        filled = map(any, zip(*map(known_cells, texts), strict=True))
-        unknown = [
-            names if said else names | listed if flags else listed
-            for names, said in zip(unknown, filled, strict=True)
-        ]
-    everything = flags | listed
-    concepts = [
-        None if names and not labels and names == everything else labels
-        for labels, names in zip(found[0], unknown, strict=True)
-    ]
-    return concepts, [frozenset() if c is None else names for c, names in zip(concepts, unknown, strict=True)]
+        _warn_of_pooling(table, roles.labels, found)
+    if roles.flags:
+        found.append(flag_sets(table, roles.flags, uncertain=uncertain))
+    if len(found) > 1:
+        return [tuple(dict.fromkeys(sum(parts, ()))) for parts in zip(*found, strict=True)]
+    return found[0] if found else None
 
 
 def read_captions(table: Table, roles: Roles) -> list[tuple[str, ...]]:
-    texts = [caption_cells(table, _text(table, roles, index)) for index in roles.captions]
+    texts = [caption_cells(table, cell_text(table, roles, index)) for index in roles.captions]
     if len(texts) == 1:
         return list(map(captions_in, texts[0]))
     if not texts:
@@ -170,7 +134,7 @@ def read_captions(table: Table, roles: Roles) -> list[tuple[str, ...]]:
     return [captions_in(" ".join(filter(None, parts))) for parts in zip(*texts, strict=True)]
 
 
-def _text(table: Table, roles: Roles, index: int) -> list[str]:
+def cell_text(table: Table, roles: Roles, index: int) -> list[str]:
     return column_text(table, index, to_end=index >= max(roles.all()) and columns.runs_to_end(table, index))
 
 

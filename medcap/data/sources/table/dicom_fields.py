@@ -30,7 +30,8 @@ def field_keyword(name: str) -> str:
 
 def read_fields(entries: Sequence[Entry], keywords: Sequence[str]) -> dict[ImageRef, dict[str, str]]:
     """The fields that each DICOM file has, as text. Other images are left out."""
-    files = [entry for entry in entries if not entry.relative.lower().endswith(PICTURE_SUFFIXES)]
+    others = (*PICTURE_SUFFIXES, ".nii", ".nii.gz")
+    files = [entry for entry in entries if not entry.relative.lower().endswith(others)]
     if not files:
         return {}
     from pydicom.tag import Tag

@@ -3,7 +3,7 @@
 import logging
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache
 from itertools import chain
@@ -35,7 +35,7 @@ _TRIAL_ROWS = 1000
 class Export:
     """The images under `root`, and the header fields of those that are DICOM."""
 
-    def __init__(self, root: Path, join: str | None) -> None:
+    def __init__(self, root: Path, join: str | None, fields: Iterable[str] = ()) -> None:
         self.root = root
         if join is None:
             self.ways = ["file", *FIELDS, "folder"]
@@ -44,7 +44,7 @@ class Export:
         self.entries = list_images(root)
         if not self.entries:
             raise MedcapError(f"{root} holds no images. Set data.images to the folder or zip that has them.")
-        keywords = {*self.ways, "PatientID", "StudyInstanceUID"} - {"file", "folder"}
+        keywords = {*self.ways, *fields, "PatientID", "StudyInstanceUID"} - {"file", "folder"}
         self.fields = read_fields(self.entries, sorted(keywords))
         self.lookup = cache(self._lookup)
 
@@ -160,7 +160,7 @@ def _best_join(
     return best
 
 
-def join_rows(table: Table, join: Join, export: Export, split: str | None) -> list[Target]:
+def join_rows(table: Table, join: Join, export: Export, split: str | None = None) -> list[Target]:
     """Each row's images. A row that has none gets a target with no images, named as in the table.
 
     If the whole table is one `split`, a name that each split's folder has means the image in its own.

@@ -22,7 +22,7 @@ class Asked(NamedTuple):
     captions: Columns
     split: Columns
     group: Columns
-    choices: Columns
+    choices: Columns = None
 
 
 @dataclass
@@ -45,20 +45,28 @@ def given_names(given: Columns) -> list[str]:
     return [str(item) for item in items if str(item).lower() != "none"]
 
 
-def find_roles(table: Table, key: int, asked: Asked) -> Roles:
-    """Beside choice columns, labels and captions are read only where they are named."""
+def find_roles(
+    table: Table,
+    key: int,
+    labels: Columns,
+    captions: Columns,
+    split: Columns,
+    group: Columns,
+    choices: Columns = None,
+) -> Roles:
+    """The named columns, and the others by their usual names or their content. `key` holds the ids."""
 
     def given(names: Columns) -> list[int]:
         return list(dict.fromkeys(columns.named(table, name) for name in given_names(names)))
 
-    roles = Roles(given(asked.labels), [], given(asked.captions), given(asked.split), given(asked.group))
+    roles = Roles(given(labels), [], given(captions), given(split), given(group))
     if len(roles.split) > 1 or len(roles.group) > 1:
         raise MedcapError("data.split_column and data.group_column each take one column, not a list.")
-    roles.choices = _choice_columns(table, asked.choices, [key, *roles.labels])
-    find_labels, find_captions = (names is None and not roles.choices for names in asked[:2])
-    if asked.split is None:
+    roles.choices = _choice_columns(table, choices, [key, *roles.labels])
+    find_labels, find_captions = labels is None, captions is None
+    if split is None:
         roles.split = columns.split_columns(table, [key, *roles.all()])
-    if asked.group is None:
+    if group is None:
         patients = columns.usual(table, headers.PATIENT_NAMES, roles.all())
         roles.group = (patients or columns.usual(table, headers.STUDY_NAMES, [key, *roles.all()]))[:1]
     if find_labels:
@@ -101,7 +109,7 @@ def roles_like(table: Table, first: Table, roles: Roles, *, is_test: bool) -> Ro
 
 def stands_alone(table: Table, roles: Roles, *, named: bool) -> bool:
     """Whether the remaining columns have their role in their own right, and not for want of any other."""
-    if named or roles.flags:
+    if named or roles.flags or roles.choices:
         return True
     if roles.captions:
         usual = columns.usual(table, headers.CAPTION_NAMES)
@@ -118,7 +126,7 @@ def _choice_columns(table: Table, given: Columns, taken: list[int]) -> dict[str,
         if index in (*taken, *found.values()):
             raise MedcapError(
                 f"{table.path}: '{table.name(index)}' is in data.choice_columns twice, or also holds the ids "
-                "or the labels. Give each column one part."
+                "or the labels. Name each column once."
             )
         if headers.name_key(name) in ("id", "cuis") or name in found:
             raise MedcapError(f"A choice column cannot be called '{name}' in the predictions. Rename it.")

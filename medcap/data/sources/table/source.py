@@ -11,17 +11,23 @@ from medcap.contracts import Corpus
 from medcap.data.source import Source
 from medcap.data.sources.joining import complete
 from medcap.data.sources.table import content, records
-from medcap.data.sources.table.content import Content, LabelRules
+from medcap.data.sources.table.attributes import find_attributes, read_attribute
+from medcap.data.sources.table.content import Content
 from medcap.data.sources.table.join import Export, Join, choose_join, join_rows, report_joins, unit_of
 from medcap.data.sources.table.records import Entry
-from medcap.data.sources.table.roles import Asked, Columns, Roles, roles_like
+from medcap.data.sources.table.roles import Asked, Columns, Roles, given_names, roles_like
 from medcap.data.sources.table.split_files import files_by_split
+from medcap.data.sources.table.unknown_labels import (
+    Unknown,
+    with_absent_columns,
+    with_unknown,
+    without_unfilled,
+)
 from medcap.errors import MedcapError, listing, suggest
 from medcap.formats.concept_names import read_concept_names
 from medcap.formats.ids import IMAGE_SUFFIXES
 from medcap.formats.tables import Table, columns, read_table
-from medcap.formats.tables.labels import column_text
-from medcap.formats.tables.unknowns import known_cells
+from medcap.formats.tables.unknowns import choice_cells
 
 log = logging.getLogger(__name__)
 _DELIMITERS: dict[str | None, str] = {"space": " ", "tab": "\t", "comma": ",", "semicolon": ";"}
@@ -49,8 +55,11 @@ class LabelTable(Source):
     delimiter: str | None = None
     choice_columns: Columns = None
     blank: str | None = None
-    attribute_columns: Sequence[str] = ()
-    """The columns to keep as `Record.attributes`, which `by=` asks for."""
+    # `evaluate` and `report` set the rest.
+    attributes: Sequence[str] = ()
+    """The columns or DICOM fields to keep as `Record.attributes`, which `by=` asks for."""
+    findings: Sequence[str] = ()
+    """The labels of the model that is scored. In a table of 0/1 columns, those with no column are unknown."""
     draw_split: bool = True
     """False keeps whatever split the table gives, and draws none: its other rows are all under `train`."""
 
@@ -66,14 +75,19 @@ class LabelTable(Source):
             r'[^\w"\r\n]', str(self.delimiter)
         ):
             raise MedcapError(f"data.delimiter must be one mark, or one of {listing(_DELIMITERS)}.")
-        if len(files_by_split(self.labels)) > 1 and self.split_column is not None:
+        if len(files_by_split(self.labels)) > 1 and given_names(self.split_column):
             raise MedcapError("Each file of data.labels is one split, so leave data.split_column out.")
 
     def load(self, cache_dir: Path) -> Corpus:
         tables = {split: self._read(path, split) for split, path in files_by_split(self.labels).items()}
-        export = Export(Path(self.images).expanduser(), None if self.join is None else str(self.join))
+        places = (
+            place for table in tables.values() for place in find_attributes(table, self.attributes).values()
+        )
+        fields = [place for place in places if isinstance(place, str)]
+        export = Export(Path(self.images).expanduser(), None if self.join is None else str(self.join), fields)
         first, source = next(iter(tables.values())), listing(table.path for table in tables.values())
-        rules = LabelRules(self.label_separator, self.uncertain, self.blank, list(tables.values()))
+        uncertain = None if self.uncertain is None else self.uncertain == "present"
+        rules = self.label_separator, uncertain, list(tables.values())
         entries: list[Entry] = []
         parts: list[tuple[Join, Roles]] = []
         for split, table in tables.items():
@@ -81,9 +95,9 @@ class LabelTable(Source):
             join = choose_join(table, named or columns.id_columns(table), export, search=named is None)
             if parts and (table.width == 1 or (table.header and first.header)):
                 roles = roles_like(table, first, parts[0][1], is_test=split == "test")
-                read = content.read_content(table, roles, rules)
+                read = content.read_columns(table, roles, *rules)
             else:
-                read = content.find_content(table, join.column, self._asked, rules)
+                read = content.read_content(table, join.column, self._asked, *rules)
             parts.append((join, read.roles))
             entries += self._entries(table, split, join, read, export)
         join, roles = parts[0]
@@ -121,7 +135,7 @@ class LabelTable(Source):
         )
 
     def _read(self, path: Path, split: str | None) -> Table:
-        names = content.header_names(self.id_column, *self._asked, self.attribute_columns)
+        names = content.header_names(self.id_column, *self._asked, self.attributes)
         delimiter = _DELIMITERS.get(self.delimiter, self.delimiter)
         table = read_table(path, sheet=self.sheet, names=names, encoding=self.encoding, delimiter=delimiter)
         if table.delimiter is None and (delimiter or (self.encoding and not table.nested)):
@@ -134,8 +148,6 @@ class LabelTable(Source):
                 f"{path} has one column, or separates its columns by spaces: '{table.rows[0].cells[0][:60]}'. "
                 "Give it a column of labels or captions, or name what separates them: data.delimiter=space."
             )
-        for name in self.attribute_columns:
-            columns.named(table, name)  # A wrong name is refused before the images are listed.
         return table
 
     def _entries(
@@ -149,9 +161,16 @@ class LabelTable(Source):
         )
         targets = join_rows(table, join, export, split)
         splits = [split] * count if split else content.read_splits(table, roles, strict=self.draw_split)
+        labels = without_unfilled(table, read, splits)
+        unknown: Unknown = [frozenset()] * count
+        if "unknown" in (self.uncertain, self.blank):
+            labels, unknown = with_unknown(
+                table, read, labels, uncertain=self.uncertain == "unknown", blank=self.blank == "unknown"
+            )
+        choices = {name: choice_cells(table, index) for name, index in roles.choices.items()}
         attributes = {
-            name: known_cells(column_text(table, columns.named(table, name)))
-            for name in self.attribute_columns
+            name: read_attribute(table, name, place, targets, export)
+            for name, place in find_attributes(table, self.attributes).items()
         }
         return list(
             map(
@@ -160,11 +179,11 @@ class LabelTable(Source):
                 (row.line for row in table.rows),
                 targets,
                 splits,
-                content.without_unfilled(table, read, splits),
-                read.unknown,
+                labels,
+                with_absent_columns(table, read, unknown, self.findings),
                 read.captions,
                 content.read_groups(table, roles),
-                records.by_row(read.choices, count),
+                records.by_row(choices, count),
                 records.by_row(attributes, count),
             )
         )

@@ -1,19 +1,18 @@
 """Which split each file of `data.labels=[TRAIN,VAL,TEST]` holds."""
 
-import os
 from collections.abc import Sequence
 from pathlib import Path
 
 from medcap.contracts import SPLITS
 from medcap.data.sources.file_names import split_of
-from medcap.errors import MedcapError
+from medcap.errors import MedcapError, listing
 
 _FORMS = "Give one table, or [TRAIN,VAL], [TRAIN,VAL,TEST] or [TRAIN,null,TEST]."
 
 
 def files_by_split(labels: str | Sequence[str | None]) -> dict[str | None, Path]:
     """A lone table has no split of its own. Of two files, the second is validation unless its name says test."""
-    names = [labels] if isinstance(labels, str | os.PathLike) or not isinstance(labels, Sequence) else labels
+    names = labels if isinstance(labels, Sequence) and not isinstance(labels, str) else [labels]
     if not 0 < len(names) <= len(SPLITS) or names[0] is None:
         raise MedcapError(f"data.labels has no training table, or more than three tables. {_FORMS}")
     paths = [None if name is None else Path(str(name)).expanduser() for name in names]
@@ -22,7 +21,7 @@ def files_by_split(labels: str | Sequence[str | None]) -> dict[str | None, Path]
     files: dict[str | None, Path] = {split: path for split, path in zip(SPLITS, paths, strict=False) if path}
     if len(files) == 1:
         return {None: files["train"]}
-    named = [split_of(path.name) for path in files.values()]
-    if named != list(files) and set(named) == set(files):
-        raise MedcapError(f"By their names, the files of data.labels are in the order {named}. {_FORMS}")
+    named = [split for path in files.values() if (split := split_of(path.name))]
+    if len(named) == len(files) and named != sorted(named, key=SPLITS.index):
+        raise MedcapError(f"By their names, the files of data.labels are {listing(named)}. {_FORMS}")
     return files
