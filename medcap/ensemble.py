@@ -36,7 +36,8 @@ def ensemble(options: Options) -> int:
     from medcap.runs.config import compose_config
     from medcap.runs.launch import launch
     from medcap.runs.leakage import may_have_seen, tests_on_a_fold
-    from medcap.runs.trained import data_settings, expand_runs, with_trusted_scores
+    from medcap.runs.scored_data import data_settings
+    from medcap.runs.trained import expand_runs, with_trusted_scores
 
     runs = expand_runs(options.runs)
     guard_run_folder(options.out, options.cache_dir)

@@ -31,7 +31,8 @@ def evaluate(options: Options, *, show: bool = True) -> dict[str, Any]:
     from medcap.runs.folder import fresh_folder
     from medcap.runs.leakage import may_have_seen
     from medcap.runs.results import data_title, score_split, show_result, write_results
-    from medcap.runs.trained import data_settings, load_model, open_split, run_inputs
+    from medcap.runs.scored_data import data_settings
+    from medcap.runs.trained import load_model, open_split, run_inputs
 
     out, split = options.out, options.split
     outputs = Outputs(run_inputs([options.run], options.data))

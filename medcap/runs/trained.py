@@ -3,22 +3,26 @@
 import logging
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 
-from medcap.cli.overrides import key_of
 from medcap.contracts import Corpus
 from medcap.data.cache_home import cache_home
-from medcap.data.corpus import CheckedData, check_images, read_corpus
+from medcap.data.corpus import CheckedData, check_images
 from medcap.data.files import data_files
 from medcap.errors import MedcapError
 from medcap.features.examples import FeatureStore
+from medcap.formats.tables import read_table
 from medcap.inference import Examples
 from medcap.inference.checkpoint import BEST, CheckpointMeta, read_header
 from medcap.inference.model import Model
-from medcap.runs.config import Config, amended
-from medcap.runs.leakage import count_seen
+from medcap.runs.config import amended
+from medcap.runs.leakage import short_digests
+from medcap.runs.mismatches import Mismatches, find_mismatches
+from medcap.runs.scored_data import data_settings, is_other_table, read_scored
 from medcap.scoring import ScoreRules
+from medcap.scoring.choices import is_choice_score
 
 log = logging.getLogger(__name__)
 
@@ -45,12 +49,6 @@ def expand_runs(paths: Sequence[Path]) -> list[Path]:
     return runs
 
 
-def data_settings(about: CheckpointMeta, arguments: Sequence[str]) -> tuple[Config, bool]:
-    """A run's data settings as the arguments amend them, and whether the user chose the source."""
-    saved = {**about.data, **({"download": False} if "download" in about.data else {})}
-    return amended("data", saved, arguments), "data" in map(key_of, arguments)
-
-
 def run_inputs(runs: Sequence[Path], data_arguments: Sequence[str] = ()) -> Iterator[Path]:
     """The runs' own files and their data's tables, which no output may replace."""
     for run in runs:
@@ -68,7 +66,8 @@ def with_trusted_scores(about: CheckpointMeta, *, trust: bool) -> CheckpointMeta
     if trust:
         return about
     usual = ScoreRules.bertscore_model
-    own = [n for n in about.scores if "." in n or (n == "bertscore" and about.bertscore_model != usual)]
+    named = (name for name in about.scores if not is_choice_score(name, about.choices))
+    own = [n for n in named if "." in n or (n == "bertscore" and about.bertscore_model != usual)]
     if own:
         log.warning("Leaving out the run's own score, %s. Pass trust=true to run it.", own[0])
     return replace(about, scores=[name for name in about.scores if name not in own], bertscore_model=usual)
@@ -82,6 +81,9 @@ class OpenSplit:
     examples: Examples
     corpus: Corpus
     """All the splits, with their images unchecked."""
+    mismatches: Mismatches = field(default_factory=Mismatches)
+    note: str = ""
+    """Says so if only a part of another table is scored."""
 
 
 def open_split(
@@ -92,16 +94,28 @@ def open_split(
     trust: bool,
     cache_dir: Path | None,
     cache: bool,
+    by: Sequence[str] = (),
 ) -> OpenSplit:
-    """Read a split of the run's own data, or of the data that the arguments give, with its features."""
-    settings, chosen = data_settings(model.about, data_arguments)
+    """Read a split, or `all`, of the run's own data or of the data that the arguments give, with its features.
+
+    Each record gets the attributes that `by` names.
+    """
     home = cache_home(cache_dir)
-    corpus = read_corpus(settings, home, trusted=trust or chosen)
+    corpus, settings = read_scored(model.about, split, data_arguments, by, home, trust=trust)
     data = check_images(corpus, [split], home, skip_bad=settings["skip_bad"])
     if not (records := data.corpus.splits[split]):
-        raise MedcapError(f"{corpus.name} has no {split} images. Its splits: {', '.join(data.other_splits)}.")
-    if split != "train" and (seen := count_seen(model.about, records, data.digests)):
-        log.warning("%d images of this %s split are among the run's training images.", seen, split)
+        others = f" Its splits: {', '.join(data.other_splits)}. split=all takes every record."
+        raise MedcapError(f"{corpus.name} has no {split} images.{others if data.other_splits else ''}")
+    note = ""
+    if data.other_splits and is_other_table(model.about, settings):
+        note = (
+            f"Only the {split} split of this table is scored: {len(records):,} of its "
+            f"{sum(map(len, corpus.splits.values())):,} records. For another site's whole table, give split=all."
+        )
+        log.warning("%s", note)
+    mismatches = Mismatches() if split == "train" else find_mismatches(model.about, records, data.digests)
+    # A rare label that only the run's own held-out images have is no fault of the data.
+    (mismatches if data_arguments else replace(mismatches, unknown_labels={}, unknown_values={})).warn(split)
     about = replace(
         with_trusted_scores(model.about, trust=trust),
         skip_empty=corpus.skip_empty,
@@ -109,4 +123,62 @@ def open_split(
         concept_types=model.about.concept_types | corpus.concept_types,
     )
     store = FeatureStore(home if cache else None, data.digests, skip_empty=corpus.skip_empty)
-    return OpenSplit(replace(model, about=about), data, store.open(model.predictor.needs(), records), corpus)
+    examples = store.open(model.predictor.needs(), records)
+    return OpenSplit(replace(model, about=about), data, examples, corpus, mismatches, note)
+
+
+def check_validation(about: CheckpointMeta, split: str) -> None:
+    """Refuse `sensitivity=` where the validation split cannot give a fair threshold."""
+    if split == "val":
+        raise MedcapError(
+            "sensitivity= chooses its threshold on the validation split, so it cannot be scored there. "
+            "Use split=test, or split=all with another site's table."
+        )
+    if about.refitted:
+        raise MedcapError(
+            "sensitivity= chooses its threshold on the validation split, which this model was trained on. "
+            "Use the run from before the refit."
+        )
+
+
+def validation_for(
+    run: Path,
+    opened: OpenSplit,
+    split: str,
+    data_arguments: Sequence[str],
+    *,
+    trust: bool,
+    cache_dir: Path | None,
+    cache: bool,
+) -> Examples:
+    """The run's own validation split, on which `sensitivity=` chooses thresholds, whatever data is scored."""
+    check_validation(opened.model.about, split)
+    read = partial(open_split, opened.model, "val", trust=trust, cache_dir=cache_dir, cache=cache)
+    try:
+        own = read(())
+    except MedcapError as error:
+        if not _has_the_runs_validation(run, opened):  # The arguments may say where the data has moved to.
+            raise MedcapError(f"sensitivity= needs the run's own validation split. {error}") from error
+        own = read(data_arguments)
+    _check_apart(own, opened)
+    return own.examples
+
+
+def _has_the_runs_validation(run: Path, opened: OpenSplit) -> bool:
+    """Whether the opened data's validation split has the very ids that the run was validated on."""
+    saved = run / "predictions" / "val.csv"
+    ids = {record.id for record in opened.corpus.splits.get("val", ()) if record.labelled(opened.model.task)}
+    return saved.is_file() and ids == set(read_table(saved, header=True).column(0))
+
+
+def _check_apart(validation: OpenSplit, scored: OpenSplit) -> None:
+    own, others = (set(short_digests(o.examples.records, o.data.digests)) for o in (validation, scored))
+    if own <= others:
+        raise MedcapError(
+            "sensitivity= chooses its threshold on the run's validation images, and they are all among those "
+            "to score. Use split=test, or split=all with another site's table."
+        )
+    if shared := own & others:
+        log.warning(
+            "%d of the scored images are also validation images, which set the threshold.", len(shared)
+        )

@@ -1,0 +1,84 @@
+"""Reads the data that a trained run is scored on: its own, or another site's."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from medcap.cli.overrides import key_of
+from medcap.contracts import Corpus
+from medcap.data.corpus import read_corpus
+from medcap.data.sources.table.split_files import files_by_split
+from medcap.errors import MedcapError, listing
+from medcap.inference.checkpoint import CheckpointMeta
+from medcap.runs.config import Config, amended
+from medcap.runs.mismatches import in_models_terms
+
+log = logging.getLogger(__name__)
+_TABLE = "medcap.data.LabelTable"
+_LATER_TABLE_KEYS = ("encoding", "delimiter", "choice_columns", "blank")
+_SPLITTING_KEYS = ("fold", "folds", "fold_as", "split_seed", "val_share", "test_share")
+_VIEW_KEYS = ("slices", "window")
+_COLUMN_KEYS = ("id_column", "group_column", "label_columns", "caption_columns", "choice_columns")
+_LAYOUT_KEYS = ("sheet", "encoding", "delimiter", "join", *_COLUMN_KEYS)
+
+
+def data_settings(about: CheckpointMeta, arguments: Sequence[str]) -> tuple[Config, bool]:
+    """A run's data settings as the arguments amend them, and whether the user chose the source."""
+    keys = set(map(key_of, arguments))
+    saved = {**about.data, **({"download": False} if "download" in about.data else {})}
+    if is_table(saved):
+        saved |= {key: None for key in _LATER_TABLE_KEYS if key not in saved and f"data.{key}" in keys}
+    settings = amended("data", saved, arguments)
+    # Whatever the source, its scans are shown to the model as those of training were.
+    settings |= {key: saved.get(key) for key in _VIEW_KEYS if key in settings and f"data.{key}" not in keys}
+    if is_table(settings) and about.choices and "data" in keys and "data.choice_columns" not in keys:
+        settings["choice_columns"] = list(about.choices)
+    return settings, "data" in keys
+
+
+def is_table(settings: Config) -> bool:
+    return settings.get("_target_") == _TABLE
+
+
+def is_other_table(about: CheckpointMeta, settings: Config) -> bool:
+    """Whether the settings name a table, and not the one that the run was trained on, where it then was."""
+    return is_table(settings) and settings["labels"] != about.data.get("labels")
+
+
+def data_name(corpus: Corpus, about: CheckpointMeta, settings: Config) -> str:
+    """Another table goes by its file's name, so that its results are not taken for the run's own."""
+    if not is_other_table(about, settings):
+        return corpus.name
+    return listing(path.name for path in files_by_split(settings["labels"]).values())
+
+
+def read_scored(
+    about: CheckpointMeta, split: str, arguments: Sequence[str], by: Sequence[str], home: Path, *, trust: bool
+) -> tuple[Corpus, Config]:
+    """The corpus, in the model's spelling, and its settings. For `split=all`, that is its only split."""
+    settings, chosen = data_settings(about, arguments)
+    given = {key_of(argument).removeprefix("data.") for argument in arguments}
+    if split == "all":
+        if idle := [f"data.{key}" for key in _SPLITTING_KEYS if key in given]:
+            raise MedcapError(f"split=all scores every record, so leave {listing(idle)} out.")
+        unset = {"fold", "limit", "split_column"}.intersection(settings).difference(given)
+        settings |= dict.fromkeys(unset)
+    own: Config = {}
+    if is_table(settings):
+        own = {"attributes": by, "findings": about.labels if arguments else (), "draw_split": split != "all"}
+    try:
+        corpus = read_corpus(settings | own, home, trusted=trust or chosen)
+    except MedcapError as error:
+        kept = [f"data.{key}" for key in _LAYOUT_KEYS if key not in given and settings.get(key) is not None]
+        if kept and is_other_table(about, settings):
+            hint = f"This table is read with the run's own {listing(kept)}. Give another value, or null."
+            raise MedcapError(f"{error}\n{hint}") from error
+        raise
+    if split == "all":
+        corpus = replace(corpus, splits={split: [r for records in corpus.splits.values() for r in records]})
+    records = corpus.splits.get(split, [])
+    if records and (empty := [name for name in by if not any(name in r.attributes for r in records)]):
+        remedy = "Fill its column in" if is_table(settings) else "Give a table that has it, with data=table"
+        raise MedcapError(f"No record that is scored has a value for by={empty[0]}. {remedy}.")
+    return in_models_terms(corpus, about) if arguments else corpus, settings
