@@ -8,6 +8,7 @@ import numpy as np
 
 from medcap.contracts import Truth
 from medcap.scoring.overlap import concept_set
+from medcap.scoring.unknowns import Unknown
 
 
 class LabelScores(NamedTuple):
@@ -29,13 +30,18 @@ def per_label(
     truth: Sequence[Truth],
     answers: Sequence[Iterable[str]],
     confidences: Sequence[Mapping[str, float]] | None = None,
+    unknown: Unknown | None = None,
 ) -> list[LabelScores]:
     """A row for each label that is true or predicted somewhere, commonest first. Case is ignored.
 
-    A label that is absent from an image's confidences has confidence 0 there.
+    A label that is absent from an image's confidences has confidence 0 there. An image does not count for its
+    `unknown` labels.
     """
     wanted = [set(concept_set(concepts)) for concepts in truth]
-    given = [set(concept_set(concepts)) for concepts in answers]
+    masks = [{label.upper() for label in own} for own in unknown or [()] * len(truth)]
+    masks = [own - true for own, true in zip(masks, wanted, strict=True)]
+    given = [set(concept_set(concepts)) - own for concepts, own in zip(answers, masks, strict=True)]
+    masked = Counter(label for own in masks for label in own)
     support = Counter(label for labels in wanted for label in labels)
     predicted = Counter(label for labels in given for label in labels)
     correct = Counter(label for a, b in zip(wanted, given, strict=True) for label in a & b)
@@ -46,12 +52,16 @@ def per_label(
     }
     on_true: defaultdict[str, list[float]] = defaultdict(list)
     on_false: defaultdict[str, list[float]] = defaultdict(list)
-    for labels, stated in zip(wanted, confidences, strict=True) if confidences is not None else ():
+    for labels, own, stated in (
+        zip(wanted, masks, confidences, strict=True) if confidences is not None else ()
+    ):
         for label, value in {name.upper(): value for name, value in stated.items()}.items():
-            (on_true if label in labels else on_false)[label].append(value)
+            if label not in own:
+                (on_true if label in labels else on_false)[label].append(value)
     rows = []
-    for label in sorted(spelling, key=lambda label: (-support[label], label)):
-        positives, negatives, hits = support[label], len(truth) - support[label], correct[label]
+    for label in sorted(support | predicted, key=lambda label: (-support[label], label)):
+        positives, hits = support[label], correct[label]
+        negatives = len(truth) - positives - masked[label]
         ranked = confidences is not None and positives and negatives
         rows.append(
             LabelScores(

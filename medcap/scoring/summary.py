@@ -1,7 +1,10 @@
 """Scores for a whole split: per image, their mean, and the summary that `metrics.json` holds."""
 
 import logging
+import math
 from collections.abc import Mapping, Sequence
+from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -9,7 +12,7 @@ from medcap.contracts import Answer, Record, Task, Truth
 from medcap.errors import MedcapError
 from medcap.scoring.bleu import Bleu
 from medcap.scoring.gain import gain_shares
-from medcap.scoring.intervals import exact_mean, mean_with_interval
+from medcap.scoring.intervals import Groups, exact_mean, mean_with_interval, resampling
 from medcap.scoring.overlap import concept_set
 from medcap.scoring.pair_scorer import Floats
 from medcap.scoring.registry import (
@@ -22,10 +25,11 @@ from medcap.scoring.registry import (
     default_scores,
     reads_any_script,
 )
+from medcap.scoring.unknowns import KnownLabelsOnly, Unknown
 from medcap.text.scripts import is_latin, spaced
 
 log = logging.getLogger(__name__)
-_SUFFIXES = ("", "_low", "_high", "_gain", "_gain_low", "_gain_high", "_baseline")
+SUFFIXES = ("", "_low", "_high", "_gain", "_gain_low", "_gain_high", "_baseline")
 
 
 class _Scored:
@@ -39,13 +43,17 @@ class _Scored:
         skip_empty: bool,
         rules: ScoreRules,
         blind: Answer | None = None,
+        groups: Groups | None = None,
+        unknown: Unknown | None = None,
     ) -> None:
         if len(truth) != len(answers):
             raise ValueError(f"{len(truth)} truths cannot be scored against {len(answers)} answers.")
         self.places = [
             place for place, wanted in enumerate(truth) if counts_image(name, wanted, skip_empty, rules)
         ]
-        self.places.sort(key=lambda place: (truth[place], answers[place]))
+        groups, unknown = groups or [None] * len(truth), unknown or [()] * len(truth)
+        self.places.sort(key=lambda at: (truth[at], answers[at], groups[at] or "", sorted(unknown[at])))
+        self.groups = [groups[place] for place in self.places]
         self.images = np.arange(len(self.places))
         self.values: Floats = np.zeros(0)
         if not self.places:
@@ -58,16 +66,20 @@ class _Scored:
         index = {answer: position for position, answer in enumerate(kinds)}
         self.answers = np.array([index[answer] for answer in given])
         self.blind = None if blind is None else np.full(len(given), index[blind])
-        self.scorer = build_scorer(name, [truth[place] for place in self.places], kinds, rules)
+        build = partial(build_scorer, name, [truth[place] for place in self.places], rules=rules)
+        masks = [unknown[place] for place in self.places]
+        masked = any(masks) and not isinstance(kinds[0], str)
+        self.scorer = KnownLabelsOnly(build, kinds, masks) if masked else build(kinds)
         self.values = self.scorer(self.images, self.answers)
 
     def figures(self) -> tuple[float | None, ...]:
-        """One value for each of `_SUFFIXES`."""
+        """One value for each of `SUFFIXES`."""
         if not self.places:
-            return (None,) * len(_SUFFIXES)
-        gain = mean_with_interval(gain_shares(self.scorer, self.answers, self.values))
+            return (None,) * len(SUFFIXES)
+        gain = mean_with_interval(gain_shares(self.scorer, self.answers, self.values), self.groups)
         baseline = None if self.blind is None else exact_mean(self.scorer(self.images, self.blind))
-        return *mean_with_interval(self.values), *gain, baseline
+        figures = *mean_with_interval(self.values, self.groups), *gain, baseline
+        return tuple(None if value is None or math.isnan(value) else value for value in figures)
 
 
 def _canonical(answer: Answer) -> Answer:
@@ -81,9 +93,10 @@ def per_image(
     *,
     skip_empty: bool = False,
     rules: ScoreRules = LATEST,
+    unknown: Unknown | None = None,
 ) -> Floats:
     """Each image's score, or NaN where the score leaves the image out."""
-    scored = _Scored(name, truth, answers, skip_empty, rules)
+    scored = _Scored(name, truth, answers, skip_empty, rules, unknown=unknown)
     values = np.full(len(truth), np.nan)
     values[scored.places] = scored.values
     return values
@@ -130,29 +143,36 @@ def summarise(
     blind: Mapping[str, Answer] | None = None,
     rules: ScoreRules = LATEST,
     manual_truth: Sequence[Truth] | None = None,
-) -> dict[str, float | int | None]:
+    groups: Groups | None = None,
+    unknown: Unknown | None = None,
+) -> dict[str, Any]:
     """One split of `metrics.json`. A score that leaves out every image is None.
 
-    `manual_truth` replaces `truth` for secondary F1.
+    `manual_truth` replaces `truth` for secondary F1. The intervals resample `groups`, and each image's `unknown`
+    labels are left out of its score.
     """
     if not answers:
         raise MedcapError("There are no images to score. Check that the split has labelled images.")
-    metrics: dict[str, float | int | None] = {}
+    metrics: dict[str, Any] = {}
     precisions: dict[str, float] = {}
     for name in dict.fromkeys(default_scores(task) if scores is None else scores):
         check_score(task, name)
         wanted = manual_truth if name == "secondary_f1" and manual_truth is not None else truth
-        scored = _Scored(name, wanted, answers, skip_empty, rules, (blind or {}).get(name))
-        metrics.update(zip((name + suffix for suffix in _SUFFIXES), scored.figures(), strict=True))
+        scored = _Scored(name, wanted, answers, skip_empty, rules, (blind or {}).get(name), groups, unknown)
+        metrics.update(zip((name + suffix for suffix in SUFFIXES), scored.figures(), strict=True))
         if name == "secondary_f1":
             metrics["secondary_images"] = len(scored.places)
+        if name == "claim_f1":
+            metrics["claim_images"] = len(scored.places)
         if scored.places and isinstance(scored.scorer, Bleu):
             orders = scored.scorer.precisions(scored.images, scored.answers)
             precisions = {f"bleu{order}": exact_mean(values) for order, values in enumerate(orders, 1)}
     if task == "captions":
         _warn_of_scripts(truth, answers, rules, "bertscore" in metrics)
     main = default_scores(task)[0]
-    metrics["images"] = sum(counts_image(main, wanted, skip_empty, rules) for wanted in truth)
+    counted = [place for place, wanted in enumerate(truth) if counts_image(main, wanted, skip_empty, rules)]
+    metrics["images"] = len(counted)
+    metrics |= resampling([groups[place] if groups else None for place in counted])
     given = [_canonical(answer) for answer in answers]
     metrics["distinct"] = len(set(given)) / len(given)
     sizes = [len(spaced(answer).split() if isinstance(answer, str) else answer) for answer in given]

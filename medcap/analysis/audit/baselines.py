@@ -3,8 +3,9 @@
 from dataclasses import dataclass
 from typing import get_args
 
-from medcap.contracts import Answer, Corpus, Task
-from medcap.scoring import blind_answers, summarise
+from medcap.contracts import Answer, Corpus, Prediction, Task
+from medcap.scoring import blind_answers
+from medcap.scoring.records import summarise_records
 
 
 @dataclass
@@ -15,6 +16,8 @@ class Baseline:
     low: float | None
     high: float | None
     answer: Answer | None
+    resampled: str = "images"
+    """What the interval resamples."""
 
 
 def blind_baselines(corpus: Corpus) -> list[Baseline]:
@@ -27,8 +30,12 @@ def blind_baselines(corpus: Corpus) -> list[Baseline]:
         )
         if not (any(train) and any(val)):
             continue
+        records = corpus.splits["val"]
         for score, answer in blind_answers(task, train, val, skip_empty=corpus.skip_empty).items():
-            figures = summarise(task, val, [answer] * len(val), scores=[score], skip_empty=corpus.skip_empty)
+            blind = Prediction(caption=answer) if isinstance(answer, str) else Prediction(concepts=answer)
+            figures = summarise_records(
+                task, records, [blind] * len(records), [score], skip_empty=corpus.skip_empty
+            )
             value, low, high = (figures[score + end] for end in ("", "_low", "_high"))
-            baselines.append(Baseline(task, score, value, low, high, answer))
+            baselines.append(Baseline(task, score, value, low, high, answer, figures["resampled"]))
     return baselines

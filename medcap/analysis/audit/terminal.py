@@ -45,7 +45,8 @@ def print_audit(audit: Audit) -> None:
         (f"{b.task}, {b.score}", number(b.value, 3), f"{number(b.low, 3)} to {number(b.high, 3)}")
         for b in audit.baselines
     ]
-    _table(console, ("image-blind baseline", "on val", "95% interval"), "<><", scores)
+    interval = "95% interval" + "".join(f", by {baseline.resampled}" for baseline in audit.baselines[:1])
+    _table(console, ("image-blind baseline", "on val", interval), "<><", scores)
     _table(console, ("found", ""), "<<", [(finding.level, finding.text) for finding in findings(audit)])
 
 

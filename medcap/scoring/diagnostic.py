@@ -1,0 +1,145 @@
+"""Diagnostic accuracy for each label: its rates at a threshold, its ranking and its calibration, with intervals."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+from medcap.scoring.intervals import (
+    UNDEFINED,
+    Estimate,
+    effective_groups,
+    influence_interval,
+    stored,
+    wilson,
+)
+from medcap.scoring.outcomes import Outcomes
+from medcap.scoring.pair_scorer import Floats, Indices
+
+RATES = ("sensitivity", "specificity", "ppv", "npv")
+RANKINGS = ("auroc", "average_precision", "brier")
+"""The figures that need probabilities."""
+ROC_POINTS = 100
+Flags = NDArray[np.bool_]
+
+
+def label_rows(
+    outcomes: Outcomes, thresholds: Mapping[str, float], *, rankings: bool = True
+) -> list[dict[str, Any]]:
+    """A row of plain values for each label. `thresholds` are by upper-case label, and are only recorded."""
+    if not (len(outcomes.rows) and outcomes.labels):
+        return []
+    positives, unknown = outcomes.truth.sum(axis=0), outcomes.unknown.sum(axis=0)
+    rates, rows = _rates(outcomes), []
+    for place, label in enumerate(outcomes.labels):
+        row: dict[str, Any] = {"column": outcomes.column, "label": label, "positives": int(positives[place])}
+        row["negatives"] = len(outcomes.rows) - int(positives[place] + unknown[place])
+        row["threshold"] = thresholds.get(label.upper())
+        estimates: dict[str, Sequence[float]] = {n: own[place] for n, own in zip(RATES, rates, strict=True)}
+        if rankings:
+            rated = outcomes.rated(place)
+            estimates.update(zip(RANKINGS, _rankings(*rated) if rated else [UNDEFINED] * 3, strict=True))
+        for name, estimate in estimates.items():
+            row |= stored(name, estimate)
+        rows.append(row)
+    return rows
+
+
+def thresholds_for(outcomes: Outcomes, sensitivity: float) -> dict[str, float]:
+    """For each label with a positive, the highest threshold at which these records have this sensitivity."""
+    thresholds = {}
+    for place, label in enumerate(outcomes.labels):
+        if (rated := outcomes.rated(place)) and len(found := np.sort(rated[1][rated[0]])):
+            thresholds[label.upper()] = float(found[-max(math.ceil(sensitivity * len(found) - 1e-9), 1)])
+    return thresholds
+
+
+def roc_curve(truth: Flags, chances: Floats) -> list[list[float]]:
+    """Points of (1 - specificity, sensitivity), thinned evenly along the curve to about `ROC_POINTS`."""
+    _, ranks = np.unique(-chances, return_inverse=True)
+    counts = (np.bincount(ranks, side).cumsum() for side in (~truth, truth))
+    points = np.vstack([(0, 0), np.column_stack([own / own[-1] for own in counts])])
+    steps = np.floor(points.sum(axis=1) * ROC_POINTS / 2)
+    changes = np.diff(steps) > 0
+    # Both ends of a long step stay, so that a tie is drawn as the slope that it is.
+    return list(points[np.r_[True, changes] | np.r_[changes, True]].round(4).tolist())
+
+
+def calibration_curve(truth: Flags, chances: Floats) -> list[list[float]]:
+    """For each equal-width bin of probability that is not empty: its mean, its share of positives and its size."""
+    bins = np.searchsorted(np.linspace(0, 1, 11 if len(truth) >= 1000 else 6)[1:-1], chances)
+    sizes, means, shares = (np.bincount(bins, weights).tolist() for weights in (None, chances, truth))
+    return [
+        [mean / size, share / size, size]
+        for size, mean, share in zip(sizes, means, shares, strict=True)
+        if size
+    ]
+
+
+def _rates(outcomes: Outcomes) -> list[list[list[float]]]:
+    """For each of `RATES` and each label, an estimate. Only sparse counts by group are ever held."""
+    count = len(outcomes.codes)
+    members = sparse.csr_array((np.ones(count), (outcomes.codes, np.arange(count))))
+    sizes, nobody = members.sum(axis=1), np.zeros(members.shape[0])
+    both = outcomes.truth.multiply(outcomes.said)
+    true, said, hits, unknown = (
+        members @ own for own in (outcomes.truth, outcomes.said, both, outcomes.unknown)
+    )
+    return [
+        _rate(true - hits, nobody, true),
+        _rate(said - hits, sizes, -true - unknown),
+        _rate(said - hits, nobody, said),
+        _rate(true - hits, sizes, -said - unknown),
+    ]
+
+
+def _rate(errors: Any, base: Floats, change: Any) -> list[list[float]]:
+    """1 - errors / cases, where a group has `base + change` cases. Both arrays are [groups, labels]."""
+    cases = base.sum() + change.sum(axis=0)
+    squares = base @ base + 2 * (change.T @ base) + change.multiply(change).sum(axis=0)
+    products = errors.T @ base + errors.multiply(change).sum(axis=0)
+    with np.errstate(invalid="ignore", divide="ignore"):  # A rate of no cases is NaN.
+        wrong = errors.sum(axis=0) / cases
+        variance = (
+            errors.multiply(errors).sum(axis=0) - 2 * wrong * products + wrong**2 * squares
+        ) / cases**2
+        return list(np.column_stack([1 - wrong, *wilson(1 - wrong, variance, cases**2 / squares)]).tolist())
+
+
+def _rankings(truth: Flags, chances: Floats, codes: Indices) -> tuple[Estimate, Estimate, Estimate]:
+    """AUROC, average precision and the Brier score. Only the positives are sorted, and they are usually few."""
+    if not len(truth):
+        return UNDEFINED, UNDEFINED, UNDEFINED
+    errors = np.square(chances - truth)
+    mean = float(errors.mean())
+    brier = influence_interval(mean, (errors - mean) / len(errors), codes, effective_groups(codes))
+    if truth.all() or not truth.any():
+        return UNDEFINED, UNDEFINED, brier
+    levels = np.sort(chances[truth])
+    positives, negatives = len(levels), len(truth) - len(levels)
+    below, reached = (np.searchsorted(levels, chances, side) for side in ("left", "right"))
+
+    def past(places: Indices) -> Floats:
+        """For each positive, from the lowest, how many of these records have a place beyond it."""
+        return np.bincount(places, minlength=positives + 1)[::-1].cumsum()[::-1][1:].astype(np.float64)
+
+    # A record's placement is the share of the other class that it is rightly ranked against. A tie counts half.
+    rivals, own = past(reached[~truth]), below[truth]
+    placements = 1 - (below + reached) / (2 * positives)
+    placements[truth] = (1 - (rivals + past(below[~truth])) / (2 * negatives))[own]
+    area = float(placements[truth].mean())
+    influence = (placements - area) / np.where(truth, positives, negatives)
+    cases = effective_groups(codes[truth])
+    auroc = influence_interval(area, influence, codes, min(cases, effective_groups(codes[~truth])))
+
+    # A record adds to the precision at each positive that it reaches if it is true, and dilutes it either way.
+    called = past(reached)
+    precisions = 1 - rivals / called
+    average = float(precisions.mean())
+    adds, dilutes = (np.r_[0, np.cumsum(part / called)] for part in (1, precisions))
+    influence = -dilutes[reached]
+    influence[truth] += adds[reached[truth]] + precisions[own] - average
+    return auroc, influence_interval(average, influence / positives, codes, cases), brier

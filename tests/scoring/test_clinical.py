@@ -1,0 +1,241 @@
+"""The clinical figures against scikit-learn and scipy, on synthetic answers."""
+
+import itertools
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from scipy import stats
+from sklearn import calibration, metrics
+
+from medcap.contracts import Prediction, Record
+from medcap.scoring import per_label
+from medcap.scoring.clinical import Answered, clinical_statistics
+from medcap.scoring.outcomes import Probabilities
+from medcap.scoring.records import summarise_records
+from medcap.scoring.subgroups import subgroups
+
+LABELS, PLANES = ["Mass", "Cyst", "Rare"], ["axial", "coronal", "sagittal"]
+
+
+def study(seed=0, count=400, *, grouped=True):
+    """The probabilities are rounded, so that there are ties. A tenth of the labels and planes are unknown."""
+    random = np.random.default_rng(seed)
+    truth = random.random((count, 3)) < [0.5, 0.2, 0.04]
+    chances = (1 / (1 + np.exp(1 - 2 * truth - random.normal(0, 1.3, truth.shape)))).round(2)
+    unknown = random.random(truth.shape) < 0.1
+    planes = random.choice(3, count, p=[0.6, 0.3, 0.1])
+    rated = np.exp(1.5 * np.eye(3)[planes] + random.normal(size=(count, 3)))
+    rated /= rated.sum(axis=1, keepdims=True)
+
+    def named(flags):
+        return tuple(itertools.compress(LABELS, flags))
+
+    records = [
+        Record(
+            str(n),
+            (),
+            named(truth[n] & ~unknown[n]),
+            group=f"p{n // 4}" if grouped else None,
+            choices={"plane": PLANES[planes[n]]} if n % 10 else {},
+            unknown=frozenset(named(unknown[n])),
+            attributes={"sex": "F" if n < 320 else "M"},
+        )
+        for n in range(count)
+    ]
+    predictions = [
+        Prediction(
+            str(n),
+            named(chances[n] >= 0.5),
+            choices={"plane": PLANES[rated[n].argmax()]},
+            choice_confidences={"plane": dict(zip(PLANES, rated[n], strict=True))},
+        )
+        for n in range(count)
+    ]
+    return Answered(
+        "concepts", records, predictions, Probabilities(LABELS, chances), LABELS, {"plane": PLANES}
+    )
+
+
+def arrays(answered, label, keep=lambda record: True):
+    """One label's or plane's truth, answer and probability, where it is known."""
+    each = zip(answered.records, answered.predictions, answered.probabilities.values, strict=True)
+    if label in LABELS:
+        rows = [
+            (label in r.concepts, label in p.concepts, own[LABELS.index(label)])
+            for r, p, own in each
+            if keep(r) and label not in r.unknown
+        ]
+    else:
+        rows = [
+            (r.choices["plane"] == label, p.choices["plane"] == label, p.choice_confidences["plane"][label])
+            for r, p, _ in each
+            if keep(r) and r.choices
+        ]
+    return map(np.array, zip(*rows, strict=True))
+
+
+def reference(truth, said, chances):
+    return {
+        "positives": truth.sum(),
+        "negatives": (~truth).sum(),
+        "sensitivity": metrics.recall_score(truth, said),
+        "specificity": metrics.recall_score(truth, said, pos_label=False),
+        "ppv": metrics.precision_score(truth, said),
+        "npv": metrics.precision_score(truth, said, pos_label=False),
+        "auroc": metrics.roc_auc_score(truth, chances),
+        "average_precision": metrics.average_precision_score(truth, chances),
+        "brier": metrics.brier_score_loss(truth, chances),
+    }
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_each_figure_equals_scikit_learns_in_the_split_and_in_its_subgroups(seed):
+    answered = study(seed)
+    found = clinical_statistics(answered, ["f1"], by=["sex"])
+    women, men = found["subgroups"]
+    assert [row["label"] for row in found["labels"]] == LABELS + PLANES
+    for rows, sexes in ((found["labels"], "FM"), (women["labels"], "F"), (men["labels"], "M")):
+        for row in filter(lambda row: row["positives"], rows):
+            wanted = reference(
+                *arrays(answered, row["label"], lambda r, own=sexes: r.attributes["sex"] in own)
+            )
+            assert {key: row[key] for key in wanted} == pytest.approx(wanted, abs=1e-12)
+            assert all(row[f"{key}_low"] <= row[key] <= row[f"{key}_high"] for key in list(wanted)[2:])
+    assert [(g["value"], g["images"], g["groups"], g["small"]) for g in (women, men)] == [
+        ("F", 320, 80, False),
+        ("M", 80, 20, True),
+    ]
+    alone = summarise_records(
+        "concepts", answered.records[320:], answered.predictions[320:], ["f1"], ["plane"]
+    )
+    assert all(men[key] == alone[key] for key in ("f1", "f1_low", "accuracy_plane", "accuracy_plane_high"))
+
+
+def test_the_curves_and_the_confusion_matrix_equal_scikit_learns():
+    answered = study()
+    found = clinical_statistics(answered, ["f1"])
+    assert len(found["curves"]) == 6
+    for curve in found["curves"]:
+        truth, _, chances = arrays(answered, curve["label"])
+        corners = np.column_stack(metrics.roc_curve(truth, chances, drop_intermediate=False)[:2])
+        points = np.array(curve["roc"])
+        assert np.abs(points[:, None] - corners).max(axis=2).min(axis=1).max() < 1e-4
+        assert metrics.auc(*points.T) == pytest.approx(metrics.roc_auc_score(truth, chances), abs=2e-3)
+        shares, means = calibration.calibration_curve(truth, chances, n_bins=5)
+        assert np.array(curve["calibration"])[:, :2] == pytest.approx(np.column_stack([means, shares]))
+    each = zip(answered.records, answered.predictions, strict=True)
+    truth, said = zip(*((r.choices["plane"], p.choices["plane"]) for r, p in each if r.choices), strict=True)
+    cells = {(cell["truth"], cell["predicted"]): cell["count"] for cell in found["confusion"]}
+    assert [[cells.get((a, b), 0) for b in PLANES] for a in PLANES] == metrics.confusion_matrix(
+        truth, said
+    ).tolist()
+    scores = summarise_records("concepts", answered.records, answered.predictions, [], ["plane"])
+    assert scores["accuracy_plane"] == pytest.approx(metrics.accuracy_score(truth, said))
+
+
+def test_with_no_patients_a_rates_interval_is_wilsons_and_aurocs_is_as_wide_as_a_bootstraps():
+    answered = study(grouped=False)
+    row = clinical_statistics(answered, ["f1"])["labels"][0]
+    truth, said, chances = arrays(answered, "Mass")
+    wilson = stats.binomtest(int(said[truth].sum()), int(truth.sum())).proportion_ci(method="wilson")
+    assert (row["sensitivity_low"], row["sensitivity_high"]) == pytest.approx(tuple(wilson))
+    drawn = np.random.default_rng(0).integers(len(truth), size=(300, len(truth)))
+    for key, score in (
+        ("auroc", metrics.roc_auc_score),
+        ("average_precision", metrics.average_precision_score),
+    ):
+        spread = np.std([score(truth[own], chances[own]) for own in drawn])
+        assert row[f"{key}_high"] - row[f"{key}_low"] == pytest.approx(3.92 * spread, rel=0.15)
+
+
+def test_the_threshold_for_a_sensitivity_comes_from_validation_alone():
+    validation, test = study(1), study(2)
+    rows = clinical_statistics(test, ["f1"], sensitivity=0.9, validation=validation)["at_sensitivity"]
+    assert len(rows) == 6
+    for row in rows:
+        truth, _, chances = arrays(validation, row["label"])
+        _, rates, thresholds = metrics.roc_curve(truth, chances, drop_intermediate=False)
+        assert row["threshold"] == thresholds[np.argmax(rates >= 0.9)]
+        truth, _, chances = arrays(test, row["label"])
+        wanted = reference(truth, chances >= row["threshold"], chances)
+        assert all(
+            row[key] == pytest.approx(wanted[key]) for key in ("sensitivity", "specificity", "ppv", "npv")
+        )
+
+
+def test_an_answer_about_an_unknown_label_changes_no_figure():
+    answered = study(count=60)
+    each = list(zip(answered.records, answered.predictions, strict=True))
+    flipped = [replace(p, concepts=tuple(set(p.concepts) ^ r.unknown)) for r, p in each]
+    first, second = (
+        summarise_records("concepts", answered.records, said, ["f1"], blind={"f1": ("Mass",)})
+        for said in (answered.predictions, flipped)
+    )
+    assert [first[key] for key in ("f1", "f1_low")] == [second[key] for key in ("f1", "f1_low")]
+    true, hidden = (
+        np.array([[x in getattr(r, k) for x in LABELS] for r, _ in each]) for k in ("concepts", "unknown")
+    )
+    said = np.array([[label in p.concepts for label in LABELS] for _, p in each])
+
+    def f1(answers):
+        return metrics.f1_score(true, answers & ~hidden, average="samples", zero_division=1)
+
+    shuffled = np.mean([f1(np.roll(said, shift, axis=0)) for shift in range(60)])
+    wanted = [f1(said), f1(said) - shuffled, f1(np.array([True, False, False]))]
+    assert [first["f1"], first["f1_gain"], first["f1_baseline"]] == pytest.approx(wanted)
+    rows = per_label(
+        [r.concepts for r, _ in each], [p.concepts for p in flipped], None, [r.unknown for r, _ in each]
+    )
+    assert rows[0].specificity == pytest.approx(reference(*arrays(answered, "Mass"))["specificity"])
+
+
+def test_the_order_of_the_rows_changes_no_score():
+    answered = study(count=80)
+    first, second = (
+        summarise_records(
+            "concepts", answered.records[::step], answered.predictions[::step], ["f1"], ["plane"]
+        )
+        for step in (1, -1)
+    )
+    assert first == pytest.approx(second) and (first["resampled"], first["groups"]) == ("patients", 20)
+
+
+def test_one_patient_gives_no_interval_and_a_perfect_sample_gives_a_wide_one():
+    answered = study(count=4)
+    alone = summarise_records("concepts", answered.records, answered.predictions, ["f1"])
+    assert alone["f1"] is not None and alone["f1_low"] is None
+    records = [Record(str(n), (), choices={"c": "ab"[n % 2]}, group=f"PMC{n // 8}") for n in range(80)]
+    scores = summarise_records(
+        "concepts", records, [Prediction(choices=r.choices) for r in records], [], ["c"]
+    )
+    assert scores["accuracy_c_low"] == pytest.approx(
+        stats.binomtest(10, 10).proportion_ci(method="wilson").low
+    )
+    assert scores["resampled"] == "articles"
+
+
+@pytest.mark.parametrize(
+    ("cells", "sizes"),
+    [
+        (
+            [*map(str, range(18, 90)), "999", "", "045Y", "old"],
+            {
+                "under 40": 22,
+                "40 to under 60": 21,
+                "60 to under 80": 20,
+                "80 or more": 11,
+                "old": 1,
+                "(blank)": 1,
+            },
+        ),
+        (["2", "1", "1.0", "10"], {"1": 2, "2": 1, "10": 1}),
+        (["F", "f", "F", "M"], {"F": 3, "M": 1}),
+        (["0"] * 200 + [f"0,{n}" for n in range(1, 10)], {"under 0.2": 201, "0.2 to under 0.4": 2}),
+        ([f"v{n:02}" for n in range(25)], {f"v{n:02}": 1 for n in range(20)} | {"(other)": 5}),
+    ],
+)
+def test_numbers_are_binned_and_rare_values_pooled(cells, sizes):
+    found = subgroups(cells)
+    assert [(title, len(places)) for title, places in found.items()][: len(sizes)] == list(sizes.items())
+    assert sorted(np.concatenate(list(found.values()))) == list(range(len(cells)))
