@@ -5,6 +5,7 @@
     medcap score task=captions truth=valid.csv predictions=run.csv baseline_from=train.csv
     medcap score task=captions truth=valid.csv predictions=run.csv scores=[rouge1,bertscore]
     medcap score truth=labels.xlsx predictions=run.csv confidences=confidences.csv per_label=by_label.csv
+    medcap score truth=labels.xlsx predictions=run.csv confidences=confidences.csv by=[sex,age] tables=DIR
 
 Scores: f1 and secondary_f1 for concepts; rouge1, bleu, cider and bertscore for captions;
 or a function of your own, as package.module.function.

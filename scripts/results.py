@@ -27,6 +27,7 @@ from medcap.cli.options import option, overrides
 from medcap.errors import MedcapError, suggest
 from medcap.formats import by_id
 from medcap.formats.atomic import write_text
+from medcap.formats.split_truth import read_saved
 from medcap.runs.folder import RunFolder
 from medcap.scoring import paired_difference, per_image
 
@@ -188,11 +189,12 @@ def _per_image(run: Path) -> np.ndarray:
 
 
 def _gap(runs: Sequence[Path], reference: Sequence[Path]) -> str:
-    """Each image's F1 is averaged over the seeds, and the interval is over images."""
+    """Each image's F1 is averaged over the seeds, and the interval is over articles where they are known."""
     if runs == reference:
         return ""
     ours, theirs = (np.mean([_per_image(run) for run in side], axis=0) for side in (runs, reference))
-    return "{:+.3f} ({:+.3f} to {:+.3f})".format(*paired_difference(ours, theirs))
+    groups = [record.group for record in read_saved(runs[0], "val", "concepts")[0]]
+    return "{:+.3f} ({:+.3f} to {:+.3f})".format(*paired_difference(ours, theirs, groups))
 
 
 def _compared(groups: dict[str, list[Path]]) -> list[list[str]]:

@@ -1,22 +1,17 @@
-"""A split's scores as a short table on standard output."""
+"""A split's scores as short tables on standard output."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
 from medcap.contracts import Task
+from medcap.scoring.titles import SCORE_TITLES as SCORE_TITLES
+from medcap.scoring.titles import resampling_note, score_names, score_title
 
-Metrics = Mapping[str, float | int | None]
-SCORE_TITLES = {
-    "f1": "F1",
-    "secondary_f1": "Secondary F1",
-    "rouge1": "ROUGE-1",
-    "bleu": "BLEU (2017)",
-    "cider": "CIDEr",
-    "bertscore": "BERTScore",
-}
+Metrics = Mapping[str, Any]
 
 
 def print_scores(title: str, task: Task, metrics: Metrics) -> None:
@@ -24,19 +19,36 @@ def print_scores(title: str, task: Task, metrics: Metrics) -> None:
     table.add_column("Score", overflow="fold")
     for heading in ("Value", "95% interval", "Image-blind", "Image gain", "95% interval"):
         table.add_column(heading, justify="right", no_wrap=True)
-    for name in [name for name in metrics if f"{name}_gain_low" in metrics]:
+    for name in score_names(metrics):
         table.add_row(
-            Text(SCORE_TITLES.get(name, name)),
+            Text(score_title(name)),
             _number(metrics[name], ".4f"),
             _interval(metrics, name, ".3f"),
             _number(metrics.get(f"{name}_baseline"), ".4f"),
             _number(metrics[f"{name}_gain"], "+.4f"),
             _interval(metrics, f"{name}_gain", "+.3f"),
         )
-    console = Console(width=80, highlight=False, markup=False, emoji=False)
+    console = _console(80)
     console.print(title, style="bold", soft_wrap=True)
     console.print(table)
     console.print("\n".join(_details(task, metrics)))
+
+
+def print_table(
+    title: str, header: Sequence[str], rows: Sequence[Sequence[str]], numeric: Sequence[bool]
+) -> None:
+    table = Table(box=None, pad_edge=False, padding=(0, 2, 0, 0))
+    for heading, right in zip(header, numeric, strict=True):
+        table.add_column(Text(heading), justify="right" if right else "left", max_width=40, overflow="fold")
+    for cells in rows:
+        table.add_row(*map(Text, cells))
+    console = _console(10_000)
+    console.print(f"\n{title}", style="bold")
+    console.print(table)
+
+
+def _console(width: int) -> Console:
+    return Console(width=width, highlight=False, markup=False, emoji=False)
 
 
 def _number(value: float | None, form: str) -> str:
@@ -52,12 +64,23 @@ def _details(task: Task, metrics: Metrics) -> list[str]:
     lines = [f"Images scored: {metrics['images']:,}"]
     if "secondary_images" in metrics:
         lines[0] += f" ({metrics['secondary_images']:,} for secondary F1)"
-    if task == "concepts":
+    if metrics.get("claim_images", metrics["images"]) != metrics["images"]:
+        lines[0] += f" ({metrics['claim_images']:,} for claim F1)"
+    for name in score_names(metrics):
+        known, answered = metrics.get(f"{name}_images"), metrics.get(f"{name}_answered", 1)
+        if known is not None and (known != metrics["images"] or answered != 1):
+            rest = (
+                f"; the model answers {answered:.1%}, and the rest count as wrong"
+                if known and answered < 1
+                else ""
+            )
+            lines.append(f"{score_title(name)}: known for {known:,} images{rest}")
+    if task == "captions":
+        lines.append(f"Words per caption: mean {metrics['words_mean']:.1f}")
+    elif "concepts_mean" in metrics:
         mean, least, most = (metrics[f"concepts_{figure}"] for figure in ("mean", "min", "max"))
         lines.append(f"Concepts per image: mean {mean:.1f}, least {least}, most {most}")
-    else:
-        lines.append(f"Words per caption: mean {metrics['words_mean']:.1f}")
     if "bleu1" in metrics:
         precisions = ", ".join(_number(metrics[f"bleu{order}"], ".3f") for order in range(1, 5))
         lines.append(f"1- to 4-gram precision: {precisions}")
-    return [*lines, f"Distinct answers: {metrics['distinct']:.1%}"]
+    return [*lines, f"Distinct answers: {metrics['distinct']:.1%}", resampling_note(metrics)]

@@ -12,6 +12,7 @@ from medcap.formats.ids import ids_of, respellings, strip_image_suffix
 from medcap.formats.limits import MAX_ANSWER_BYTES, check_limit
 from medcap.formats.tables import Table, columns, headers, labels, read_table, write_table
 from medcap.formats.tables.json_rows import JSON_SUFFIXES
+from medcap.formats.tables.unknowns import known_cells
 
 log = logging.getLogger(__name__)
 ANSWER_HEADERS: dict[Task, tuple[str, str]] = {"concepts": ("ID", "CUIs"), "captions": ("ID", "Caption")}
@@ -31,8 +32,18 @@ class ChoiceRow(NamedTuple):
     """A column whose cell is blank is absent."""
 
 
+def open_answers(path: Path | str | Table, task: Task, choices: Collection[str] = ()) -> Table:
+    """The table, for a caller that reads more than one thing from it."""
+    if isinstance(path, Table):
+        return path
+    if task == "captions" and Path(path).is_file():
+        remedy = "Remove the columns that are not needed, or score it in parts."
+        check_limit(path, Path(path).stat().st_size, "bytes", MAX_ANSWER_BYTES, remedy)
+    return read_table(path, names=choices)
+
+
 def read_answers(
-    path: Path | str,
+    path: Path | str | Table,
     task: Task,
     *,
     predicted: bool = False,
@@ -46,11 +57,7 @@ def read_answers(
     A caption such as `NA` is text with `literal`, and in the organisers' layout. Otherwise it is no caption.
     `choices` names the file's choice columns, which are then never taken for ids or labels.
     """
-    if task == "captions" and Path(path).is_file():
-        remedy = "Remove the columns that are not needed, or score it in parts."
-        check_limit(path, Path(path).stat().st_size, "bytes", MAX_ANSWER_BYTES, remedy)
-    table = read_table(path, names=choices)
-    table = _without(table, [index for index, name in enumerate(table.header or ()) if name in choices])
+    table = _without_choices(open_answers(path, task, choices), choices)
     keys = columns.id_columns(table)
     key = _likeliest(table, keys, ids)
     literal = literal or table.header is None or table.keys == ["id", "caption"]
@@ -59,13 +66,13 @@ def read_answers(
 
 
 def read_choices(
-    path: Path | str, choices: Sequence[str], *, ids: Collection[str] = (), literal: bool = False
+    path: Path | str | Table, choices: Sequence[str], *, ids: Collection[str] = (), literal: bool = False
 ) -> list[ChoiceRow]:
     """The rows' values in these choice columns, in file order. A repeated id is kept, for the caller to judge.
 
     A cell such as `NA` is blank, unless `literal`, as medcap's own files need. `none` is always a value.
     """
-    table = read_table(path, names=choices)
+    table = open_answers(path, "concepts", choices)
     found = [columns.named(table, name) for name in choices]
     blanks = {""} if literal else MISSING - {"none"}
     cells = [labels.column_text(table, index) for index in found]
@@ -76,6 +83,16 @@ def read_choices(
         filled = (pair for pair in zip(choices, own, strict=True) if pair[1].lower() not in blanks)
         rows.append(ChoiceRow(row.line, name, {column: labels.tidy_label(cell) for column, cell in filled}))
     return rows
+
+
+def read_cells(
+    table: Table, index: int, ids: Collection[str], choices: Collection[str] = ()
+) -> dict[str, str]:
+    """One further column by id, such as the patient. The first cell that is filled counts."""
+    keyed = _without_choices(table, choices)
+    names = ids_of(columns.ids_in(keyed, _likeliest(keyed, columns.id_columns(keyed), ids)))
+    pairs = zip(names, known_cells(labels.column_text(table, index)), strict=True)
+    return {name: cell for name, cell in reversed(list(pairs)) if cell}
 
 
 def choice_layout(path: Path | str) -> tuple[tuple[str, ...], bool]:
@@ -139,6 +156,11 @@ def _cell(answer: Answer) -> str:
     return answer if isinstance(answer, str) else labels.join_labels(answer)
 
 
+def _without_choices(table: Table, choices: Collection[str]) -> Table:
+    keys = set(map(headers.name_key, choices))
+    return _without(table, [index for index, key in enumerate(table.keys) if key and key in keys])
+
+
 def _without(table: Table, indices: Collection[int]) -> Table:
     """The table less some of its named columns."""
     if not indices:
@@ -147,7 +169,7 @@ def _without(table: Table, indices: Collection[int]) -> Table:
     kept = [index for index in range(table.width) if index not in indices]
     if not kept:
         raise MedcapError(f"{table.path} has choice columns and no ids. Add a column called ID.")
-    rows = [row._replace(cells=[row.cells[index] for index in kept]) for row in table.rows]
+    rows = [row._replace(cells=tuple(row.cells[index] for index in kept)) for row in table.rows]
     return Table(table.path, tuple(map(table.name, kept)), rows, nested=table.nested)
 
 

@@ -11,7 +11,7 @@ from medcap.contracts import Answer, Task, Truth
 from medcap.errors import MedcapError, listing
 from medcap.formats.answers import AnswerRow, ChoiceRow, read_answers, read_choices, read_ids
 from medcap.formats.ids import ids_of, respellings
-from medcap.formats.tables import columns, headers, read_table
+from medcap.formats.tables import Table, columns, headers, read_table
 from medcap.formats.tables.labels import captions_in, tidy_label
 
 T = TypeVar("T")
@@ -28,7 +28,11 @@ def read_distinct_ids(path: Path) -> list[str]:
 
 
 def read_truth(
-    path: Path, task: Task, ids: Collection[str] = (), literal: bool = False, choices: Collection[str] = ()
+    path: Path | Table,
+    task: Task,
+    ids: Collection[str] = (),
+    literal: bool = False,
+    choices: Collection[str] = (),
 ) -> dict[str, Truth]:
     """Rows that share an id add up: each is one more reference caption, or more concepts."""
     rows = read_answers(path, task, ids=ids, literal=literal, choices=choices)
@@ -37,13 +41,14 @@ def read_truth(
         found[row.id] += captions_in(row.answer) if isinstance(row.answer, str) else row.answer
     if repeated := [name for name, count in Counter(row.id for row in rows).items() if count > 1]:
         meaning = "a reference caption" if task == "captions" else "adding to that image's concepts"
+        path = path.path if isinstance(path, Table) else path
         log.warning("%s has several rows for %s. Each is read as %s.", path, listing(repeated, 3), meaning)
     nothing = ("",) if task == "captions" else ()
     return {name: tuple(items) or nothing for name, items in found.items()}
 
 
 def read_predictions(
-    path: Path, task: Task, literal: bool = False, choices: Collection[str] = ()
+    path: Path | Table, task: Task, literal: bool = False, choices: Collection[str] = ()
 ) -> dict[str, Answer]:
     rows = read_answers(path, task, predicted=True, literal=literal, choices=choices)
     _refuse_repeats(path, rows)
@@ -51,7 +56,7 @@ def read_predictions(
 
 
 def read_choice_values(
-    path: Path, choices: Sequence[str], ids: Collection[str] = (), literal: bool = False
+    path: Path | Table, choices: Sequence[str], ids: Collection[str] = (), literal: bool = False
 ) -> dict[str, dict[str, str]]:
     """True or predicted values, by id and then by choice column. A blank is absent."""
     rows = read_choices(path, choices, ids=ids, literal=literal)
@@ -59,7 +64,8 @@ def read_choice_values(
     return {row.id: row.choices for row in rows}
 
 
-def _refuse_repeats(path: Path, rows: Sequence[AnswerRow | ChoiceRow]) -> None:
+def _refuse_repeats(path: Path | Table, rows: Sequence[AnswerRow | ChoiceRow]) -> None:
+    path = path.path if isinstance(path, Table) else path
     lines: defaultdict[str, list[int]] = defaultdict(list)
     for row in rows:
         lines[row.id].append(row.line)

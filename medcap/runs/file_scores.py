@@ -3,28 +3,28 @@
 import json
 import logging
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from medcap.analysis.paper_tables import guard_tables, paper_tables
 from medcap.cli.options import option
 from medcap.cli.printing import print_scores
-from medcap.contracts import Answer, Task, Truth
-from medcap.errors import MedcapError, listing
+from medcap.contracts import Answer, Task
+from medcap.errors import MedcapError, listing, suggest
 from medcap.formats import by_id
+from medcap.formats.answers import open_answers, read_choices
 from medcap.formats.submissions.editions import Edition, find_edition
 from medcap.formats.submissions.warnings import warn_of_faults
 from medcap.formats.tables import write_table
-from medcap.outputs import LABEL_SCORES, refuse_overwrite
-from medcap.scoring import (
-    LabelScores,
-    ScoreRules,
-    blind_answers,
-    check_score,
-    default_scores,
-    per_label,
-    summarise,
-)
+from medcap.outputs import LABEL_SCORES, Outputs
+from medcap.runs.scored_files import ScoredFiles, read_scored_files
+from medcap.runs.statistics import save_tables, show_statistics
+from medcap.scoring import LabelScores, ScoreRules, blind_answers, check_score, default_scores, per_label
+from medcap.scoring.choices import MEAN_ACCURACY, blind_choices, choice_scores
+from medcap.scoring.clinical import Answered, clinical_statistics
+from medcap.scoring.outcomes import Probabilities, affordable, ranked_labels
+from medcap.scoring.records import check_choice_names, summarise_records
 
 log = logging.getLogger(__name__)
 
@@ -41,10 +41,18 @@ class Options:
     ids: Path | None = option("score only the images in this list or table", None)
     baseline_from: Path | None = option("training labels, for the best image-blind score", None)
     per_label: Path | None = option("a CSV to write with each label's precision, recall and more", None)
-    confidences: Path | None = option("a table of ID,Label,Confidence, for AUROC in per_label", None)
+    confidences: Path | None = option("a table of ID,Label,Confidence, for AUROC and calibration", None)
     bertscore_model: str = option("a hub name or a folder", ScoreRules.bertscore_model)
     bertscore_layer: int | None = option("the layer to read; otherwise bert-score's choice", None)
     json: bool = option("print one JSON object in place of the table", False)
+    choice_columns: tuple[str, ...] = option(
+        "the columns with one value each, or none; otherwise by the header", ()
+    )
+    group_column: str | None = option(
+        "the truth's column of patients or articles, or none; otherwise by name", None
+    )
+    by: tuple[str, ...] = option("columns of the truth whose subgroups are also scored, as [sex,age]", ())
+    tables: Path | None = option("a folder in which to save the tables as CSV, Markdown and LaTeX", None)
 
 
 def score(options: Options, *, show: bool = True) -> dict[str, Any]:
@@ -54,50 +62,57 @@ def score(options: Options, *, show: bool = True) -> dict[str, Any]:
     _refuse_unused_options(options, names)
     skip_empty = bool(edition and edition.skip_empty) if options.skip_empty is None else options.skip_empty
 
-    predictions = by_id.read_predictions(options.predictions, task)
-    all_truth = by_id.read_truth(options.truth, task, predictions)
-    predictions = by_id.respelled(predictions, options.predictions, all_truth, options.truth)
-    ids = list(all_truth)
-    if options.ids:
-        listed = dict.fromkeys(by_id.read_distinct_ids(options.ids))
-        ids = list(by_id.respelled(listed, options.ids, all_truth, options.truth))
-    source = options.ids or options.truth
-    truth = by_id.in_order(ids, source, all_truth, options.truth, spare=all_truth)
-    answers = by_id.in_order(ids, source, predictions, options.predictions, spare=all_truth)
-    manual = None
-    if options.manual_truth:
-        all_manual = by_id.read_truth(options.manual_truth, task, all_truth)
-        all_manual = by_id.respelled(all_manual, options.manual_truth, all_truth, options.truth)
-        manual = by_id.in_order(ids, source, all_manual, options.manual_truth, spare=all_truth)
-    blind = None
-    if options.baseline_from:
-        train = list(by_id.read_truth(options.baseline_from, task).values())
-        blind = blind_answers(task, train, (), skip_empty=skip_empty)
-    if options.per_label:
-        rows = _label_rows(options, ids, truth, answers, all_truth)
-        write_table(options.per_label, LabelScores._fields, rows)
-        log.info("Wrote each label's scores to %s", options.per_label)
-
-    official = list(all_truth) if len(predictions) == len(all_truth) else [*ids, *predictions]
-    warn_of_faults(options.predictions, task, edition, list(dict.fromkeys(official)))
-    _explain_rules(options, edition, names, truth, answers)
-    rules = ScoreRules(options.edition, options.bertscore_model, options.bertscore_layer)
-    metrics = summarise(
+    choices = None if options.choice_columns == () else options.choice_columns
+    files = read_scored_files(
         task,
-        truth,
-        answers,
-        scores=names,
-        skip_empty=skip_empty,
-        blind=blind,
-        rules=rules,
-        manual_truth=manual,
+        options.truth,
+        options.predictions,
+        ids=options.ids,
+        manual_truth=options.manual_truth,
+        choice_columns=() if choices == ("none",) else choices,
+        group_column=options.group_column,
+        by=options.by,
     )
-    if idle := [name for name in names if metrics[name] is None]:
+    records, predictions = files.records, files.predictions
+    check_choice_names(files.choices)
+    names = _with_files(options, names, files)
+    rules = ScoreRules(options.edition, options.bertscore_model, options.bertscore_layer)
+    blind = _blind(options, files, skip_empty) if options.baseline_from else None
+    stated = _confidences(options, files)
+    if options.per_label:
+        _write_per_label(options.per_label, files, stated)
+    if files.has_labels:
+        whole = len(files.predicted_ids) == len(files.truth_ids)
+        official = (
+            files.truth_ids if whole else dict.fromkeys([*(r.id for r in records), *files.predicted_ids])
+        )
+        if not files.choices:  # No edition had them.
+            warn_of_faults(options.predictions, task, edition, list(official))
+        _explain_rules(options, edition, names, files)
+    metrics = summarise_records(
+        task, records, predictions, names, files.choices, skip_empty=skip_empty, blind=blind, rules=rules
+    )
+    if "distinct" not in metrics:
+        raise MedcapError(
+            f"{options.truth} has no value to score against. Check that its columns are filled."
+        )
+    statistics, tables = {}, []
+    if options.by or options.tables:
+        statistics = clinical_statistics(
+            _answered(task, files, stated, skip_empty), names, by=options.by, rules=rules
+        )
+        tables = paper_tables(metrics, statistics, {})
+    if options.tables:
+        save_tables(options.tables, tables, f"{options.predictions.name} against {options.truth.name}")
+    if options.by:
+        metrics["subgroups"] = statistics["subgroups"]
+    if idle := [name for name in names if metrics.get(name) is None]:
         log.warning("No image has a true concept that %s covers, so it has no value.", listing(idle))
     if show and options.json:
         print(json.dumps(metrics, allow_nan=False))
     elif show:
         print_scores(f"{options.predictions} against {options.truth}", task, metrics)
+        show_statistics(statistics, tables)
     return metrics
 
 
@@ -106,44 +121,114 @@ def _score_names(options: Options, edition: Edition | None) -> tuple[str, ...]:
     if options.manual_truth and options.task == "concepts" and "secondary_f1" not in names:
         names += ("secondary_f1",)
     for name in names:
-        check_score(options.task, name)
+        if not (options.task == "concepts" and _is_accuracy(name)):
+            check_score(options.task, name)
     if "secondary_f1" in names and edition and not edition.has_secondary_f1:
         raise MedcapError(f"{edition.year} had no secondary F1. Give a later edition, or leave it out.")
     return names
 
 
 def _refuse_unused_options(options: Options, names: Sequence[str]) -> None:
-    for key in ("manual_truth", "skip_empty", "per_label", "confidences"):
-        if options.task == "captions" and getattr(options, key) is not None:
+    for key in ("manual_truth", "skip_empty", "per_label", "confidences", "choice_columns"):
+        if options.task == "captions" and getattr(options, key) not in (None, ()):
             raise MedcapError(f"{key}= is for task=concepts. Leave it out.")
-    if options.confidences and not options.per_label:
-        raise MedcapError("confidences= gives each label's AUROC. Add per_label=FILE to say where it goes.")
+    if options.confidences and not (options.per_label or options.tables or options.by):
+        raise MedcapError(
+            "confidences= gives each label's AUROC. Add per_label=FILE or tables=DIR to say where it goes."
+        )
     bertscore = ScoreRules(None, options.bertscore_model, options.bertscore_layer)
     if "bertscore" not in names and bertscore != ScoreRules():
         raise MedcapError("BERTScore is set up but not asked for. Add scores=[bertscore].")
-    if options.per_label:
-        inputs = [
-            path for key, path in vars(options).items() if isinstance(path, Path) and key != "per_label"
-        ]
-        refuse_overwrite(options.per_label, inputs, LABEL_SCORES)
-
-
-def _label_rows(
-    options: Options, ids: list[str], truth: list[Truth], answers: list[Answer], known: dict[str, Truth]
-) -> list[LabelScores]:
-    if options.confidences is None:
-        return per_label(truth, answers)
-    # An image with no row has no label above zero.
-    stated: dict[str, dict[str, float]] = {name: {} for name in ids}
-    stated |= by_id.respelled(
-        by_id.read_confidences(options.confidences), options.confidences, known, options.truth
+    given = vars(options).items()
+    outputs = Outputs(
+        [path for key, path in given if isinstance(path, Path) and key not in ("per_label", "tables")]
     )
-    return per_label(truth, answers, by_id.in_order(ids, options.truth, stated, options.confidences, known))
+    outputs.file(options.per_label, LABEL_SCORES)
+    guard_tables(outputs, options.tables)
+
+
+def _with_files(options: Options, names: Sequence[str], files: ScoredFiles) -> tuple[str, ...]:
+    """The scores of labels or captions. Every choice column is scored, whatever `scores=` says."""
+    own = choice_scores(files.choices)
+    if unknown := [name for name in names if _is_accuracy(name) and name not in own]:
+        hint = suggest(unknown[0], own) if own else "Name the columns with choice_columns=[...]."
+        raise MedcapError(f"These files give no {unknown[0]}. {hint}")
+    asked = [
+        key
+        for key in ("manual_truth", "skip_empty", "per_label", "edition")
+        if getattr(options, key) is not None
+    ]
+    if not files.has_labels and (asked := asked + [name for name in options.scores if name not in own]):
+        raise MedcapError(f"These files have only choice columns, so leave {listing(asked)} out.")
+    return tuple(name for name in names if name not in own and files.has_labels)
+
+
+def _is_accuracy(name: str) -> bool:
+    return name.partition("_")[0] == MEAN_ACCURACY and "." not in name
+
+
+def _blind(options: Options, files: ScoredFiles, skip_empty: bool) -> dict[str, Answer]:
+    table = open_answers(options.baseline_from or "", options.task, files.choices)
+    blind: dict[str, Answer] = {}
+    if files.has_labels:
+        train = list(by_id.read_truth(table, options.task, choices=files.choices).values())
+        blind |= blind_answers(options.task, train, (), skip_empty=skip_empty)
+    if files.choices:
+        blind |= blind_choices(files.choices, [row.choices for row in read_choices(table, files.choices)])
+    return blind
+
+
+def _confidences(options: Options, files: ScoredFiles) -> list[dict[str, float]] | None:
+    if (path := options.confidences) is None:
+        return None
+    ids = [record.id for record in files.records]
+    stated: dict[str, dict[str, float]] = {name: {} for name in ids}  # With no row, no label is above zero.
+    stated |= by_id.respelled(by_id.read_confidences(path), path, files.truth_ids, options.truth)
+    return by_id.in_order(ids, options.truth, stated, path, files.truth_ids)
+
+
+def _write_per_label(path: Path, files: ScoredFiles, stated: list[dict[str, float]] | None) -> None:
+    kept = [place for place, record in enumerate(files.records) if record.concepts is not None]
+    rows = per_label(
+        [files.records[place].concepts or () for place in kept],
+        [files.predictions[place].concepts or () for place in kept],
+        stated and [stated[place] for place in kept],
+        [files.records[place].unknown for place in kept],
+    )
+    write_table(path, LabelScores._fields, rows)
+    log.info("Wrote each label's scores to %s", path)
+
+
+def _answered(
+    task: Task, files: ScoredFiles, stated: list[dict[str, float]] | None, skip_empty: bool
+) -> Answered:
+    records, predictions, probabilities = files.records, files.predictions, None
+    if stated:
+        labels = ranked_labels((r.concepts or () for r in records), (p.concepts or () for p in predictions))
+        rated = set().union(*stated)
+        labels = list(affordable([label for label in labels if label.upper() in rated], len(records)))
+        probabilities = Probabilities.of(labels, stated, partial=min(map(len, stated)) < len(rated))
+        predictions = [
+            replace(found, choice_confidences={column: _of_column(column, own) for column in files.choices})
+            for found, own in zip(predictions, stated, strict=True)
+        ]
+    choices = dict.fromkeys(files.choices, ())
+    return Answered(
+        task, records, predictions, probabilities, () if files.has_labels else None, choices, skip_empty
+    )
+
+
+def _of_column(column: str, stated: dict[str, float]) -> dict[str, float]:
+    """A choice's confidence is listed under the label `COLUMN: VALUE`, as `predict` writes it."""
+    start = f"{column.upper()}: "
+    return {label.removeprefix(start): value for label, value in stated.items() if label.startswith(start)}
 
 
 def _explain_rules(
-    options: Options, edition: Edition | None, names: Sequence[str], truth: list[Truth], answers: list[Answer]
+    options: Options, edition: Edition | None, names: Sequence[str], files: ScoredFiles
 ) -> None:
+    truth = [own for record in files.records if (own := record.truth(options.task)) is not None]
+    answers = [found.answer for found in files.predictions]
     empty = sum(not concepts for concepts in truth)
     if empty and edition is None and options.skip_empty is None:
         log.info(

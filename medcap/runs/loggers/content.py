@@ -1,12 +1,14 @@
 """What the trackers record besides curves."""
 
+import math
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 from medcap.contracts import Record
 from medcap.data.sampling import fixed_sample
 from medcap.runs.results import SplitResult
-from medcap.scoring import mean_score
+from medcap.scoring.choices import choice_scores
+from medcap.scoring.records import per_record
 
 
 def final_scores(results: Mapping[str, SplitResult]) -> dict[str, float]:
@@ -14,7 +16,7 @@ def final_scores(results: Mapping[str, SplitResult]) -> dict[str, float]:
         f"final/{split}_{name}": value
         for split, result in results.items()
         for name, value in result.metrics.items()
-        if value is not None
+        if isinstance(value, int | float)
     }
 
 
@@ -22,16 +24,21 @@ def sample_rows(result: SplitResult, most: int, *, text: bool) -> Iterator[tuple
     """The same images in every run. `row` counts from 1 in `predictions/val.csv`, below its header."""
     score, unit = ("f1", "concepts") if result.task == "concepts" else ("rouge1", "words")
     for index in fixed_sample(len(result.records), most):
-        record, answer = result.records[index], result.predictions[index].answer
+        record, found = result.records[index], result.predictions[index]
         truth = record.truth(result.task) or ()
         wanted = truth if result.task == "concepts" else truth[0]
-        sizes = [len(part.split() if isinstance(part, str) else part) for part in (answer, wanted)]
-        row: dict[str, Any] = {
-            "row": index + 1,
-            score: mean_score(score, [truth], [answer], skip_empty=False),
-        }
-        row |= {f"predicted_{unit}": sizes[0], f"true_{unit}": sizes[1]}
+        row: dict[str, Any] = {"row": index + 1}
+        for name in [*[score] * result.has_labels, *choice_scores(result.choices)[1:]]:
+            (value,) = per_record(name, result.task, [record], [found], result.choices).tolist()
+            row[name] = None if math.isnan(value) else value
+        if result.has_labels:
+            sizes = [len(part.split() if isinstance(part, str) else part) for part in (found.answer, wanted)]
+            row |= {f"predicted_{unit}": sizes[0], f"true_{unit}": sizes[1]}
         if text:
-            predicted, true = (result.readable(part, most=len(part)) for part in (answer, wanted))
-            row |= {"id": record.id, "predicted": predicted, "truth": true}
+            predicted = result.described(found.answer, found.choices, len(found.answer))
+            row |= {
+                "id": record.id,
+                "predicted": predicted,
+                "truth": result.described(wanted, record.choices, len(wanted)),
+            }
         yield record, row

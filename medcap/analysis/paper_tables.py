@@ -1,0 +1,218 @@
+"""The tables of a paper, made from a split's figures once, for the terminal, the report and files alike."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
+
+from medcap.formats.atomic import write_text
+from medcap.formats.tables import write_table
+from medcap.formats.typesetting import LATEX_START, MARKDOWN_START, latex_table, markdown_table
+from medcap.outputs import Kind, Outputs
+from medcap.scoring.clinical import SMALL_GROUP
+from medcap.scoring.intervals import ENDS
+from medcap.scoring.summary import SUFFIXES
+from medcap.scoring.titles import images_scored, resampling_note, score_names, score_title
+
+Row = Mapping[str, Any]
+MOST_CONFUSED = 20
+"""A confusion matrix pools the values after the commonest so many."""
+MOST_MATRICES = 50
+"""The choice columns whose confusion matrices get files."""
+_NAMES = ["scores", "labels", "discrimination", "sensitivity", "subgroups", "subgroup_labels", "comparison"]
+_NAMES += [f"confusion_{number + 1}" for number in range(MOST_MATRICES)]
+TABLE_FILES = [f"{name}.{suffix}" for name in _NAMES for suffix in ("csv", "md", "tex")]
+_CSV_STARTS = r"score,value,value_low,|column,label,name,positives,|by,value,(images,groups|small,column),"
+_CSV_STARTS += r"|truth \\ predicted,|rank,run,value,value_low,"
+PAPER_TABLE = Kind("table of statistics", f"{MARKDOWN_START}|{LATEX_START}|{_CSV_STARTS}".encode())
+
+
+class Column(NamedTuple):
+    key: str
+    title: str | None
+    """None keeps it to the CSV."""
+    kind: Literal["text", "count", "number", "estimate"] = "text"
+    in_csv: bool = True
+
+
+@dataclass(frozen=True)
+class PaperTable:
+    name: str
+    title: str
+    note: str
+    columns: Sequence[Column]
+    rows: Sequence[Row]
+
+    @property
+    def shown(self) -> list[Column]:
+        return [column for column in self.columns if column.title is not None]
+
+    @property
+    def header(self) -> list[str]:
+        return [column.title or "" for column in self.shown]
+
+    @property
+    def numeric(self) -> list[bool]:
+        return [column.kind != "text" for column in self.shown]
+
+    def cells(self, most: int | None = None) -> list[list[str]]:
+        shown = self.shown
+        return [[_text(row, column) for column in shown] for row in self.rows[:most]]
+
+    def write(self, stem: Path, source: str) -> None:
+        """Write `stem` with .csv, .md and .tex. The CSV has every digit, and a column for each end of an interval."""
+        columns = [column for column in self.columns if column.in_csv]
+        keys = [c.key + end for c in columns for end in (ENDS if c.kind == "estimate" else ENDS[:1])]
+        header = self.header if self.name.startswith("confusion") else keys
+        write_table(Path(f"{stem}.csv"), header, ([row.get(key) for key in keys] for row in self.rows))
+        content = f"{self.title}. {source}. {self.note}", self.header, self.cells(), self.numeric
+        write_text(Path(f"{stem}.md"), markdown_table(*content))
+        write_text(Path(f"{stem}.tex"), latex_table(*content))
+
+
+def guard_tables(outputs: Outputs, folder: Path | None) -> None:
+    """Refuse a folder in which a table would replace a file that medcap did not write."""
+    if folder is not None:
+        for name in TABLE_FILES:
+            outputs.file(folder / name, PAPER_TABLE)
+
+
+def write_tables(folder: Path, tables: Sequence[PaperTable], source: str, prefix: str = "") -> None:
+    """`source` names the data in each caption. An earlier table that is not among these is removed."""
+    for table in tables:
+        if f"{table.name}.csv" in TABLE_FILES:
+            table.write(folder / f"{prefix}{table.name}", source)
+    written = {prefix + table.name for table in tables}
+    for path in (folder / f"{prefix}{name}" for name in TABLE_FILES):
+        if path.stem not in written and path.is_file() and PAPER_TABLE.matches(path):
+            path.unlink()
+
+
+_LABEL = (
+    *(Column(key, None) for key in ("column", "label", "name")),
+    Column("title", "Label", in_csv=False),
+    Column("positives", "Positives", "count"),
+    Column("negatives", "Negatives", "count"),
+)
+_RATES = (
+    Column("sensitivity", "Sensitivity", "estimate"),
+    Column("specificity", "Specificity", "estimate"),
+    Column("ppv", "PPV", "estimate"),
+    Column("npv", "NPV", "estimate"),
+)
+_RANKINGS = (
+    Column("auroc", "AUROC", "estimate"),
+    Column("average_precision", "Average precision", "estimate"),
+    Column("brier", "Brier score", "estimate"),
+)
+
+
+def label_title(row: Row, names: Mapping[str, str]) -> str:
+    return f"{row['column']}: {row['label']}" if row["column"] else str(names.get(row["label"], row["label"]))
+
+
+def paper_tables(metrics: Row, statistics: Row, names: Mapping[str, str]) -> list[PaperTable]:
+    """Every table that has a row. `statistics` is what `clinical_statistics` gives, and `names` are the concepts'."""
+    if not metrics["images"]:
+        return []
+    method = f"95% intervals in brackets. {resampling_note(metrics)}"
+
+    def named(rows: Sequence[Row]) -> list[Row]:
+        return [
+            {
+                **row,
+                "title": label_title(row, names),
+                "name": "" if row["column"] else names.get(row["label"], ""),
+            }
+            for row in rows
+        ]
+
+    def rates(name: str, title: str, note: str, rows: Sequence[Row]) -> PaperTable:
+        threshold = "Threshold" if any(row["threshold"] is not None for row in rows) else None
+        return PaperTable(
+            name, title, note, (*_LABEL, Column("threshold", threshold, "number"), *_RATES), rows
+        )
+
+    labels = named(statistics.get("labels", ()))
+    ranked = [row for row in labels if row["brier"] is not None]
+    target = f"Each label at its threshold for a validation sensitivity of {statistics.get('sensitivity')}"
+    tables = [
+        _scores(metrics, method),
+        rates("labels", "Each label, as the model answers", method, labels),
+        PaperTable("discrimination", "Discrimination and calibration", method, (*_LABEL, *_RANKINGS), ranked),
+        rates("sensitivity", target, method, named(statistics.get("at_sensitivity", ()))),
+        *_confusions(statistics.get("confusion", ())),
+    ]
+    if groups := statistics.get("subgroups"):
+        unit = metrics["resampled"]
+        if any(group["small"] for group in groups):
+            method += f" * Fewer than {SMALL_GROUP} {unit}: read with care."
+        groups = [{**g, "group": f"{g['by']}: {g['value']}{' *' * g['small']}"} for g in groups]
+        by = Column("by", None), Column("value", None), Column("group", "Subgroup", in_csv=False)
+        sizes = (
+            Column("images", "Images", "count"),
+            Column("groups", None if unit == "images" else unit.title(), "count"),
+        )
+        small = Column("small", None)
+        scores = (Column(name, score_title(name), "estimate") for name in score_names(metrics))
+        tables.append(PaperTable("subgroups", "Subgroups", method, (*by, *sizes, small, *scores), groups))
+        rows = [{**group, **row} for group in groups for row in named(group["labels"])]
+        order = {row["title"]: place for place, row in enumerate(labels)}
+        rows.sort(key=lambda row: order[row["title"]])
+        figures = (*_LABEL, *_RATES, *_RANKINGS)
+        hidden = ("negatives", "ppv", "npv", "average_precision", "brier")
+        columns = (*by, small, *(c._replace(title=None) if c.key in hidden else c for c in figures))
+        tables.append(PaperTable("subgroup_labels", "Each label in each subgroup", method, columns, rows))
+    return [table for table in tables if table.rows]
+
+
+def _scores(metrics: Row, method: str) -> PaperTable:
+    rows = []
+    for name in score_names(metrics):
+        row = {(end[1:] if end not in ENDS else f"value{end}"): metrics[name + end] for end in SUFFIXES}
+        row |= {"score": name, "title": score_title(name), "images": images_scored(metrics, name)}
+        rows.append(row | {"resampled": metrics["resampled"]})
+    columns = (
+        Column("score", None),
+        Column("title", "Score", in_csv=False),
+        Column("value", "Value", "estimate"),
+        Column("baseline", "Image-blind", "number"),
+        Column("gain", "Image gain", "estimate"),
+        Column("images", "Images", "count"),
+        Column("resampled", None),
+    )
+    return PaperTable("scores", "Scores", method, columns, rows)
+
+
+def _confusions(cells: Sequence[Row]) -> Iterator[PaperTable]:
+    """The cells come by true value, from the commonest."""
+    for number, column in enumerate(dict.fromkeys(cell["column"] for cell in cells), 1):
+        own = [cell for cell in cells if cell["column"] == column]
+        values = list(
+            dict.fromkeys(cell[side] for side in ("truth", "predicted") for cell in own if cell[side])
+        )
+        titles = [*values[:MOST_CONFUSED], *["(other)"] * (len(values) > MOST_CONFUSED)]
+        places = {value: min(place, MOST_CONFUSED) for place, value in enumerate(values)} | {"": len(titles)}
+        answers = [*titles, *["(no answer)"] * any(not cell["predicted"] for cell in own)]
+        rows: list[dict[str, Any]] = [
+            {"truth": t} | dict.fromkeys(map(str, range(len(answers))), 0) for t in titles
+        ]
+        for cell in own:
+            rows[places[cell["truth"]]][str(places[cell["predicted"]])] += cell["count"]
+        columns = [
+            Column("truth", "truth \\ predicted"),
+            *(Column(str(i), t, "count") for i, t in enumerate(answers)),
+        ]
+        note = "A row for each true value, and a column for each answer."
+        yield PaperTable(f"confusion_{number}", f"Confusion matrix of {column}", note, columns, rows)
+
+
+def _text(row: Row, column: Column) -> str:
+    if (value := row.get(column.key)) is None:
+        return "-"
+    if column.kind in ("text", "count"):
+        return str(value) if column.kind == "text" else f"{value:,}"
+    if column.kind == "number":
+        return f"{value:.3f}" if not 0 < value < 0.01 else f"{value:.2g}"
+    low, high = (row.get(column.key + end) for end in ENDS[1:])
+    return (f"{value:.3f}" + ("" if low is None else f" ({low:.3f} to {high:.3f})")).replace("-", "−")

@@ -1,0 +1,71 @@
+"""Tables of text as Markdown and LaTeX. Every cell is escaped, so a label can never become markup."""
+
+import re
+from collections.abc import Sequence
+
+MARKDOWN_START, LATEX_START = "<!-- Made by medcap -->", "% Made by medcap"
+_MARKDOWN = re.compile(r"[\\`*_\[\]<>|&~$#!@]|(?<=www)\.|:(?=[^\s\d])")
+_LATEX = str.maketrans(
+    {mark: "\\" + mark for mark in "&%$#_{}"}
+    | {mark: f"{{{mark}}}" for mark in "[]*-`"}  # Alone they would join the `\\` before them, or each other.
+    | {
+        "\\": r"\textbackslash{}",
+        "~": r"\textasciitilde{}",
+        "^": r"\textasciicircum{}",
+        "<": r"\textless{}",
+        ">": r"\textgreater{}",
+        "|": r"\textbar{}",
+        "−": "$-$",
+        "≤": r"$\leq$",
+        "≥": r"$\geq$",
+    }
+)
+_INTERVAL = re.compile(r"\((\S+) to (\S+)\)$")
+
+
+def markdown_table(
+    caption: str, header: Sequence[str], rows: Sequence[Sequence[str]], numeric: Sequence[bool]
+) -> str:
+    def escaped(text: str) -> str:
+        return _MARKDOWN.sub(r"\\\g<0>", _one_line(text))
+
+    lines = [f"| {' | '.join(map(escaped, cells))} |" for cells in (header, *rows)]
+    lines.insert(1, "".join("|---:" if right else "|---" for right in numeric) + "|")
+    return "\n".join([MARKDOWN_START, "", f"Table: {escaped(caption)}", "", *lines, ""])
+
+
+def latex_table(
+    caption: str, header: Sequence[str], rows: Sequence[Sequence[str]], numeric: Sequence[bool]
+) -> str:
+    """A `longtable`. To fit the page, an interval stands below its value, and long text wraps."""
+
+    def escaped(text: str) -> str:
+        return _one_line(text).translate(_LATEX)
+
+    def cell(text: str, is_number: bool) -> str:
+        if is_number and (found := _INTERVAL.search(text)):
+            value, low, high = map(escaped, (text[: found.start()], *found.groups()))
+            return rf"\begin{{tabular}}[t]{{@{{}}r@{{}}}}{value}\\\scriptsize({low} to {high})\end{{tabular}}"
+        return escaped(text)
+
+    longest = [max(map(len, column)) for column in zip(header, *rows, strict=True)]
+    kinds = (
+        "r" if right else "l" if size < 20 else "p{7em}" for right, size in zip(numeric, longest, strict=True)
+    )
+    lines = [
+        LATEX_START + r". It needs \usepackage{longtable}.",
+        r"\begingroup\footnotesize\setlength{\tabcolsep}{3pt}",
+        rf"\begin{{longtable}}{{{''.join(kinds)}}}",
+        rf"\caption{{{escaped(caption)}}}\\ \hline",
+        (heading := " & ".join(map(escaped, header)) + r" \\ \hline") + r" \endfirsthead",
+        rf"\hline {heading} \endhead",
+        *(" & ".join(map(cell, cells, numeric)) + r" \\" for cells in rows),
+        r"\hline",
+        r"\end{longtable}",
+        r"\endgroup",
+    ]
+    return "\n".join([*lines, ""])
+
+
+def _one_line(text: str) -> str:
+    return " ".join("".join(char if char.isprintable() else " " for char in text).split())
