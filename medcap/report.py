@@ -2,10 +2,11 @@
 
     medcap report runs=RUN out=report.html
     medcap report runs=RUN split=test data.types=MRSTY.RRF patient_data=false
+    medcap report runs=RUN split=all data.labels=SITE2 data.images=DIR by=[sex,age] tables=DIR
     medcap report runs=[RUN,RUN] out=comparison.html
     medcap report runs=SWEEP                 # every finished job of a sweep
 
-One run gets scores, curves, a gallery with its maps, and visual grounding, which is also written as CSV.
+One run gets scores, each label's diagnostic accuracy, curves, a gallery with its maps, and visual grounding.
 Several get a ranking, the settings that differ, and a paired test of each gap.
 """
 
@@ -35,7 +36,9 @@ log = logging.getLogger("medcap.report")
 class Options:
     runs: tuple[Path, ...] = option("run folders or sweep folders, or one checkpoint file")
     out: Path = option("the page to write; an earlier one is replaced", Path("outputs/report.html"))
-    split: Literal["train", "val", "test"] = option("the split to report on", "val")
+    split: Literal["train", "val", "test", "all"] = option(
+        "the split to report on; all takes every record", "val"
+    )
     score: str | None = option("the score that orders the images or the runs; by default the runs' own", None)
     patient_data: bool = option("whether the results may hold images, captions, ids and paths", True)
     megabytes: float = option("the page's size at which no more pictures are added", 20)
@@ -44,6 +47,9 @@ class Options:
     cache: bool = option("keep the images' features for the next time", True)
     cache_dir: Path | None = option("where features are kept", None)
     trust: bool = option("let the checkpoints build classes from outside medcap", False)
+    by: tuple[str, ...] = option("columns or DICOM fields whose subgroups are also scored, as [sex,age]", ())
+    sensitivity: float | None = option("also score at the thresholds that reach this on validation", None)
+    tables: Path | None = option("a folder in which to save the tables as CSV, Markdown and LaTeX", None)
 
 
 def report(options: Options) -> None:
@@ -51,25 +57,34 @@ def report(options: Options) -> None:
         raise MedcapError(f"out={options.out} must name an .html file, as in out=report.html.")
     if not 0 <= options.megabytes < math.inf:
         raise MedcapError(f"megabytes={options.megabytes} is not valid. Give a number, 0 or more.")
+    from medcap.analysis.paper_tables import guard_tables
     from medcap.runs.reporting import Reader
     from medcap.runs.trained import expand_runs, run_inputs
 
     runs = list({run.resolve(): run for run in expand_runs(options.runs)}.values())
+    if len(runs) > 1 and (options.by or options.sensitivity is not None):
+        raise MedcapError(
+            "by= and sensitivity= are for a report on one run. Leave them out, or give one run."
+        )
     outputs = Outputs(run_inputs(runs, options.data))
     outputs.file(options.out, REPORT)
     for table in ("grounding", "grounding_types"):
         outputs.file(options.out.with_name(f"{options.out.stem}.{table}.csv"), GROUNDING)
+    guard_tables(outputs, options.tables)
     outputs.cache(options.cache_dir)
     options.out.parent.mkdir(parents=True, exist_ok=True)  # Before the slow part, in case it cannot be made.
     reader = Reader(**{field.name: getattr(options, field.name) for field in fields(Reader)})
     if len(runs) == 1:
         _one_run(reader, runs[0], options)
     else:
-        _several_runs(reader, runs, options.out)
+        _several_runs(reader, runs, options.out, options.tables)
 
 
 def _one_run(reader: Reader, run: Path, options: Options) -> None:
+    from medcap.analysis.paper_tables import paper_tables
     from medcap.analysis.report import run_page, study_terms, write_grounding
+    from medcap.runs.results import data_title, split_title
+    from medcap.runs.statistics import save_tables
 
     study, out = reader.study(run), options.out
     # A caption model's terms are words from patients' text.
@@ -77,19 +92,30 @@ def _one_run(reader: Reader, run: Path, options: Options) -> None:
     most = int(options.megabytes * 1e6)
     write_text(out, run_page(study, terms, patient_data=options.patient_data, most_bytes=most))
     print(f"Wrote {listing([f'{out} ({out.stat().st_size / 1e6:.1f} MB)', *write_grounding(out, terms)])}")
+    if options.tables:
+        source = split_title(study.split, data_title(study.corpus.name, study.corpus.synthetic))
+        save_tables(
+            options.tables, paper_tables(study.metrics, study.statistics, study.about.concept_names), source
+        )
     if options.patient_data:
         log.info(
             "The report may hold patients' images, text and ids. Add patient_data=false for one without."
         )
 
 
-def _several_runs(reader: Reader, runs: Sequence[Path], out: Path) -> None:
-    from medcap.analysis.report import comparison_page, rank_contenders, write_grounding
-    from medcap.cli.printing import SCORE_TITLES
+def _several_runs(reader: Reader, runs: Sequence[Path], out: Path, tables: Path | None) -> None:
+    from medcap.analysis.report import comparison_page, comparison_table, rank_contenders, write_grounding
+    from medcap.runs.results import data_title, split_title
+    from medcap.runs.statistics import save_tables
     from medcap.runs.sweeps.ranking import REPEATS
+    from medcap.scoring.registry import LOWER_IS_BETTER
+    from medcap.scoring.titles import score_title
 
     contenders, score = reader.contenders(runs)
-    ranking, title = rank_contenders(contenders, REPEATS), SCORE_TITLES.get(score, score)
+    ranking, title = (
+        rank_contenders(contenders, REPEATS, lowest_first=score in LOWER_IS_BETTER),
+        score_title(score),
+    )
     write_text(out, comparison_page(ranking, split=reader.split, score=score, score_title=title))
     write_grounding(out, None)
     if not ranking.same_images:
@@ -98,7 +124,10 @@ def _several_runs(reader: Reader, runs: Sequence[Path], out: Path) -> None:
         log.warning("Trained on their validation split, so their scores are too high: %s.", listing(seen))
     for row in ranking.standings:
         print(f"{row.rank:>3}. {title} {row.value:.4f} ({row.low:.3f} to {row.high:.3f})  {row.title}")
-    print(f"\nWrote {out}")
+    print(f"{ranking.resampling}\n\nWrote {out}")
+    if tables:
+        source = split_title(reader.split, data_title("the data", any(run.synthetic for run in contenders)))
+        save_tables(tables, [comparison_table(ranking, title)], source)
 
 
 def main(argv: Sequence[str] | None = None) -> int:

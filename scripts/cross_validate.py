@@ -14,6 +14,7 @@ from collections.abc import Sequence
 from contextlib import redirect_stdout
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -21,14 +22,17 @@ from medcap.__main__ import main as medcap
 from medcap.cli.command import run_command
 from medcap.cli.options import option, overrides
 from medcap.cli.overrides import protect
-from medcap.contracts import Truth
+from medcap.contracts import Prediction, Record, Task
 from medcap.errors import MedcapError
-from medcap.formats.answers import read_answers
 from medcap.formats.atomic import write_json
-from medcap.inference.checkpoint import read_header
+from medcap.formats.split_truth import read_saved
+from medcap.inference.checkpoint import CheckpointMeta, read_header
 from medcap.runs.config import Config, compose_config
-from medcap.scoring import paired_difference, per_image
-from medcap.scoring.intervals import mean_with_interval
+from medcap.scoring import check_score, paired_difference
+from medcap.scoring.choices import MEAN_ACCURACY
+from medcap.scoring.intervals import mean_with_interval, resampling
+from medcap.scoring.records import per_record
+from medcap.scoring.titles import resampling_note
 
 
 @dataclass(frozen=True)
@@ -36,6 +40,7 @@ class Options:
     recipes: tuple[str, ...] = option("a list, each item holding one recipe's training arguments")
     out: Path = option("a folder for the runs and for summary.json")
     data: tuple[str, ...] = overrides("the data, as in training; data.folds sets the number of folds", "data")
+    scores: tuple[str, ...] = option("the scores to show; otherwise all that the first recipe reports", ())
 
 
 def run(*arguments: str) -> None:
@@ -44,59 +49,83 @@ def run(*arguments: str) -> None:
             raise MedcapError(f"This step did not finish: medcap {shlex.join(arguments)}")
 
 
-def fold_scores(arguments: Sequence[str], config: Config, folder: Path) -> dict[str, float]:
-    """Each held-out image's score, which is NaN where the score leaves the image out."""
-    held_out = folder / "held_out"
+def held_out(arguments: Sequence[str], config: Config, folder: Path) -> tuple[list[Record], list[Prediction]]:
+    """Train one fold's run, unless that is done, and give the records that it never saw with its answers."""
+    out = folder / "held_out"
     if not (folder / "metrics.json").is_file():
         started = (folder / "config.yaml").is_file()
         run("train", *([f"resume={folder}"] if started else [*arguments, f"out={folder}"]))
-    if not (held_out / "metrics.json").is_file():
+    if not (out / "metrics.json").is_file():
         cache = [f"cache_dir={config['cache_dir']}"] if config["cache_dir"] else []
-        run("evaluate", f"run={folder}", "split=test", f"out={held_out}", "trust=true", *cache)
-    answers = {row.id: row.answer for row in read_answers(held_out / "predictions/test.csv", config["task"])}
-    truths: dict[str, Truth] = {}
-    table = held_out / "truth/test_manual.csv"
-    if config["select"] != "secondary_f1" or not table.is_file():
-        table = held_out / "truth/test.csv"
-    for _, name, answer in read_answers(table, config["task"]):
-        truths[name] = (*truths.get(name, ()), answer) if isinstance(answer, str) else answer
-    skip_empty = read_header(folder)["about"]["skip_empty"]
-    given = [answers[name] for name in truths]
-    scores = per_image(config["select"], list(truths.values()), given, skip_empty=skip_empty)
-    return dict(zip(truths, scores.tolist(), strict=True))
+        run("evaluate", f"run={folder}", "split=test", f"out={out}", "trust=true", *cache)
+    return read_saved(out, "test", config["task"])
 
 
 def cross_validate(options: Options) -> None:
     recipes = {recipe: [*options.data, *recipe.split()] for recipe in options.recipes}
     configs = {recipe: compose_config(protect(arguments)) for recipe, arguments in recipes.items()}
-    if len({(config["select"], config["data"]["folds"]) for config in configs.values()}) != 1:
-        raise MedcapError("Give one or more recipes, all with the same task, select and data.folds.")
-    scores: dict[str, dict[str, float]] = {recipe: {} for recipe in recipes}
+    if len({(config["task"], config["data"]["folds"]) for config in configs.values()}) != 1:
+        raise MedcapError("Give one or more recipes, all with the same task and data.folds.")
+    first = options.recipes[0]
+    task = configs[first]["task"]
+    for name in options.scores:
+        if not name.startswith(MEAN_ACCURACY):
+            check_score(task, name)
+    answers: dict[str, dict[str, Prediction]] = {recipe: {} for recipe in recipes}
+    pooled: dict[str, Record] = {}
+    about = None
     for recipe, config in configs.items():
         # Changed settings get a folder of their own, so that an old result is never taken for theirs.
-        folder = (
-            options.out.absolute()
-            / f"{config['name']}-{hashlib.sha256(ascii(config).encode()).hexdigest()[:8]}"
-        )
+        digest = hashlib.sha256(ascii(config).encode()).hexdigest()[:8]
         for fold in range(config["data"]["folds"]):
-            arguments = [*recipes[recipe], f"data.fold={fold}", "data.fold_as=test"]
-            scores[recipe] |= fold_scores(arguments, config, folder / f"fold{fold}")
-
-    first = scores[options.recipes[0]]
-    if any(own.keys() != first.keys() for own in scores.values()):
+            folder = options.out.absolute() / f"{config['name']}-{digest}" / f"fold{fold}"
+            found = held_out([*recipes[recipe], f"data.fold={fold}", "data.fold_as=test"], config, folder)
+            pooled = {record.id: record for record in found[0]} | pooled
+            answers[recipe] |= {prediction.id: prediction for prediction in found[1]}
+            about = about or CheckpointMeta(**read_header(folder)["about"])
+    if about is None or any(own.keys() != pooled.keys() for own in answers.values()):
         raise MedcapError("The recipes were scored on different images. Give the data outside recipes=.")
-    names = [name for name, value in first.items() if not np.isnan(value)]
-    values = {recipe: np.array([own[name] for name in names]) for recipe, own in scores.items()}
-    summary = {
-        recipe: {"score": mean_with_interval(own), "gap": paired_difference(own, values[options.recipes[0]])}
+    records = [pooled[name] for name in sorted(pooled)]
+    said = {recipe: [own[record.id] for record in records] for recipe, own in answers.items()}
+    names = options.scores or about.scores
+    tables = {name: found for name in names if (found := compare(name, task, records, said, about))}
+    if not tables:
+        raise MedcapError("None of these scores covers a held-out image. Choose others with scores=.")
+    select = next(iter(tables))
+    write_json(options.out / "summary.json", {"select": select, **tables[select], "scores": tables})
+    for name, table in tables.items():
+        print(
+            f"| Recipe | {name} on {table['images']:,} images | 95% interval | Gap to the first (95% interval) |"
+        )
+        print("|---|---|---|---|")
+        for recipe, own in table["recipes"].items():
+            gap = "{:+.4f} ({:+.4f} to {:+.4f})".format(*own["gap"]) if recipe != first else ""
+            print("| `{}` | {:.4f} | {:.4f} to {:.4f} | {} |".format(recipe, *own["score"], gap))
+        print(f"\n{resampling_note(table)}\n")
+
+
+def compare(
+    name: str, task: Task, records: Sequence[Record], said: dict[str, list[Prediction]], about: CheckpointMeta
+) -> dict[str, Any] | None:
+    """One score of every recipe, over all the folds' images together, with each gap to the first recipe."""
+    values = {
+        recipe: per_record(
+            name, task, records, own, about.choices, skip_empty=about.skip_empty, rules=about.rules()
+        )
+        for recipe, own in said.items()
+    }
+    first = next(iter(values.values()))
+    if not len(kept := np.flatnonzero(~np.isnan(first))):
+        return None
+    groups = [records[place].group for place in kept]
+    figures = {
+        recipe: {
+            "score": mean_with_interval(own[kept], groups),
+            "gap": paired_difference(own[kept], first[kept], groups),
+        }
         for recipe, own in values.items()
     }
-    select = configs[options.recipes[0]]["select"]
-    write_json(options.out / "summary.json", {"select": select, "images": len(names), "recipes": summary})
-    print(f"| Recipe | {select} on {len(names):,} images | Gap to the first (95% interval) |\n|---|---|---|")
-    for recipe, found in summary.items():
-        gap = "{:+.4f} ({:+.4f} to {:+.4f})".format(*found["gap"]) if recipe != options.recipes[0] else ""
-        print(f"| `{recipe}` | {found['score'][0]:.4f} | {gap} |")
+    return {"images": len(kept), **resampling(groups), "recipes": figures}
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -5,32 +5,50 @@ import logging
 import math
 import os
 import re
-from collections import defaultdict
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from medcap.analysis.report import Contender, Study
 from medcap.analysis.report.curves import History
-from medcap.cli.printing import SCORE_TITLES
-from medcap.contracts import Answer, Task, Truth
+from medcap.contracts import Prediction, Record, Task
 from medcap.distributed import choose_device
-from medcap.errors import MedcapError, listing
-from medcap.formats.answers import read_answers
+from medcap.errors import MedcapError, listing, suggest
+from medcap.formats.split_truth import read_saved
 from medcap.inference.checkpoint import CheckpointMeta, read_header
+from medcap.inference.model import Model
 from medcap.progress import track
 from medcap.runs.config import leaves
 from medcap.runs.folder import RunFolder
 from medcap.runs.privacy import without_private_text
-from medcap.runs.results import score_split
-from medcap.runs.trained import OpenSplit, load_model, open_split, with_trusted_scores
-from medcap.scoring import ScoreRules, check_score, default_scores, mean_score, per_image
+from medcap.runs.results import check_sensitivity, score_model
+from medcap.runs.scored_data import data_name, data_settings
+from medcap.runs.trained import (
+    OpenSplit,
+    check_validation,
+    load_model,
+    open_split,
+    validation_for,
+    with_trusted_scores,
+)
+from medcap.scoring import ScoreRules, check_score, default_scores
+from medcap.scoring.choices import MEAN_ACCURACY, blind_record, choice_scores, scored_columns
+from medcap.scoring.records import per_record
+from medcap.scoring.titles import score_names, score_title
 
 log = logging.getLogger(__name__)
 # These say where a run went and how it was watched, not what it learnt.
 _BOOKKEEPING = ("name", "out", "provenance", "logger", "cache", "cache_dir", "sweep", "train_sample")
-_Answered = list[tuple[str, Truth, Answer]]
+_NOTICES = {
+    "unknown_labels": "Labels that the model does not know, which count as missed",
+    "unknown_values": "Values of choice columns that the model does not know, which count as wrong",
+    "shared_patients": "Patients or articles with the id of one in training, which may make the scores too high",
+    "shared_images": "Images that the model was trained on, which make the scores too high",
+}
 
 
 @dataclass(frozen=True)
@@ -43,29 +61,55 @@ class Reader:
     cache: bool
     cache_dir: Path | None
     trust: bool
+    by: Sequence[str] = ()
+    sensitivity: float | None = None
 
     def study(self, run: Path) -> Study:
-        opened = self._open(run)
-        model, records = opened.model, opened.examples.records
+        model = self._load(run)
+        if self.sensitivity is not None:
+            check_sensitivity(model.predictor, model.about, self.sensitivity)
+            check_validation(model.about, self.split)
         if self.score is not None:
-            check_score(model.task, self.score)
-        scores = [*filter(None, [self.score]), *model.about.scores] or default_scores(model.task)
-        about = replace(model.about, scores=list(dict.fromkeys(scores)))
-        predictions = model.predictor.predict_all(opened.examples, explain=True)
+            _check_score(model.task, self.score, model.about)
+        opened, validation = self._open(model), None
+        if self.sensitivity is not None:
+            validation = validation_for(run, opened, self.split, self.data, **self._reading)
+        about = opened.model.about
+        scores = [*filter(None, [self.score]), *about.scores] or default_scores(model.task)
+        about = replace(about, scores=list(dict.fromkeys(scores)))
         folder, device = RunFolder(run), str(choose_device(self.device))
+        result = score_model(
+            model.predictor,
+            opened.examples,
+            about,
+            device,
+            by=self.by,
+            sensitivity=self.sensitivity,
+            validation=validation,
+            explain=True,
+        )
+        shown = score_names(result.metrics)
+        names = dict.fromkeys([*(name for name in about.scores if name in shown), *shown]) or about.scores
+        name = data_name(opened.corpus, about, data_settings(about, self.data)[0])
         return Study(
             name=run.resolve().name,
             task=model.task,
             about=about,
-            corpus=replace(opened.corpus, problems=opened.data.corpus.problems),
+            corpus=replace(
+                opened.corpus,
+                name=name if self.patient_data else opened.corpus.name,
+                problems=opened.data.corpus.problems,
+            ),
             split=self.split,
-            records=records,
-            predictions=predictions,
-            metrics=score_split(model.task, records, predictions, about, device).metrics,
-            titles={name: SCORE_TITLES.get(name, name) for name in about.scores},
+            records=result.records,
+            predictions=result.predictions,
+            metrics=result.metrics,
+            titles={name: score_title(name) for name in names},
             history=_curves(folder),
             device=device,
             settings=self._settings([folder.read_config()])[0] if folder.config_file.is_file() else {},
+            statistics=result.statistics,
+            notices=_notices(opened) if self.data or self.split == "all" else (),
         )
 
     def contenders(self, runs: Sequence[Path]) -> tuple[list[Contender], str]:
@@ -78,61 +122,69 @@ class Reader:
                 f"{runs[0]} predicts {task}, unlike {listing(others)}. Report on each task apart."
             )
         score, rules = self._common_score(task, abouts)
-        rules = replace(rules, device=str(choose_device(self.device)))
         table = "truth/val_manual.csv" if score == "secondary_f1" else "truth/val.csv"
         needed = [run / name for run in runs for name in ("metrics.json", "predictions/val.csv", table)]
         saved = self.split == "val" and not self.data and all(path.is_file() for path in needed)
         found = []
         each = zip(runs, _names(runs), abouts, self._settings(configs), strict=True)
         for run, name, about, settings in track(each, "Scoring runs", len(runs)):
-            rows, about = (
-                (_saved_answers(run, task, table), about) if saved else self._new_answers(run, score)
+            records, predictions, about = (
+                (*read_saved(run, "val", task), about) if saved else self._new_answers(run)
             )
-            truths, answers = [truth for _, truth, _ in rows], [answer for *_, answer in rows]
-            values = per_image(score, truths, answers, skip_empty=about.skip_empty, rules=rules).tolist()
-            scores: dict[Hashable, float] = {
-                (image, frozenset(map(str.upper, truth))): value
-                for (image, truth, _), value in zip(rows, values, strict=True)
-                if not math.isnan(value)
-            }
+            measure = partial(
+                per_record,
+                score,
+                task,
+                records,
+                columns=about.choices,
+                skip_empty=about.skip_empty,
+                rules=rules,
+            )
+            columns, values = scored_columns(score, about.choices), measure(predictions).tolist()
+            scores: dict[Hashable, float] = {}
+            groups: dict[Hashable, str] = {}
+            for record, value in zip(records, values, strict=True):
+                truth = [f"{c}: {record.choices.get(c)}" for c in columns] or record.truth(task, score) or ()
+                if not math.isnan(value):
+                    scores[key := (record.id, frozenset(map(str.upper, truth)))] = value
+                    groups |= {} if record.group is None else {key: record.group}
             if not scores:
                 raise MedcapError(
                     f"No {self.split} image of {run} has labels that {score} covers. Choose another split= or score=."
                 )
-            baseline = None
-            if score in about.blind:
-                blind = [about.blind[score]] * len(rows)
-                baseline = mean_score(score, truths, blind, skip_empty=about.skip_empty)
+            blind = _blind_prediction(score, about)
+            baseline = None if blind is None else float(np.nanmean(measure([blind] * len(records))))
             seen = self.split == "train" or (self.split == "val" and about.refitted)
             history = _curves(RunFolder(run))
-            found.append(Contender(name, settings, scores, baseline, history, about.synthetic, seen))
+            found.append(Contender(name, settings, scores, baseline, history, about.synthetic, seen, groups))
         return found, score
 
-    def _open(self, run: Path) -> OpenSplit:
-        model = load_model(run, (), trust=self.trust, device=self.device)
-        return open_split(
-            model, self.split, self.data, trust=self.trust, cache_dir=self.cache_dir, cache=self.cache
-        )
+    @property
+    def _reading(self) -> dict[str, Any]:
+        return {"trust": self.trust, "cache_dir": self.cache_dir, "cache": self.cache}
+
+    def _load(self, run: Path) -> Model:
+        return load_model(run, (), trust=self.trust, device=self.device)
+
+    def _open(self, model: Model) -> OpenSplit:
+        return open_split(model, self.split, self.data, by=tuple(dict.fromkeys(self.by)), **self._reading)
 
     def _common_score(self, task: Task, abouts: Sequence[CheckpointMeta]) -> tuple[str, ScoreRules]:
-        """The runs' own score and BERTScore model, each where they agree on it."""
+        """The runs' own score and rules, each where they agree on it."""
         abouts = [with_trusted_scores(about, trust=self.trust) for about in abouts]
         chosen = {name for about in abouts for name in about.scores[:1]}
-        score = self.score or (min(chosen) if len(chosen) == 1 else default_scores(task)[0])
-        check_score(task, score)
-        models = {about.bertscore_model for about in abouts}
-        return score, ScoreRules(bertscore_model=min(models)) if len(models) == 1 else ScoreRules()
+        usual = default_scores(task)[0] if all(about.has_labels for about in abouts) else MEAN_ACCURACY
+        score = self.score or (min(chosen) if len(chosen) == 1 else usual)
+        for about in abouts:
+            _check_score(task, score, about)
+        device = str(choose_device(self.device))
+        first, *others = (about.rules(device) for about in abouts)
+        return score, first if all(own == first for own in others) else ScoreRules(device=device)
 
-    def _new_answers(self, run: Path, score: str) -> tuple[_Answered, CheckpointMeta]:
-        opened = self._open(run)
-        model, examples = opened.model, opened.examples
-        pairs = zip(examples.records, model.predictor.predict_all(examples), strict=True)
-        rows = [
-            (r.id, truth, found.answer)
-            for r, found in pairs
-            if (truth := r.truth(model.task, score)) is not None
-        ]
-        return rows, replace(model.about, synthetic=opened.corpus.synthetic)
+    def _new_answers(self, run: Path) -> tuple[Sequence[Record], Sequence[Prediction], CheckpointMeta]:
+        opened = self._open(self._load(run))
+        about = replace(opened.model.about, synthetic=opened.corpus.synthetic)
+        return opened.examples.records, opened.model.predictor.predict_all(opened.examples), about
 
     def _settings(self, configs: Sequence[Mapping[str, Any]]) -> list[dict[str, str]]:
         """Each config as flat text. Private values are replaced by numbers, so that differences still show."""
@@ -173,14 +225,28 @@ def _names(runs: Sequence[Path]) -> list[str]:
     return ["/".join(own[-depth:]) for own in parts]
 
 
-def _saved_answers(run: Path, task: Task, table: str) -> _Answered:
-    """The validation answers that training wrote, so that comparing them needs neither the data nor inference."""
-    answers = {row.id: row.answer for row in read_answers(run / "predictions" / "val.csv", task)}
-    truths: defaultdict[str, Truth] = defaultdict(tuple)
-    for row in read_answers(run / table, task):
-        truths[row.id] += (row.answer,) if isinstance(row.answer, str) else row.answer
-    if missing := [image for image in truths if image not in answers]:
+def _check_score(task: Task, name: str, about: CheckpointMeta) -> None:
+    own = choice_scores(about.choices)
+    if name not in own and (not about.has_labels or (own and name.startswith(MEAN_ACCURACY))):
         raise MedcapError(
-            f"{run / 'predictions' / 'val.csv'} lacks {listing(missing, 3)}. Delete it, and the run is scored anew."
+            f"A run with the choice columns {listing(about.choices)} has no {name}. {suggest(name, own)}"
         )
-    return [(image, truth, answers[image]) for image, truth in truths.items()]
+    if name not in own:
+        check_score(task, name)
+
+
+def _blind_prediction(score: str, about: CheckpointMeta) -> Prediction | None:
+    if columns := scored_columns(score, about.choices):
+        usual = blind_record(columns, about.blind)
+        return Prediction(choices=usual) if len(usual) == len(columns) else None
+    if (answer := about.blind.get(score)) is None:
+        return None
+    return Prediction(caption=answer) if isinstance(answer, str) else Prediction(concepts=tuple(answer))
+
+
+def _notices(opened: OpenSplit) -> list[str]:
+    counts = opened.mismatches.counts()
+    return [
+        *filter(None, [opened.note]),
+        *(f"{text}: {counts[kind]:,}." for kind, text in _NOTICES.items() if counts[kind]),
+    ]

@@ -48,9 +48,31 @@ def line_chart(
             look = {"color": colour, "dashes": [d / 2 for d in dashes], "marker": "o" * (len(kept) == 1)}
             axes.plot([x for x, _ in kept], [y for _, y in kept], lw=2, clip_on=False, gid="series", **look)
 
+    return _svg(draw, x_label, y_label, marks or {}) + (_legend(series) if len(series) > 1 else "")
+
+
+def share_chart(
+    series: Sequence[Series], *, x_label: str, y_label: str, weights: Sequence[Sequence[float]] | None = None
+) -> Markup:
+    """Lines from 0 to 1 on both axes, over the diagonal. `weights` give each point a dot, whose area grows with it."""
+
+    def draw(axes: Any) -> None:
+        axes.plot([0, 1], [0, 1], lw=0.7, gid="diagonal")
+        looks = zip(series, itertools.cycle(PALETTE), itertools.cycle(_DASHES))
+        for place, (line, colour, dashes) in enumerate(looks):
+            x, y = zip(*line.points, strict=True)
+            axes.plot(x, y, lw=2, color=colour, dashes=[d / 2 for d in dashes], clip_on=False, gid="series")
+            if weights:
+                areas = [6 + 90 * weight / sum(weights[place]) for weight in weights[place]]
+                axes.scatter(x, y, areas, colour, clip_on=False)
+
+    return _svg(draw, x_label, y_label, {}, counts=False) + _legend(series)
+
+
+def _legend(series: Sequence[Series]) -> Markup:
+    lines = zip(series, itertools.cycle(PALETTE), itertools.cycle(_DASHES))
     keys = (_LEGEND_ENTRY.format(c, " ".join(map(str, d)) or "none", line.name) for line, c, d in lines)
-    legend = Markup('<ul class="legend">{}</ul>').format(Markup().join(keys)) if len(lines) > 1 else ""
-    return _svg(draw, x_label, y_label, marks or {}) + legend
+    return Markup('<ul class="legend">{}</ul>').format(Markup().join(keys))
 
 
 def histogram(
@@ -71,7 +93,15 @@ def histogram(
     return _svg(draw, x_label, y_label, {name: x for name, x in (marks or {}).items() if x < end})
 
 
-def _svg(draw: Callable[[Any], None], x_label: str, y_label: str, marks: Mapping[str, float]) -> Markup:
+def _svg(
+    draw: Callable[[Any], None],
+    x_label: str,
+    y_label: str,
+    marks: Mapping[str, float],
+    *,
+    counts: bool = True,
+) -> Markup:
+    """With `counts`, an axis that runs between whole numbers has only those as ticks."""
     from matplotlib import style, ticker
     from matplotlib.figure import Figure
 
@@ -86,7 +116,7 @@ def _svg(draw: Callable[[Any], None], x_label: str, y_label: str, marks: Mapping
             axis.set_major_formatter("{x:,.10g}")
             low, high = axis.get_data_interval()
             if axis.get_scale() == "linear":
-                whole = bool(axes.patches) or (low.is_integer() and high.is_integer())
+                whole = bool(axes.patches) or (counts and low.is_integer() and high.is_integer())
                 axis.set_major_locator(ticker.MaxNLocator(6, steps=[1, 2, 5, 10], integer=whole))
                 if whole and low == high:  # Such as one epoch, or a share that stays at 0.
                     set_limits(low, low + 1)

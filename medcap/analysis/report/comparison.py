@@ -1,17 +1,20 @@
 """Several runs side by side: their ranks, the settings that differ, and a paired test of each gap."""
 
+import math
 import statistics
 from collections import defaultdict
 from collections.abc import Collection, Hashable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 
 from medcap.analysis.pages import PALETTE, line_chart, render
+from medcap.analysis.paper_tables import Column, PaperTable
 from medcap.analysis.report.curves import History, curve
 from medcap.scoring import paired_difference
-from medcap.scoring.intervals import mean_with_interval
+from medcap.scoring.intervals import mean_with_interval, resampling, stored
+from medcap.scoring.titles import resampling_note
 
 ABSENT = "-"
 MOST_IN_A_TITLE = 3
@@ -27,6 +30,8 @@ class Contender:
     history: History = ()
     synthetic: bool = False
     saw_the_split: bool = False
+    groups: Mapping[Hashable, str] = field(default_factory=dict)
+    """The patient or article of each image that has one, by the keys of `scores`."""
 
     @property
     def mean(self) -> float:
@@ -67,9 +72,13 @@ class Ranking:
     differing: list[str]
     repeated: list[str]
     same_images: bool
+    resampling: str = ""
+    """Says what the intervals resample."""
 
 
-def rank_contenders(runs: Sequence[Contender], repeats: Collection[str]) -> Ranking:
+def rank_contenders(
+    runs: Sequence[Contender], repeats: Collection[str], *, lowest_first: bool = False
+) -> Ranking:
     """`repeats` are the settings that make a run a repeat of another."""
     keys = dict.fromkeys(key for run in runs for key in run.settings)
     varied = [key for key in keys if len({run.settings.get(key) for run in runs}) > 1]
@@ -78,27 +87,52 @@ def rank_contenders(runs: Sequence[Contender], repeats: Collection[str]) -> Rank
     for run in runs:
         groups[tuple(run.settings.get(key, ABSENT) for key in differing)].append(run)
     pooled = {settings: _pool(own) for settings, own in groups.items()}
-    means = {settings: mean_with_interval(np.array([*own.values()])) for settings, own in pooled.items()}
-    order = sorted(groups, key=lambda settings: -means[settings][0])
+    units = {image: unit for run in runs for image, unit in run.groups.items()}
+    means = {
+        settings: mean_with_interval(np.array([*own.values()]), list(map(units.get, own)))
+        for settings, own in pooled.items()
+    }
+    sign = -1 if lowest_first else 1
+    order = sorted(groups, key=lambda settings: -sign * means[settings][0])
     standings = []
     for place, settings in enumerate(order):
         own, scores = groups[settings], pooled[settings]
         baselines = [run.baseline for run in own if run.baseline is not None]
         standings.append(
             Standing(
-                1 + sum(other[0] > means[settings][0] for other in means.values()),
+                1 + sum(sign * other[0] > sign * means[settings][0] for other in means.values()),
                 _title(own, dict(zip(differing, settings, strict=True))),
                 own,
                 len(scores),
                 *means[settings],
                 statistics.stdev(run.mean for run in own) if len(own) > 1 else None,
                 statistics.fmean(baselines) if baselines else None,
-                _gap(scores, pooled[order[0]]) if place else None,
-                _gap(scores, pooled[order[place - 1]]) if place else None,
+                _gap(scores, pooled[order[0]], units) if place else None,
+                _gap(scores, pooled[order[place - 1]], units) if place else None,
             )
         )
     same = all(scores.keys() == pooled[order[0]].keys() for scores in pooled.values())
-    return Ranking(standings, differing, [key for key in varied if key in repeats], same)
+    note = resampling_note(resampling(list(map(units.get, set().union(*pooled.values())))))
+    return Ranking(standings, differing, [key for key in varied if key in repeats], same, note)
+
+
+def comparison_table(ranking: Ranking, score_title: str) -> PaperTable:
+    rows = [
+        {"rank": row.rank, "run": row.title, "baseline": row.baseline, "images": row.images}
+        | stored("value", (row.value, row.low, row.high))
+        | (stored("gap", row.to_best[:3]) if row.to_best else {})
+        for row in ranking.standings
+    ]
+    columns = (
+        Column("rank", "Rank", "count"),
+        Column("run", "Run"),
+        Column("value", score_title, "estimate"),
+        Column("gap", "Gap to the first", "estimate"),
+        Column("baseline", "Image-blind", "number"),
+        Column("images", "Images", "count"),
+    )
+    note = f"95% intervals in brackets, paired for the gaps. {ranking.resampling}"
+    return PaperTable("comparison", "Comparison of runs", note, columns, rows)
 
 
 def comparison_page(ranking: Ranking, *, split: str, score: str, score_title: str) -> str:
@@ -106,7 +140,10 @@ def comparison_page(ranking: Ranking, *, split: str, score: str, score_title: st
     lines = [curve(row.runs[0].history, f"val/{score}", row.title) for row in standings]
     lines = [line for line in lines if line.points][: len(PALETTE)]
     runs = [run for row in standings for run in row.runs]
-    marks = [mark for row in standings for mark in (row.low, row.high, row.baseline) if mark is not None]
+    marks = [
+        mark for row in standings for mark in (row.low, row.value, row.high, row.baseline) if mark is not None
+    ]
+    marks = [mark for mark in marks if not math.isnan(mark)]
     return render(
         "report/comparison.html",
         title=f"Comparison of {len(runs)} runs",
@@ -129,9 +166,15 @@ def _pool(runs: Sequence[Contender]) -> dict[Hashable, float]:
     return {image: statistics.fmean(own) for image, own in scores.items()}
 
 
-def _gap(own: Mapping[Hashable, float], other: Mapping[Hashable, float]) -> Gap | None:
-    shared = [(score, other[image]) for image, score in own.items() if image in other]
-    return Gap(*paired_difference(*np.array(shared).T), len(shared)) if len(shared) > 1 else None
+def _gap(
+    own: Mapping[Hashable, float], other: Mapping[Hashable, float], units: Mapping[Hashable, str]
+) -> Gap | None:
+    shared = [image for image in own if image in other]
+    groups = list(map(units.get, shared))
+    if resampling(groups)["groups"] < 2:
+        return None
+    first, second = (np.array([side[image] for image in shared]) for side in (own, other))
+    return Gap(*paired_difference(first, second, groups), len(shared))
 
 
 def _title(runs: Sequence[Contender], settings: Mapping[str, str]) -> str:

@@ -1,12 +1,12 @@
-"""Charts of a run's `history.csv`."""
+"""Charts of a run's `history.csv`, and of each label's ROC and calibration."""
 
 import itertools
 from collections.abc import Mapping, Sequence
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from markupsafe import Markup
 
-from medcap.analysis.pages import Series, line_chart
+from medcap.analysis.pages import PALETTE, Series, line_chart, share_chart
 
 History: TypeAlias = Sequence[Mapping[str, float | str]]
 """A row for each epoch. `phase` is text, and a value that was not measured is absent."""
@@ -42,6 +42,35 @@ def health_charts(history: History) -> list[Markup]:
         )
     }
     return _draw(history, charts)
+
+
+def label_charts(statistics: Mapping[str, Any], names: Mapping[str, str]) -> list[tuple[str, Markup, Markup]]:
+    """A title, a ROC chart and a calibration chart, for each few labels or values of one choice column."""
+    rows = {(row["column"], row["label"]): row for row in statistics.get("labels", ())}
+
+    def series(own: Mapping[str, Any], kind: str, key: str, title: str) -> Series:
+        name = own["label"] if own["column"] else names.get(own["label"], own["label"])
+        value = rows[own["column"], own["label"]][key]
+        return Series(f"{name} ({title} {value:.3f})", [(x, y) for x, y, *_ in own[kind]])
+
+    charts = []
+    for column, found in itertools.groupby(statistics.get("curves", ()), lambda own: own["column"]):
+        curves = list(found)
+        for start in range(0, len(curves), len(PALETTE)):
+            part = curves[start : start + len(PALETTE)]
+            roc = [series(own, "roc", "auroc", "AUROC") for own in part]
+            calibration = [series(own, "calibration", "brier", "Brier") for own in part]
+            sizes = [[size for *_, size in own["calibration"]] for own in part]
+            charts.append(
+                (
+                    (column or "Labels") + ", continued" * (start > 0),
+                    share_chart(roc, x_label="1 − specificity", y_label="Sensitivity"),
+                    share_chart(
+                        calibration, x_label="Probability", y_label="Share that is true", weights=sizes
+                    ),
+                )
+            )
+    return charts
 
 
 def _columns(history: History, prefix: str) -> dict[str, str]:

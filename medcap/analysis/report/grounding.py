@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 
 from medcap.analysis.report.terms import Term, Terms
 from medcap.formats.tables import write_table
-from medcap.scoring.intervals import RESAMPLES
+from medcap.scoring.intervals import RESAMPLES, percentiles
 
 UNTYPED = "(no type)"
 
@@ -32,8 +32,8 @@ class Grounding(NamedTuple):
     f1: float
     f1_shuffled: float
     dependence: float
-    dependence_low: float
-    dependence_high: float
+    dependence_low: float | None
+    dependence_high: float | None
     mean_gate: float | None
 
 
@@ -54,9 +54,9 @@ def by_term(terms: Terms) -> list[Grounding]:
     """A row for each term, the most visual first."""
     rows = []
     for term in terms.rows:
-        support, predicted, f1, shuffled, dependence, gate = _pooled([term], terms.images)
+        support, predicted, f1, shuffled, dependence, gate = _pooled([term])
         rates = (term.scores.precision, term.scores.recall)
-        figures = (support, predicted, *rates, f1, shuffled, dependence, *_interval(term, terms.images), gate)
+        figures = (support, predicted, *rates, f1, shuffled, dependence, *_interval(term), gate)
         rows.append(Grounding(term.label, term.name, term.type, *figures))
     return sorted(rows, key=lambda row: -row.dependence)
 
@@ -66,7 +66,7 @@ def by_type(terms: Terms) -> list[TypeGrounding]:
     members = defaultdict(list)
     for term in terms.rows if any(term.type for term in terms.rows) else ():
         members[term.type or UNTYPED].append(term)
-    rows = [TypeGrounding(name, len(own), *_pooled(own, terms.images)) for name, own in members.items()]
+    rows = [TypeGrounding(name, len(own), *_pooled(own)) for name, own in members.items()]
     return sorted(rows, key=lambda row: -row.dependence)
 
 
@@ -88,11 +88,11 @@ def write_grounding(page: Path, terms: Terms | None) -> list[Path]:
     return written
 
 
-def _pooled(terms: Sequence[Term], images: int) -> tuple[int, int, float, float, float, float | None]:
+def _pooled(terms: Sequence[Term]) -> tuple[int, int, float, float, float, float | None]:
     support, predicted = sum(t.scores.support for t in terms), sum(t.scores.predicted for t in terms)
     f1 = 2 * sum(t.scores.correct for t in terms) / (support + predicted)
     shuffled = (
-        2 * sum(t.scores.support * t.scores.predicted for t in terms) / (images * (support + predicted))
+        2 * sum(t.scores.support * t.scores.predicted / t.images for t in terms) / (support + predicted)
     )
     gates = [gate for term in terms for gate in term.gates]
     dependence = float(_beyond(np.array(f1), np.array(shuffled)))
@@ -104,16 +104,16 @@ def _beyond(f1: NDArray[np.float64], shuffled: NDArray[np.float64]) -> NDArray[n
     return (f1 - shuffled) / np.where(shuffled < 1, 1 - shuffled, 1)
 
 
-def _interval(term: Term, images: int) -> tuple[float, float]:
-    """A 95% bootstrap interval of the dependence, drawn from the four cells of the confusion table."""
-    support, predicted, correct = term.scores.support, term.scores.predicted, term.scores.correct
-    if not support or not predicted:
+def _interval(term: Term) -> tuple[float, float] | tuple[None, None]:
+    """A 95% bootstrap interval of the dependence. Groups with one tally are alike, so only their number is drawn."""
+    if not term.scores.support or not term.scores.predicted:
         return 0.0, 0.0
-    cells = np.array(
-        [correct, support - correct, predicted - correct, images - support - predicted + correct]
-    )
-    right, missed, wrong, _ = np.random.default_rng(0).multinomial(images, cells / images, RESAMPLES).T
-    total = np.maximum(2 * right + missed + wrong, 1)
-    drawn = _beyond(2 * right / total, 2 * (right + missed) * (right + wrong) / (images * total))
-    low, high = np.quantile(drawn, [0.025, 0.975])
-    return float(low), float(high)
+    tallies, counts = map(np.array, zip(*sorted(term.tallies.items()), strict=True))
+    groups, grouped = int(counts.sum()), tallies[:, 0].max() > 1
+    if grouped and groups == 1:
+        return None, None
+    drawn = np.random.default_rng(0).multinomial(groups, counts / groups, RESAMPLES)
+    images, support, predicted, correct = (drawn @ tallies).T
+    total = np.maximum(support + predicted, 1)
+    values = _beyond(2 * correct / total, 2 * support * predicted / (np.maximum(images, 1) * total))
+    return percentiles(values, groups if grouped else None)

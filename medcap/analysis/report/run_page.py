@@ -3,11 +3,13 @@
 from markupsafe import Markup
 
 from medcap.analysis.pages import render
-from medcap.analysis.report.curves import health_charts, training_charts
+from medcap.analysis.paper_tables import paper_tables
+from medcap.analysis.report.curves import health_charts, label_charts, training_charts
 from medcap.analysis.report.gallery import Entry, gallery_data, packed
 from medcap.analysis.report.grounding import by_term, by_type
 from medcap.analysis.report.study import Study
 from medcap.analysis.report.terms import Terms
+from medcap.scoring.titles import resampling_note
 
 ROWS_SHOWN = 1000
 LEAST_SUPPORT = 5
@@ -19,7 +21,12 @@ def run_page(study: Study, terms: Terms | None, *, patient_data: bool, most_byte
     """Render the report. Pictures use whatever is left of `most_bytes` after the tables and text."""
     common = {term.label for term in (terms.rows if terms else [])[:ROWS_SHOWN]}
     grounding = by_term(terms) if terms else []
+    tables = {t.name: t for t in paper_tables(study.metrics, study.statistics, study.about.concept_names)}
     values = {
+        "tables": tables,
+        "confusions": [table for name, table in tables.items() if name.startswith("confusion")],
+        "label_charts": label_charts(study.statistics, study.about.concept_names),
+        "resampling": resampling_note(study.metrics),
         "title": f"Report on {study.name}",
         "study": study,
         "patient_data": patient_data,

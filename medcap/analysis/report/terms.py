@@ -1,16 +1,19 @@
 """How well each concept, or each word of the captions, is predicted."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from medcap.analysis.report.study import Study
 from medcap.contracts import Task, Truth
 from medcap.scoring import LabelScores, per_label
+from medcap.scoring.intervals import Groups, group_codes
 from medcap.text.normalise import plain_words, stems_2017
 
 BAND_STARTS = (1000, 100, 10, 1, 0)
+Tally = tuple[int, int, int, int]
+"""For one term in one patient or article: the images where it is known, true, predicted and correct."""
 
 
 class Term(NamedTuple):
@@ -22,6 +25,12 @@ class Term(NamedTuple):
     scores: LabelScores
     gates: list[float]
     """The gate's value each time that it was predicted."""
+    tallies: Counter[Tally]
+    """How many groups have each tally."""
+
+    @property
+    def images(self) -> int:
+        return sum(tally[0] * count for tally, count in self.tallies.items())
 
 
 class Band(NamedTuple):
@@ -57,11 +66,12 @@ class Terms:
 def study_terms(study: Study) -> Terms:
     """Score each term over the images that the main score counts. Words match by stem, less stop words."""
     task, about = study.task, study.about
-    pairs = [
-        (truth, found)
+    counted = [
+        (record, truth, found)
         for record, found in zip(study.records, study.predictions, strict=True)
         if (truth := record.truth(task)) is not None and (truth or not about.skip_empty)
     ]
+    pairs = [(truth, found) for _, truth, found in counted]
     truths = [_keys(truth, task) for truth, _ in pairs]
     said = [found.concepts or () if task == "concepts" else (found.caption or "",) for _, found in pairs]
     train = [truth for record in study.corpus.splits.get("train", ()) if (truth := record.truth(task))]
@@ -78,12 +88,42 @@ def study_terms(study: Study) -> Terms:
         {concept.upper(): value for concept, value in known.items()} if task == "concepts" else {}
         for known in (about.concept_names, about.concept_types)
     )
+    answers = [_keys(answer, task) for answer in said]
+    unknown = [_keys(list(record.unknown), task) if task == "concepts" else () for record, _, _ in counted]
+    tallies = _tallies(truths, answers, unknown, [record.group for record, _, _ in counted])
     rows = [
-        Term(spellings[key], names.get(key, ""), types.get(key, ""), frequencies[key], scores, gates[key])
-        for scores in per_label(truths, [_keys(answer, task) for answer in said])
+        Term(
+            spellings[key],
+            names.get(key, ""),
+            types.get(key, ""),
+            frequencies[key],
+            scores,
+            gates[key],
+            tallies[key],
+        )
+        for scores in per_label(truths, answers, unknown=unknown)
         for key in [scores.label]
     ]
     return Terms(rows, len(pairs), "train" if train else study.split)
+
+
+def _tallies(
+    truths: Sequence[Truth], answers: Sequence[Truth], unknown: Sequence[Collection[str]], groups: Groups
+) -> dict[str, Counter[Tally]]:
+    codes = group_codes(groups).tolist()
+    sizes = Counter(codes)
+    cells: defaultdict[tuple[str, int], list[int]] = defaultdict(lambda: [0, 0, 0, 0])
+    for code, truth, answer, masked in zip(codes, truths, answers, unknown, strict=True):
+        true, hidden = set(truth), set(masked).difference(truth)
+        for place, keys in enumerate((hidden, true, set(answer) - hidden, true.intersection(answer))):
+            for key in keys:
+                cells[key, code][place] += 1
+    untouched = Counter((size, 0, 0, 0) for size in sizes.values())
+    tallies: defaultdict[str, Counter[Tally]] = defaultdict(untouched.copy)
+    for (key, code), (left_out, support, predicted, correct) in cells.items():
+        tallies[key][sizes[code], 0, 0, 0] -= 1
+        tallies[key][sizes[code] - left_out, support, predicted, correct] += 1
+    return {key: +own for key, own in tallies.items()}
 
 
 def _keys(texts: Sequence[str], task: Task) -> Truth:

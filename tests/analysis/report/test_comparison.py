@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy import stats
@@ -38,3 +40,16 @@ def test_runs_on_other_images_are_not_paired():
     page = comparison_page(ranking, split="val", score="f1", score_title="F1")
     assert ranking.standings[1].to_best is None
     assert "not all scored on the same images" in page and "too few shared images" in page
+
+
+def test_copies_of_a_patients_image_do_not_make_a_gap_clear():
+    gaps = np.random.default_rng(0).normal(0, 1, 30)
+    gaps += 0.2 - gaps.mean()
+    runs = [run("a", np.repeat(gaps, 8), loss="a"), run("b", np.zeros(240), loss="b")]
+    grouped = [replace(own, groups={image: f"p{image // 8}" for image in own.scores}) for own in runs]
+    by_image, by_patient = (rank_contenders(own, ()) for own in (runs, grouped))
+    assert by_image.standings[1].to_best.clear and not by_patient.standings[1].to_best.clear
+    wanted = stats.ttest_1samp(-gaps, 0).confidence_interval()
+    assert by_patient.standings[1].to_best[1:3] == pytest.approx(wanted, abs=0.04)
+    assert "resample patients (30)" in comparison_page(by_patient, split="val", score="f1", score_title="F1")
+    assert rank_contenders(runs, (), lowest_first=True).standings[0].title == "loss=b"

@@ -65,3 +65,17 @@ def test_words_match_by_stem_and_average_their_gates():
     said = [Prediction(caption=f"A {word}", evidence=(spot(word, 0, 0, gate=gate),)) for word, gate in gates]
     rows = {row.label: (row.f1, row.mean_gate) for row in by_term(study_terms(study_of(records, said)))}
     assert rows == {"cysts": (1, pytest.approx(0.4)), "clear": (1, 0), "two": (0, None)}
+
+
+def test_the_interval_resamples_patients_and_unknown_labels_do_not_count():
+    chance = random.Random(0).random
+    cases = [("A" * (true := chance() < 0.4), "A" * (true != (chance() < 0.2))) for _ in range(100)]
+    (once,) = by_term(terms_of(*zip(*cases, strict=True)))
+    records = [Record("", (), tuple(truth), group=f"p{n}") for n, (truth, _) in enumerate(cases)] * 8
+    records += [Record("", (), (), group="p0", unknown=frozenset("a"))] * 50
+    said = [Prediction(concepts=tuple(answer)) for _, answer in cases] * 8 + [
+        Prediction(concepts=("A",))
+    ] * 50
+    (copied,) = by_term(study_terms(study_of(records, said)))
+    assert copied.dependence == pytest.approx(once.dependence)
+    assert copied[-3:-1] == pytest.approx(once[-3:-1], abs=0.02)
