@@ -36,7 +36,7 @@ def watch(arguments: Sequence[str], *, first_step_only: bool = False) -> Watch:
     return Watch(seconds, [moment - started for moment in steps], peak)
 
 
-def _peak_bytes() -> int:
+def peak_bytes() -> int:
     status = Path("/proc/self/status")
     if status.is_file():  # Linux's `ru_maxrss` would start from the parent's size.
         return 1024 * int(status.read_text(encoding="ascii").partition("VmHWM:")[2].split()[0])
@@ -53,7 +53,7 @@ def _child(notes: str, first_step_only: str, *arguments: str) -> int:
     steps: list[float] = []
 
     def save() -> None:
-        Path(notes).write_text(json.dumps([steps, _peak_bytes()]), encoding="ascii")
+        Path(notes).write_text(json.dumps([steps, peak_bytes()]), encoding="ascii")
 
     def note_step(*unused: object) -> None:
         steps.append(time.time())

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Literal, NamedTuple, TypeAlias
 
@@ -26,6 +26,22 @@ Box: TypeAlias = tuple[float, float, float, float]
 """Left, top, right and bottom, as shares of the image's width and height."""
 
 
+Window: TypeAlias = tuple[float, float] | Literal["range"]
+"""The centre and width of the values to show, or each image's own least to greatest."""
+
+
+class View(NamedTuple):
+    """Which slice of a DICOM or NIfTI file to show, and how. The defaults show the file as it asks."""
+
+    frame: int | None = None
+    """None is the middle one."""
+    turn: int = 0
+    """What brings a DICOM slice upright, as `data.images.orientation` gives it."""
+    window: Window | None = None
+    together: tuple[int, ...] = ()
+    """The frames to read in the same pass, because a compressed NIfTI file can only be read from its start."""
+
+
 class ImageRef(NamedTuple):
     """Where one image's bytes are: a file, a member of a zip, or a row of a Parquet file."""
 
@@ -33,11 +49,17 @@ class ImageRef(NamedTuple):
     member: str | None = None
     """The name in a zip. With `row`, it is the cache folder where a copy of the Parquet file may be kept."""
     row: int | None = None
+    view: View | None = None
 
     def __str__(self) -> str:
         if self.row is not None:
             return f"{self.path} (row {self.row})"
         return self.path if self.member is None else f"{self.path} ({self.member})"
+
+
+def cover_of(images: Sequence[ImageRef]) -> ImageRef:
+    """The first of two views, or else the middle image: a volume's first slice shows little."""
+    return images[len(images) // 2 if len(images) > 2 else 0]
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,6 +81,11 @@ class Record:
     """Concepts that are neither present nor absent. The loss and the scores leave them out."""
     attributes: Mapping[str, str] = field(default_factory=dict, hash=False)
     """Further cells of its row, by column, which define subgroups. No model reads them."""
+
+    @property
+    def cover(self) -> ImageRef:
+        """The one image that stands for it on a page."""
+        return cover_of(self.images)
 
     def labelled(self, task: Task) -> bool:
         """Whether it has anything to learn from or to score. Choice columns belong to the concepts task."""
@@ -98,6 +125,8 @@ class Corpus:
     """Labelled rows whose image is missing or unreadable. They are in no split."""
     choice_columns: tuple[str, ...] = ()
     unit: Unit = "file"
+    folder_height: int = 1
+    """With `unit="folder"`: how many levels above its files a record's folder lies."""
 
 
 @dataclass(frozen=True)

@@ -15,6 +15,7 @@ from pathlib import Path
 
 from medcap.cli.command import command_line, run_command
 from medcap.cli.options import option, overrides
+from medcap.errors import MedcapError, listing
 from medcap.outputs import guard_run_folder
 
 log = logging.getLogger("medcap.ensemble")
@@ -43,6 +44,11 @@ def ensemble(options: Options) -> int:
     guard_run_folder(options.out, options.cache_dir)
     loaded = [load_checkpoint(run, trust=options.trust) for run in runs]
     (first, about), abouts = loaded[0], [about for _, about in loaded]
+    if len(windows := {str(other.data.get("window")).replace("None", "null") for other in abouts}) > 1:
+        raise MedcapError(
+            f"These runs differ in data.window ({listing(sorted(windows))}), and an ensemble shows all its "
+            "members the same pictures. Combine runs that share a window."
+        )
     data, trusted = data_settings(about, options.data)
     open_source(data, trusted=trusted or options.trust)
 

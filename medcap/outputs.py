@@ -37,6 +37,7 @@ _ZIPPED = rb"PK\x03\x04.{22}\x0e\x00..submission\.csv"
 _HEADERLESS = rb"(?=[^\n]*\d)([^\t|\n]+[\t|][^\t\n]*\n)+[^\n]*\Z"  # A header row would have no digit.
 SUBMISSION = Kind("submission", b"|".join((ANSWERS.start, _ZIPPED, _HEADERLESS)))
 CONFIDENCES = Kind("table of confidences", rb"ID,Label,Confidence,Name\n")
+FLAGS = Kind("list of flagged inputs", rb"ID,Flag\n")
 SKIPPED = Kind("list of skipped images", rb"ID,Image,Reason\n")
 EXPLANATIONS = Kind("table of explanations", rb"ID,(Token,Name,Gate|Neighbour,Similarity),")
 LABEL_SCORES = Kind("table of each label's scores", rb"label,support,predicted,")
@@ -47,11 +48,14 @@ AUDIT_FIGURES = Kind("audit", rb'\{\s*"format_version": \d+,\s*"name":')
 MODEL = Kind("saved model", rb"PK\x03\x04.{,200}\x80\x02}q\x00\(X\x06\x00\x00\x00medcap")
 NEW_FILE = Kind("output", rb"(?!)")
 
+_STATISTICS = r"statistics(/.*)?|truth/(train|val|test|all)\.json"
 _RUN_FILES = re.compile(
     r"(?i)config\.yaml|metrics\.json|history\.csv|train\.log|skipped\.csv|checkpoints(/.*)?"
-    r"|(predictions|truth)(/(train|val)\.csv)?"
+    r"|(predictions|truth)(/(train|val)\.csv)?|" + _STATISTICS
 )
-_EVALUATION_FILES = re.compile(r"(?i)skipped\.csv|(predictions|truth)/(train|val|test)\.csv")
+_EVALUATION_FILES = re.compile(
+    r"(?i)(skipped|mismatches)\.csv|(predictions|truth)/(train|val|test|all)\.csv|" + _STATISTICS
+)
 
 
 class Outputs:

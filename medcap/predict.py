@@ -1,26 +1,43 @@
-"""Predict for an image file, or for every image in a folder or a zip.
+"""Predict for an image file, or for every image, series or study in a folder or a zip.
 
 python -m medcap.predict run=RUN input=scan.dcm
 python -m medcap.predict run=RUN input=DIR out=predictions.csv
+python -m medcap.predict run=RUN input=EXPORT per=study out=predictions.csv flags=flags.csv
 python -m medcap.predict run=RUN input=DIR out=predictions.csv explain=true
 python -m medcap.predict run=RUN input=DIR out=submission.zip edition=2026 ids=test_ids.csv
 """
 
 import logging
+import re
 import sys
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from medcap.cli.command import run_command
 from medcap.cli.options import option, overrides
-from medcap.contracts import Prediction
-from medcap.errors import MedcapError
-from medcap.formats.answers import check_answers_name, write_answers
+from medcap.contracts import Prediction, Unit, cover_of
+from medcap.errors import MedcapError, listing
+from medcap.formats.answers import check_answers_name, write_predictions
 from medcap.formats.by_id import CONFIDENCE_HEADER
-from medcap.outputs import ANSWERS, CONFIDENCES, EXPLANATIONS, SKIPPED, SUBMISSION, Outputs, keep_copy
+from medcap.outputs import (
+    ANSWERS,
+    CONFIDENCES,
+    EXPLANATIONS,
+    FLAGS,
+    SKIPPED,
+    SUBMISSION,
+    Kind,
+    Outputs,
+    keep_copy,
+)
+
+if TYPE_CHECKING:
+    from medcap.inference.model import Model
 
 log = logging.getLogger("medcap.predict")
 
@@ -28,11 +45,23 @@ log = logging.getLogger("medcap.predict")
 @dataclass(frozen=True)
 class Options:
     run: Path = option("a run folder or a checkpoint file")
-    input: Path = option("an image, or a folder or zip of images")
+    input: Path = option("an image or volume, or a folder or zip of them")
     out: Path | None = option("the file to write; without it, predictions are printed", None)
+    per: Unit = option("what gets one answer; DICOM series and studies go by their UIDs", "file")
+    depth: int | None = option(
+        "with per=folder, the folders' level below `input`; otherwise as in training", None
+    )
+    id_field: str | None = option(
+        "the DICOM field that names a series or study, such as AccessionNumber", None
+    )
+    flags: Path | None = option(
+        "also list the unfamiliar and blank inputs, and DICOM fallbacks, in this table", None
+    )
     edition: int | None = option("write this year's ImageCLEF submission", None)
     ids: Path | None = option("the ids to predict, in the order to write them", None)
-    confidences: Path | None = option("also write the concepts' confidences and names to this table", None)
+    confidences: Path | None = option(
+        "also write the confidences of concepts and choices to this table", None
+    )
     explain: bool = option("also save the maps as PNG overlays, or the neighbours, beside `out`", False)
     skip_bad: bool = option("go on without missing or unreadable images, and list them beside `out`", False)
     search: tuple[str, ...] = overrides("another search, or changes to the run's own", "search")
@@ -46,50 +75,81 @@ def predict(options: Options) -> None:
     from medcap.analysis.explanations import Explainer
     from medcap.data.cache_home import cache_home
     from medcap.data.corpus import write_problems
-    from medcap.data.inputs import gather_inputs
-    from medcap.formats.submissions import check_destination, write_submission
+    from medcap.data.inputs import gather_records
+    from medcap.formats.submissions import write_submission
     from medcap.formats.tables import table_writer
     from medcap.progress import track
     from medcap.runs.trained import load_model
 
-    out, edition = options.out, options.edition
+    out, edition, cache = options.out, options.edition, cache_home(options.cache_dir)
     model = load_model(options.run, options.search, trust=options.trust, device=options.device)
-    if out is not None and edition is not None:
-        check_destination(out, model.task, edition, has_ids=options.ids is not None)
-    if options.confidences is not None and model.task != "concepts":
-        raise MedcapError("confidences= is for concept models, and this one writes captions. Leave it out.")
-    images, problems = gather_inputs(
-        options.input, options.ids, cache_home(options.cache_dir), skip_bad=options.skip_bad
+    _check_model(options, model)
+    grouping = model.grouping(options.per, options.depth, options.id_field)
+    records, problems = gather_records(
+        options.input, options.ids, cache, grouping, model.sampler(), skip_bad=options.skip_bad
     )
-    readable = {name: image for name, image in images.items() if image is not None}
+    readable = {name: images for name, images in records.items() if images}
     predictions = track(model.stream(readable.items(), explain=options.explain), "Predicting", len(readable))
     if out is not None:
-        keep_copy(out, cache_home(options.cache_dir))
+        keep_copy(out, cache)
     explainer = None
+    flagged: Counter[tuple[str, ...]] = Counter()
     with ExitStack() as stack:
         if options.explain and out is not None:
-            explainer = Explainer(_explanations_folder(out), readable, stack)
+            covers = {name: cover_of(images) for name, images in readable.items()}
+            explainer = Explainer(_explanations_folder(out), covers, stack)
             predictions = map(explainer.save, predictions)
         if options.confidences is not None:
             write = stack.enter_context(table_writer(options.confidences, (*CONFIDENCE_HEADER, "Name")))
             predictions = _noting_confidences(predictions, write)
+        write_flag = options.flags and stack.enter_context(table_writer(options.flags, ("ID", "Flag")))
+        predictions = _noting_flags(predictions, flagged, write_flag)
         if out is None:
             _print(predictions)
         elif edition is None:
-            write_answers(out, model.task, ((found.id, found.answer) for found in predictions))
+            write_predictions(
+                out, model.task, predictions, model.about.choices, has_labels=model.about.has_labels
+            )
         else:  # A submission needs a row for every id, so a skipped image gets an empty answer.
             empty = () if model.task == "concepts" else ""
-            rows = ((name, next(predictions).answer if name in readable else empty) for name in images)
+            rows = ((name, next(predictions).answer if name in readable else empty) for name in records)
             write_submission(out, model.task, edition, rows)
     for problem in problems:
         log.warning("Skipped %s: %s: %s", *problem)
+    _report_flags(flagged, options.flags)
     if out is not None:
         _remove_stale(options, out, outputs)
         if problems:
             write_problems(_skipped_list(out), problems)
         print(f"Wrote {len(readable):,} predictions to {out}")
     if explainer is not None:
+        if any(len(images) > 1 for images in readable.values()):
+            log.info("A map of several images is of their mean features, and is drawn on one of them.")
         explainer.announce()
+
+
+def _check_model(options: Options, model: "Model") -> None:
+    from medcap.formats.submissions import check_destination
+
+    about = model.about
+    if options.out is not None and options.edition is not None:
+        if not about.has_labels:
+            raise MedcapError(
+                f"A submission holds concepts or captions, and this model predicts only {listing(about.choices)}. "
+                "Leave edition= out."
+            )
+        check_destination(options.out, model.task, options.edition, has_ids=options.ids is not None)
+        if about.choices:
+            log.warning(
+                "A submission has no place for %s. To get them, leave edition= out.", listing(about.choices)
+            )
+    if options.confidences is not None and model.task != "concepts":
+        raise MedcapError("confidences= is for concept models, and this one writes captions. Leave it out.")
+    if options.flags is not None and model.predictor.familiarity is None:
+        log.warning(
+            "This model has no sample of its training features, so it flags no image as unfamiliar, only blank "
+            "pictures and fallbacks. A finished run's best.ckpt has one, if false_alarms is set and the data allows."
+        )
 
 
 def _skipped_list(out: Path) -> Path:
@@ -118,7 +178,8 @@ def _check_files(options: Options) -> Outputs:
     if options.out is not None and options.edition is None:
         check_answers_name(options.out)
     outputs = Outputs(chain([options.input, options.ids], run_inputs([options.run])))
-    outputs.file(options.out, ANSWERS if options.edition is None else SUBMISSION)
+    outputs.file(options.out, _answers_kind(options) if options.edition is None else SUBMISSION)
+    outputs.file(options.flags, FLAGS)
     outputs.file(options.confidences, CONFIDENCES)
     outputs.cache(options.cache_dir)
     if options.out is not None and options.skip_bad:
@@ -128,6 +189,16 @@ def _check_files(options: Options) -> Outputs:
         for table in TABLES:
             outputs.file(folder / table, EXPLANATIONS)
     return outputs
+
+
+def _answers_kind(options: Options) -> Kind:
+    """`ANSWERS`, or predictions with just this model's choice columns. Any other `ID,...` is a user's table."""
+    from medcap.formats.tables.delimited import join_cells
+    from medcap.inference.checkpoint import read_header
+
+    about = read_header(options.run).get("about", {}) if options.out and options.out.is_file() else {}
+    header = join_cells(["ID", *["CUIs"] * about.get("has_labels", True), *about.get("choices", ())])
+    return ANSWERS._replace(start=ANSWERS.start + b"|" + re.escape(header.encode(errors="surrogateescape")))
 
 
 def _remove_stale(options: Options, out: Path, outputs: Outputs) -> None:
@@ -153,13 +224,45 @@ def _noting_confidences(
     for found in predictions:
         for concept, confidence in (dict.fromkeys(found.concepts or (), 1.0) | found.confidences).items():
             write((found.id, concept, round(confidence, 6), found.names.get(concept, "")))
+        for column, values in found.choice_confidences.items():
+            for value, confidence in values.items():
+                write((found.id, f"{column}: {value}", round(confidence, 6), ""))
         yield found
+
+
+def _noting_flags(
+    predictions: Iterable[Prediction],
+    counts: Counter[tuple[str, ...]],
+    write: Callable[[Sequence[object]], object] | None,
+) -> Iterator[Prediction]:
+    for found in predictions:
+        counts[found.flags] += 1
+        if found.flags and write:
+            write((found.id, "; ".join(found.flags)))
+        yield found
+
+
+def _report_flags(counts: Counter[tuple[str, ...]], path: Path | None) -> None:
+    if flagged := counts.total() - counts[()]:
+        reasons = Counter(chain.from_iterable(counts.elements())).most_common()
+        log.warning(
+            "%d of %d inputs are flagged: %s. %s",
+            *(
+                flagged,
+                counts.total(),
+                listing((f"{reason} ({count})" for reason, count in reasons), separator="; "),
+            ),
+            f"They are listed in {path}." if path else "To list them, add flags=FILE.",
+        )
+    elif path:
+        log.info("0 of %d inputs are flagged.", counts.total())
 
 
 def _print(predictions: Iterable[Prediction]) -> None:
     for found in predictions:
         named = (f"{c} ({found.names[c]})" if c in found.names else c for c in found.concepts or ())
-        print(f"{found.id}: {found.caption or '; '.join(named)}")
+        chosen = (f"{column}: {value or 'unsure'}" for column, value in found.choices.items())
+        print(f"{found.id}: {found.caption or '; '.join([*named, *chosen])}")
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -4,14 +4,17 @@ import hashlib
 import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields, replace
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from medcap.components import build_component, construct
 from medcap.contracts import Corpus, ImageRef, Problem, Record, Task
 from medcap.data.folds import fold_splits
+from medcap.data.grouping import folder_height
 from medcap.data.inspection import inspect_images
 from medcap.data.sampling import fixed_sample
+from medcap.data.series import Sampler
 from medcap.data.source import Source
 from medcap.errors import MedcapError
 from medcap.formats.concept_names import read_concept_names, read_semantic_types
@@ -35,8 +38,11 @@ class DataSettings:
     folds: int
     fold: int | None
     fold_as: str
+    slices: int | None = None
+    window: str | Sequence[float] | None = None
 
     def __post_init__(self) -> None:
+        Sampler(self.slices, self.window)
         if self.batch_size < 1 or (self.limit is not None and self.limit < 1):
             raise MedcapError("data.batch_size and data.limit must be 1 or more.")
         check_range("data.workers", self.workers, 0, 256)
@@ -67,6 +73,11 @@ def read_corpus(data: Mapping[str, Any], cache_dir: Path, *, trusted: bool = Tru
         corpus.splits = {
             name: [rows[i] for i in fixed_sample(len(rows), limit)] for name, rows in corpus.splits.items()
         }
+    if corpus.unit == "folder":
+        corpus.folder_height = folder_height(chain.from_iterable(corpus.splits.values()))
+    sampler = Sampler(settings.slices, settings.window)
+    corpus.splits = {name: sampler.sample_records(rows) for name, rows in corpus.splits.items()}
+    sampler.report()
     return corpus
 
 
@@ -128,12 +139,7 @@ def check_images(corpus: Corpus, splits: Sequence[str], cache_dir: Path, *, skip
     """Every missing or unreadable image is reported at once, or skipped on request."""
     records = [record for split in splits for record in corpus.splits.get(split, [])]
     digests, faults = inspect_images((image for record in records for image in record.images), cache_dir)
-    problems = corpus.problems + [
-        Problem(record.id, str(image), faults[image])
-        for record in records
-        for image in record.images
-        if image in faults
-    ]
+    problems = corpus.problems + [p for row in records for p in problems_of(row.id, row.images, faults)]
     if problems and not skip_bad:
         raise MedcapError(
             f"{describe_problems(problems, cache_dir)}\nMend them, or go on without them: data.skip_bad=true"
@@ -154,6 +160,13 @@ def check_images(corpus: Corpus, splits: Sequence[str], cache_dir: Path, *, skip
     kept = {split: readable(corpus.splits.get(split, [])) for split in splits}
     others = tuple(split for split, rows in corpus.splits.items() if rows and split not in splits)
     return CheckedData(replace(corpus, splits=kept, problems=problems), digests, others)
+
+
+def problems_of(name: str, images: Sequence[ImageRef], faults: Mapping[ImageRef, str]) -> list[Problem]:
+    """One for each bad file of a record, however many of its slices were sampled."""
+    return list(
+        {image[:3]: Problem(name, str(image), faults[image]) for image in images if image in faults}.values()
+    )
 
 
 def describe_problems(problems: Sequence[Problem], cache_dir: Path) -> str:

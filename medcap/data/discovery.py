@@ -36,40 +36,56 @@ class Entry(NamedTuple):
 
 def find_images(root: Path) -> list[tuple[str, ImageRef]]:
     """Every image in a file, a nested folder or a zip, sorted by id."""
-    if root.is_file() and not _is_zip(root.name):
-        return [(strip_image_suffix(normal_name(root.name)), ImageRef(str(root.absolute())))]
-    images = list_images(root)
+    images = list(walk_input(root))
     return sorted(zip(unique_ids(images), (entry.ref for entry in images), strict=True))
+
+
+def walk_input(root: Path) -> Iterator[Entry]:
+    """`walk_images`, or the one file that `root` names."""
+    if root.is_file() and not _is_zip(root.name):
+        return iter([Entry(normal_name(root.name), ImageRef(str(root.absolute())))])
+    return walk_images(root)
 
 
 def list_images(root: Path) -> list[Entry]:
     """The images below a folder or in a zip, with a note on the other files."""
-    images, others = sort_out(list_files(root))
+    return sorted(walk_images(root), key=lambda entry: entry.relative)
+
+
+def walk_images(root: Path) -> Iterator[Entry]:
+    """`list_images`, unsorted and one at a time."""
+    others = []
+    for entry in _files(root, into_zips=False):
+        if _is_image(entry):
+            yield entry
+        else:
+            others.append(entry.relative)
     if others:
-        names = listing((entry.relative for entry in others), 3)
+        names = listing(sorted(others), 3)
         log.info(
             "Passed over %d file(s) in %s that hold no image medcap reads: %s.", len(others), root, names
         )
-    return images
 
 
 def list_files(root: Path, *, into_zips: bool = False) -> list[Entry]:
     """The files below a folder or in a zip, without hidden and system files. `into_zips` takes zips for folders."""
+    return sorted(_files(root, into_zips=into_zips), key=lambda entry: entry.relative)
+
+
+def _files(root: Path, *, into_zips: bool) -> Iterator[Entry]:
     if not root.exists():
         raise MedcapError(f"{root} does not exist. Check the path.")
     litter: list[str] = []
     if root.is_dir():
-        entries: list[Entry] = []
         for entry in _walk(str(root.absolute()), "", (), litter):
             if into_zips and _is_zip(entry.relative):
-                entries.extend(_members(entry.ref.path, entry.relative + "/", litter))
+                yield from _members(entry.ref.path, entry.relative + "/", litter)
             else:
-                entries.append(entry)
+                yield entry
     else:
-        entries = list(_members(str(root.absolute()), "", litter))
+        yield from _members(str(root.absolute()), "", litter)
     if litter:
         log.info("Passed over %d hidden or system file(s) in %s: %s.", len(litter), root, listing(litter, 3))
-    return sorted(entries, key=lambda entry: entry.relative)
 
 
 def sort_out(entries: Iterable[Entry]) -> tuple[list[Entry], list[Entry]]:

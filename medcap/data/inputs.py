@@ -4,45 +4,68 @@ import logging
 from pathlib import Path
 
 from medcap.contracts import ImageRef, Problem
-from medcap.data.corpus import describe_problems
-from medcap.data.discovery import find_images
+from medcap.data.corpus import describe_problems, problems_of
+from medcap.data.grouping import PLURALS, Grouping
 from medcap.data.inspection import inspect_images
+from medcap.data.series import Sampler
 from medcap.errors import MedcapError, listing
 from medcap.formats.by_id import read_distinct_ids
 
 log = logging.getLogger(__name__)
 
 
-def gather_inputs(
-    source: Path, ids_file: Path | None, cache_dir: Path, *, skip_bad: bool
-) -> tuple[dict[str, ImageRef | None], list[Problem]]:
-    """Each id's image in output order (None if missing or unreadable), and the problems found."""
-    found = dict(find_images(source))
+def gather_records(
+    source: Path,
+    ids_file: Path | None,
+    cache_dir: Path,
+    grouping: Grouping,
+    sampler: Sampler,
+    *,
+    skip_bad: bool,
+) -> tuple[dict[str, tuple[ImageRef, ...]], list[Problem]]:
+    """Each id's readable images in output order, which may be none, and the problems found."""
+    found = grouping.records([source], sampler)
+    thing = "an image" if grouping.per == "file" else f"a {grouping.per}"
     if not found:
         raise MedcapError(
-            f"{source} holds no image. Give a JPEG, PNG, TIFF, BMP or DICOM file, a folder or a zip."
+            f"{source} holds no image. Give a JPEG, PNG, TIFF, BMP, DICOM or NIfTI file, a folder or a zip."
         )
     ids = list(found) if ids_file is None else read_distinct_ids(ids_file)
     if not found.keys() & ids:
         raise MedcapError(
-            f"No id of {ids_file} ({listing(ids, 3)}) names an image in {source} ({listing(found, 3)}). "
+            f"No id of {ids_file} ({listing(ids, 3)}) names {thing} in {source} ({listing(found, 3)}). "
             "Check that the two belong together."
         )
     if unlisted := sorted(found.keys() - ids):
         log.warning(
-            "%d images are not in %s, and are left out: %s.", len(unlisted), ids_file, listing(unlisted)
+            "%d %s are not in %s, and are left out: %s.",
+            len(unlisted),
+            PLURALS[grouping.per],
+            ids_file,
+            listing(unlisted),
         )
-    _, faults = inspect_images((found[name] for name in ids if name in found), cache_dir)
-    problems = [
-        Problem(name, str(found[name]), faults[found[name]])
-        if name in found
-        else Problem(name, str(source), "not found")
-        for name in ids
-        if name not in found or found[name] in faults
-    ]
+    _, faults = inspect_images((image for name in ids for image in found.get(name, ())), cache_dir)
+    problems = []
+    for name in ids:
+        problems += (
+            problems_of(name, found[name], faults)
+            if name in found
+            else [Problem(name, str(source), "not found")]
+        )
     if problems and not skip_bad:
         raise MedcapError(
             f"{describe_problems(problems, cache_dir)}\nMend them, or go on without them: skip_bad=true"
         )
-    bad = {problem.id for problem in problems}
-    return {name: None if name in bad else found[name] for name in ids}, problems
+    return {
+        name: tuple(image for image in found.get(name, ()) if image not in faults) for name in ids
+    }, problems
+
+
+def gather_inputs(
+    source: Path, ids_file: Path | None, cache_dir: Path, *, skip_bad: bool
+) -> tuple[dict[str, ImageRef | None], list[Problem]]:
+    """`gather_records` for whole files, with None for a missing or unreadable one."""
+    records, problems = gather_records(
+        source, ids_file, cache_dir, Grouping("file"), Sampler(None, None), skip_bad=skip_bad
+    )
+    return {name: images[0] if images else None for name, images in records.items()}, problems

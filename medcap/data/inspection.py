@@ -9,11 +9,12 @@ import sqlite3
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from contextlib import closing
+from itertools import chain, groupby
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 from medcap.contracts import ImageRef
-from medcap.data.images.loader import LOADER_VERSION, decode, decoding_pool, reason, warn_of
+from medcap.data.images.loader import LOADER_VERSION, decode, decoding_pool, read_image, reason, warn_of
 from medcap.data.images.stamps import stamp
 from medcap.data.images.storage import open_bytes
 from medcap.progress import Progress
@@ -21,6 +22,7 @@ from medcap.progress import Progress
 T = TypeVar("T")
 log = logging.getLogger(__name__)
 ROWS_AT_ONCE = 500
+_DIGEST_LENGTH = 64
 _CREATE = "CREATE TABLE IF NOT EXISTS digests (key BLOB PRIMARY KEY, digest TEXT) WITHOUT ROWID"
 
 
@@ -29,6 +31,7 @@ def inspect_images(
 ) -> tuple[dict[ImageRef, str], dict[ImageRef, str]]:
     """The SHA-256 of each good image's bytes, and the reason for each bad one, both in the given order.
 
+    A slice or window of a file has that file's digest and then its view, so that it is cached apart.
     Bad images are tried again each time: permissions and decoders can change while the file does not.
     """
     refs = list(dict.fromkeys(images))
@@ -41,7 +44,7 @@ def inspect_images(
             bad[ref] = reason(error)
     digests = _DigestCache(cache_dir / "images.sqlite")
     # A large set that is good also gets one row for all of it, since a row for each image is slow to find.
-    whole, state = _hash(list(zip(*refs, strict=True))), _hash([LOADER_VERSION, stamps]).hex()
+    whole, state = _hash(_columns(refs)), _hash([LOADER_VERSION, stamps]).hex()
     known, *results = digests.read({whole: whole}).get(whole, "").split("\0")
     if known == state and len(results) == len(refs):
         good = dict(zip(refs, results, strict=True))
@@ -63,6 +66,16 @@ def _hash(value: Any) -> bytes:
     return hashlib.sha256(marshal.dumps(value, 2)).digest()  # Later versions also record what is shared.
 
 
+def _columns(refs: list[ImageRef]) -> list[Any]:
+    *places, views = zip(*refs, strict=True) if refs else ((),)
+    return [*places, list(map(_view_key, refs))] if any(views) else places
+
+
+def _view_key(image: ImageRef) -> str:
+    """Empty for a file that is shown as it asks. It has no spaces, which separate the feature cache's digests."""
+    return "" if image.view is None else f"/{image.view[:3]}".replace(" ", "")
+
+
 def _inspect_new(
     refs: list[ImageRef],
     stamps: dict[str, tuple[int, ...]],
@@ -71,7 +84,7 @@ def _inspect_new(
 ) -> dict[ImageRef, str]:
     """The good images' results in order, from the cache or else afresh. The others are added to `bad`."""
     keys = {
-        ref: _hash((LOADER_VERSION, os.path.abspath(ref.path), stamps[ref.path], ref[1:]))  # noqa: PTH100 (speed)
+        ref: _hash((LOADER_VERSION, os.path.abspath(ref.path) + _view_key(ref), stamps[ref.path], ref[1:3]))  # noqa: PTH100 (speed)
         for ref in refs
     }
     good = digests.read(keys)
@@ -80,24 +93,36 @@ def _inspect_new(
     with Progress("Checking images", len(new)) as progress, decoding_pool() as pool:
         for start in range(0, len(new), ROWS_AT_ONCE):
             batch = new[start : start + ROWS_AT_ONCE]
-            for ref, (result, fault) in zip(batch, pool.map(_inspect, batch), strict=True):
+            files = [list(views) for _, views in groupby(batch, key=lambda ref: ref[:3])]
+            results = chain.from_iterable(pool.map(_inspect_views, files))
+            for ref, (result, fault) in zip(batch, results, strict=True):
                 (bad if fault else good)[ref] = fault or result
                 progress.advance()
             digests.write([(keys[ref], good[ref]) for ref in batch if ref in good])
     return {ref: good[ref] for ref in refs if ref in good}
 
 
-def _inspect(image: ImageRef) -> tuple[str, str]:
+def _inspect_views(views: list[ImageRef]) -> list[tuple[str, str]]:
+    """The views of one file, which is hashed once."""
+    first = _inspect(views[0])
+    return [first, *(_inspect(view, first[0][:_DIGEST_LENGTH]) for view in views[1:])]
+
+
+def _inspect(image: ImageRef, digest: str = "") -> tuple[str, str]:
     """The digest with any warnings on further lines, or else the reason why the image is bad."""
     warnings: list[str] = []
     try:
-        with open_bytes(image) as stream:
-            digest = hashlib.file_digest(cast("io.BufferedIOBase", stream), "sha256").hexdigest()
-            stream.seek(0)
-            decode(stream, warnings.append)
+        if not digest:
+            with open_bytes(image) as stream:
+                digest = hashlib.file_digest(cast("io.BufferedIOBase", stream), "sha256").hexdigest()
+                if image.view is None:
+                    stream.seek(0)
+                    decode(stream, warnings.append)
+        if image.view is not None:
+            read_image(image, warnings.append)
     except Exception as error:  # Decoders raise every kind of error on a damaged file.
         return "", reason(error)
-    return "\n".join([digest, *warnings]), ""
+    return "\n".join([digest + _view_key(image), *warnings]), ""
 
 
 class _DigestCache:

@@ -15,7 +15,7 @@ from typing import cast
 import torch
 from torch import Tensor
 
-from medcap.features.pixels import Picture, pixel_batches
+from medcap.features.pixels import Flag, Picture, pixel_batches
 from medcap.models import Encoder, Features
 from medcap.models.cpu_kernels import fast_products
 from medcap.models.encoders.base import inferring
@@ -29,12 +29,16 @@ _ALL_CORES = threading.Lock()
 
 
 def encode_images(
-    encoder: Encoder, images: Sequence[Picture], kinds: Sequence[str], take: Callable[[Features], object]
+    encoder: Encoder,
+    images: Sequence[Picture],
+    kinds: Sequence[str],
+    take: Callable[[Features], object],
+    flag: Flag | None = None,
 ) -> None:
     """Give `take` the features of each batch, in order."""
 
     def batches(size: int) -> Iterator[Tensor]:
-        return pixel_batches(images, encoder.resize, encoder.image_size, size)
+        return pixel_batches(images, encoder.resize, encoder.image_size, size, flag)
 
     def encode(pixels: Tensor) -> Features:
         with torch.no_grad(), fast_products():  # These hold for one thread.

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
@@ -14,13 +15,15 @@ from medcap.data.sampling import fixed_sample
 from medcap.distributed import World
 from medcap.features.cache import Shards, open_cache
 from medcap.features.encoding import encode_images
-from medcap.features.pixels import Picture
+from medcap.features.pixels import Flag, Picture
 from medcap.models import Encoder, Features
 from medcap.progress import track
 from medcap.scoring import ScoreRules
 
 T = TypeVar("T")
 BATCH_SIZE = 64
+MOST_IMAGES = 256
+"""The most images whose features are held before they are averaged."""
 
 
 class Need(NamedTuple):
@@ -29,10 +32,30 @@ class Need(NamedTuple):
     encoder: Encoder
     kinds: tuple[str, ...]
 
-    def encode(self, images: Sequence[Picture]) -> Features:
+    def encode(self, images: Sequence[Picture], flag: Flag | None = None) -> Features:
         found: list[Features] = []
-        encode_images(self.encoder, images, self.kinds, found.append)
-        return Features(len(images), {kind: torch.cat([part[kind] for part in found]) for kind in self.kinds})
+        encode_images(self.encoder, images, self.kinds, found.append, flag)
+        return _concatenated(found, self.kinds)
+
+
+def mean_features(read: Callable[[Sequence[T]], Features], records: Sequence[Sequence[T]]) -> Features:
+    """The mean of each record's images' features, for training and prediction alike, in bounded memory."""
+    counts = [len(images) for images in records]
+    if sum(counts) <= MOST_IMAGES:
+        return read([image for images in records for image in images]).per_record(counts)
+    if half := len(records) // 2:
+        halves = [mean_features(read, records[:half]), mean_features(read, records[half:])]
+        return _concatenated(halves, halves[0].tensors)
+    sums: dict[str, torch.Tensor] = {}
+    for first in range(0, counts[0], MOST_IMAGES):
+        for kind, tensor in read(records[0][first : first + MOST_IMAGES]).tensors.items():
+            sums[kind] = tensor.float().sum(0, keepdim=True) + sums.get(kind, 0)
+    return Features(1, {kind: total / counts[0] for kind, total in sums.items()})
+
+
+def _concatenated(parts: Sequence[Features], kinds: Iterable[str]) -> Features:
+    tensors = {kind: torch.cat([part[kind] for part in parts]) for kind in kinds}
+    return Features(sum(part.size for part in parts), tensors)
 
 
 @dataclass(frozen=True)
@@ -73,14 +96,12 @@ class Examples:
         return self.subset(fixed_sample(len(self), most))
 
     def features(self, indices: Sequence[int]) -> Features:
-        images = [image for index in indices for image in self.records[index].images]
-        counts = [len(self.records[index].images) for index in indices]
-        if self.cached is None:
-            parts = [need.encode(images) for need in self.needs]
-        else:
+        readers: list[Callable[[Sequence[ImageRef]], Features]] = [need.encode for need in self.needs]
+        if self.cached is not None:
             pairs = zip(self.cached, self.needs, strict=True)
-            parts = [cached.read(images, need.encoder.mean.device) for cached, need in pairs]
-        return Features.join(len(indices), [part.per_record(counts) for part in parts])
+            readers = [partial(cached.read, device=need.encoder.mean.device) for cached, need in pairs]
+        images = [self.records[index].images for index in indices]
+        return Features.join(len(indices), [mean_features(read, images) for read in readers])
 
     def batches(self) -> list[range]:
         """The indices of each batch. They do not depend on the number of ranks, so neither do the results."""

@@ -1,10 +1,11 @@
 """From images to the pixels that an encoder takes. Training and prediction both come through here."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 
 import numpy as np
 import torch
-from PIL import Image
+from PIL import Image, ImageStat
 from torch import Tensor
 
 from medcap.contracts import Box, ImageRef
@@ -13,12 +14,19 @@ from medcap.data.images import LOADER_VERSION, decoding_pool, load_image
 PREPROCESSING = f"loader {LOADER_VERSION}, bicubic square, central crop"
 """Part of the feature cache's key: change it with any change to the pixels."""
 
+BLANK = "blank picture"
+_BLANK_LEVELS = 2  # JPEG leaves about this much of a flat picture.
+
 Picture = ImageRef | Image.Image
+Flag = Callable[[Picture, str], object]
+"""Is told of each image that is blank or needed a fallback, from any thread."""
 
 
-def load_square(image: Picture, side: int) -> Tensor:
+def load_square(image: Picture, side: int, flag: Flag | None = None) -> Tensor:
     """The image as [3, side, side] bytes. It is stretched, because findings and markers often lie at the edges."""
-    resized = load_image(image).resize((side, side), Image.Resampling.BICUBIC)
+    resized = load_image(image, flag and partial(flag, image)).resize((side, side), Image.Resampling.BICUBIC)
+    if flag and all(high - low <= _BLANK_LEVELS for low, high in ImageStat.Stat(resized).extrema):
+        flag(image, BLANK)
     return torch.from_numpy(np.array(resized)).permute(2, 0, 1)
 
 
@@ -33,12 +41,16 @@ def crop_box(resize: int, size: int) -> Box:
     return (near, near, near + size / resize, near + size / resize)
 
 
-def pixel_batches(images: Sequence[Picture], resize: int, size: int, batch_size: int) -> Iterator[Tensor]:
+def pixel_batches(
+    images: Sequence[Picture], resize: int, size: int, batch_size: int, flag: Flag | None = None
+) -> Iterator[Tensor]:
     """Batches of cropped pixels. Threads decode the next one while the caller works on this one."""
     with decoding_pool() as pool:
 
         def begin(first: int) -> Iterator[Tensor]:
-            return pool.map(lambda image: load_square(image, resize), images[first : first + batch_size])
+            return pool.map(
+                lambda image: load_square(image, resize, flag), images[first : first + batch_size]
+            )
 
         coming = begin(0)
         for first in range(0, len(images), batch_size):

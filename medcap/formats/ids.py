@@ -9,12 +9,15 @@ from medcap.formats.cells import whole_number
 
 PICTURE_SUFFIXES = (".jpg", ".jpeg", ".png", ".tif", ".tiff", ".bmp")
 DICOM_SUFFIXES = (".dcm", ".dicom", ".ima")
-IMAGE_SUFFIXES = PICTURE_SUFFIXES + DICOM_SUFFIXES
+NIFTI_SUFFIXES = (".nii", ".nii.gz")
+IMAGE_SUFFIXES = PICTURE_SUFFIXES + DICOM_SUFFIXES + NIFTI_SUFFIXES
 _THOUSANDS = re.compile(r"\d{1,3}([, '’]\d{3})+")
 
 
 def strip_image_suffix(name: str) -> str:
     stem, dot, suffix = name.rpartition(".")
+    if suffix.lower() == "gz" and stem[1:].lower().endswith(".nii"):
+        return stem[:-4]
     return stem if stem and dot + suffix.lower() in IMAGE_SUFFIXES else name
 
 

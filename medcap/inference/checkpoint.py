@@ -55,6 +55,8 @@ class CheckpointMeta:
     """The concepts that the model can predict. It is empty when they were not recorded."""
     unit: Unit = "file"
     """What a training record was."""
+    folder_height: int = 1
+    """As in `Corpus`, so that `predict` takes the same level of folders."""
     groups: str = ""
     """Short digests of the training patients or articles, by which `evaluate` notices one at another site."""
 

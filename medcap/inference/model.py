@@ -2,26 +2,33 @@
 
 from __future__ import annotations
 
+import logging
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from PIL import Image
 
-from medcap.contracts import ImageRef, Prediction, Task
+from medcap.contracts import ImageRef, Prediction, Task, Unit
+from medcap.data.grouping import PLURALS, Grouping
+from medcap.data.images.headers import find_header
+from medcap.data.series import Sampler
 from medcap.distributed import choose_device
-from medcap.errors import MedcapError
-from medcap.features.examples import BATCH_SIZE
+from medcap.errors import MedcapError, listing
+from medcap.features.examples import BATCH_SIZE, mean_features
 from medcap.features.pixels import Picture
 from medcap.formats.ids import strip_image_suffix
 from medcap.inference.checkpoint import CheckpointMeta, load_checkpoint
+from medcap.inference.picture_flags import PictureFlags
 from medcap.inference.predictors.base import Predictor
 from medcap.models import Features
 from medcap.models.encoders.base import inferring
 
+log = logging.getLogger(__name__)
 Input = str | os.PathLike[str] | Image.Image
 
 
@@ -49,28 +56,68 @@ class Model:
     def task(self) -> Task:
         return self.predictor.task
 
-    def predict(self, images: Input | Iterable[Input], *, explain: bool = False) -> list[Prediction]:
+    def predict(
+        self,
+        images: Input | Iterable[Input],
+        *,
+        explain: bool = False,
+        per: Unit | None = None,
+        depth: int | None = None,
+        id_field: str | None = None,
+    ) -> list[Prediction]:
         """One result for each file or PIL image, in order. `explain` adds the maps of where the model looked.
 
-        A file's id is its name without the image suffix, and a PIL image's is its position.
+        A file's id is its name without the image suffix, and a PIL image's is its position. With `per`, the paths
+        may be folders or zips too, and each file, folder, series or study in them gets one result, sorted by id.
+        `per`, `depth` and `id_field` are those of the `predict` command.
         """
         given = [images] if isinstance(images, str | os.PathLike | Image.Image) else images
-        return list(
-            self.stream((_identify(image, index) for index, image in enumerate(given)), explain=explain)
-        )
+        grouping, sampler = self.grouping(per, depth, id_field), self.sampler()
+        if per is not None:
+            roots = [_path(image, f" with per='{per}'. Give paths") for image in given]
+            if not (records := grouping.records(roots, sampler)):
+                raise MedcapError(
+                    f"There is no image in {listing(roots) or 'an empty list'}. Check the paths."
+                )
+            return list(self.stream(records.items(), explain=explain))
+        found = list(self.stream((_identify(*pair, sampler) for pair in enumerate(given)), explain=explain))
+        sampler.report()
+        return found
 
-    def stream(self, images: Iterable[tuple[str, Picture]], *, explain: bool = False) -> Iterator[Prediction]:
-        """Predict for (id, image) pairs, holding one batch at a time."""
+    def grouping(self, per: Unit | None, depth: int | None = None, id_field: str | None = None) -> Grouping:
+        """What gets one answer. A model that was trained on something larger says so."""
+        grouping, unit = Grouping(per or "file", depth, id_field, self.about.folder_height), self.about.unit
+        if grouping.per != unit and unit != "file":
+            log.warning(
+                "This model was trained on whole %s, but answers for each %s. To answer as in training, add per=%s.",
+                *(PLURALS[unit], grouping.per, unit),
+            )
+        elif grouping.per != unit:
+            log.info("This model was trained on single files. It sees the mean of each %s's features.", per)
+        return grouping
+
+    def sampler(self) -> Sampler:
+        """With the slices and the window of training."""
+        return Sampler(self.about.data.get("slices"), self.about.data.get("window"))
+
+    def stream(
+        self, images: Iterable[tuple[str, Picture | Sequence[Picture]]], *, explain: bool = False
+    ) -> Iterator[Prediction]:
+        """Predict for pairs of an id and an image, or an id and a record's images, holding one batch at a time."""
         remaining = iter(images)
         while batch := list(islice(remaining, BATCH_SIZE)):
-            ids, pictures = zip(*batch, strict=True)
+            records = [(own,) if isinstance(own, ImageRef | Image.Image) else own for _, own in batch]
+            seen = PictureFlags()
             with inferring(self.predictor):
-                features = Features.join(
-                    len(batch), [need.encode(pictures) for need in self.predictor.needs()]
-                )
+                readers = [partial(need.encode, flag=seen.add) for need in self.predictor.needs()]
+                features = Features.join(len(batch), [mean_features(read, records) for read in readers])
                 predictions = self.predictor.predict(features, explain=explain)
-            for name, prediction in zip(ids, predictions, strict=True):
-                yield self.named(replace(prediction, id=name))
+                familiarity = self.predictor.familiarity
+                unfamiliar = familiarity.flags(features) if familiarity else [()] * len(batch)
+            if not readers:
+                seen.look_at([image for own in records for image in own])
+            for (name, _), own, found, far in zip(batch, records, predictions, unfamiliar, strict=True):
+                yield self.named(replace(found, id=name, flags=(*found.flags, *seen.of(own), *far)))
 
     def named(self, prediction: Prediction) -> Prediction:
         known = self.about.concept_names
@@ -80,16 +127,19 @@ class Model:
         )
 
 
-def _identify(image: Input, index: int) -> tuple[str, Picture]:
-    if isinstance(image, Image.Image):
-        return str(index), image
+def _path(image: Input, remedy: str) -> Path:
     if not isinstance(image, str | os.PathLike):
-        raise MedcapError(
-            f"Cannot predict for a {type(image).__name__}. Give paths or PIL images (see PIL.Image.fromarray)."
-        )
-    path = Path(image).expanduser()
+        raise MedcapError(f"Cannot predict for a {type(image).__name__}{remedy}.")
+    return Path(image).expanduser()
+
+
+def _identify(index: int, image: Input, sampler: Sampler) -> tuple[str, Sequence[Picture]]:
+    if isinstance(image, Image.Image):
+        return str(index), [image]
+    path = _path(image, ". Give paths or PIL images (see PIL.Image.fromarray)")
     if not path.is_file():
         raise MedcapError(
-            f"There is no file at {path}. Give image files; `python -m medcap.predict` takes a folder."
+            f"There is no file at {path}. Give image files, or for a folder add per='file' or per='study'."
         )
-    return strip_image_suffix(path.name), ImageRef(str(path))
+    name, file = strip_image_suffix(path.name), ImageRef(str(path))
+    return name, sampler.sample(name, [(file, find_header(file))])

@@ -59,6 +59,8 @@ def checkpoint_meta(plan: Plan, data: DataModule) -> CheckpointMeta:
         seen=" ".join(sorted(short_digests(data.records["train"], data.store.digests))),
         refitted=data.refit,
         bertscore_model=plan.rules.bertscore_model,
+        unit=corpus.unit,
+        folder_height=corpus.folder_height,
     )
 
 

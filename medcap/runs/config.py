@@ -16,6 +16,7 @@ from medcap.cli.options import split_list
 from medcap.cli.overrides import key_of, outside_groups, protect, with_absolute_paths
 from medcap.components import escaped
 from medcap.errors import MedcapError, require, suggest
+from medcap.runs.choice_settings import with_default_select
 from medcap.runs.hydra_calls import CONFIG_DIR, Primary, compose
 
 Config = dict[str, Any]
@@ -32,6 +33,8 @@ PART_GROUPS = (
     "augment",
     "lr_scheduler",
 )
+VIEW_KEYS = ("slices", "window")
+"""How a model is shown a scan. They stay with the model when other data is chosen."""
 SHARED_DATA_KEYS = (
     "batch_size",
     "workers",
@@ -42,6 +45,7 @@ SHARED_DATA_KEYS = (
     "folds",
     "fold",
     "fold_as",
+    *VIEW_KEYS,
 )
 MAIN, SAVED = Primary(), Primary(name="saved_run")
 _SOURCE_KEYS = {"data.root": "imageclef or data=roco", "data.labels": "table", "data.images": "table"}
@@ -82,6 +86,7 @@ def compose_data(arguments: Sequence[str]) -> Config:
 def resolved(composed: DictConfig, out: str | None = None) -> Config:
     """Plain values, with `out` if it is given. `${hydra:runtime.output_dir}` is the run folder, as `${out}` is."""
     raw = _without_hydra(composed) | ({} if out is None else {"out": escaped(out)})
+    raw = with_default_select(raw, OmegaConf.select(composed, "hydra.overrides.task", default=()))
     text = re.sub(r"(?<!\\)\$\{hydra:(runtime\.output_dir|run\.dir)\}", "${out}", json.dumps(raw))
     if raw.get("out") is None and re.search(r"(?<!\\)\$\{out\}", text):
         raise MedcapError("A value refers to the run folder, which has no name yet. Add out=RUN.")
@@ -118,6 +123,8 @@ def start_from(saved: Config, arguments: Sequence[str]) -> Primary:
         saved.pop(group, None)
     if "data" in keys:
         saved["data"] = {key: value for key, value in saved["data"].items() if key in SHARED_DATA_KEYS}
+    if saved.get("data"):  # A run from before these keys showed every file as it was.
+        saved["data"] = saved["data"] | {key: saved["data"].get(key) for key in VIEW_KEYS}
     if "trainer" in keys:
         saved["trainer"] |= {"accelerator": "auto", "devices": 1, "num_nodes": 1}
     node = {key: value for key, value in saved.items() if value is not None or key not in PART_GROUPS}
@@ -131,7 +138,10 @@ def start_from(saved: Config, arguments: Sequence[str]) -> Primary:
 def amended(group: str, saved: Mapping[str, Any] | None, arguments: Sequence[str]) -> Config:
     """A group's saved settings, changed by arguments such as `search.width=5`, or replaced by `search=beam`."""
     if any(key_of(argument) == group for argument in arguments):
-        return dict(compose_config(protect(arguments))[group] or {})
+        given = set(map(key_of, arguments))
+        kept = [key for key in VIEW_KEYS if group == "data" and f"data.{key}" not in given]
+        views = {key: (saved or {}).get(key) for key in kept}
+        return dict(compose_config(protect(arguments))[group] or {}) | views
     return dict(apply_overrides({group: dict(saved or {})}, arguments)[group])
 
 

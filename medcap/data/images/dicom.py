@@ -14,8 +14,10 @@ from typing import TYPE_CHECKING, Any, BinaryIO
 import numpy as np
 from numpy.typing import NDArray
 
+from medcap.contracts import View
 from medcap.data.images.dicom_display import display
 from medcap.data.images.limits import MAX_DEFLATED_BYTES, Unreadable, check_pixels, is_out_of_memory
+from medcap.data.images.orientation import turned
 
 if TYPE_CHECKING:
     from pydicom import FileDataset
@@ -65,8 +67,11 @@ def holds_no_image(stream: BinaryIO) -> bool:
     return "BitsAllocated" not in header
 
 
-def read_dicom(stream: BinaryIO, warn: Callable[[str], object] = log.warning) -> NDArray[np.uint8]:
-    """Grey or RGB pixels. Of several frames, the middle one: a volume's first is usually outside the body."""
+def read_dicom(
+    stream: BinaryIO, warn: Callable[[str], object] = log.warning, view: View | None = None
+) -> NDArray[np.uint8]:
+    """Grey or RGB pixels. With no `view`, the middle frame: a volume's first is usually outside the body."""
+    view = view or View()
     dataset = read_header(stream, defer_size=_CHUNK_BYTES)  # Larger values stay in the file until used.
     keyword = next((name for name in _PIXEL_ELEMENTS if name in dataset), None)
     if keyword is None:
@@ -77,9 +82,10 @@ def read_dicom(stream: BinaryIO, warn: Callable[[str], object] = log.warning) ->
     if not (dataset.get("Columns") and dataset.get("Rows")):
         raise Unreadable("its DICOM header does not give the image's size")
     check_pixels(dataset.Columns, dataset.Rows)
-    frame = int(dataset.get("NumberOfFrames") or 1) // 2
+    frame = int(dataset.get("NumberOfFrames") or 1) // 2 if view.frame is None else view.frame
     # The buffer is a deflated file's inflated content.
-    return display(_decode(dataset.buffer or stream, dataset, keyword, frame), dataset, frame, warn)
+    stored = _decode(dataset.buffer or stream, dataset, keyword, frame)
+    return turned(display(stored, dataset, frame, warn, view.window), view.turn)
 
 
 def _decode(stream: Any, dataset: FileDataset, keyword: str, frame: int) -> NDArray[Any]:

@@ -14,13 +14,13 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from medcap.data.images.levels import to_8_bits, value_range
+from medcap.contracts import Window
+from medcap.data.images.levels import FEW_LEVELS, to_8_bits, value_range, window_bounds
 from medcap.data.images.limits import Unreadable
 
 if TYPE_CHECKING:
     from pydicom import Dataset
 
-_FEW_LEVELS = 20  # 12-bit data in a 16-bit window has 17.
 _MISSED = (
     "The DICOM window or lookup table misses the pixel values, so their own range is used instead. "
     "To choose the contrast, export with a window that fits"
@@ -29,12 +29,24 @@ _CONTRADICTED = (
     "PresentationLUTShape (INVERSE or IDENTITY) contradicts PhotometricInterpretation, and is ignored. "
     "Viewers disagree on such files, so check that the picture is not a negative"
 )
+FALLBACKS = {
+    _MISSED: "DICOM fallback: the window misses the pixel values",
+    _CONTRADICTED: "DICOM fallback: the picture may be a negative",
+}
+"""The flag that each warning gives a prediction."""
 
 
 def display(
-    stored: NDArray[Any], dataset: Dataset, frame: int, warn: Callable[[str], object]
+    stored: NDArray[Any],
+    dataset: Dataset,
+    frame: int,
+    warn: Callable[[str], object],
+    window: Window | None = None,
 ) -> NDArray[np.uint8]:
-    """Grey or RGB pixels. `warn` is told of anything in the header that had to be overruled."""
+    """Grey or RGB pixels. `warn` is told of anything in the header that had to be overruled.
+
+    A chosen `window` replaces the file's own, and is kept even where it leaves a slice black.
+    """
     if stored.ndim == 3:
         white = _white(stored, dataset.get("BitsStored") or 8, unused=4)
         return stored if stored.dtype == np.uint8 and white == 255 else to_8_bits(stored, 0, white)
@@ -48,10 +60,14 @@ def display(
         return to_8_bits(values, high, low) if negative else to_8_bits(values, low, high)
 
     values, real = _modality(stored, dataset, frame), _not_padding(stored, dataset)
-    settings = _frame_settings(dataset, frame, "FrameVOILUTSequence")
+    if window is not None:
+        return show(
+            values, *(value_range(values[real]) if window == "range" else window_bounds(values, *window))
+        )
+    settings = frame_settings(dataset, frame, "FrameVOILUTSequence")
     shown = show(*(_voi(values, settings) or (values, *_usual_range(values[real], dataset))))
     levels = np.count_nonzero(Image.fromarray(shown[real].reshape(1, -1)).histogram())
-    if levels < _FEW_LEVELS and _is_crushed(stored[real], int(levels), settings):
+    if levels < FEW_LEVELS and _is_crushed(stored[real], int(levels), settings):
         warn(_MISSED)
         values = values if np.ptp(values[real]) else stored
         return show(values, *value_range(values[real]))
@@ -59,7 +75,7 @@ def display(
 
 
 def _modality(stored: NDArray[Any], dataset: Dataset, frame: int) -> NDArray[Any]:
-    settings = _frame_settings(dataset, frame, "PixelValueTransformationSequence")
+    settings = frame_settings(dataset, frame, "PixelValueTransformationSequence")
     # In an angiogram, the table leads back to the X-ray intensity and is not for display (C.8.7.1.1.2).
     # A window beyond every possible stored value shows that it is meant for the table's output all the same.
     is_windowed_later = (_number(dataset, "WindowCenter") or 0) >= 2 ** (dataset.get("BitsStored") or 16)
@@ -78,9 +94,9 @@ def _voi(values: NDArray[Any], settings: Dataset) -> tuple[NDArray[Any], float, 
         function = settings.get("VOILUTFunction")
         if function == "SIGMOID":
             return np.tanh(2 * (values - centre) / width), -1, 1
-        # LINEAR takes one off the width, which suits whole numbers and not the likes of PET's uptake values.
-        exact = function == "LINEAR_EXACT" or width <= 1 or (width < _FEW_LEVELS and bool((values % 1).any()))
-        return values, centre - width / 2, centre + width / 2 - (0 if exact else 1)
+        if function == "LINEAR_EXACT":
+            return values, centre - width / 2, centre + width / 2
+        return values, *window_bounds(values, centre, width)
     if not settings.get("VOILUTSequence"):
         return None
     table = settings.VOILUTSequence[0]
@@ -97,8 +113,8 @@ def _is_crushed(stored: NDArray[Any], levels: int, settings: Dataset) -> bool:
     distinct, width = len(np.unique(stored)), _number(settings, "WindowWidth")
     if levels == 1:
         return distinct > 1
-    windowed = width > _FEW_LEVELS if width else bool(settings.get("VOILUTSequence"))
-    return windowed and distinct > 10 * (levels if stored.itemsize == 1 else _FEW_LEVELS)
+    windowed = width > FEW_LEVELS if width else bool(settings.get("VOILUTSequence"))
+    return windowed and distinct > 10 * (levels if stored.itemsize == 1 else FEW_LEVELS)
 
 
 def _not_padding(stored: NDArray[Any], dataset: Dataset) -> Any:
@@ -157,8 +173,8 @@ def _white(values: NDArray[Any], bits: int, unused: int) -> int:
     return (1 << (bits if bits - unused < used <= bits else used)) - 1
 
 
-def _frame_settings(dataset: Dataset, frame: int, sequence: str) -> Dataset:
-    """Enhanced DICOM keeps the rescale and the window with each frame, or in a group for all frames."""
+def frame_settings(dataset: Dataset, frame: int, sequence: str) -> Dataset:
+    """Enhanced DICOM keeps the likes of the window and the position with each frame, or in a group for all frames."""
     own = (dataset.get("PerFrameFunctionalGroupsSequence") or [])[frame : frame + 1]
     for group in (*own, *(dataset.get("SharedFunctionalGroupsSequence") or [])):
         if group.get(sequence):

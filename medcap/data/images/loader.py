@@ -6,11 +6,12 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from typing import BinaryIO
+from typing import BinaryIO, cast
 
 from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
-from medcap.contracts import ImageRef
+from medcap.contracts import ImageRef, View
+from medcap.data.images import dicom_display, nifti
 from medcap.data.images.deep import is_deep_grey, stretch_colour, stretch_grey
 from medcap.data.images.dicom import HEAD_BYTES, is_dicom, read_dicom
 from medcap.data.images.limits import MAX_PIXELS, Unreadable, check_pixels, is_out_of_memory
@@ -23,19 +24,28 @@ LOADER_VERSION = 2
 
 # Listed, so that a file's content cannot choose a reader that starts another program, as EPS does.
 _FORMATS = ("JPEG", "PNG", "TIFF", "BMP", "GIF", "WEBP", "JPEG2000", "PPM")
+FALLBACKS = dicom_display.FALLBACKS | nifti.FALLBACKS
 _MOST_THREADS = 8
 _MOST_NAMED = 5
 _warned: dict[str, set[ImageRef]] = defaultdict(set)
 
 
-def load_image(image: ImageRef | Image.Image) -> Image.Image:
-    """An upright 8-bit RGB picture, fully decoded. Safe to call from several threads."""
+def load_image(image: ImageRef | Image.Image, flag: Callable[[str], object] | None = None) -> Image.Image:
+    """An upright 8-bit RGB picture, fully decoded. Safe to call from several threads.
+
+    `flag` is told of each fallback that was needed to show it.
+    """
+
+    def warn(warning: str) -> None:
+        _warn_once(warning, cast(ImageRef, image)._replace(view=None))
+        if flag is not None:
+            flag(FALLBACKS[warning])
+
     try:
         if isinstance(image, Image.Image):
             check_pixels(*image.size)
             return _finish(image)
-        with open_bytes(image) as stream:
-            return decode(stream, lambda warning: _warn_once(warning, image))
+        return read_image(image, warn)
     except Exception as error:  # Decoders raise every kind of error on a damaged file.
         name = "the given image" if isinstance(image, Image.Image) else image
         raise MedcapError(
@@ -43,10 +53,19 @@ def load_image(image: ImageRef | Image.Image) -> Image.Image:
         ) from error
 
 
+def read_image(image: ImageRef, warn: Callable[[str], object]) -> Image.Image:
+    """`load_image`, with the decoders' own errors."""
+    if image.view and image.view.together:
+        return Image.fromarray(nifti.read_sampled(image, image.view, warn)).convert("RGB")
+    with open_bytes(image) as stream:
+        return decode(stream, warn, image.view)
+
+
 def warn_of(warning: str, images: Sequence[ImageRef]) -> None:
     """Log one warning for all these images. Loading them later does not repeat it."""
-    _warned[warning].update(images)
-    log.warning("%s: %s.", warning, listing(images, _MOST_NAMED))
+    files = dict.fromkeys(image._replace(view=None) for image in images)
+    _warned[warning].update(files)
+    log.warning("%s: %s.", warning, listing(files, _MOST_NAMED))
 
 
 def _warn_once(warning: str, image: ImageRef) -> None:
@@ -61,14 +80,18 @@ def decoding_pool() -> ThreadPoolExecutor:
     return ThreadPoolExecutor(min(_MOST_THREADS, os.cpu_count() or 1))
 
 
-def decode(stream: BinaryIO, warn: Callable[[str], object] = log.warning) -> Image.Image:
+def decode(
+    stream: BinaryIO, warn: Callable[[str], object] = log.warning, view: View | None = None
+) -> Image.Image:
     """Decode an open file. Its content decides the format, whatever its name."""
     head = stream.read(HEAD_BYTES)
     stream.seek(0)
     if not head:
         raise Unreadable("the file is empty")
     if is_dicom(head):
-        return Image.fromarray(read_dicom(stream, warn)).convert("RGB")
+        return Image.fromarray(read_dicom(stream, warn, view)).convert("RGB")
+    if nifti.is_nifti(stream):
+        return Image.fromarray(nifti.read_nifti(stream, view or View(), warn)).convert("RGB")
     try:
         picture = Image.open(stream, formats=_FORMATS)
     except UnidentifiedImageError:
@@ -98,7 +121,7 @@ def _what_it_is(head: bytes) -> str:
         return "it is a web page or XML, not an image, as a failed download leaves"
     if head.startswith(b"version https://git-lfs"):
         return "it is a Git LFS pointer, not the image; run git lfs pull"
-    return "it is not a readable JPEG, PNG, TIFF, BMP, GIF, WebP or DICOM image"
+    return "it is not a readable JPEG, PNG, TIFF, BMP, GIF, WebP or DICOM image, or NIfTI volume"
 
 
 def _finish(original: Image.Image, stretched: Image.Image | None = None) -> Image.Image:
