@@ -28,6 +28,7 @@ class Options:
     data: tuple[str, ...] = overrides("other data, or changes to the first run's, as in training", "data")
     cache_dir: Path | None = option("where features are kept", None)
     trust: bool = option("let the checkpoints build classes from outside medcap", False)
+    risk: float | None = option("abstain from concepts and choices as model.risk does", None)
 
 
 def ensemble(options: Options) -> int:
@@ -71,12 +72,13 @@ def ensemble(options: Options) -> int:
     if select == "bertscore":
         config["bertscore_model"] = about.bertscore_model
     model = {"_target_": "medcap.inference.EnsemblePredictor", "runs": [str(run.absolute()) for run in runs]}
-    model_settings = {**model, "trust": options.trust, "tune": tune, "score": select}
+    model_settings = {**model, "trust": options.trust, "tune": tune, "score": select, "risk": options.risk}
     given = [
         f"runs=[{','.join(map(str, options.runs))}]",
         *paths,
         *options.data,
         *["trust=true"] * options.trust,
+        *[f"risk={options.risk}"] * (options.risk is not None),
     ]
     config |= {"data": data, "select": select, "model": model_settings}
     return launch({**config, "provenance": {"command": command_line("ensemble", *given)}})[1]

@@ -15,3 +15,4 @@ model:
   dropout: 0.0
   penalty: 100.0 # on the head's squared weights, against the loss summed over the training images
   thresholds: shared # or per_concept, for a large validation split
+  risk: null # abstain, so that at most this share of records gets a wrong concept, or a wrong value in a column

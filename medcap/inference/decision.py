@@ -1,10 +1,11 @@
 """From a logit for every concept to an answer: calibration, then thresholds or the best expected F1."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from scipy import sparse, special
 from torch import Tensor, nn
 
@@ -67,7 +68,7 @@ class ConceptDecision(nn.Module):
         self.register_buffer("thresholds", torch.full((len(self.names),), 0.5))
         self.register_buffer("never_empty", torch.tensor(0.0))  # Not a bool, which weight averaging refuses.
 
-    def incidence(self, truths: Sequence[Truth]) -> sparse.csr_array:
+    def incidence(self, truths: Sequence[Collection[str]]) -> sparse.csr_array:
         """[images, concepts], with 1 where the image has the concept."""
         columns = {name.upper(): column for column, name in enumerate(self.names)}
         rows = [
@@ -82,17 +83,43 @@ class ConceptDecision(nn.Module):
         present = torch.zeros(len(ids), len(self.codec), dtype=torch.bool, device=ids.device)
         return present.scatter_(1, ids, True)[:, len(SPECIALS) :]
 
-    def fit(self, ratings: Ratings, truths: Sequence[Truth], *, skip_empty: bool) -> None:
-        """Fit Platt scaling and thresholds. The ratings must come from a model that never saw these images."""
+    def fit(
+        self,
+        ratings: Ratings,
+        truths: Sequence[Truth],
+        *,
+        skip_empty: bool,
+        unknown: Sequence[Collection[str]] = (),
+    ) -> None:
+        """Fit Platt scaling and thresholds. The ratings must come from a model that never saw these images.
+
+        `unknown` has each image's concepts that are neither present nor absent.
+        """
         images, concepts = np.arange(len(truths))[:, None], ratings.concepts.numpy().copy()
-        hits = torch.from_numpy(self.incidence(truths)[images, concepts].toarray()).bool()
+
+        def among(sets: Sequence[Collection[str]]) -> Tensor:
+            return torch.from_numpy(self.incidence(sets)[images, concepts].toarray()).bool()
+
+        hits = among(truths)
+        known = ~among(unknown) if any(unknown) else torch.ones_like(hits)
         self.never_empty.fill_(skip_empty)
-        self.platt.copy_(_platt(ratings.logits, hits))
+        self.platt.copy_(_platt(ratings.logits[known], hits[known]))
         chances = self._chances(ratings.logits)
         sizes = torch.tensor([len(set(map(str.upper, truth))) for truth in truths])
-        self.thresholds.copy_(self._tuned(chances, ratings.concepts, hits, sizes))
+        self.thresholds.copy_(self._tuned(chances, ratings.concepts, hits, known, sizes))
+
+    def probabilities(self, logits: Tensor, keys: Sequence[str]) -> NDArray[np.float32]:
+        """[images, keys] for the concepts with these upper-case names, and 0 for any other name."""
+        columns = {name.upper(): column for column, name in enumerate(self.names[: logits.shape[1]])}
+        chances = np.pad(self._chances(logits).float().cpu().numpy(), ((0, 0), (0, 1)))
+        return chances[:, [columns.get(key, -1) for key in keys]]
+
+    def named_thresholds(self) -> dict[str, float]:
+        return dict(zip(self.names, self.thresholds.tolist(), strict=True)) if self.search is None else {}
 
     def forward(self, logits: Tensor) -> list[Prediction]:
+        if not self.names:
+            return [Prediction(concepts=())] * len(logits)
         most = max(RATED, self.codec.longest if self.search is None else self.search.max_length)
         # Sorting a large vocabulary whole is slow. Among those kept, a tie goes to the commoner concept.
         kept = logits.topk(min(most, logits.shape[1])).indices.sort(dim=1).values
@@ -120,11 +147,11 @@ class ConceptDecision(nn.Module):
             chosen[:, 0] |= ~chosen.any(1)
         return chosen
 
-    def _tuned(self, chances: Tensor, concepts: Tensor, hits: Tensor, sizes: Tensor) -> Tensor:
+    def _tuned(self, chances: Tensor, concepts: Tensor, hits: Tensor, known: Tensor, sizes: Tensor) -> Tensor:
         """The thresholds with the best mean F1: one for all, then one pass over the common concepts."""
 
         def quality(rows: Tensor | slice, thresholds: Tensor) -> float:
-            chosen = self._passing(chances[rows], thresholds)
+            chosen = self._passing(chances[rows], thresholds) & known[rows]
             both = (chosen.sum(1) + sizes[rows]).double()
             scores = torch.where(both > 0, 2 * (chosen & hits[rows]).sum(1) / both, 1)
             return round(float(scores.sum()), 9)

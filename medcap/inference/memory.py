@@ -1,22 +1,31 @@
 """Training records kept inside a model, to compare new images with."""
 
 from collections.abc import Sequence
+from itertools import starmap
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import normalize
 
-from medcap.contracts import Neighbour, Task, Truth
+from medcap.contracts import Neighbour, Record, Task, Truth
 from medcap.features.examples import Examples
+from medcap.inference.choice_decision import choice_token
 from medcap.models import EncoderSpec, Features, Standardiser
 
 
-def informative(train: Examples, task: Task) -> Examples:
-    """Drop the images with no concept if F1 leaves them out, since no answer on them is right or wrong."""
-    if task != "concepts" or not train.skip_empty:
+def teaches(record: Record, task: Task, skip_empty: bool) -> bool:
+    """Whether it has concepts or captions to learn. If F1 leaves out an image with no concept, it has none."""
+    truth = record.truth(task)
+    return truth is not None and (bool(truth) or not skip_empty)
+
+
+def informative(train: Examples, task: Task, *, or_choices: bool = False) -> Examples:
+    """The records that `teaches` accepts, and with `or_choices` those that have a choice column's value."""
+    if task != "concepts":
         return train
-    return train.subset([index for index, record in enumerate(train.records) if record.concepts])
+    kept = (teaches(own, task, train.skip_empty) or (or_choices and own.choices) for own in train.records)
+    return train.subset([index for index, is_kept in enumerate(kept) if is_kept])
 
 
 class Memory(nn.Module):
@@ -31,6 +40,11 @@ class Memory(nn.Module):
         self.register_buffer("vectors", torch.empty(0), persistent=False)
         self.ids: list[str] = []
         self.truths: list[Truth] = []
+        self.unlabelled: list[int] = []
+        """The places of the records that have choice columns alone."""
+        self.unknown: dict[str, list[str]] = {}
+        self.choices: dict[str, dict[str, str]] = {}
+        """These two are by id, for the records that have any."""
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -46,6 +60,12 @@ class Memory(nn.Module):
         rows = [self.embed({kind: rows.to(device) for kind, rows in batch.items()}) for batch in batches]
         self.vectors = torch.cat(rows).half().float()  # As the checkpoint will hold them.
         self.ids, self.truths = [record.id for record in examples.records], examples.truths(self.task)
+        records = examples.records if self.task == "concepts" else ()
+        self.unlabelled = [
+            i for i, own in enumerate(records) if not teaches(own, self.task, examples.skip_empty)
+        ]
+        self.unknown = {own.id: sorted(own.unknown) for own in records if own.unknown}
+        self.choices = {own.id: dict(own.choices) for own in records if own.choices}
 
     def embed(self, features: Features | dict[str, Tensor]) -> Tensor:
         blocks = [normalize(scaler(features[kind]), dim=1) for kind, scaler in self.scalers.items()]
@@ -62,12 +82,24 @@ class Memory(nn.Module):
             tuple(map(self._neighbour, *row)) for row in zip(places.tolist(), values.tolist(), strict=True)
         ]
 
+    def with_choices(self, neighbours: tuple[Neighbour, ...]) -> tuple[Neighbour, ...]:
+        """The neighbours as they are shown, with `COLUMN: VALUE` after their concepts."""
+        if not self.choices:
+            return neighbours
+        return tuple(
+            own._replace(answer=(*own.answer, *starmap(choice_token, self.choices.get(own.id, {}).items())))
+            for own in neighbours
+        )
+
     def _neighbour(self, place: int, similarity: float) -> Neighbour:
         truth = self.truths[place]
         return Neighbour(self.ids[place], similarity, truth if self.task == "concepts" else truth[0])
 
     def get_extra_state(self) -> Any:
-        return {"vectors": self.vectors.half().cpu(), "ids": self.ids, "truths": self.truths}
+        state = {"vectors": self.vectors.half().cpu(), "ids": self.ids, "truths": self.truths}
+        return state | {"unlabelled": self.unlabelled, "unknown": self.unknown, "choices": self.choices}
 
     def set_extra_state(self, state: Any) -> None:
         self.vectors, self.ids, self.truths = state["vectors"].to(self.vectors), state["ids"], state["truths"]
+        self.unlabelled = state.get("unlabelled", [])
+        self.unknown, self.choices = state.get("unknown", {}), state.get("choices", {})

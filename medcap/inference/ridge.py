@@ -2,8 +2,8 @@
 
 import logging
 import random
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import torch
@@ -23,14 +23,17 @@ log = logging.getLogger(__name__)
 HELD_OUT_IMAGES = 2048
 ROWS_AT_ONCE = 1024
 FEWEST_GROUPS = 5
+MOST_PATTERNS = 64
+"""Each different set of records with a known target needs a fit of its own."""
 JITTER = 1e-5  # Duplicate images make the kernel matrix singular.
+Columns: TypeAlias = list[int] | slice
 
 
 class HeldOut(NamedTuple):
     """Scores for some training records, each from the fit that lacks its whole patient or article."""
 
     rows: list[int]
-    scores: Tensor  # [rows, V]
+    scores: Tensor  # [rows, V], and the target's mean where it is unknown
 
 
 class KernelRidge(nn.Module):
@@ -62,13 +65,20 @@ class KernelRidge(nn.Module):
         self.register_buffer("weights", torch.empty(0), persistent=False)
         self.register_buffer("offsets", torch.empty(0), persistent=False)
 
-    def fit(self, train: Examples, targets: sparse.csr_array) -> HeldOut:
-        """`targets` has a row for each record."""
+    def fit(
+        self, train: Examples, targets: sparse.csr_array, unknown: Sequence[frozenset[int]] = ()
+    ) -> HeldOut:
+        """`targets` has a row for each record. `unknown` has, for each target, the rows that its fit leaves out."""
+        patterns = _patterns(unknown)
         self.memory.fit(train.sample(self.landmarks))
         if len(train) > self.landmarks:
             log.info("Approximating the kernel by %d of %d training images.", self.landmarks, len(train))
         centres, device = self.memory.vectors.double(), self.weights.device
-        offsets = torch.from_numpy(np.asarray(targets.mean(axis=0))).to(centres)
+        means = np.asarray(targets.mean(axis=0), dtype=np.float64)
+        for absent, columns in ((absent, columns) for absent, columns in patterns.items() if absent):
+            known = np.setdiff1d(range(len(train)), list(absent))
+            means[columns] = targets[:, columns][known].sum(axis=0) / max(len(known), 1)
+        offsets = torch.from_numpy(means).to(centres)
         root = cholesky(_plus_diagonal(_kernel(centres @ centres.T), JITTER))
 
         def inputs(rows: Sequence[int]) -> Tensor:
@@ -79,23 +89,52 @@ class KernelRidge(nn.Module):
             whitened: Tensor = solve_triangular(root, kernels, upper=False)
             return whitened
 
-        scatter, moments = torch.zeros_like(root), centres.new_zeros(len(root), len(offsets))
-        firsts = range(0, len(train), ROWS_AT_ONCE)
-        for first in track(firsts, "Fitting the kernel", len(firsts)):
-            block = inputs(range(first, min(first + ROWS_AT_ONCE, len(train))))
-            scatter.addmm_(block, block.T)
-            summed = targets[first : first + ROWS_AT_ONCE].T @ block.T.cpu().numpy()
-            moments.add_(torch.from_numpy(summed).to(device).T).addr_(block.sum(1), offsets, alpha=-1)
+        def sums(rows: Sequence[int], columns: Columns) -> tuple[Tensor, Tensor]:
+            """The two sides of the normal equations."""
+            own, centre = targets[:, columns], offsets[columns]
+            scatter, moments = torch.zeros_like(root), centres.new_zeros(len(root), len(centre))
+            firsts = range(0, len(rows), ROWS_AT_ONCE)
+            for first in track(firsts, "Fitting the kernel", len(firsts)):
+                block = inputs(part := rows[first : first + ROWS_AT_ONCE])
+                scatter.addmm_(block, block.T)
+                summed = own[list(part)].T @ block.T.cpu().numpy()
+                moments.add_(torch.from_numpy(summed).to(device).T).addr_(block.sum(1), centre, alpha=-1)
+            return scatter, moments
 
+        all_scatter, all_moments = sums(range(len(train)), slice(None))
         groups = _some_groups(train.records)
         rows = [row for group in groups for row in group]
         probes, wanted = inputs(rows), torch.from_numpy(targets[rows].toarray()).to(centres) - offsets
+        weights = centres.new_empty(all_moments.shape, dtype=torch.float32)
+        scores = torch.empty_like(wanted, dtype=torch.float32)
+        for absent, columns in patterns.items():
+            scatter, moments = all_scatter, all_moments[:, columns]
+            if len(absent) > len(train) / 2:
+                scatter, moments = sums(sorted(set(range(len(train))) - absent), columns)
+            elif absent:
+                lost_scatter, lost_moments = sums(sorted(absent), columns)
+                scatter, moments = scatter - lost_scatter, moments - lost_moments
+            kept = torch.tensor([row not in absent for row in rows]).to(centres)
+            held_out = (
+                (probes * kept, wanted[:, columns] * kept[:, None])
+                if absent
+                else (probes, wanted[:, columns])
+            )
+            solution, estimates = self._solve(scatter, moments, *held_out, [len(group) for group in groups])
+            weights[:, columns] = solve_triangular(root.T, solution, upper=True).float()
+            scores[:, columns] = (estimates + offsets[columns]).float()
+        self.weights, self.offsets = weights, offsets.float()
+        return HeldOut(rows, scores)
+
+    def _solve(
+        self, scatter: Tensor, moments: Tensor, probes: Tensor, wanted: Tensor, sizes: list[int]
+    ) -> tuple[Tensor, Tensor]:
+        """The weights at the best penalty, and the estimates for the probes, each without its own group."""
 
         def attempt(penalty: float) -> tuple[float, float, Tensor, Tensor]:
             factor = cholesky(_plus_diagonal(scatter.clone(), penalty))
             weights = torch.cholesky_solve(moments, factor)
             errors = wanted - probes.T @ weights
-            sizes = [len(group) for group in groups]
             leverages = solve_triangular(factor, probes, upper=False).split(sizes, dim=1)
             # Leaving a group out multiplies its errors by the inverse of I - H, H being its block of the hat matrix.
             for own, leverage in zip(errors.split(sizes), leverages, strict=True):
@@ -106,9 +145,7 @@ class KernelRidge(nn.Module):
         _, penalty, weights, errors = min(attempts, key=lambda found: found[0])
         if len(self.penalties) > 1:
             log.info("Held-out training images chose the penalty %g.", penalty)
-        self.weights = solve_triangular(root.T, weights, upper=True).float().contiguous()
-        self.offsets = offsets.float()
-        return HeldOut(rows, (wanted - errors + offsets).float())
+        return weights, wanted - errors
 
     def forward(self, features: Features) -> Tensor:
         """[B, V] estimates of the targets, which may fall outside the targets' range."""
@@ -119,6 +156,21 @@ class KernelRidge(nn.Module):
 
     def set_extra_state(self, state: Any) -> None:
         self.weights, self.offsets = state["weights"].to(self.weights), state["offsets"].to(self.offsets)
+
+
+def _patterns(unknown: Sequence[frozenset[int]]) -> Mapping[frozenset[int], Columns]:
+    """The targets that share each set of unknown rows."""
+    if not any(unknown):
+        return {frozenset(): slice(None)}
+    found: dict[frozenset[int], list[int]] = {}
+    for column, rows in enumerate(unknown):
+        found.setdefault(rows, []).append(column)
+    if len(found) > MOST_PATTERNS:
+        raise MedcapError(
+            f"The labels and choice columns are known for {len(found):,} different sets of records. This model "
+            f"makes a fit for each, and at most {MOST_PATTERNS}. Use model=tagger or model=knn, or fewer labels."
+        )
+    return found
 
 
 def _kernel(similarities: Tensor) -> Tensor:

@@ -2,27 +2,45 @@
 
 import logging
 from collections import Counter
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 import torch
 
+from medcap.contracts import Record
 from medcap.errors import MedcapError, listing
-from medcap.inference import Predictor
+from medcap.inference import Predictor, SequencePredictor
 from medcap.inference.builder import PARTS
 from medcap.inference.checkpoint import CheckpointMeta, load_checkpoint, read_header
+from medcap.inference.choice_decision import ChoiceValues
 from medcap.models.encoders.base import inferring
-from medcap.runs.leakage import short_digests
+from medcap.runs.leakage import group_digests, short_digests
 from medcap.runs.plan import Plan
-from medcap.scoring import blind_answers
+from medcap.scoring.blind import blind_for_records
+from medcap.scoring.choices import column_values, scored_columns, value_key
 from medcap.text import Codec
 from medcap.training import BaseModule, DataModule
 
 log = logging.getLogger(__name__)
+MOST_VALUES = 4096
 
 
 def new_predictor(plan: Plan, data: DataModule, device: torch.device) -> Predictor:
-    predictor = plan.predictor([record.truth(plan.task) or () for record in data.records["train"]])
+    train, columns = data.records["train"], data.source.corpus.choice_columns
+    truths = [truth for record in train if (truth := record.truth(plan.task)) is not None]
+    plan.check_outputs(columns, bool(truths))
+    values = {column: _choice_values(column, train) for column in columns}
+    _check_validation(plan, data.records["val"], columns, has_labels=bool(truths))
+    predictor = plan.predictor(truths, values, has_labels=bool(truths))
+    _check_learnt_values(predictor, values)
+    unknown = sum(bool(record.unknown) for record in train)
+    if unknown and plan.task == "concepts" and isinstance(predictor, SequencePredictor):
+        log.warning(
+            "%d training records have unknown labels, which a sequence model learns as absent. The scores leave "
+            "them out. model=tagger, kernel and knn also leave them out of training.",
+            unknown,
+        )
     if predictor.holds_training_data:
         log.warning("This model's checkpoint holds the training images' ids, features and labels or text.")
     return predictor.to(device)
@@ -32,21 +50,23 @@ def new_module(plan: Plan, data: DataModule, device: torch.device) -> BaseModule
     """A module with its vocabulary and its first weights, which `data` then serves."""
     predictor = new_predictor(plan, data, device)
     module = plan.module(predictor).to(device)
-    module.meta = data.world.on_rank_zero(lambda: checkpoint_meta(plan, data))
+    module.meta = data.world.on_rank_zero(lambda: checkpoint_meta(plan, data, predictor))
     plan.take_module_weights(module)
     data.serve(module)
     if not plan.starts_from_model:
         train, val = data.examples("train"), data.examples("val")
         with inferring(predictor):
             predictor.fit(train, val)
-    elif plan.task == "concepts":
+    elif plan.task == "concepts" and predictor.has_labels:
         _check_inherited_concepts(module.codec, data)
     return module
 
 
-def checkpoint_meta(plan: Plan, data: DataModule) -> CheckpointMeta:
-    task, corpus = plan.task, data.source.corpus
-    train, val = ([record.truth(task) or () for record in data.records[split]] for split in ("train", "val"))
+def checkpoint_meta(plan: Plan, data: DataModule, predictor: Predictor | None = None) -> CheckpointMeta:
+    task, corpus, records = plan.task, data.source.corpus, data.records
+    predictor = predictor or Predictor(task)
+    train, val = ([record.truth(task) or () for record in records[split]] for split in ("train", "val"))
+    labels = predictor.known_labels() or sorted({concept for truth in train for concept in truth})
     seen = {concept for split in (train, val) for truth in split for concept in truth}
     return CheckpointMeta(
         data=plan.config["data"],
@@ -54,13 +74,19 @@ def checkpoint_meta(plan: Plan, data: DataModule) -> CheckpointMeta:
         skip_empty=corpus.skip_empty,
         concept_names={key: name for key, name in corpus.concept_names.items() if key in seen},
         concept_types={key: name for key, name in corpus.concept_types.items() if key in seen},
-        blind=blind_answers(task, train, val, skip_empty=corpus.skip_empty),
-        scores=plan.scores,
+        blind=blind_for_records(
+            task, records["train"], records["val"], predictor.choice_values, skip_empty=corpus.skip_empty
+        ),
+        scores=plan.scores_of(predictor),
         seen=" ".join(sorted(short_digests(data.records["train"], data.store.digests))),
         refitted=data.refit,
         bertscore_model=plan.rules.bertscore_model,
         unit=corpus.unit,
         folder_height=corpus.folder_height,
+        choices=dict(predictor.choice_values),
+        has_labels=predictor.has_labels,
+        labels=labels if task == "concepts" else [],
+        groups=_training_groups(plan, records["train"]),
     )
 
 
@@ -75,8 +101,61 @@ def saved_predictor(plan: Plan, path: Path) -> tuple[Predictor, CheckpointMeta]:
             )
     predictor, meta = load_checkpoint(path, trust=plan.trusts(recipe))
     return predictor, replace(
-        meta, data=plan.config["data"], scores=plan.scores, bertscore_model=plan.rules.bertscore_model
+        meta,
+        data=plan.config["data"],
+        scores=plan.scores_of(predictor),
+        bertscore_model=plan.rules.bertscore_model,
     )
+
+
+def _training_groups(plan: Plan, train: Sequence[Record]) -> str:
+    """A model that combines other runs has seen their patients too."""
+    model = plan.config["model"]
+    runs = [*model.get("runs", ()), *filter(None, map(model.get, ("captions_run", "concepts_run")))]
+    texts = [group_digests(train), *(read_header(run)["about"].get("groups", "") for run in runs)]
+    return "\n".join(dict.fromkeys(line for text in texts for line in text.splitlines()))
+
+
+def _choice_values(column: str, train: Sequence[Record]) -> list[str]:
+    if not (values := column_values(column, (record.choices for record in train))):
+        raise MedcapError(
+            f"The choice column '{column}' is blank in every training record. Fill it in, or leave it out."
+        )
+    if len(values) > MOST_VALUES:
+        raise MedcapError(
+            f"The choice column '{column}' has {len(values):,} different values, and the limit is "
+            f"{MOST_VALUES:,}. Merge some, or leave it out."
+        )
+    return values
+
+
+def _check_validation(
+    plan: Plan, val: Sequence[Record], columns: Collection[str], *, has_labels: bool
+) -> None:
+    if has_labels and all(record.truth(plan.task) is None for record in val):
+        raise MedcapError("No validation record has labels. Fill some in, or give data.label_columns=none.")
+    chosen_by = scored_columns(plan.settings.select, columns)
+    if chosen_by and not any(column in record.choices for record in val for column in chosen_by):
+        raise MedcapError(
+            f"No validation record has a value of {listing(chosen_by)}. Fill some in, or choose another select=."
+        )
+
+
+def _check_learnt_values(predictor: Predictor, values: ChoiceValues) -> None:
+    """An ensemble and `init.model` bring their own columns and values."""
+    if set(predictor.choice_values) != set(values):
+        raise MedcapError(
+            f"These runs have the choice columns [{listing(predictor.choice_values)}], and this data has "
+            f"[{listing(values)}]. Give the same with data.choice_columns=."
+        )
+    for column, own in values.items():
+        known = set(map(value_key, predictor.choice_values[column]))
+        if new := [value for value in own if value_key(value) not in known]:
+            log.warning(
+                "This model was not built with these values of '%s', and never gives them: %s.",
+                column,
+                listing(new, 5),
+            )
 
 
 def _check_inherited_concepts(codec: Codec, data: DataModule) -> None:

@@ -77,7 +77,7 @@ class Job:
             if not self.data.refit:
                 predictor.calibrate(val)
         predictor.familiarity = self._familiarity(predictor, cache=True)
-        meta = self.world.on_rank_zero(lambda: checkpoint_meta(self.plan, self.data))
+        meta = self.world.on_rank_zero(lambda: checkpoint_meta(self.plan, self.data, predictor))
         own = set(meta.seen.split())
         leaked = (predictor.members_seen - own).intersection(short_digests(self.val, store.digests))
         if leaked and not predictor.saw_validation:  # Otherwise `ensemble` has already warned.
@@ -167,7 +167,8 @@ class Job:
         for split, result in results.items():
             log.info("Final %s %s: %.4f", split, plan.settings.select, result.metrics[plan.settings.select])
         split = next(iter(results))
-        if plan.config["encoder"] and len(found[split]) > 1 and len({p.answer for p in found[split]}) == 1:
+        answers = {(own.answer, *own.choices.values()) for own in found[split]}
+        if plan.config["encoder"] and len(found[split]) > 1 and len(answers) == 1:
             log.warning(
                 "Every image got the same answer, so this model does not use them. Try more epochs or data."
             )

@@ -1,7 +1,8 @@
 """A training config turned into objects, so that whatever cannot work is refused before any data is read."""
 
+import inspect
 import logging
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any
@@ -14,16 +15,20 @@ from medcap.contracts import Task, Truth
 from medcap.data.corpus import open_source
 from medcap.distributed import World
 from medcap.errors import MedcapError, listing
-from medcap.inference import Predictor
+from medcap.formats.tables.headers import name_key
+from medcap.inference import EnsemblePredictor, Predictor
 from medcap.inference.builder import PARTS, Builder
 from medcap.inference.checkpoint import find_checkpoint, predictor_state, read_checkpoint
+from medcap.inference.choice_decision import ChoiceValues
 from medcap.models import Encoder
 from medcap.models.encoders.quantization import check_speed
 from medcap.models.hub import with_current_names
 from medcap.ranges import check_range
+from medcap.runs.choice_settings import has_only_choices, named_columns
 from medcap.runs.config import Config
 from medcap.runs.loggers import build_trackers
 from medcap.scoring import ScoreRules, check_score, default_scores, per_image
+from medcap.scoring.choices import MEAN_ACCURACY, choice_scores
 from medcap.training import Augmentation, BaseModule, DataModule, Schedule
 from medcap.training.callbacks import FinalValidation
 from medcap.training.optimisation import Optimisation
@@ -69,7 +74,7 @@ class Plan:
         self.trainer = TrainerSettings.of(config["trainer"])
         self.data = open_source(config["data"])[1]
         self.trackers = build_trackers(config["logger"] or {})
-        check_score(self.task, self.settings.select)
+        self.check_outputs(named_columns(config["data"]), not has_only_choices(config["data"]), exact=False)
         self.scores = list(dict.fromkeys((self.settings.select, *default_scores(self.task))))
         self.rules = ScoreRules(bertscore_model=self.settings.bertscore_model or ScoreRules.bertscore_model)
         self.trains = config["model"].get("module") is not None
@@ -91,6 +96,33 @@ class Plan:
         ]
         self._encoder: Encoder | None = None
 
+    def check_outputs(self, columns: Collection[str], has_labels: bool, *, exact: bool = True) -> None:
+        """Refuse a model or a `select` that does not fit the data. The columns' names are `exact` once it is read."""
+        if columns and (self.task != "concepts" or not (self._takes_choices or self._is_ensemble)):
+            raise MedcapError(
+                f"This model cannot predict choice columns for task={self.task}. Use task=concepts with "
+                "model=kernel, tagger, knn or prior, or leave data.choice_columns out."
+            )
+        if not _selects_accuracy(self.settings.select, columns, has_labels, exact=exact):
+            check_score(self.task, self.settings.select)
+
+    def scores_of(self, predictor: Predictor) -> list[str]:
+        """The scores to report, with `select` first."""
+        own = self.scores if predictor.has_labels else self.scores[:1]
+        return list(dict.fromkeys((*own, *choice_scores(predictor.choice_values))))
+
+    @property
+    def _model_class(self) -> type[Predictor]:
+        return find_class(self.config["model"], Predictor, "model", trusted=True)
+
+    @property
+    def _takes_choices(self) -> bool:
+        return "choice_values" in inspect.signature(self._model_class).parameters
+
+    @property
+    def _is_ensemble(self) -> bool:
+        return issubclass(self._model_class, EnsemblePredictor)
+
     def dry_run(self, device: torch.device | None = None, scores: bool = True) -> None:
         """Build everything with an empty vocabulary. It also fetches the encoder's weights.
 
@@ -98,7 +130,9 @@ class Plan:
         """
         if scores and self.settings.select == "bertscore":  # Its model must load before an epoch is spent.
             per_image("bertscore", [("a",)], ["a"], rules=replace(self.rules, device=str(device or "cpu")))
-        predictor = self.predictor(None)
+        data = self.config["data"]
+        unread = {column: ["?"] for column in named_columns(data)}
+        predictor = self.predictor(None, unread, has_labels=not has_only_choices(data))
         if predictor.encoder is not None:
             check_speed(predictor.encoder.quantized_to, device or torch.device("cpu"))
         if self.trains:
@@ -135,7 +169,8 @@ class Plan:
         outside = any(part and not part["_target_"].startswith("medcap.") for part in parts)
         own_model = self.settings.select == "bertscore" and self.rules != ScoreRules()
         trusts_members = bool(self.config["model"].get("trust"))
-        return outside or trusts_members or own_model or "." in self.settings.select
+        own_score = "." in self.settings.select and not self.settings.select.startswith(f"{MEAN_ACCURACY}_")
+        return outside or trusts_members or own_model or own_score
 
     def trusts(self, recipe: Mapping[str, Any]) -> bool:
         """Whether a saved recipe names nothing outside medcap, and no other run, that this config does not."""
@@ -149,8 +184,10 @@ class Plan:
     def starts_from_model(self) -> bool:
         return self.config["init"]["model"] is not None
 
-    def predictor(self, truths: Sequence[Truth] | None) -> Predictor:
-        """A new predictor, with the weights that `init` names."""
+    def predictor(
+        self, truths: Sequence[Truth] | None, choices: ChoiceValues | None = None, *, has_labels: bool = True
+    ) -> Predictor:
+        """A new predictor, with the weights that `init` names. `truths` is None before the data is read."""
         recipe, builder = dict(self.config), Builder(trusted=True)
         if self._encoder is None and recipe["encoder"]:
             borrowed = Builder(trusted=True, restoring=self._initial is not None)
@@ -158,11 +195,21 @@ class Plan:
         source = self._refitted or (self._initial if self.starts_from_model else None)
         if source is not None and recipe["codec"]:
             recipe["codec"] = self._inherited_codec(source["medcap"]["recipe"])
+        if self._takes_choices and self.starts_from_model and source is not None:
+            choices = _inherited_values(
+                source["medcap"]["recipe"], choices or {}, has_labels, exact=truths is not None
+            )
+        if self._takes_choices and choices:
+            recipe["model"] = {**recipe["model"], "choice_values": choices, "has_labels": has_labels}
         torch.manual_seed(self.settings.seed)
+        truths = truths if has_labels else None
         predictor = builder.predictor(recipe, truths, self._encoder, keep_vocabulary=source is not None)
         if self._initial is not None:
             state = predictor_state(self._initial)
             if self.starts_from_model:
+                # Thresholds for a risk are no weights, and either run may lack them.
+                state = {k: v for k, v in state.items() if not k.startswith("abstention.")}
+                state |= {k: v for k, v in predictor.state_dict().items() if k.startswith("abstention.")}
                 _take_weights(predictor, state, "init.model", "Choose that run's model, encoder and decoder")
             elif predictor.encoder is not None:
                 own = {k.removeprefix("encoder."): v for k, v in state.items() if k.startswith("encoder.")}
@@ -237,6 +284,36 @@ class Plan:
                 "Choose that run's task and codec, or take its encoder alone with init.encoder=RUN."
             )
         return {**theirs, **mine}
+
+
+def _selects_accuracy(select: str, columns: Collection[str], has_labels: bool, *, exact: bool) -> bool:
+    """Whether `select` is an accuracy. Unless `exact`, a column may be a number, or spelt unlike its header."""
+    scores = choice_scores(columns)
+    if not columns or not (select == MEAN_ACCURACY or select.startswith(f"{MEAN_ACCURACY}_")):
+        if not has_labels:
+            raise MedcapError(
+                f"select={select} scores labels, and this data has no labels. "
+                f"Use select={MEAN_ACCURACY}, or name the labels with data.label_columns=."
+            )
+        return False
+    may_be = any(map(str.isdecimal, columns)) or name_key(select) in map(name_key, scores)
+    if select not in scores and (exact or not may_be):
+        raise MedcapError(f"select={select} names no choice column. Use one of {listing(scores, 20)}.")
+    return True
+
+
+def _inherited_values(
+    source: Mapping[str, Any], choices: ChoiceValues, has_labels: bool, *, exact: bool
+) -> ChoiceValues:
+    """Another run's values of the choice columns, which that run's weights need."""
+    theirs: ChoiceValues = source["model"].get("choice_values") or {}
+    if exact and (list(theirs), source["model"].get("has_labels", True)) != (list(choices), has_labels):
+        raise MedcapError(
+            f"init.model has {'labels and ' * source['model'].get('has_labels', True)}the choice columns "
+            f"[{listing(theirs)}]. Give the same columns in the same order, with labels only if it has them, "
+            "or take its encoder alone with init.encoder=RUN."
+        )
+    return theirs
 
 
 def _targets(settings: Any) -> Iterator[str]:

@@ -31,6 +31,10 @@ def refit_config(arguments: Sequence[str], config_dirs: Folders = ()) -> Config:
         )
     if not run.metrics_file.is_file():
         raise MedcapError(f"{run.path} has not finished. Resume it, then refit it.")
+    if any(key_of(argument) == "model.risk" for argument in arguments):
+        raise MedcapError(
+            "model.risk is calibrated on validation, which a refit lacks. Train with it first, then refit that run."
+        )
     del config["provenance"]
     config |= {"refit": str(run.path), "out": None, "keep": "last", "name": f"{config['name']}-refit"}
     if (epochs := read_header(run.path)["about"]["epoch"]) is not None:

@@ -2,15 +2,18 @@
 
 import heapq
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TypeVar
 
 import numpy as np
 
-from medcap.contracts import Answer, Task, Truth
+from medcap.contracts import Answer, Prediction, Record, Task, Truth
+from medcap.scoring.choices import blind_choices, blind_record, scored_columns
 from medcap.scoring.overlap import concept_set
 from medcap.scoring.pair_scorer import Floats
 from medcap.scoring.registry import build_scorer
+from medcap.scoring.selection import known_answer
+from medcap.scoring.summary import score_records
 from medcap.scoring.terms import terms_in
 from medcap.text.normalise import plain_words, rouge_words, stems_2017, text_2023
 from medcap.text.scripts import spaced
@@ -44,6 +47,47 @@ def blind_answers(
     for_cider = [*likeliest, *_prefixes(content), *_phrases(captions), *_central(captions, train)]
     candidates = {"rouge1": likeliest, "bleu": for_bleu, "cider": for_cider}
     return {name: _best(name, judged, texts) for name, texts in candidates.items()}
+
+
+def blind_for_records(
+    task: Task,
+    train: Sequence[Record],
+    val: Sequence[Record],
+    columns: Iterable[str] = (),
+    *,
+    skip_empty: bool = False,
+) -> dict[str, Answer]:
+    """`blind_answers` over what is known of these records, and the commonest value of each choice column."""
+    found: dict[str, Answer] = {**blind_choices(columns, [record.choices for record in train])}
+    train, val = ([record for record in split if record.truth(task) is not None] for split in (train, val))
+    if task == "concepts" and any(record.unknown for record in (*train, *val)):
+        return {"f1": _best_known_concepts(train, val or train, skip_empty)} | found
+    truths = ([record.truth(task) or () for record in split] for split in (train, val))
+    return blind_answers(task, *truths, skip_empty=skip_empty) | found
+
+
+def blind_prediction(score: str, columns: Iterable[str], blind: Mapping[str, Answer]) -> Prediction | None:
+    """What a run's image-blind answers say for one score, if they cover it."""
+    if choices := blind_record(scored_columns(score, columns), blind):
+        return Prediction(concepts=(), choices=choices)
+    if (answer := blind.get(score)) is None:
+        return None
+    return Prediction(caption=answer) if isinstance(answer, str) else Prediction(concepts=answer)
+
+
+def _best_known_concepts(train: Sequence[Record], val: Sequence[Record], skip_empty: bool) -> Answer:
+    """Concepts are ranked by their share of the records where they are known."""
+    spelling = {concept.upper(): concept for own in train for concept in own.concepts or ()}
+    counts = Counter(key for own in train for key in concept_set(own.concepts or ()))
+    doubts = Counter(concept.upper() for own in train for concept in own.unknown)
+    keys = sorted(counts, key=lambda key: (-counts[key] / max(len(train) - doubts[key], 1), key))
+    ranked = tuple(spelling[key] for key in keys[:MOST_CONCEPTS])
+
+    def quality(answer: Answer) -> float:
+        answers = [known_answer(record, answer) for record in val]
+        return score_records("f1", "concepts", val, answers, skip_empty=skip_empty)
+
+    return max((ranked[:size] for size in range(len(ranked) + 1)), key=quality)
 
 
 def _sample(items: list[T], most: int) -> list[T]:

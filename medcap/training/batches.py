@@ -22,6 +22,8 @@ class Target(NamedTuple):
 
     images: tuple[ImageRef, ...]
     ids: list[int]
+    extras: dict[str, list[int]] | None = None
+    """Whatever else its module needs. All of a training set's targets have the same keys."""
 
 
 class MicroBatch(NamedTuple):
@@ -46,6 +48,8 @@ class Batch(NamedTuple):
     ids: Tensor  # [B, longest], padded with zeros
     lengths: Tensor  # [B]
     share: MicroBatch
+    extras: dict[str, Tensor] | None = None
+    """The targets' extras, each padded as `ids` is."""
 
 
 class EvaluationBatch(list[int]):
@@ -90,12 +94,10 @@ class TrainingSet(Dataset[Batch]):
             inputs = {
                 "pixels": torch.stack([view for index in share.examples for view in self._pixels(index)])
             }
-        longest = max(len(target.ids) for target in targets)
-        ids = torch.tensor(
-            [target.ids + [0] * (longest - len(target.ids)) for target in targets], dtype=torch.long
-        )
+        ids, rows = _padded([target.ids for target in targets]), [t.extras for t in targets if t.extras]
+        extras = {key: _padded([row[key] for row in rows]) for key in rows[0]} if rows else None
         lengths = torch.tensor([len(target.ids) for target in targets])
-        return Batch(inputs, [len(target.images) for target in targets], ids, lengths, share)
+        return Batch(inputs, [len(target.images) for target in targets], ids, lengths, share, extras)
 
     def _pixels(self, index: int) -> list[Tensor]:
         squares = [load_square(image, self.resize) for image in self.targets[index].images]
@@ -103,6 +105,11 @@ class TrainingSet(Dataset[Batch]):
             return [central_crop(square, self.image_size) for square in squares]
         random = np.random.default_rng((self.seed, index))
         return [self.augmentation(square, self.image_size, random) for square in squares]
+
+
+def _padded(rows: Sequence[list[int]]) -> Tensor:
+    longest = max(map(len, rows))
+    return torch.tensor([row + [0] * (longest - len(row)) for row in rows], dtype=torch.long)
 
 
 __getattr__ = old_names(__name__)

@@ -95,10 +95,8 @@ class DataModule(LightningDataModule):
         """Encode the training targets with this module's codec, and follow its encoder and its phase."""
         self.module, self._cached = module, {}
         train, codec = self.records["train"], module.codec
-        encoded = [codec.targets(record.truth(self.task) or ()) for record in train]
-        self.targets = [
-            Target(record.images, ids) for record, own in zip(train, encoded, strict=True) for ids in own
-        ]
+        encoded = module.targets(train)
+        self.targets = [target for own in encoded for target in own]
         if not self.targets:
             raise MedcapError("Every training image has more concepts than codec.max_concepts. Raise it.")
         if left_out := sum(not own for own in encoded):

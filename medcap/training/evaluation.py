@@ -8,13 +8,16 @@ from typing import Any
 import torch
 from pytorch_lightning import LightningModule
 
-from medcap.contracts import Answer, Prediction
+from medcap.contracts import Prediction
 from medcap.features.examples import Examples
 from medcap.inference.checkpoint import CheckpointMeta
 from medcap.inference.model import Model
 from medcap.inference.predictors.base import Predictor
 from medcap.models.encoders.base import inferring
-from medcap.scoring import ScoreRules, score_records
+from medcap.scoring import ScoreRules
+from medcap.scoring.blind import blind_prediction
+from medcap.scoring.choices import choice_scores
+from medcap.scoring.selection import known_answer, score_predictions
 from medcap.training.batches import Batch, EvaluationBatch
 from medcap.training.metrics import ConceptF1
 
@@ -33,8 +36,8 @@ class EvaluatingModule(LightningModule):
         super().__init__()
         self.predictor, self.score, self.rules = predictor, score, rules
         self.meta = CheckpointMeta()
-        self.f1 = ConceptF1() if predictor.task == "concepts" else None
-        self._answers: dict[int, Answer] = {}
+        self.f1 = ConceptF1() if predictor.task == "concepts" and predictor.has_labels else None
+        self._answers: dict[int, Prediction] = {}
         self._batch_size = 1
 
     def transfer_batch_to_device(self, batch: Any, device: torch.device, dataloader_idx: int) -> Any:
@@ -44,7 +47,10 @@ class EvaluatingModule(LightningModule):
         self._batch_size = len(batch.ids)
         inputs = {kind: tensor.to(device, non_blocking=True) for kind, tensor in batch.inputs.items()}
         ids, lengths = (tensor.to(device, non_blocking=True) for tensor in (batch.ids, batch.lengths))
-        return batch._replace(inputs=inputs, ids=ids, lengths=lengths)
+        extras = batch.extras and {
+            key: own.to(device, non_blocking=True) for key, own in batch.extras.items()
+        }
+        return batch._replace(inputs=inputs, ids=ids, lengths=lengths, extras=extras)
 
     def log(
         self, name: str, value: Any, *arguments: Any, batch_size: int | None = None, **options: Any
@@ -64,11 +70,16 @@ class EvaluatingModule(LightningModule):
         return Predictions(model.named(replace(prediction, id=record.id)) for record, prediction in pairs)
 
     def validation_step(self, batch: EvaluationBatch, batch_idx: int = 0) -> None:
-        answers = [prediction.answer for prediction in self.predict_step(batch)]
+        answers = [Prediction("", p.concepts, p.caption, choices=p.choices) for p in self.predict_step(batch)]
         self._answers.update(zip(batch, answers, strict=True))
         if self.f1 is not None:
             self.f1.skip_empty = batch.examples.skip_empty
-            self.f1.update(answers, batch.examples.truths("concepts"))
+            pairs = [
+                (r, p.answer)
+                for r, p in zip(batch.examples.records, answers, strict=True)
+                if r.concepts is not None
+            ]
+            self.f1.update([known_answer(*pair) for pair in pairs], [r.concepts or () for r, _ in pairs])
 
     test_step = validation_step
 
@@ -79,20 +90,24 @@ class EvaluatingModule(LightningModule):
         """Score the answers of all ranks, log the scores as `SPLIT/NAME`, and start afresh."""
         found = dict(sorted(pair for share in examples.world.gather(self._answers) for pair in share.items()))
         answers, records = list(found.values()), examples.subset(list(found)).records
-        row = {"distinct": len({a if isinstance(a, str) else frozenset(a) for a in answers}) / len(answers)}
+        kinds = {(p.caption, frozenset(p.concepts or ()), *p.choices.values()) for p in answers}
+        row = {"distinct": len(kinds) / len(answers)}
         if self.f1 is not None:
-            sizes = [len(answer) for answer in answers]
+            sizes = [len(own.answer) for own in answers]
             row |= {"f1": float(self.f1.compute()), "concepts_mean": sum(sizes) / len(sizes)}
             row |= {"concepts_min": min(sizes), "concepts_max": max(sizes)}
         task = self.predictor.task
+        columns = [name for name in self.predictor.choice_values if any(name in r.choices for r in records)]
         rules = replace(self.rules, device=str(self.device))
-        score = partial(score_records, skip_empty=examples.skip_empty, rules=rules)
-        for name in dict.fromkeys((self.score, *(() if self.f1 is not None else ("rouge1", "bleu")))):
+        score = partial(score_predictions, columns=columns, skip_empty=examples.skip_empty, rules=rules)
+        others = choice_scores(columns) if task == "concepts" else ("rouge1", "bleu")
+        for name in dict.fromkeys((self.score, *others)):
             if name not in row:
                 row[name] = examples.world.on_rank_zero(partial(score, name, task, records, answers))
-        for name in [name for name in self.meta.blind if name in row]:
-            blind = [self.meta.blind[name]] * len(records)
-            row[f"{name}_baseline"] = examples.world.on_rank_zero(partial(score, name, task, records, blind))
+        for name in list(row):
+            if (blind := blind_prediction(name, columns, self.meta.blind)) is not None:
+                baseline = partial(score, name, task, records, [blind] * len(records))
+                row[f"{name}_baseline"] = examples.world.on_rank_zero(baseline)
         self.forget_answers()
         values = {f"{split}/{name}": value for name, value in row.items()}
         self.log_exactly(values, sync_dist=True, reduce_fx="max")  # Every rank has the same values.

@@ -1,6 +1,7 @@
 """The LightningModule that every trained model extends. It works under any Trainer, with no callback."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import asdict, replace
 from typing import TYPE_CHECKING, Any, cast
 
@@ -8,6 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.optim import Optimizer
 
+from medcap.contracts import Record
 from medcap.errors import MedcapError
 from medcap.inference.checkpoint import header
 from medcap.inference.predictors.base import Predictor
@@ -15,7 +17,7 @@ from medcap.models import Features
 from medcap.models.cpu_kernels import fast_products
 from medcap.scoring import ScoreRules
 from medcap.text import Codec
-from medcap.training.batches import Batch
+from medcap.training.batches import Batch, Target
 from medcap.training.compatibility import check_hooks
 from medcap.training.optimisation import Optimisation, ParameterGroup
 from medcap.training.phases import PhasedModule
@@ -58,6 +60,13 @@ class BaseModule(PhasedModule):
 
     def check(self) -> None:
         """Refuse a loss or a decoder that this module cannot train."""
+
+    def targets(self, records: Sequence[Record]) -> list[list[Target]]:
+        """Each record's training examples. A record with none is left out."""
+        task = self.predictor.task
+        return [
+            [Target(own.images, ids) for ids in self.codec.targets(own.truth(task) or ())] for own in records
+        ]
 
     def terms(self, features: Features, batch: Batch) -> dict[str, Tensor]:
         """The loss's named terms: sums over this micro-batch, each divided by its count in the global batch."""

@@ -1,10 +1,14 @@
+import math
+from types import SimpleNamespace
+
 import pytest
 import torch
 
+from medcap.contracts import Record
 from medcap.models import Features
 from medcap.runs.config import compose_config
 from medcap.runs.plan import Plan
-from medcap.training.batches import Batch, MicroBatch
+from medcap.training.batches import Batch, MicroBatch, TrainingSet
 
 
 @pytest.mark.parametrize(("unfrozen_at", "squares"), [(None, [1, 1]), (0, [(1 + 9) / 2, (4 + 16) / 2])])
@@ -20,3 +24,25 @@ def test_the_penalty_follows_the_features_size_only_while_the_encoder_trains(unf
     )
     whole = 6 / 10 * (4 * squares[0] + 9 * squares[1]) / 2
     assert module.terms(features, batch)["penalty"].item() == pytest.approx(whole / 2)
+
+
+@pytest.mark.parametrize("loss", ["bce", "asymmetric"])
+def test_unknown_labels_and_blank_choices_add_nothing_to_the_loss(loss):
+    plan = Plan(compose_config(["model=tagger", "encoder=tiny", "encoder.width=2", f"loss={loss}"]))
+    module = plan.module(plan.predictor([("a", "b")], {"side": ["left", "right"]}))
+    logits = torch.tensor([0.5, -1.0, 2.0, 0.0])
+    module.predictor.head.bias.data = logits.clone()
+    records = [
+        Record("1", (), ("a",), unknown=frozenset("B")),
+        Record("2", (), None, choices={"side": "Right"}),
+        Record("3", (), ()),
+    ]
+    targets = [target for own in module.targets(records) for target in own]
+    cache = SimpleNamespace(read=lambda images: Features(3, {"grid": torch.ones(3, 1, 2)}))
+    batch = TrainingSet(targets, cache, 0, 0, None, 0)[MicroBatch([0, 1, 2], 3, 1, False)]
+    terms = module.terms(Features(3, batch.inputs), batch)
+    known = module.loss(logits[[0, 0, 1]], torch.tensor([True, False, False]))
+    assert terms["concepts"].item() == pytest.approx(known.item() / 3)
+    assert terms["choices"].item() == pytest.approx(math.log(1 + math.exp(2)) / 3)
+    terms["concepts"].backward()
+    assert module.predictor.head.bias.grad.isfinite().all()

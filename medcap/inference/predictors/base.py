@@ -1,8 +1,11 @@
 """The base class of models, and the only interface that evaluation, prediction and reports use."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
 from torch import nn
 
 from medcap.contracts import Prediction, Task
@@ -10,6 +13,7 @@ from medcap.features.examples import Examples, Need
 from medcap.inference.familiarity import Familiarity
 from medcap.models import Encoder, Features, Standardiser
 from medcap.models.encoders.base import inferring
+from medcap.text import ConceptCodec
 
 STANDARDISER_IMAGES = 1024
 
@@ -35,6 +39,10 @@ class Predictor(nn.Module):
     """The prefixes of the `state_dict` keys that `calibrate` sets, which a refit takes from its first run."""
     familiarity: Familiarity | None = None
     """What flags an unfamiliar image. A job fits it once the encoder is final, and it is saved beside the weights."""
+    choice_values: Mapping[str, list[str]] = {}
+    """The values of each choice column that it predicts, from the commonest down."""
+    has_labels = True
+    """False if it predicts choice columns alone."""
     recipe: dict[str, Any]
     """The settings that build it again with no data and no network. The builder sets it."""
 
@@ -59,6 +67,19 @@ class Predictor(nn.Module):
     def predict(self, features: Features, *, explain: bool = False) -> list[Prediction]:
         """One prediction for each image, with no id. `explain` asks for `Prediction.evidence`."""
         raise NotImplementedError
+
+    def known_labels(self) -> list[str]:
+        """The concepts that it can predict, or none if it does not keep a list."""
+        codec = getattr(self, "codec", None)
+        return list(codec.tokens) if isinstance(codec, ConceptCodec) else []
+
+    def label_probabilities(self, examples: Examples, labels: Sequence[str]) -> NDArray[np.float32] | None:
+        """[records, labels], or None if it does not rate every concept. A label that it does not know has 0."""
+        return None
+
+    def label_thresholds(self) -> dict[str, float]:
+        """The probability from which each concept is predicted. It is empty if no thresholds decide."""
+        return {}
 
     def predict_all(self, examples: Examples, *, explain: bool = False) -> list[Prediction]:
         with inferring(self):

@@ -66,6 +66,10 @@ class ConceptGuidedPredictor(Predictor):
             )
         if guide.task != "concepts":
             raise MedcapError(f"model.concepts_run={concepts_run} writes captions. Give a task=concepts run.")
+        if not guide.has_labels:
+            raise MedcapError(
+                f"model.concepts_run={concepts_run} has choice columns alone. Give a run with labels."
+            )
         search.adapt(writer.codec)
         self.writer, self.guide, self.search = writer, guide, search
         self.holds_training_data = writer.holds_training_data or guide.holds_training_data

@@ -1,24 +1,32 @@
 """An ensemble of trained runs."""
 
-from collections.abc import Sequence
-from itertools import accumulate, pairwise
-from typing import Any
+import logging
+from collections.abc import Iterator, Sequence
+from itertools import accumulate, pairwise, starmap
+from typing import Any, TypeGuard
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
-from torch import nn
+from torch import Tensor, nn
 
 from medcap.contracts import Prediction, Task
-from medcap.errors import MedcapError
+from medcap.errors import MedcapError, listing
 from medcap.features.examples import Examples, Need
 from medcap.inference.builder import Builder
 from medcap.inference.checkpoint import load_members
+from medcap.inference.choice_decision import UNKNOWN
+from medcap.inference.memory import informative
 from medcap.inference.predictors.base import Predictor
+from medcap.inference.predictors.classifier import Classifier
 from medcap.models import Features
-from medcap.scoring import score_records
+from medcap.scoring.choices import is_choice_score, value_key
 from medcap.scoring.registry import build_scorer
+from medcap.scoring.selection import score_predictions
 
+log = logging.getLogger(__name__)
 ROUNDS = 8
+MIXING_STEPS = 200
 SIZE_FACTORS = (1.0, 0.8, 1.25, 0.65, 1.5, 2.0)
 
 
@@ -50,10 +58,11 @@ class Ballot:
         return Prediction(concepts=tuple(confidences)[:size], confidences=confidences)
 
 
-class EnsemblePredictor(Predictor):
+class EnsemblePredictor(Classifier):
     """A weighted vote. It gives the members' mean number of concepts times a factor, so a normal study can stay empty.
 
     With `tune`, that factor and the members' weights are chosen on validation by greedy forward selection.
+    A choice column mixes the members' probabilities, with weights of its own that maximise validation's likelihood.
     Training loads `runs`; a checkpoint rebuilds them from the recipes in `members`.
     """
 
@@ -68,27 +77,38 @@ class EnsemblePredictor(Predictor):
         tune: bool,
         score: str,
         members: Sequence[dict[str, Any]] = (),
+        risk: float | None = None,
     ) -> None:
-        super().__init__(task)
         if builder.restoring:
-            self._members = [builder.predictor(recipe) for recipe in members]
+            loaded, seen = [builder.predictor(recipe) for recipe in members], frozenset[str]()
         else:
-            self._members, self.members_seen = load_members(runs, trust=trust)
-        if len(self._members) < 2 or any(member.task != task for member in self._members):
+            loaded, seen = load_members(runs, trust=trust)
+        if len(loaded) < 2 or any(member.task != task for member in loaded):
             raise MedcapError("An ensemble needs two or more runs, all for concepts or all for captions.")
-        self.members = nn.ModuleList(self._members)
-        self.holds_training_data = any(member.holds_training_data for member in self._members)
+        super().__init__(task, None, _shared_values(loaded), loaded[0].has_labels, risk)
+        if risk is not None and not tune:
+            raise MedcapError(
+                "risk= is calibrated on validation, which some of these runs were trained on. "
+                "Leave it out, or combine other runs."
+            )
+        if risk is None and not builder.restoring and any(map(_abstains, loaded)):
+            log.warning("These runs abstain, and their ensemble will not. To keep a risk, add risk=.")
+        self._members, self.members_seen, self.members = loaded, seen, nn.ModuleList(loaded)
+        self.holds_training_data = any(member.holds_training_data for member in loaded)
         self.tune, self.score, self.saw_validation = tune, score, not tune
-        self.weights, self.size_factor = np.full(len(self._members), 1 / len(self._members)), 1.0
+        self.weights, self.size_factor = np.full(len(loaded), 1 / len(loaded)), 1.0
+        self.choice_weights = [self.weights.tolist() for _ in self.choice_values]
 
     def saved_settings(self) -> dict[str, Any]:
         return {"runs": [], "members": [member.recipe for member in self._members]}
 
     def get_extra_state(self) -> Any:
-        return {"weights": self.weights.tolist(), "size_factor": self.size_factor}
+        state = {"weights": self.weights.tolist(), "size_factor": self.size_factor}
+        return state | {"choice_weights": self.choice_weights}
 
     def set_extra_state(self, state: Any) -> None:
         self.weights, self.size_factor = np.array(state["weights"]), state["size_factor"]
+        self.choice_weights = state.get("choice_weights", [])
 
     def needs(self) -> list[Need]:
         return [need for member in self._members for need in member.needs()]
@@ -96,19 +116,34 @@ class EnsemblePredictor(Predictor):
     def fit(self, train: Examples, val: Examples) -> None:
         """The members are already fitted."""
 
-    def calibrate(self, val: Examples) -> None:
+    def known_labels(self) -> list[str]:
+        known = [member.known_labels() for member in self._members]
+        return list({name.upper(): name for own in known for name in own}.values()) if all(known) else []
+
+    def calibrate_proposals(self, val: Examples) -> None:
         if not self.tune:
             return
+        val = informative(val, self.task, or_choices=True)
         ballots = [
             ballot for batch in val.map(self._ballots, "Predicting with the members") for ballot in batch
         ]
-        self.weights, self.size_factor = val.world.on_rank_zero(lambda: self._tuned(ballots, val))
+        if self.has_labels:
+            self.weights, self.size_factor = val.world.on_rank_zero(lambda: self._tuned(ballots, val))
+        wanted = self.choice_decision.indices([record.choices for record in val.records])
+        for column, chances in enumerate(self._chances(ballots)):
+            if len(known := np.flatnonzero(wanted[:, column] != UNKNOWN)):
+                self.choice_weights[column] = _mixing_weights(
+                    chances[known, wanted.numpy()[known, column]]
+                ).tolist()
+            self.choice_decision.fit(column, self._mixed(column, chances), wanted[:, column])
 
     def _tuned(self, ballots: Sequence[Ballot], val: Examples) -> tuple[NDArray[np.float64], float]:
+        score = "f1" if is_choice_score(self.score, self.choice_values) else self.score
+
         def quality(counts: NDArray[np.float64], factor: float) -> float:
-            answers = [ballot.combine(counts / counts.sum(), factor).answer for ballot in ballots]
-            return score_records(
-                self.score, self.task, val.records, answers, skip_empty=val.skip_empty, rules=val.rules
+            found = [ballot.combine(counts / counts.sum(), factor) for ballot in ballots]
+            return score_predictions(
+                score, self.task, val.records, found, skip_empty=val.skip_empty, rules=val.rules
             )
 
         counts, tried = np.zeros(len(self._members)), [(quality(self.weights, 1.0), self.weights)]
@@ -121,13 +156,61 @@ class EnsemblePredictor(Predictor):
             return counts / counts.sum(), self.size_factor
         return counts / counts.sum(), max(SIZE_FACTORS, key=lambda factor: quality(counts, factor))
 
-    def predict(self, features: Features, *, explain: bool = False) -> list[Prediction]:
-        return [ballot.combine(self.weights, self.size_factor) for ballot in self._ballots(features, explain)]
+    def propose(self, features: Features, *, explain: bool = False) -> list[Prediction]:
+        ballots = self._ballots(features, explain)
+        found = [ballot.combine(self.weights, self.size_factor) for ballot in ballots]
+        logits = list(starmap(self._mixed, enumerate(self._chances(ballots))))
+        return self.choice_decision(found, logits)  # type: ignore[no-any-return]
+
+    def _chances(self, ballots: Sequence[Ballot]) -> Iterator[NDArray[np.float64]]:
+        """For each choice column, the members' probabilities as [records, values, members]."""
+        for column, values in self.choice_values.items():
+            places = {value_key(value): place for place, value in enumerate(values)}
+            chances = np.zeros((len(ballots), len(values), len(self._members)))
+            for own, ballot in zip(chances, ballots, strict=True):
+                for member, found in enumerate(ballot.predictions):
+                    for value, chance in found.choice_confidences[column].items():
+                        own[places[value_key(value)], member] = chance
+            yield chances
+
+    def _mixed(self, column: int, chances: NDArray[np.float64]) -> Tensor:
+        return torch.from_numpy(chances @ self.choice_weights[column]).clamp(min=1e-12).log()
 
     def _ballots(self, features: Features, explain: bool = False) -> list[Ballot]:
         parts, ends = features.split(), accumulate((len(m.needs()) for m in self._members), initial=0)
         said = [
-            member.predict(Features.join(features.size, parts[first:end]), explain=explain)
+            (member.propose if _abstains(member) else member.predict)(
+                Features.join(features.size, parts[first:end]), explain=explain
+            )
             for member, (first, end) in zip(self._members, pairwise(ends), strict=True)
         ]
         return [Ballot(predictions, self.task) for predictions in zip(*said, strict=True)]
+
+
+def _abstains(member: Predictor) -> TypeGuard[Classifier]:
+    return isinstance(member, Classifier) and member.abstention is not None
+
+
+def _shared_values(members: Sequence[Predictor]) -> dict[str, list[str]]:
+    """Each choice column's values in any member. The folds of a cross-validation may each lack a rare one."""
+    outputs = {listing(["labels"] * own.has_labels + sorted(own.choice_values), 1000) for own in members}
+    if len(outputs) > 1:
+        raise MedcapError(
+            f"These runs predict different things: {'; '.join(sorted(outputs))}. "
+            "Combine runs with the same choice columns, all with labels or all without."
+        )
+    found: dict[str, dict[str, str]] = {}
+    for member in members:
+        for column, values in member.choice_values.items():
+            for value in values:
+                found.setdefault(column, {}).setdefault(value_key(value), value)
+    return {column: list(values.values()) for column, values in found.items()}
+
+
+def _mixing_weights(chances: NDArray[np.float64]) -> NDArray[np.float64]:
+    """The likeliest mixture, by expectation maximisation. `chances` are of the true value, [records, members]."""
+    weights = np.full(chances.shape[1], 1 / chances.shape[1])
+    for _ in range(MIXING_STEPS):
+        parts = (chances + 1e-12) * weights
+        weights = (parts / parts.sum(1, keepdims=True)).mean(0)
+    return weights

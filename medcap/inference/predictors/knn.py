@@ -4,6 +4,9 @@ import logging
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cached_property
+from itertools import chain
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -11,11 +14,12 @@ from torch import Tensor
 from medcap.contracts import Neighbour, Prediction, Task
 from medcap.errors import MedcapError
 from medcap.features.examples import Examples
+from medcap.inference.choice_decision import UNKNOWN, ChoiceValues
 from medcap.inference.memory import Memory, informative
-from medcap.inference.predictors.base import Predictor
+from medcap.inference.predictors.classifier import Classifier
 from medcap.models import Encoder, Features
 from medcap.ranges import check_range
-from medcap.scoring import score_records
+from medcap.scoring.selection import score_predictions
 from medcap.search import ConsensusSearch, ExpectedF1Search, Search
 from medcap.search.consensus import most_central
 
@@ -23,22 +27,39 @@ log = logging.getLogger(__name__)
 TUNING_IMAGES = 4096
 
 
-class KnnPredictor(Predictor):
+class Nearest(NamedTuple):
+    """One image's nearest training records, nearest first."""
+
+    neighbours: tuple[Neighbour, ...]
+    """Among those that have concepts or captions."""
+    voters: list[list[int]]
+    """For each choice column, the places in the memory of those that have a value."""
+
+
+class KnnPredictor(Classifier):
     """k nearest neighbours. `k` is a number, or a list from which `score` on validation chooses.
 
     With no search, it gives the neighbours' most central caption by ROUGE-1, or their r commonest concepts, r being
-    their mean count.
+    their mean count. Each choice column is voted on by the k nearest records that have a value for it.
     """
 
     kinds = ("pooled",)
     holds_training_data = True
-    calibrated = ("count",)
+    calibrated = ("count", "choice_decision.", *Classifier.calibrated)
     count: Tensor
 
     def __init__(
-        self, task: Task, encoder: Encoder, k: int | Sequence[int], score: str, search: Search | None = None
+        self,
+        task: Task,
+        encoder: Encoder,
+        k: int | Sequence[int],
+        score: str,
+        search: Search | None = None,
+        choice_values: ChoiceValues | None = None,
+        has_labels: bool = True,
+        risk: float | None = None,
     ) -> None:
-        super().__init__(task, encoder)
+        super().__init__(task, encoder, choice_values, has_labels, risk)
         choices = list(k) if isinstance(k, Sequence) else [k]
         if not choices or any(type(choice) is not int or choice < 1 for choice in choices):
             raise MedcapError(f"model.k={k} is not valid. Give a whole number from 1, or a list of them.")
@@ -56,44 +77,87 @@ class KnnPredictor(Predictor):
         self.register_buffer("count", torch.tensor(self.choices[0]))
 
     def fit(self, train: Examples, val: Examples) -> None:
-        self.memory.fit(informative(train, self.task))
+        self.memory.fit(informative(train, self.task, or_choices=True))
+        self.__dict__.pop("_values", None)
 
-    def calibrate(self, val: Examples) -> None:
-        if len(self.choices) == 1:
+    @cached_property
+    def _values(self) -> Tensor:
+        """[records, columns]: the stored records' values, by number."""
+        return self.choice_decision.indices([self.memory.choices.get(name, {}) for name in self.memory.ids])
+
+    def calibrate_proposals(self, val: Examples) -> None:
+        if len(self.choices) == 1 and not self.choice_values:
             return
-        val = informative(val, self.task).sample(TUNING_IMAGES)
+        val, ids = informative(val, self.task, or_choices=True).sample(TUNING_IMAGES), self.memory.ids
         batches = val.map(
             lambda features: self._nearest(features, self.choices[-1] + 1), "Finding neighbours"
         )
         # A model that was fitted on validation too must not be tuned on finding each image itself.
         others = [
-            [neighbour for neighbour in nearest if neighbour.id != record.id] or list(nearest)
-            for record, nearest in zip(val.records, (row for batch in batches for row in batch), strict=True)
+            Nearest(
+                tuple(own for own in neighbours if own.id != record.id) or neighbours,
+                [[place for place in places if ids[place] != record.id] for places in voters],
+            )
+            for record, (neighbours, voters) in zip(val.records, chain.from_iterable(batches), strict=True)
         ]
 
         def quality(count: int) -> float:
-            answers = [self.answer(neighbours[:count]).answer for neighbours in others]
-            return score_records(
-                self.score, self.task, val.records, answers, skip_empty=val.skip_empty, rules=val.rules
+            given = val.records, self._predictions(others, count), self.choice_values
+            return score_predictions(
+                self.score, self.task, *given, skip_empty=val.skip_empty, rules=val.rules
             )
 
-        self.count.fill_(val.world.on_rank_zero(lambda: max(self.choices, key=quality)))
-        log.info("Validation chose k=%d.", int(self.count))
+        if len(self.choices) > 1:
+            self.count.fill_(val.world.on_rank_zero(lambda: max(self.choices, key=quality)))
+            log.info("Validation chose k=%d.", int(self.count))
+        wanted = self.choice_decision.indices([record.choices for record in val.records])
+        for column, logits in enumerate(self._votes(others, int(self.count))):
+            self.choice_decision.fit(column, logits, wanted[:, column])
 
-    def predict(self, features: Features, *, explain: bool = False) -> list[Prediction]:
-        return [
-            replace(self.answer(neighbours), neighbours=neighbours)
-            for neighbours in self._nearest(features, int(self.count))
-        ]
+    def propose(self, features: Features, *, explain: bool = False) -> list[Prediction]:
+        nearest = self._nearest(features, count := int(self.count))
+        pairs = zip(self._predictions(nearest, count), nearest, strict=True)
+        return [replace(found, neighbours=self.memory.with_choices(own.neighbours)) for found, own in pairs]
+
+    def known_labels(self) -> list[str]:
+        truths = self.memory.truths if self.task == "concepts" else ()
+        return sorted({name.upper(): name for truth in truths for name in truth}.values())
 
     def answer(self, neighbours: Sequence[Neighbour]) -> Prediction:
-        """The prediction that one image's neighbours give. They come nearest first."""
+        """The concepts or the caption that one image's neighbours give. They come nearest first."""
         return self._concepts(neighbours) if self.task == "concepts" else self._caption(neighbours)
 
-    def _nearest(self, features: Features, count: int) -> list[tuple[Neighbour, ...]]:
+    def _nearest(self, features: Features, count: int) -> list[Nearest]:
         if self.search is not None:
             self.search.make_room(max(map(len, self.memory.truths)))
-        return self.memory.nearest(self.memory(features), count)
+        similarities: Tensor = self.memory(features)
+
+        def without(absent: Tensor) -> tuple[Tensor, int]:
+            hidden = similarities.masked_fill(absent.to(similarities.device), -2)
+            return hidden, min(count, len(absent) - int(absent.sum()))
+
+        labelled = similarities, count
+        if self.has_labels and self.memory.unlabelled:
+            absent = torch.zeros(len(self.memory), dtype=torch.bool)
+            labelled = without(absent.index_fill_(0, torch.tensor(self.memory.unlabelled), True))
+        voters = [torch.topk(*without(own == UNKNOWN)).indices.tolist() for own in self._values.T]
+        return [
+            Nearest(own, places) for own, *places in zip(self.memory.nearest(*labelled), *voters, strict=True)
+        ]
+
+    def _predictions(self, nearest: Sequence[Nearest], count: int) -> list[Prediction]:
+        answers = [self.answer(own.neighbours[:count]) for own in nearest]
+        return self.choice_decision(answers, self._votes(nearest, count))  # type: ignore[no-any-return]
+
+    def _votes(self, nearest: Sequence[Nearest], count: int) -> list[Tensor]:
+        """Each column's logits. One more vote, split as the training values are, keeps every value possible."""
+        logits = []
+        for column, shares in enumerate(self.choice_decision.frequencies(self._values)):
+            voted = (self._values[own.voters[column][:count], column] for own in nearest)
+            logits.append(
+                (torch.stack([own.bincount(minlength=len(shares)) for own in voted]) + shares).log()
+            )
+        return logits
 
     def _caption(self, neighbours: Sequence[Neighbour]) -> Prediction:
         captions = [str(neighbour.answer) for neighbour in neighbours]
@@ -105,11 +169,23 @@ class KnnPredictor(Predictor):
         spelt = ((spellings.setdefault(name.upper(), name) for name in found.answer) for found in neighbours)
         sets = [list(dict.fromkeys(concepts)) for concepts in spelt]
         votes = Counter(concept for concepts in sets for concept in concepts)
-        ranked = votes.most_common()  # Ties go to the nearer image's concept.
+        shares = {concept: count / len(sets) for concept, count in votes.items()}
+        doubters: dict[str, list[list[str]]] = {}
+        for found, own in zip(neighbours, sets, strict=True):
+            for key in spellings.keys() & map(str.upper, self.memory.unknown.get(found.id, ())):
+                doubters.setdefault(spellings[key], []).append(own)
+        # Where a concept is unknown, it is taken to be as common as among the neighbours that know.
+        for concept, doubting in sorted(doubters.items()):
+            shares[concept] = votes[concept] / max(len(sets) - len(doubting), votes[concept])
+            for own in doubting[: round(shares[concept] * len(doubting))]:
+                own.append(concept)
+        ranked = sorted(
+            shares, key=lambda concept: -shares[concept]
+        )  # Ties go to the nearer image's concept.
         if isinstance(self.search, ExpectedF1Search):
             chosen = self.search.from_sets(sets)[0]
         else:
-            chosen = [concept for concept, _ in ranked[: int(votes.total() / len(sets) + 0.5)]]
+            chosen = ranked[: int(sum(map(len, sets)) / len(sets) + 0.5)]
         return Prediction(
-            concepts=tuple(chosen), confidences={concept: count / len(sets) for concept, count in ranked}
+            concepts=tuple(chosen), confidences={concept: shares[concept] for concept in ranked}
         )

@@ -1,0 +1,75 @@
+"""The base class of the models that rate every concept and every value of a choice column."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from medcap.contracts import Prediction, Task
+from medcap.errors import MedcapError
+from medcap.features.examples import Examples
+from medcap.inference.abstention import Abstention
+from medcap.inference.choice_decision import ChoiceDecision, ChoiceValues
+from medcap.inference.predictors.base import Predictor
+from medcap.models import Encoder, Features
+from medcap.models.encoders.base import inferring
+
+
+class Classifier(Predictor):
+    """Subclasses implement `propose`. With a `risk`, it withholds what it is not sure enough of."""
+
+    calibrated: tuple[str, ...] = ("abstention.",)
+
+    def __init__(
+        self,
+        task: Task,
+        encoder: Encoder | None,
+        choice_values: ChoiceValues | None = None,
+        has_labels: bool = True,
+        risk: float | None = None,
+    ) -> None:
+        super().__init__(task, encoder)
+        if risk is not None and task != "concepts":
+            raise MedcapError(
+                "This model abstains only from concepts and choice columns. Leave the risk out, or use "
+                "experiment=safe_captions."
+            )
+        self.choice_decision = ChoiceDecision(choice_values or {})
+        self.choice_values, self.has_labels = self.choice_decision.values, has_labels
+        self.abstention = (
+            None if risk is None else Abstention(risk, self.choice_values, has_labels=has_labels)
+        )
+
+    def calibrate_proposals(self, val: Examples) -> None:
+        """Choose on validation whatever `propose` needs."""
+
+    def propose(self, features: Features, *, explain: bool = False) -> list[Prediction]:
+        """The predictions before any abstention."""
+        raise NotImplementedError
+
+    def calibrate(self, val: Examples) -> None:
+        self.calibrate_proposals(val)
+        if self.abstention is not None:
+            batches = val.map(self.propose, "Calibrating the risk")
+            self.abstention.fit(val.records, [found for batch in batches for found in batch])
+
+    def predict(self, features: Features, *, explain: bool = False) -> list[Prediction]:
+        predictions = self.propose(features, explain=explain)
+        return predictions if self.abstention is None else self.abstention(predictions)
+
+    def label_probabilities(self, examples: Examples, labels: Sequence[str]) -> NDArray[np.float32] | None:
+        if self.task != "concepts" or not self.has_labels:
+            return None
+        keys = [label.upper() for label in labels]
+        with inferring(self):
+            batches = examples.map(lambda features: self._rate(features, keys), "Rating labels")
+        return np.concatenate([np.zeros((0, len(keys))), *batches], dtype=np.float32)
+
+    def _rate(self, features: Features, keys: Sequence[str]) -> NDArray[np.float32]:
+        """[B, keys] probabilities of the labels with these upper-case names."""
+        rated = ({name.upper(): p for name, p in own.confidences.items()} for own in self.propose(features))
+        return np.array([[own.get(key, 0.0) for key in keys] for own in rated], dtype=np.float32)
+
+    def _with_risk(self, thresholds: dict[str, float]) -> dict[str, float]:
+        least = 0.0 if self.abstention is None else float(self.abstention.thresholds[0])
+        return {name: max(threshold, least) for name, threshold in thresholds.items()}
