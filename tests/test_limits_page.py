@@ -12,6 +12,7 @@ from medcap.models import limits as models
 from medcap.runs.sweeps.grid import MOST_JOBS
 from medcap.search.consensus import ConsensusSearch
 from medcap.search.sampling import SamplingSearch
+from medcap.text.claims import vocabulary
 
 ROOT = Path(__file__).parents[1]
 PAGE = (ROOT / "docs/limits.md").read_text(encoding="utf-8")
@@ -33,6 +34,8 @@ SIZES = {
     "A Parquet row group": (images, "MAX_GROUP_BYTES"),
     "A Parquet shard's ids": (images, "MAX_SHARD_VALUES"),
     "A decoder's layers": (models, "LARGEST_STACK"),
+    "A claim vocabulary": (vocabulary, "MAX_BYTES"),
+    "One phrase of a claim vocabulary": (vocabulary, "MAX_ALTERNATIVES"),
 }
 
 

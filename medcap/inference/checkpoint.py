@@ -20,6 +20,7 @@ from medcap.inference.builder import Builder
 from medcap.inference.familiarity import Familiarity
 from medcap.inference.predictors.base import Predictor
 from medcap.scoring import ScoreRules
+from medcap.text.claims import Vocabulary
 
 FORMAT_VERSION = 2
 BEST = Path("checkpoints", "best.ckpt")
@@ -41,6 +42,8 @@ class CheckpointMeta:
     scores: list[str] = field(default_factory=list)
     """The scores to report, with the one that chose the checkpoint first."""
     bertscore_model: str = ScoreRules.bertscore_model
+    claim_vocabulary: dict[str, Any] | None = field(default=None, kw_only=True)
+    """The run's own claim vocabulary, whole. None means the built-in one."""
     refitted: bool = False
     """Whether it was trained on the validation split too."""
     seen: str = ""
@@ -59,6 +62,11 @@ class CheckpointMeta:
     """As in `Corpus`, so that `predict` takes the same level of folders."""
     groups: str = ""
     """Short digests of the training patients or articles, by which `evaluate` notices one at another site."""
+
+    def rules(self, device: str | None = None) -> ScoreRules:
+        """The rules that this model's run was scored by."""
+        vocabulary = Vocabulary(self.claim_vocabulary) if self.claim_vocabulary else None
+        return ScoreRules(bertscore_model=self.bertscore_model, device=device, claim_vocabulary=vocabulary)
 
 
 def header(predictor: Predictor, about: CheckpointMeta) -> dict[str, Any]:

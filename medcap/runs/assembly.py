@@ -19,6 +19,7 @@ from medcap.runs.leakage import group_digests, short_digests
 from medcap.runs.plan import Plan
 from medcap.scoring.blind import blind_for_records
 from medcap.scoring.choices import column_values, scored_columns, value_key
+from medcap.scoring.constant_captions import constant_captions
 from medcap.text import Codec
 from medcap.training import BaseModule, DataModule
 
@@ -76,8 +77,10 @@ def checkpoint_meta(plan: Plan, data: DataModule, predictor: Predictor | None = 
         concept_types={key: name for key, name in corpus.concept_types.items() if key in seen},
         blind=blind_for_records(
             task, records["train"], records["val"], predictor.choice_values, skip_empty=corpus.skip_empty
-        ),
+        )
+        | constant_captions(plan.scores, train, val, plan.rules),
         scores=plan.scores_of(predictor),
+        claim_vocabulary=plan.rules.claim_vocabulary.to_dict() if plan.rules.claim_vocabulary else None,
         seen=" ".join(sorted(short_digests(data.records["train"], data.store.digests))),
         refitted=data.refit,
         bertscore_model=plan.rules.bertscore_model,

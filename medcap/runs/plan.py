@@ -27,8 +27,10 @@ from medcap.ranges import check_range
 from medcap.runs.choice_settings import has_only_choices, named_columns
 from medcap.runs.config import Config
 from medcap.runs.loggers import build_trackers
-from medcap.scoring import ScoreRules, check_score, default_scores, per_image
+from medcap.scoring import ScoreRules, check_score, per_image
 from medcap.scoring.choices import MEAN_ACCURACY, choice_scores
+from medcap.scoring.registry import check_selectable, reported_scores
+from medcap.text.claims import load_vocabulary
 from medcap.training import Augmentation, BaseModule, DataModule, Schedule
 from medcap.training.callbacks import FinalValidation
 from medcap.training.optimisation import Optimisation
@@ -54,6 +56,7 @@ class RunSettings:
     keep: str
     train_sample: int
     false_alarms: float | None = None
+    claim_vocabulary: str | None = None
 
     def __post_init__(self) -> None:
         if self.keep not in ("best", "last"):
@@ -75,8 +78,12 @@ class Plan:
         self.data = open_source(config["data"])[1]
         self.trackers = build_trackers(config["logger"] or {})
         self.check_outputs(named_columns(config["data"]), not has_only_choices(config["data"]), exact=False)
-        self.scores = list(dict.fromkeys((self.settings.select, *default_scores(self.task))))
-        self.rules = ScoreRules(bertscore_model=self.settings.bertscore_model or ScoreRules.bertscore_model)
+        self.scores = list(dict.fromkeys((self.settings.select, *reported_scores(self.task))))
+        check_selectable(self.settings.select)
+        self.rules = ScoreRules(
+            bertscore_model=self.settings.bertscore_model or ScoreRules.bertscore_model,
+            claim_vocabulary=load_vocabulary(path) if (path := self.settings.claim_vocabulary) else None,
+        )
         self.trains = config["model"].get("module") is not None
         unused = [group for group in _TRAINING_GROUPS if config.get(group)]
         unused += [f"trainer.{key}" for key in self.trainer.others if key != "_target_"]
@@ -128,8 +135,9 @@ class Plan:
 
         `scores` is whether this process will compute scores, as only a job's first does.
         """
-        if scores and self.settings.select == "bertscore":  # Its model must load before an epoch is spent.
-            per_image("bertscore", [("a",)], ["a"], rules=replace(self.rules, device=str(device or "cpu")))
+        if scores and (name := self.settings.select) in ("bertscore", "bleurt"):
+            # Its model must load before an epoch is spent.
+            per_image(name, [("a",)], ["a"], rules=replace(self.rules, device=str(device or "cpu")))
         data = self.config["data"]
         unread = {column: ["?"] for column in named_columns(data)}
         predictor = self.predictor(None, unread, has_labels=not has_only_choices(data))
@@ -167,7 +175,9 @@ class Plan:
         """Whether the checkpoint will need `trust=true`."""
         parts = (self.config[group] for group in (*PARTS, "model", "data"))
         outside = any(part and not part["_target_"].startswith("medcap.") for part in parts)
-        own_model = self.settings.select == "bertscore" and self.rules != ScoreRules()
+        own_model = (
+            self.settings.select == "bertscore" and self.rules.bertscore_model != ScoreRules.bertscore_model
+        )
         trusts_members = bool(self.config["model"].get("trust"))
         own_score = "." in self.settings.select and not self.settings.select.startswith(f"{MEAN_ACCURACY}_")
         return outside or trusts_members or own_model or own_score

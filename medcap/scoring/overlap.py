@@ -1,5 +1,6 @@
 """Concept F1 and ROUGE-1, which are one formula: twice the overlap of two bags over their summed sizes."""
 
+from abc import abstractmethod
 from collections.abc import Iterable, Sequence
 
 import numpy as np
@@ -72,15 +73,15 @@ class ConceptF1(_Overlap):
         )
 
 
-class Rouge1(_Overlap):
-    """The F score of Google's `rouge-score`, with no stemmer. The best reference counts."""
+class CaptionOverlap(_Overlap):
+    """The overlap of what `_words` finds in a caption and in its best reference."""
 
-    def __init__(self, truth: Sequence[Truth], answers: Sequence[str], *, any_script: bool = True) -> None:
-        self._references, self._any_script = References(truth), any_script
+    def __init__(self, truth: Sequence[Truth], answers: Sequence[str]) -> None:
+        self._references = References(truth)
         super().__init__(list(map(self._words, self._references.texts)), list(map(self._words, answers)))
 
-    def _words(self, text: str) -> list[str]:
-        return rouge_words(text, any_script=self._any_script) or ([] if text_2023(text) else _NOTHING)
+    @abstractmethod
+    def _words(self, text: str) -> list[str]: ...
 
     def __call__(self, images: Indices, answers: Indices) -> Floats:
         references, answers, starts = self._references.expand(images, answers)
@@ -88,3 +89,14 @@ class Rouge1(_Overlap):
 
     def exact_means(self, answers: Indices) -> tuple[Floats, Floats] | None:
         return super().exact_means(answers) if self._references.counts.max() == 1 else None
+
+
+class Rouge1(CaptionOverlap):
+    """The F score of Google's `rouge-score`, with no stemmer."""
+
+    def __init__(self, truth: Sequence[Truth], answers: Sequence[str], *, any_script: bool = True) -> None:
+        self._any_script = any_script
+        super().__init__(truth, answers)
+
+    def _words(self, text: str) -> list[str]:
+        return rouge_words(text, any_script=self._any_script) or ([] if text_2023(text) else _NOTHING)

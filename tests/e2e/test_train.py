@@ -67,7 +67,8 @@ def test_training_evaluate_and_score_give_the_same_numbers(cli, run, tmp_path, t
     cli("evaluate", f"run={run}", "split=val", f"out={tmp_path / 'again'}", "cache=false")
     assert metrics(tmp_path / "again") == metrics(run)
     files = f"truth={run / 'truth/val.csv'}", f"predictions={run / 'predictions/val.csv'}"
-    scored = json.loads(cli("score", f"task={task}", *files, "json=true").out)
+    names = ["scores=[rouge1,bleu,cider,claim_f1,consistency,unsupported_findings]"] * (task == "captions")
+    scored = json.loads(cli("score", f"task={task}", *files, *names, "json=true").out)
     assert scored == {
         key: None if key.endswith("_baseline") else value for key, value in metrics(run).items()
     }

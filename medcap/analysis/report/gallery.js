@@ -2,6 +2,7 @@
 const byId = (id) => document.getElementById(id);
 const gallery = JSON.parse(byId("gallery-data").textContent);
 const FIRST_CARDS = 8, MORE_CARDS = 24, MAP_SIDE = 192;
+const VERDICTS = ["supported", "unsupported", "contradicted", ""];
 let matches = [];
 
 function make(tag, className, ...children) {
@@ -93,6 +94,10 @@ function card(entry) {
       else said.append(make("span", "", word));
     });
     article.append(said);
+    const claims = VERDICTS.flatMap((kind) =>
+      (entry.claims[kind] ?? []).map((label) => Object.assign(make("span", "chip " + kind, label), { title: kind })));
+    if (entry.incoherent) claims.push(make("span", "chip contradicted", "contradicts itself"));
+    if (claims.length) article.append(make("p", "chips", ...claims));
     article.append(...entry.references.map((text) => make("p", "quiet", make("b", "", "Reference: "), text)));
   }
   if (entry.views) article.append(make("p", "quiet", `The first of ${entry.views} images, which the model sees as one mean.`));
@@ -105,6 +110,7 @@ function card(entry) {
 }
 
 function searchable(entry, within) {
+  if (within && VERDICTS.includes(within)) return entry.claims[within] ?? [];
   if (!entry.said) return within ? [entry[within]].flat() : [entry.id, entry.caption, ...entry.references];
   const concepts = within === "missed" ? missed(entry)
     : within ? entry.said.filter((concept) => verdict(entry, concept) === within)

@@ -18,7 +18,9 @@ from medcap.data.images import decoding_pool
 from medcap.errors import MedcapError
 from medcap.progress import Progress
 from medcap.scoring import ScoreRules, per_image
+from medcap.scoring.claims import read_claims
 from medcap.scoring.pair_scorer import Floats
+from medcap.text.claims import Vocabulary, contradicts_itself, verdicts
 
 PICTURE_SIDE, NEIGHBOUR_SIDE = 256, 96
 NEIGHBOURS_SHOWN = 3
@@ -41,7 +43,8 @@ def gallery_data(study: Study, room: int) -> Entry:
     scores = _scores(study)
     order = np.argsort(-scores, kind="stable").tolist()  # Images with no score come last.
     concepts: dict[str, int] = {}
-    entries = [_text(study, index, float(scores[index]), concepts) for index in order]
+    vocabulary = study.about.rules().vocabulary
+    entries = [_text(study, index, float(scores[index]), concepts, vocabulary) for index in order]
     names = {concept.upper(): name for concept, name in study.about.concept_names.items()}
     spellings = {
         concept.upper(): concept
@@ -92,17 +95,28 @@ def _spread(count: int) -> Iterator[int]:
     return iter(dict.fromkeys([0, count - 1, *shares.argsort().argsort().tolist()]))
 
 
-def _text(study: Study, index: int, score: float, concepts: dict[str, int]) -> Entry:
+def _text(study: Study, index: int, score: float, concepts: dict[str, int], vocabulary: Vocabulary) -> Entry:
     record, found = study.records[index], study.predictions[index]
     entry: Entry = {"id": record.id, "score": None if np.isnan(score) else round(score, 3)}
     if study.task == "captions":
-        return entry | {"caption": found.caption or "", "references": record.captions}
+        entry |= {"caption": found.caption or "", "references": record.captions}
+        return entry | _claims(vocabulary, entry["caption"], record.captions)
 
     def numbers(labels: Sequence[str]) -> list[int]:
         return list(dict.fromkeys(concepts.setdefault(label.upper(), len(concepts)) for label in labels))
 
     truth = None if record.concepts is None else numbers(record.concepts)
     return entry | {"said": numbers(found.concepts or ()), "truth": truth}
+
+
+def _claims(vocabulary: Vocabulary, caption: str, references: Sequence[str]) -> Entry:
+    """The caption's claims under their verdicts. With no reference they have none, and come under ""."""
+    reading = read_claims(vocabulary, caption)
+    judged = verdicts(vocabulary, reading, [read_claims(vocabulary, text) for text in references])
+    claims: dict[str, list[str]] = {}
+    for claim, verdict in zip(reading.claims, judged, strict=True):
+        claims.setdefault(verdict if references else "", []).append(claim.label)
+    return {"claims": claims} | ({"incoherent": True} if contradicts_itself(vocabulary, reading) else {})
 
 
 def _pictures(study: Study, record: Record, found: Prediction, known: dict[str, Record]) -> Entry:

@@ -24,12 +24,17 @@ def fold(token: str) -> str:
     return word
 
 
+def alternatives(phrase: str) -> Iterator[str]:
+    """Each phrase that `a|b c` stands for."""
+    return map(" ".join, itertools.product(*(part.split("|") for part in phrase.split())))
+
+
 def spellings(phrase: str) -> Iterator[tuple[str, ...]]:
-    """The folded words of each phrase that `a|b c` stands for."""
-    for words in itertools.product(*(part.split("|") for part in phrase.split())):
+    """The folded words of each of a phrase's alternatives."""
+    for alternative in alternatives(phrase):
         yield tuple(
             token
-            for word in words
+            for word in alternative.split()
             for token in ([word] if word == ANY_WORD else map(fold, TOKEN.findall(word)))
         )
 

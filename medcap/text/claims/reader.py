@@ -12,6 +12,8 @@ _BACKWARD: dict[str, Status] = {"negation_after": "negated", "doubt_after": "unc
 _SENTENCE_ENDS = frozenset(".;:!?")
 _REACH = 6
 """The most words between a cue and a finding, or between two findings of the list that it governs."""
+_FURTHEST = 60
+"""The most tokens that a cue governs, so that an endless list costs no more than a long one."""
 
 
 class Claim(NamedTuple):
@@ -25,6 +27,17 @@ class Claim(NamedTuple):
     start: int = 0
     end: int = 0
     """Where its words are in the text."""
+
+    @property
+    def unplaced(self) -> "Claim":
+        """The same claim from any text."""
+        return Claim(*self[:5])
+
+    @property
+    def label(self) -> str:
+        """A few words for it, such as "no effusion" or "left (cyst)"."""
+        status = {"affirmed": "", "negated": "no ", "uncertain": "possible "}[self.status]
+        return status + self.value + (f" ({self.about})" if self.about else "")
 
 
 class Reading(NamedTuple):
@@ -42,8 +55,7 @@ class Reader:
         content, self._matcher = self.vocabulary.to_dict(), Matcher()
         for facet in FACETS:
             for value, entry in content[facet].items():
-                said = self.vocabulary.say(facet, value).removeprefix("a ").removeprefix("an ")
-                for term in (said, *entry.get("terms", ())):
+                for term in self.vocabulary.terms(facet, value):
                     self._matcher.add(term, facet, (value, "affirmed"))
                 for term in entry.get("denials", ()):
                     self._matcher.add(term, facet, (value, "negated"))
@@ -118,10 +130,12 @@ class _Parsed:
             or "affirmed"
         )
 
-    def _governed(self, place: int, step: int, cues: dict[str, Status], stops: set[str]) -> Status | None:
+    def _governed(self, start: int, step: int, cues: dict[str, Status], stops: set[str]) -> Status | None:
         """Walk away from a finding to the nearest of `cues`, unless its scope ends on the way."""
         gap = brackets = 0
-        while gap <= _REACH and (word := self._word(place)) not in _SENTENCE_ENDS:
+        for place in range(start, start + step * _FURTHEST, step):
+            if gap > _REACH or (word := self._word(place)) in _SENTENCE_ENDS:
+                break
             if word in "()[]":
                 # A cue within brackets does not reach out of them.
                 brackets = max(0, brackets + (step if word in "([" else -step))
@@ -136,7 +150,6 @@ class _Parsed:
                 ):
                     return None
                 gap = 0 if ("finding", place) in self.covering else gap + 1
-            place += step
         return None
 
     def _status(self, match: Match) -> Status:

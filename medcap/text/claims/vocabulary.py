@@ -1,8 +1,10 @@
 """The claim vocabulary: each facet's values, their words and relations, and the cues of negation and doubt."""
 
 import copy
+import math
 from collections.abc import Mapping
 from functools import cache
+from graphlib import CycleError, TopologicalSorter
 from importlib import resources
 from pathlib import Path
 from typing import Any
@@ -10,9 +12,11 @@ from typing import Any
 import yaml
 
 from medcap.errors import MedcapError, suggest
-from medcap.text.claims.matching import ANY_WORD, spellings
+from medcap.text.claims.matching import ANY_WORD, alternatives, spellings
 
 VERSION = 1
+MAX_BYTES = 1 << 20
+MAX_ALTERNATIVES = 1_000
 FACETS = ("modality", "plane", "region", "side", "contrast", "finding")
 CUES = (
     *("negation", "negation_after", "negation_next", "doubt", "doubt_after"),
@@ -36,19 +40,19 @@ class Vocabulary:
             if "extends" in content
             else {"version": VERSION, **{section: {} for section in (*FACETS, "cues", "ignore")}}
         )
+        for facet in FACETS:
+            added = self._mapping(content.get(facet), facet).items()
+            self._stop_ignoring(
+                facet, [term for value, entry in added for term in self._add(facet, value, entry)]
+            )
         for section, keys in (("cues", CUES), ("ignore", (*FACETS, "cues"))):
             for key, phrases in self._mapping(content.get(section), section, keys).items():
                 self._content[section].setdefault(key, []).extend(self._phrases(phrases, f"{section}.{key}"))
-        for facet in FACETS:
-            for value, entry in self._mapping(content.get(facet), facet).items():
-                self._add(facet, value, entry)
         if not any(self._content[facet] for facet in FACETS):
             raise self._error("it has no values", "Add some, or write `extends: default`.")
-        self._lineages = {
-            (facet, value): self._ancestors(facet, (value,))
-            for facet in FACETS
-            for value in self.values(facet)
-        }
+        self._lineages: dict[tuple[str, str], frozenset[str]] = {}
+        for facet in FACETS:
+            self._relate(facet)
 
     def _error(self, fault: str, remedy: str) -> MedcapError:
         return MedcapError(f"{self._source}: {fault}. {remedy}")
@@ -67,14 +71,17 @@ class Vocabulary:
             raise self._error(f"{where} is not a list of phrases", "Separate them by commas.")
         phrases = [item.strip() for item in items if item.strip()]
         for phrase in phrases:
+            if math.prod(part.count("|") + 1 for part in phrase.split()) > MAX_ALTERNATIVES:
+                raise self._error(f"'{phrase}' stands for over {MAX_ALTERNATIVES:,} phrases", "Split it.")
             if not all(words and words[0] != ANY_WORD for words in spellings(phrase)):
                 raise self._error(
                     f"'{phrase}' in {where} does not start with a word", "Correct or remove it."
                 )
         return phrases
 
-    def _add(self, facet: str, value: str, entry: Any) -> None:
-        where = f"{facet}.{value}"
+    def _add(self, facet: str, value: str, entry: Any) -> list[str]:
+        """Add a value, or add to it. Returns its new terms."""
+        where, known = f"{facet}.{value}", self.terms(facet, value) if value in self._content[facet] else []
         entry = {"terms": entry} if isinstance(entry, str | list) else entry
         own = self._content[facet].setdefault(value, {})
         for key, given in self._mapping(entry, where, (*_LISTS, "say", "vague")).items():
@@ -88,20 +95,31 @@ class Vocabulary:
                 raise self._error(
                     f"{where}.{key} is {given!r}", "`say` takes words, and `vague` true or false."
                 )
-        self._phrases([self.say(facet, value)], where)
+        return self._phrases([term for term in self.terms(facet, value) if term not in known], where)
 
-    def _ancestors(self, facet: str, path: tuple[str, ...]) -> frozenset[str]:
-        entry = self._content[facet][path[-1]]
-        for other in (*entry.get("is", ()), *entry.get("overlaps", ())):
-            if other not in self._content[facet]:
-                raise self._error(
-                    f"{facet}.{path[-1]} names '{other}', which is no {facet}",
-                    suggest(other, self.values(facet)),
-                )
-        if circle := set(path) & set(entry.get("is", ())):
-            raise self._error(f"{facet}.{min(circle)} is a kind of itself", "Remove one `is` of the circle.")
-        parents = (self._ancestors(facet, (*path, parent)) for parent in entry.get("is", ()))
-        return frozenset(path[-1:]).union(*parents)
+    def _stop_ignoring(self, facet: str, terms: list[str]) -> None:
+        """A file's own term counts, even where the vocabulary that it extends ignores those words."""
+        if terms and (ignored := self._content["ignore"].get(facet)):
+            own = {words for term in terms for words in spellings(term)}
+            ignored[:] = [
+                one for phrase in ignored for one in alternatives(phrase) if own.isdisjoint(spellings(one))
+            ]
+
+    def _relate(self, facet: str) -> None:
+        entries = self._content[facet]
+        for value, entry in entries.items():
+            for other in (*entry.get("is", ()), *entry.get("overlaps", ())):
+                if other not in entries:
+                    fault = f"{facet}.{value} names '{other}', which is no {facet}"
+                    raise self._error(fault, suggest(other, entries))
+        parents = {value: entry.get("is", ()) for value, entry in entries.items()}
+        try:
+            for value in TopologicalSorter(parents).static_order():
+                broader = (self._lineages[facet, parent] for parent in parents[value])
+                self._lineages[facet, value] = frozenset([value]).union(*broader)
+        except CycleError as error:
+            fault = f"{facet}.{error.args[1][0]} is a kind of itself"
+            raise self._error(fault, "Remove one `is` of the circle.") from None
 
     def to_dict(self) -> dict[str, Any]:
         """The whole vocabulary as plain values, from which `Vocabulary` builds it again."""
@@ -123,6 +141,11 @@ class Vocabulary:
         """The words for this value in a sentence."""
         return str(self._content[facet][value].get("say", value))
 
+    def terms(self, facet: str, value: str) -> list[str]:
+        """The phrases that affirm it, among them what is said for it."""
+        said = self.say(facet, value).removeprefix("a ").removeprefix("an ")
+        return [said, *self._content[facet][value].get("terms", ())]
+
     def vague(self, facet: str, value: str) -> bool:
         """Whether the value says too little to earn credit when a narrower one implies it."""
         return bool(self._content[facet][value].get("vague"))
@@ -141,11 +164,22 @@ class Vocabulary:
         )
 
 
+class _Loader(yaml.BaseLoader):
+    """Keeps every scalar as text, since `no` is a word here, and refuses a key that would replace another."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        mapping, seen = super().construct_mapping(node, deep), set()
+        for key, _ in node.value:
+            if key.value in seen:
+                raise yaml.YAMLError(f"line {key.start_mark.line + 1} repeats '{key.value}'. Join the two.")
+            seen.add(key.value)
+        return mapping
+
+
 def _parse(text: str, source: str) -> Vocabulary:
     try:
-        # Every scalar stays text: `no` is a word here, not a boolean.
-        return Vocabulary(yaml.load(text, yaml.BaseLoader), source)
-    except yaml.YAMLError as error:
+        return Vocabulary(yaml.load(text, _Loader), source)
+    except (yaml.YAMLError, RecursionError) as error:
         raise MedcapError(f"{source} is not valid YAML: {' '.join(str(error).split())}") from error
 
 
@@ -160,7 +194,10 @@ def load_vocabulary(path: str | Path | None = None) -> Vocabulary:
     if path is None:
         return _built_in()
     try:
-        return _parse(Path(path).expanduser().read_text(encoding="utf-8-sig"), str(path))
+        with Path(path).expanduser().open("rb") as file:
+            if len(content := file.read(MAX_BYTES + 1)) > MAX_BYTES:
+                raise MedcapError(f"The claim vocabulary {path} is over 1 MiB. Give a shorter YAML file.")
+        return _parse(content.decode("utf-8-sig"), str(path))
     except (OSError, UnicodeError) as error:
         raise MedcapError(
             f"Cannot read the claim vocabulary {path}: {error}. Give a YAML file in UTF-8 as claim_vocabulary=."

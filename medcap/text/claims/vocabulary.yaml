@@ -8,7 +8,7 @@ modality:
     say: radiograph
     terms: x ray, xray, radiography, radiographic, radiographie, radiogram, roentgenogram, roentgenograph, skiagram, cxr, axr, kub,
       plain|chest|abdominal|scout film, panoramic, panorex, orthopantomogram, orthopantomograph, orthopantomography, opg, iopa,
-      cephalogram, cephalometric, bitewing, babygram, scanogram, rx
+      cephalogram, cephalometric, bitewing, babygram, scanogram, rx, xr, rvg, teleradiography
   mammography:
     is: X-ray
     say: mammogram
@@ -23,7 +23,7 @@ modality:
   angiography:
     overlaps: X-ray
     say: angiogram
-    terms: angiography, angiographic, angiographie, arteriogram, arteriography, aortogram, aortography, venogram, venography, dsa,
+    terms: angiography, angiographic, angiographie, arteriographie, arteriogram, arteriography, aortogram, aortography, venogram, venography, dsa,
       ventriculogram, ventriculography, portogram, portography, phlebography, coronarography, cardiac|heart catheterization
   CT:
     terms: c.t, computed|computerized|computer tomography|tomographic|tomogram|tomograph, computed|computerized axial tomography, cat scan,
@@ -74,12 +74,12 @@ plane:
     overlaps: lateral
     terms: sagital, saggital, sagittale, parasagittal, midsagittal, axial|transverse and sagittal
   frontal:
-    terms: anteroposterior, posteroanterior, antero posterior, postero anterior, ap, anterior posterior view|radiograph|x|projection|chest,
+    terms: anteroposterior, posteroanterior, dorsoventral, ventrodorsal, antero posterior, postero anterior, ap, anterior posterior view|radiograph|x|projection|chest,
       pa|frontal view|chest|radiograph|radiography|x|projection|film|cxr|plane, pa|frontal and lateral, frontal * radiograph|x, ( pa ) view|chest|radiograph,
       chest|ray|radiograph|cxr pa, ap|anteroposterior and lateral
   lateral:
     terms: de profil, lateral view|radiograph|radiography|radiographic|x|xray|projection|film|cxr|cephalogram|cephalometric|fluoroscopic|fluoroscopy|plain|image,
-      lateral * radiograph|x|view|xray, lateral * * radiograph|x, ap|pa|frontal|anteroposterior and lateral, radiograph|ray lateral
+      lateral * radiograph|radiographic|x|view|xray, lateral * * radiograph|x, ap|pa|frontal|anteroposterior and lateral, radiograph|ray lateral
   oblique:
     overlaps: axial, coronal, sagittal, frontal, lateral
     terms: rao, lao, mlo, anterior|posterior oblique, mediolateral oblique,
@@ -89,13 +89,13 @@ region:
   head:
     overlaps: neck
     terms: skull, cranium, calvarium, calvarial, cranial, craniofacial, facial, face, scalp, temporal bone, mastoid, ear, cochlea, parotid, clivus,
-      nasal, nasopharynx, nasopharyngeal, paranasal, maxillary|frontal|ethmoid|sphenoid sinus, ethmoid, sphenoid, palate, tongue
+      nasal, nasopharynx, nasopharyngeal, paranasal, maxillary|frontal|ethmoid|sphenoid sinus, ethmoid, sphenoid, palate, tongue, petrous, cephalometric, cephalogram
   brain:
     is: head
     terms: cerebral, cerebrale, cerebrum, cerebellum, cerebellar, intracranial, intracerebral, brainstem, pons, pontine, midbrain, thalamus, thalami, thalamic,
-      basal ganglia, white matter, corpus callosum, hippocampus, hippocampal, pituitary, sella, sellar, suprasellar, posterior fossa, subdural, subarachnoid,
+      basal ganglia, caudate nucleus, putamen, white matter, corpus callosum, hippocampus, hippocampal, pituitary, sella, sellar, suprasellar, posterior fossa, subdural, subarachnoid,
       frontal|temporal|parietal|occipital lobe, lateral|third|fourth ventricle, periventricular, basilar artery, sylvian, cavernous|sagittal sinus, cerebellopontine
-  orbit: {is: head, terms: "orbital, eye, ocular, intraocular, globe, optic nerve, retina, retinal, vitreous"}
+  orbit: {is: head, terms: "orbital, eye, ocular, intraocular, globe, optic nerve, retina, retinal, vitreous, anterior chamber"}
   jaw:
     is: head
     terms: mandible, mandibular, maxilla, maxillary, tooth, teeth, dental, molar, premolar, incisor, periapical, root canal, temporomandibular, tmj,
@@ -123,7 +123,7 @@ region:
   biliary tract: {is: abdomen, terms: "biliary, gallbladder, gall bladder, bile|cystic|hepatic duct, cbd, ercp, mrcp, cholangiogram, cholangiography"}
   pancreas: {is: abdomen, terms: "pancreatic, peripancreatic, pancreatic head, head of pancreas, head of the pancreas"}
   kidney: {is: abdomen, terms: "renal, renal pelvis, perinephric, perirenal, ureter, ureteral, ureteric"}
-  stomach: {is: abdomen, terms: gastric}
+  stomach: {is: abdomen, terms: "gastric, cardia"}
   bowel:
     is: abdomen
     terms: intestine, intestinal, duodenum, duodenal, jejunum, jejunal, ileum, ileal, colon, colonic, cecum, cecal, appendix, appendiceal, sigmoid
@@ -167,7 +167,7 @@ finding:
   abnormality:
     vague: true
     say: an abnormality
-    terms: pathology, abnormal|pathological finding, acute|active disease|process|finding, cardiopulmonary disease|process|finding
+    terms: pathology, abnormal|pathological finding, abnormal signal|appearance, acute|active disease|process|finding, cardiopulmonary disease|process|finding
   lesion: {is: abnormality, vague: true, say: a lesion}
   mass: {is: lesion, say: a mass, terms: "masse, space occupying lesion, mass lesion"}
   tumour:
@@ -175,7 +175,7 @@ finding:
     say: a tumour
     terms: tumeur, tumoral, neoplasm, neoplasia, cancer, malignancy, carcinoma, adenocarcinoma, cholangiocarcinoma, hcc, sarcoma, osteosarcoma, chondrosarcoma, liposarcoma,
       leiomyosarcoma, lymphoma, melanoma, myeloma, adenoma, lipoma, hemangioma, meningioma, schwannoma, neurofibroma, glioma, glioblastoma, astrocytoma, teratoma, myxoma,
-      osteoma, osteochondroma, fibroma, leiomyoma, fibroid, thymoma, hamartoma, pheochromocytoma, paraganglioma, macroadenoma, angiomyolipoma, neuroblastoma, gist
+      osteoma, osteochondroma, fibroma, leiomyoma, fibroid, thymoma, hamartoma, pheochromocytoma, paraganglioma, macroadenoma, angiomyolipoma, neuroblastoma, gist, mesothelioma
   metastasis: {is: tumour, say: metastases, terms: "metastasis, metastatic, carcinomatosis"}
   nodule: {is: lesion, say: a nodule, terms: "nodular, micronodule, nodularity"}
   cyst: {is: lesion, say: a cyst, terms: "cystic, multicystic, polycystic, pseudocyst, kyste, kystique"}
@@ -184,7 +184,7 @@ finding:
   lucency: {is: lesion, say: a lucency, terms: "radiolucency, radiolucent, lucent, lytic, osteolytic, osteolysis"}
   sclerosis: {is: abnormality, terms: "sclerotic, osteosclerosis, osteoblastic"}
   erosion: {is: abnormality, terms: "eroding, erosive, destruction, destructive, resorption"}
-  calcification: {is: abnormality, terms: "calcified, calcific, calcinosis, microcalcification, nephrocalcinosis"}
+  calcification: {is: abnormality, terms: "calcified, calcific, calcinosis, microcalcification, nephrocalcinosis, ossification"}
   stone: {is: abnormality, say: a stone, terms: "calculus, calculi, gallstone, lithiasis, cholelithiasis, choledocholithiasis, nephrolithiasis, urolithiasis"}
   fluid: {is: abnormality, say: a fluid collection, terms: "collection, free fluid, seroma"}
   abscess: {is: fluid, say: an abscess, terms: "abces, empyema"}
@@ -192,7 +192,7 @@ finding:
   pleural effusion: {is: effusion, terms: "pleural fluid, hydrothorax, hemothorax, hydropneumothorax, pleural and pericardial effusion"}
   pericardial effusion: {is: effusion, terms: "pericardial fluid, tamponade, hemopericardium, pleural and pericardial effusion"}
   ascites: {is: fluid, terms: ascitic}
-  haemorrhage: {is: abnormality, terms: "hemorrhagic, hematoma, hematome, bleeding, bleed, hemoperitoneum"}
+  haemorrhage: {is: abnormality, terms: "hemorrhagic, hematoma, hematome, sah, bleeding, bleed, hemoperitoneum"}
   oedema: {is: abnormality, terms: "edematous, swelling"}
   opacity:
     is: abnormality
@@ -200,14 +200,14 @@ finding:
     terms: opacite, infiltrate, ground glass, airspace disease, air space disease, haziness
     denials: lung|lungs are|is|remain clear, lung are * clear, clear lung, lung field are clear
   consolidation: {is: opacity, terms: "consolidative, consolidated"}
-  atelectasis: {is: opacity, terms: "atelectatic, lung|lobe|lobar collapse, collapsed lung"}
+  atelectasis: {is: opacity, terms: "atelectatic, lung|lobe|lobar|segment|segmental collapse, collapsed lung"}
   inflammation:
     is: abnormality
     terms: inflammatory, inflamed, infection, stranding, appendicitis, pancreatitis, cholecystitis, colitis, diverticulitis, osteomyelitis, sinusitis, spondylodiscitis,
-      synovitis, tenosynovitis, enthesitis, pyelonephritis, tuberculosis
+      synovitis, tenosynovitis, enthesitis, pyelonephritis, tuberculosis, cholangitis, sacroiliitis
   pneumonia: {is: inflammation, terms: "pneumonitis, bronchopneumonia"}
   pneumothorax: {is: abnormality, say: a pneumothorax, terms: "pneumothoraces, hydropneumothorax, hemopneumothorax"}
-  free air: {is: abnormality, terms: "free gas, free * air|gas, pneumoperitoneum, pneumomediastinum, pneumopericardium, pneumocephalus, subcutaneous|surgical emphysema, air|gas under"}
+  free air: {is: abnormality, terms: "free gas, free * air|gas, free * * air|gas, air|gas collection, pneumoperitoneum, pneumomediastinum, pneumopericardium, pneumocephalus, subcutaneous|surgical emphysema, air|gas under"}
   emphysema: {is: abnormality, terms: "emphysematous, bulla, bullous, copd, hyperinflation, hyperinflated, hyperexpanded"}
   fibrosis: {is: abnormality, terms: "fibrotic, scarring, scar, honeycombing"}
   cavitation: {is: abnormality, terms: "cavitary, cavitating, cavitated"}
@@ -245,7 +245,7 @@ finding:
   diverticulum: {is: abnormality, say: a diverticulum, terms: "diverticula, diverticulosis, outpouching"}
   intussusception: {is: abnormality}
   malformation: {is: abnormality, say: a malformation, terms: "avm, agenesis, hypoplasia, hypoplastic, dysplasia, anomalous, septal defect"}
-  mass effect: {is: abnormality, terms: "compression, compressing, compressed, midline|mediastinal shift"}
+  mass effect: {is: abnormality, terms: "compression, compressing, compressed, compressive|pressure effect, midline|mediastinal shift"}
   regurgitation: {is: abnormality, terms: "regurgitant, reflux"}
   vegetation: {is: abnormality, say: a vegetation}
   foreign body: {is: abnormality, say: a foreign body, terms: "foreign object, bullet"}
@@ -253,19 +253,19 @@ finding:
   catheter: {say: a catheter, terms: "picc, central line, central venous line, cannula, guidewire, guide wire"}
   tube: {say: a tube, terms: drain}
   pacemaker: {say: a pacemaker, terms: "defibrillator, icd, pacing lead|wire"}
-  implant: {say: an implant, terms: "prosthesis, prostheses, prosthetic, arthroplasty, hemiarthroplasty, hip|knee|valve|joint replacement"}
-  fixation: {terms: "screw, nail, nailing, plating, fixator, osteosynthesis, k|kirschner wire, hardware, locking|compression plate"}
+  implant: {say: an implant, terms: "prosthesis, prostheses, prosthetic, arthroplasty, hemiarthroplasty, tka, hip|knee|valve|joint replacement"}
+  fixation: {terms: "screw, nail, nailing, plating, fixator, arthrodesis, osteosynthesis, k|kirschner wire, hardware, locking|compression plate"}
   clip: {say: a clip, terms: coil}
 
 cues:
   negation: no, not, without, neither, nor, sans, absence of, absent, lack of, free|clear of, negative for, no evidence|sign of|for, without evidence|sign of,
     not show|reveal|demonstrate|showing, failed to show|reveal|demonstrate, resolution|disappearance of, resolved, ruled|ruling out, no * to suggest, no * * to suggest,
     not suggestive|suspicious of|for, no * suggestive|suspicious of|for, rather than
-  negation_after: not seen|visualized|identified|observed|detected|present|noted|found|evident|visible|demonstrated, no longer, is|are|was|were absent|excluded|removed,
+  negation_after: not seen|visualized|identified|observed|detected|present|noted|found|evident|visible|demonstrated, not detectable, is|are|was|were not detectable, no longer, is|are|was|were absent|excluded|removed,
     has|have|had resolved|disappeared, has|have|had completely resolved|disappeared, disappeared, was|were|is ruled out, has|have been removed|excluded,
     is|are|was|were not seen|visualized|identified|observed|detected|present|noted|found|evident|visible|demonstrated
   negation_next: non
-  doubt: possible, possibly, probable, probably, likely, suspected, suspect, suspicious, suspicion of, suggest, suggesting, suggested, suggestive of, questionable, presumed, presumably,
+  doubt: possible, possibly, possibility of, probable, probably, likely, suspected, suspect, suspicious, suspicion of, suggest, suggesting, suggested, suggestive of, questionable, presumed, presumably,
     may, might, could, concerning|concern|worrisome for, rule out, cannot|not exclude, cannot|not rule out, versus, differential, thought to be
   doubt_after: cannot be excluded, cannot be ruled out, cannot|not be * excluded, not be excluded, not be ruled out, not excluded, is|are not excluded, is|are|was|were suspected,
     is|are possible, is|are likely
@@ -279,13 +279,13 @@ cues:
 
 ignore:
   modality: mr jet, allow|allowed|enable|enabled|give|gave|let|help|helped us
-  plane: frontal, lateral, oblique, axial skeleton|length|loading|load, intra|extra axial, sagittal sinus|suture|balance|diameter, coronal suture|third, ap diameter|dimension|window,
+  plane: frontal, lateral, oblique, axial skeleton|length|loading|load, intra|extra axial, sagittal sinus|suture|balance|diameter, coronal suture|third|alignment|balance, ap diameter|dimension|window,
     anteroposterior diameter|dimension
   region: arrow head, c arm, long|short|lateral|medial head, aneurysm|aneurysmal|wide|narrow neck, neck of the aneurysm, other hand, right|left hand side, en|de face, vertebral artery,
-    sigmoid sinus, bladder neck
+    sigmoid sinus, bladder neck, ventricular system
   side: ( left|right ), left|right panel|image|picture|column|figure, left to right, right to left, right after|before|angle, was|were|been left,
     left|right ventricle|ventricular|atrium|atrial|heart|coronary|circumflex, left anterior descending, left main coronary, left|right anterior oblique
-  contrast: in contrast, by contrast, phase contrast, acoustic enhancement, echo contrast
-  finding: mass like, body mass, bone mass, cystic duct|artery|fibrosis, fallopian|uterine|eustachian|neural tube, multiple|tuberous sclerosis, balloon dilation|dilatation,
+  contrast: enhanced depth, in contrast, by contrast, phase contrast, acoustic enhancement, echo contrast
+  finding: mass like, good|bone|bony|fracture consolidation, body mass, bone mass, cystic duct|artery|fibrosis, fallopian|uterine|eustachian|neural tube, multiple|tuberous sclerosis, balloon dilation|dilatation,
     node|neck dissection, data collection, head|surface|body coil, video|movie clip, stroke volume, nail bed, mass index
   cues: no change|increase|decrease, no significant|interval change, no significant interval change, not only, partial|incomplete|near|high|low|spatial resolution of, not well, with and without, with or without

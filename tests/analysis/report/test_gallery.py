@@ -89,3 +89,20 @@ def test_a_neighbour_has_a_picture_only_if_it_is_the_same_readable_record(tmp_pa
     study = study_of([replace(train[0], id="scan")], [found], train)
     (entry,) = gallery_data(study, 10**6)["entries"]
     assert ["picture" in near for near in entry["neighbours"]] == [True, False, False]
+
+
+def test_claims_are_marked_and_searched_by_verdict(tmp_path, open_page):
+    image, own = grey(tmp_path / "a.png"), {"version": 1, "extends": "default", "finding": {TAG: "ranula"}}
+    references = {"judged": ("Axial CT. No effusion.",), "unlabelled": (), "true": ("A ranula",)}
+    records = [Record(name, image, captions=captions) for name, captions in references.items()]
+    captions = ["Axial MRI of a left cyst with no effusion", "CT radiograph", "Ranula"]
+    study = study_of(records, [Prediction(caption=text) for text in captions], claim_vocabulary=own)
+    page = open_page(write_page(study, tmp_path / "page.html"))
+    assert texts(page, ".card .id") == ["true", "judged", "unlabelled"]
+    marked = [texts(page, f".card .{kind}") for kind in ("supported", "unsupported", "contradicted")]
+    assert marked == [[TAG, "axial", "no effusion"], ["left (cyst)", "cyst"], ["MRI", "contradicts itself"]]
+    assert texts(page, ".card:last-child .chip") == ["CT", "X-ray", "contradicts itself"]
+    page.select_option("#within", "contradicted")
+    assert texts(page, ".card .id") == ["judged"]
+    page.fill("#query", "cyst")
+    assert texts(page, ".card .id") == []
