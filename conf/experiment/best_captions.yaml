@@ -1,7 +1,9 @@
 # @package _global_
-# The recommended caption recipe. Needs the hf extra.
+# The caption recipe with the best ROUGE-1. It guesses findings: see safe_captions. Needs the hf extra.
 defaults:
   - override /model: phrases
   - override /encoder: siglip_base
 
 name: best_captions
+model:
+  min_probability: 0.5

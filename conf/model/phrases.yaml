@@ -15,3 +15,4 @@ model:
   neighbours: 150 # how many similar images lend their phrases
   width: 24 # of the beam
   fluency: 0.0005 # the ROUGE-1 that one nat of a sentence's ease is worth
+  min_probability: null # of each modality, plane, region or side that a caption names; null checks none

@@ -3,6 +3,7 @@
 from medcap.aliases import keep_old_modules
 from medcap.features.examples import Examples, Need
 from medcap.inference.predictors.base import Predictor
+from medcap.inference.predictors.claims import ClaimPredictor
 from medcap.inference.predictors.concept_guided import ConceptGuidedPredictor
 from medcap.inference.predictors.ensemble import EnsemblePredictor
 from medcap.inference.predictors.kernel import KernelPredictor
@@ -13,6 +14,7 @@ from medcap.inference.predictors.sequence import SequencePredictor
 from medcap.inference.predictors.tagger import TaggerPredictor
 
 __all__ = [
+    "ClaimPredictor",
     "ConceptGuidedPredictor",
     "EnsemblePredictor",
     "Examples",

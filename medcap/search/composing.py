@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
 from typing import NamedTuple
 
@@ -59,9 +59,11 @@ class Composer:
                 if share > (LEAST_END_SHARE if joint == END else LEAST_JOINT_SHARE):
                     self._joints[before][joint] = math.log(share)
 
-    def __call__(self, judge: Judge, neighbours: Sequence[int]) -> str | None:
-        """A sentence from the phrases of these records of the book, or None if they make none."""
-        pools, beam, finished = self._pools(judge, neighbours), [_Sentence()], list[_Sentence]()
+    def __call__(
+        self, judge: Judge, neighbours: Sequence[int], allowed: Callable[[str], bool] = bool
+    ) -> str | None:
+        """A sentence from the `allowed` phrases of these records of the book, or None if they make none."""
+        pools, beam, finished = self._pools(judge, neighbours, allowed), [_Sentence()], list[_Sentence]()
         for slot in _FORM:
             grown = [
                 longer
@@ -84,14 +86,16 @@ class Composer:
         text = " ".join(phrase.text for phrase in max(merits, key=lambda pair: pair[0])[1].phrases)
         return f"{text[0].upper()}{text[1:]}."
 
-    def _pools(self, judge: Judge, neighbours: Sequence[int]) -> dict[Role, Pool]:
+    def _pools(
+        self, judge: Judge, neighbours: Sequence[int], allowed: Callable[[str], bool]
+    ) -> dict[Role, Pool]:
         """Best first, the wordings of the kinds that the neighbours use, in words that several of them use."""
         votes = Counter(kind for row in neighbours for kind in self.book.kinds[row])
         said = Counter(word for row in neighbours for word in self.book.words[row])
         pools: dict[Role, Pool] = {role: [] for role in Role}
         for kind, count in votes.items():
             for phrase in self.book.wordings[kind]:
-                if all(said[word] >= WITNESSES for word in phrase.words):
+                if all(said[word] >= WITNESSES for word in phrase.words) and allowed(phrase.text):
                     pools[kind.role].append((phrase, math.log(count)))
 
         def rank(entry: tuple[Phrase, float]) -> tuple[float, str]:

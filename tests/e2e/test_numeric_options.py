@@ -10,7 +10,7 @@ CHOICES = [
     ("codec", "codec=concepts"),
     ("codec", "task=captions"),
     ("codec", "model=pretrained_lm"),
-    *(("model", f"model={name}") for name in ("tagger", "knn", "kernel", "phrases")),
+    *(("model", f"model={name}") for name in ("tagger", "knn", "kernel", "phrases", "claims")),
     ("model", "model=concept_guided model.captions_run=a model.concepts_run=b"),
 ]
 

@@ -22,7 +22,7 @@ SMALL = {
     "transformer": ("decoder.hidden_size=16", "search.max_length=3"),
     "pretrained_lm": ("search.max_length=3",),
 }
-FITTED = ("prior", "knn", "kernel", "phrases")
+FITTED = ("prior", "knn", "kernel", "phrases", "claims")
 HALF = {"32": None, "bf16-mixed": torch.bfloat16, "16-mixed": torch.float16}
 IMAGES = [Image.linear_gradient("L"), Image.radial_gradient("L")]
 

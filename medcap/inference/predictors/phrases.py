@@ -2,13 +2,14 @@
 
 import logging
 from collections import Counter
-from collections.abc import Sequence
-from functools import cached_property
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property, partial
 from typing import Any
 
 from medcap.contracts import Prediction, Task
 from medcap.errors import MedcapError
 from medcap.features.examples import Examples
+from medcap.inference.claim_head import ClaimHead
 from medcap.inference.predictors.base import Predictor
 from medcap.inference.ridge import KernelRidge
 from medcap.models import Encoder, Features
@@ -16,12 +17,14 @@ from medcap.ranges import check_range
 from medcap.scoring.terms import Terms, training_terms
 from medcap.search.composing import WITNESSES, Composer
 from medcap.search.drafts import Draft, Judge
+from medcap.text.claims import Claim
 from medcap.text.phrases import PhraseBook, Role
 
 log = logging.getLogger(__name__)
 WIDENINGS = (1, 2, 4)
 SHOWN_NEIGHBOURS = 5
 LEAST_READ_SHARE = 0.1
+CHECKED_FACETS = ("modality", "plane", "region", "side")
 
 
 class PhrasePredictor(Predictor):
@@ -29,7 +32,7 @@ class PhrasePredictor(Predictor):
 
     If the neighbours' phrases make no sentence it tries more neighbours, and finally returns a whole caption.
     A stock caption, which several neighbours share, also competes whole, since a composed sentence has one form and
-    repeats no word.
+    repeats no word. With `min_probability`, a phrase may name only a modality, plane, region or side that likely.
     """
 
     holds_training_data = True
@@ -44,6 +47,7 @@ class PhrasePredictor(Predictor):
         neighbours: int,
         width: int,
         fluency: float,
+        min_probability: float | None = None,
     ) -> None:
         super().__init__(task, encoder)
         if task != "captions":
@@ -54,10 +58,13 @@ class PhrasePredictor(Predictor):
         check_range("model.neighbours", neighbours, 1, 100_000)
         check_range("model.width", width, 1, 1024)
         check_range("model.fluency", fluency, 0, 1_000_000)
+        check_range("model.min_probability", min_probability, 0, 1)
         self.min_count, self.neighbours, self.width, self.fluency = min_count, neighbours, width, fluency
         self.head = KernelRidge(task, encoder.spec, penalty, landmarks)
         self.kinds = self.head.kinds
         self.terms = Terms([], 1.0)
+        self.min_probability = min_probability or 0.0
+        self.claims = ClaimHead(encoder.spec, min_count, CHECKED_FACETS) if min_probability else None
 
     @cached_property
     def composer(self) -> Composer:
@@ -67,6 +74,8 @@ class PhrasePredictor(Predictor):
         truths = train.truths(self.task)
         self.terms = training_terms(truths, self.min_count)
         self.head.fit(train, self.terms.values(truths))
+        if self.claims is not None:
+            self.claims.fit(train)
         self.__dict__.pop("composer", None)
         kinds = self.composer.book.kinds
         read = sum(any(kind.role is Role.VERB for kind in own) for own in kinds)
@@ -84,15 +93,33 @@ class PhrasePredictor(Predictor):
         nearest = similarities.topk(min(self.neighbours * WIDENINGS[-1], len(memory))).indices.tolist()
         shown = memory.nearest(similarities, SHOWN_NEIGHBOURS)
         judges = (Judge(self.terms, values) for values in self.head(features).double().cpu().numpy())
-        captions = map(self._caption, judges, nearest)
+        rated = self.claims(features) if self.claims is not None else [{}] * features.size
+        captions = map(self._caption, judges, nearest, (partial(self._is_likely, own) for own in rated))
         return [Prediction(caption=text, neighbours=own) for text, own in zip(captions, shown, strict=True)]
 
-    def _caption(self, judge: Judge, nearest: list[int]) -> str:
+    def _is_likely(self, probabilities: Mapping[Claim, float], text: str) -> bool:
+        """Whether each claim is likely, or a kind or part of what is: the liver, in a picture of the abdomen."""
+        if self.claims is None:
+            return True
+        lineage = self.claims.vocabulary.lineage
+        return all(
+            any(
+                probabilities.get(Claim(facet, kind), 0) >= self.min_probability
+                for kind in lineage(facet, value)
+            )
+            for facet, value, status, *_ in self.claims.read(text).claims
+            if facet in CHECKED_FACETS and status == "affirmed"
+        )
+
+    def _caption(self, judge: Judge, nearest: list[int], allowed: Callable[[str], bool]) -> str:
         whole = Counter(text for row in nearest[: self.neighbours] for text in self.head.memory.truths[row])
-        sentences = (self.composer(judge, nearest[: self.neighbours * factor]) for factor in WIDENINGS)
+        sentences = (
+            self.composer(judge, nearest[: self.neighbours * factor], allowed) for factor in WIDENINGS
+        )
         sentence = next(filter(None, sentences), None)
-        stock = [text for text, count in whole.items() if count >= WITNESSES]
-        return max([*stock, sentence] if sentence else whole, key=lambda text: judge.score(Draft(tail=text)))
+        stock = [text for text, count in whole.items() if count >= WITNESSES and allowed(text)]
+        options = [*stock, sentence] if sentence else list(filter(allowed, whole)) or list(whole)
+        return max(options, key=lambda text: judge.score(Draft(tail=text)))
 
     def get_extra_state(self) -> Any:
         return self.terms._asdict()
