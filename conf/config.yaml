@@ -25,6 +25,7 @@ out: null # the run folder; null makes a new one under outputs/
 refit: null # a finished run to train again on its training and validation splits together
 keep: best # which epoch best.ckpt holds: best (by the score that `select` names) or last
 bertscore_model: null # for select=bertscore; null is the organisers' model
+claim_vocabulary: null # for captions: a YAML file that extends or replaces the words by which claims are read
 train_sample: 0 # also estimate the training score, on at most this many images
 false_alarms: 0.05 # the share of familiar images that predict flags as unfamiliar; null stores no sample of features
 cache: true # run a frozen encoder once per image

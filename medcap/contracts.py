@@ -92,7 +92,9 @@ class Record:
         return self.truth(task) is not None or (task == "concepts" and bool(self.choices))
 
     def truth(self, task: Task, score: str | None = None) -> Truth | None:
-        """The labels to train on, or the truth of a `score`, which for secondary F1 is the manual one if known."""
+        """The labels to train on, or the truth of a `score`: for secondary F1 the manual one, for similarity the id."""
+        if score == "similarity":
+            return (self.id,)
         if score == "secondary_f1" and self.concepts is not None and self.manual_concepts is not None:
             return self.manual_concepts
         return self.concepts if task == "concepts" else self.captions or None

@@ -7,8 +7,9 @@
     medcap score truth=labels.xlsx predictions=run.csv confidences=confidences.csv per_label=by_label.csv
     medcap score truth=labels.xlsx predictions=run.csv confidences=confidences.csv by=[sex,age] tables=DIR
 
-Scores: f1 and secondary_f1 for concepts; rouge1, bleu, cider and bertscore for captions;
-or a function of your own, as package.module.function.
+Scores for concepts: f1 and secondary_f1. For captions: rouge1, bleu, cider, claim_f1, consistency,
+unsupported_findings, coco_bleu1 to coco_bleu4, rouge_l, bertscore, bleurt and similarity.
+Or a function of your own, as package.module.function.
 """
 
 import sys

@@ -17,7 +17,7 @@ from medcap.text.claims import vocabulary
 ROOT = Path(__file__).parents[1]
 PAGE = (ROOT / "docs/limits.md").read_text(encoding="utf-8")
 ROWS = dict(re.findall(r"^\| ([^*|]+) \| (-?\d[^|]*) \|", PAGE, re.MULTILINE))
-NUMBER = r"-?\d[\d,]*(?:e-\d+)?"
+NUMBER = r"-?\d[\d,]*(?:\.\d+|e-\d+)?"
 SIZES = {
     "A file, once unpacked": (formats, "MAX_TABLE_BYTES"),
     "A text table": (formats, "MAX_LINES"),

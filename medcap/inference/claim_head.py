@@ -46,7 +46,7 @@ class ClaimHead(nn.Module):
         return lru_cache(maxsize=1 << 16)(Reader(self.vocabulary).read)
 
     def fit(self, train: Examples) -> None:
-        self.vocabulary = getattr(train.rules, "vocabulary", load_vocabulary())
+        self.vocabulary = train.rules.vocabulary
         self.__dict__.pop("read", None)
         if len(train) > MOST_RECORDS:
             log.info("Learning the claims from %d of %d training images.", MOST_RECORDS, len(train))
@@ -57,7 +57,7 @@ class ClaimHead(nn.Module):
         batches = train.map(
             lambda features: {kind: features[kind].cpu() for kind in self.kinds}, "Reading batches"
         )
-        for kind, scaler in self.scalers.items():
+        for kind, scaler in zip(self.kinds, self.scalers.values(), strict=True):
             assert isinstance(scaler, Standardiser)
             scaler.fit(batch[kind] for batch in batches)
         device = self.weights.device

@@ -18,11 +18,13 @@ from medcap.formats.submissions.editions import Edition, find_edition
 from medcap.formats.submissions.warnings import warn_of_faults
 from medcap.formats.tables import write_table
 from medcap.outputs import LABEL_SCORES, Outputs
+from medcap.runs.score_settings import caption_rules, with_images
 from medcap.runs.scored_files import ScoredFiles, read_scored_files
 from medcap.runs.statistics import save_tables, show_statistics
 from medcap.scoring import LabelScores, ScoreRules, blind_answers, check_score, default_scores, per_label
 from medcap.scoring.choices import MEAN_ACCURACY, blind_choices, choice_scores
 from medcap.scoring.clinical import Answered, clinical_statistics
+from medcap.scoring.constant_captions import constant_captions
 from medcap.scoring.outcomes import Probabilities, affordable, ranked_labels
 from medcap.scoring.records import check_choice_names, summarise_records
 
@@ -53,6 +55,11 @@ class Options:
     )
     by: tuple[str, ...] = option("columns of the truth whose subgroups are also scored, as [sex,age]", ())
     tables: Path | None = option("a folder in which to save the tables as CSV, Markdown and LaTeX", None)
+    claim_vocabulary: Path | None = option("a YAML file that extends or replaces the claims' words", None)
+    bleurt_model: str = option("a hub name or a folder", ScoreRules.bleurt_model)
+    similarity_model: str = option("a hub name or a folder", ScoreRules.similarity_model)
+    images: Path | None = option("the folder or zip of images, for similarity", None)
+    trust: bool = option("let the similarity model run the code that comes with it", False)
 
 
 def score(options: Options, *, show: bool = True) -> dict[str, Any]:
@@ -60,6 +67,15 @@ def score(options: Options, *, show: bool = True) -> dict[str, Any]:
     edition = None if options.edition is None else find_edition(options.edition, task)
     names = _score_names(options, edition)
     _refuse_unused_options(options, names)
+    rules = caption_rules(
+        ScoreRules(options.edition, options.bertscore_model, options.bertscore_layer),
+        names,
+        claim_vocabulary=options.claim_vocabulary,
+        bleurt_model=options.bleurt_model,
+        similarity_model=options.similarity_model,
+        images=options.images,
+        trust=options.trust,
+    )
     skip_empty = bool(edition and edition.skip_empty) if options.skip_empty is None else options.skip_empty
 
     choices = None if options.choice_columns == () else options.choice_columns
@@ -76,8 +92,8 @@ def score(options: Options, *, show: bool = True) -> dict[str, Any]:
     records, predictions = files.records, files.predictions
     check_choice_names(files.choices)
     names = _with_files(options, names, files)
-    rules = ScoreRules(options.edition, options.bertscore_model, options.bertscore_layer)
-    blind = _blind(options, files, skip_empty) if options.baseline_from else None
+    rules = with_images(rules, options.images, [record.id for record in records], options.truth)
+    blind = _blind(options, files, skip_empty, names, rules) if options.baseline_from else None
     stated = _confidences(options, files)
     if options.per_label:
         _write_per_label(options.per_label, files, stated)
@@ -167,12 +183,15 @@ def _is_accuracy(name: str) -> bool:
     return name.partition("_")[0] == MEAN_ACCURACY and "." not in name
 
 
-def _blind(options: Options, files: ScoredFiles, skip_empty: bool) -> dict[str, Answer]:
+def _blind(
+    options: Options, files: ScoredFiles, skip_empty: bool, names: Sequence[str], rules: ScoreRules
+) -> dict[str, Answer]:
     table = open_answers(options.baseline_from or "", options.task, files.choices)
     blind: dict[str, Answer] = {}
     if files.has_labels:
         train = list(by_id.read_truth(table, options.task, choices=files.choices).values())
         blind |= blind_answers(options.task, train, (), skip_empty=skip_empty)
+        blind |= constant_captions(names, train, (), rules)
     if files.choices:
         blind |= blind_choices(files.choices, [row.choices for row in read_choices(table, files.choices)])
     return blind

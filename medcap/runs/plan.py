@@ -24,7 +24,7 @@ from medcap.models import Encoder
 from medcap.models.encoders.quantization import check_speed
 from medcap.models.hub import with_current_names
 from medcap.ranges import check_range
-from medcap.runs.choice_settings import has_only_choices, named_columns
+from medcap.runs.choice_settings import may_have_labels, named_columns
 from medcap.runs.config import Config
 from medcap.runs.loggers import build_trackers
 from medcap.scoring import ScoreRules, check_score, per_image
@@ -77,9 +77,11 @@ class Plan:
         self.trainer = TrainerSettings.of(config["trainer"])
         self.data = open_source(config["data"])[1]
         self.trackers = build_trackers(config["logger"] or {})
-        self.check_outputs(named_columns(config["data"]), not has_only_choices(config["data"]), exact=False)
+        self.check_outputs(named_columns(config["data"]), may_have_labels(config["data"]), exact=False)
         self.scores = list(dict.fromkeys((self.settings.select, *reported_scores(self.task))))
         check_selectable(self.settings.select)
+        if self.settings.claim_vocabulary and self.task != "captions":
+            raise MedcapError("claim_vocabulary= is for task=captions. Leave it out.")
         self.rules = ScoreRules(
             bertscore_model=self.settings.bertscore_model or ScoreRules.bertscore_model,
             claim_vocabulary=load_vocabulary(path) if (path := self.settings.claim_vocabulary) else None,
@@ -140,7 +142,7 @@ class Plan:
             per_image(name, [("a",)], ["a"], rules=replace(self.rules, device=str(device or "cpu")))
         data = self.config["data"]
         unread = {column: ["?"] for column in named_columns(data)}
-        predictor = self.predictor(None, unread, has_labels=not has_only_choices(data))
+        predictor = self.predictor(None, unread, has_labels=may_have_labels(data))
         if predictor.encoder is not None:
             check_speed(predictor.encoder.quantized_to, device or torch.device("cpu"))
         if self.trains:

@@ -18,7 +18,6 @@ from medcap.formats.split_truth import write_truth
 from medcap.inference import Examples, Predictor
 from medcap.inference.checkpoint import CheckpointMeta
 from medcap.runs.statistics import show_statistics, write_statistics
-from medcap.scoring import ScoreRules
 from medcap.scoring.clinical import Answered, clinical_statistics
 from medcap.scoring.intervals import resampling
 from medcap.scoring.outcomes import Probabilities, affordable, ranked_labels
@@ -59,10 +58,6 @@ class SplitResult:
         return listing(names, most, "; ") or "(no concept)"  # Names hold commas.
 
 
-def score_rules(about: CheckpointMeta, device: str | None = None) -> ScoreRules:
-    return ScoreRules(bertscore_model=about.bertscore_model, device=device)
-
-
 def score_split(
     task: Task,
     records: Sequence[Record],
@@ -85,7 +80,7 @@ def score_split(
         about.choices,
         skip_empty=about.skip_empty,
         blind=about.blind,
-        rules=score_rules(about, device),
+        rules=about.rules(device),
     )
     return SplitResult(
         task, records, predictions, metrics, about.concept_names, list(about.choices), about.has_labels
@@ -129,7 +124,7 @@ def score_model(
         by=by,
         sensitivity=sensitivity,
         validation=None if validation is None else _answered(predictor, validation, about),
-        rules=score_rules(about, device),
+        rules=about.rules(device),
     )
     return replace(result, statistics=statistics)
 

@@ -92,6 +92,7 @@ def summarise_records(
             manual_truth=[record.truth(task, "secondary_f1") or () for record, _ in labelled],
             groups=[record.group for record, _ in labelled],
             unknown=[record.unknown for record, _ in labelled],
+            ids=[record.id for record, _ in labelled],
         )
     if not (known := [(r, p.choices) for r, p in pairs if any(map(r.choices.get, columns))]):
         return metrics

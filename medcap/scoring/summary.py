@@ -145,11 +145,12 @@ def summarise(
     manual_truth: Sequence[Truth] | None = None,
     groups: Groups | None = None,
     unknown: Unknown | None = None,
+    ids: Sequence[str] = (),
 ) -> dict[str, Any]:
     """One split of `metrics.json`. A score that leaves out every image is None.
 
     `manual_truth` replaces `truth` for secondary F1. The intervals resample `groups`, and each image's `unknown`
-    labels are left out of its score.
+    labels are left out of its score. Similarity finds the pictures by their `ids`.
     """
     if not answers:
         raise MedcapError("There are no images to score. Check that the split has labelled images.")
@@ -157,7 +158,7 @@ def summarise(
     precisions: dict[str, float] = {}
     for name in dict.fromkeys(default_scores(task) if scores is None else scores):
         check_score(task, name)
-        wanted = manual_truth if name == "secondary_f1" and manual_truth is not None else truth
+        wanted = {"secondary_f1": manual_truth, "similarity": [(own,) for own in ids]}.get(name) or truth
         scored = _Scored(name, wanted, answers, skip_empty, rules, (blind or {}).get(name), groups, unknown)
         metrics.update(zip((name + suffix for suffix in SUFFIXES), scored.figures(), strict=True))
         if name == "secondary_f1":

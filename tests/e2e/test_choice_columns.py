@@ -16,6 +16,7 @@ from tests.quick import metrics, rows, same, weights
 
 TINTS = {"red": (90, 0, 0), "green": (0, 90, 0), "blue": (0, 0, 90)}
 COLUMNS = "data.choice_columns=[tint,light]"
+ALONE = "data.label_columns=none"
 LABELS = ("data.label_columns=[stripes,speckles]", "data.uncertain=unknown")
 MODELS = {
     "kernel": ("model=kernel", "encoder=tiny"),
@@ -65,7 +66,7 @@ def runs(folder, data):
     return {
         name + mark: api.train(*data, COLUMNS, *labels, *model, f"out={folder / (name + mark)}").path
         for name, model in MODELS.items()
-        for mark, labels in (("", ()), ("+", LABELS))
+        for mark, labels in (("", (ALONE,)), ("+", LABELS))
     }
 
 
@@ -104,6 +105,13 @@ def test_each_model_gives_one_value_for_each_column(runs, folder, name, mark):
     assert sorted(about.labels) == (["speckles", "stripes"] if mark else [])
 
 
+def test_labels_that_are_not_named_are_found_beside_the_choices(data, tmp_path):
+    for name, options in (("accuracy", ()), ("f1", ("select=f1",))):
+        about = api.train(*data, COLUMNS, *MODELS["knn"], *options, f"out={tmp_path / name}").model.about
+        assert about.scores[0] == name and "f1" in about.scores
+        assert sorted(about.labels) == ["speckles", "stripes"]
+
+
 def test_a_tagger_logs_the_scores_that_it_reports_and_shows_where_it_looked(runs, folder):
     best = max(rows(runs["tagger+"] / "history.csv"), key=lambda row: float(row["val/f1"]))
     for name in ("f1", "accuracy", "accuracy_tint", "accuracy_light"):
@@ -138,6 +146,7 @@ def test_a_tagger_resumes_refits_and_starts_another(runs, data, folder, tmp_path
     assert metrics(refit, "train")["accuracy"] > 0.8
     arguments = [
         *data,
+        ALONE,
         *MODELS["tagger"],
         f"init.model={runs['tagger']}",
         "trainer.max_epochs=1",
@@ -151,7 +160,7 @@ def test_a_tagger_resumes_refits_and_starts_another(runs, data, folder, tmp_path
 
 @pytest.mark.skipif(os.name != "posix", reason="it starts processes as on a cluster")
 def test_two_processes_train_as_one_does(cli, runs, data, tmp_path):
-    cli("train", *data, COLUMNS, *MODELS["tagger"], "trainer=ddp_cpu", f"out={tmp_path}/two")
+    cli("train", *data, COLUMNS, ALONE, *MODELS["tagger"], "trainer=ddp_cpu", f"out={tmp_path}/two")
     torch.testing.assert_close(
         *(weights(run, "last") for run in (tmp_path / "two", runs["tagger"])), atol=2e-3, rtol=0
     )

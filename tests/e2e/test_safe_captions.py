@@ -46,7 +46,7 @@ def test_it_restates_the_claims_and_a_refit_keeps_its_threshold(cli, tmp_path):
     cli("train", f"refit={run}", f"out={refit}")
     assert said(refit, tmp_path) == EXPECTED
     other = cli("train", f"refit={run}", "model.risk=0.2", f"out={tmp_path / 'other'}", code=2)
-    assert "Train a new run at that risk" in other.err
+    assert "Train with it first" in other.err
 
 
 def test_a_risk_that_validation_is_too_small_for_gives_silence_and_a_warning(cli, tmp_path):
@@ -69,7 +69,8 @@ def test_the_script_that_judges_by_vqa_meds_labels(tmp_path, capsys):
         encoding="utf-8",
     )
     (tmp_path / "captions.csv").write_text(
-        "ID,Caption\na,Axial CT of the liver.\nb,Lateral radiograph.\nc,MRI of the knee.\nd,CT of the brain and lung.\n",
+        "ID,Caption\na,Axial CT of the liver.\nb,Lateral radiograph.\n"
+        "c,MRI of the knee.\nd,CT of the brain and lung.\n",
         encoding="utf-8",
     )
     main = runpy.run_path(str(Path(__file__).parents[2] / "scripts/judge_vqa_med.py"))["main"]

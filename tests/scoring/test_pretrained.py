@@ -95,12 +95,13 @@ def test_similarity_is_the_weighted_cosine_of_a_dual_encoder(cli, tmp_path, pict
         transformers.SiglipImageProcessor(size={"height": 32, "width": 32}),
         transformers.SiglipTokenizer(write_pieces(tmp_path / "spiece.model"), model_max_length=12),
     )
+    answers, images = samples.captions(8, 1), [Image.open(path).convert("RGB") for path in pictures]
+    inputs = processor(text=answers, images=images, padding="max_length", truncation=True, return_tensors="pt")
+    # Centred text vectors give cosines of both signs.
+    network.text_model.head.bias.data -= network(**inputs).text_model_output.pooler_output.mean(0).detach()
     network.save_pretrained(folder)
     processor.save_pretrained(folder)
-    answers, images = samples.captions(8, 1), [Image.open(path).convert("RGB") for path in pictures]
-    found = network(
-        **processor(text=answers, images=images, padding="max_length", truncation=True, return_tensors="pt")
-    )
+    found = network(**inputs)
     cosines = (found.image_embeds @ found.text_embeds.T).detach()
     assert cosines.diagonal().min() < 0 < cosines.diagonal().max()
     options = "scores=[similarity]", f"images={pictures[0].parent}", f"similarity_model={folder}"

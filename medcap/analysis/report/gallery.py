@@ -17,7 +17,7 @@ from medcap.contracts import Evidence, Neighbour, Prediction, Record
 from medcap.data.images import decoding_pool
 from medcap.errors import MedcapError
 from medcap.progress import Progress
-from medcap.scoring import ScoreRules, per_image
+from medcap.scoring import per_image
 from medcap.scoring.claims import read_claims
 from medcap.scoring.pair_scorer import Floats
 from medcap.text.claims import Vocabulary, contradicts_itself, verdicts
@@ -74,10 +74,7 @@ def gallery_data(study: Study, room: int) -> Entry:
 
 
 def _scores(study: Study) -> Floats:
-    name, rules = (
-        next(iter(study.titles)),
-        ScoreRules(bertscore_model=study.about.bertscore_model, device=study.device),
-    )
+    name, rules = next(iter(study.titles)), study.about.rules(study.device)
     truths = {
         i: truth for i, r in enumerate(study.records) if (truth := r.truth(study.task, name)) is not None
     }

@@ -56,7 +56,8 @@ def by_term(terms: Terms) -> list[Grounding]:
     for term in terms.rows:
         support, predicted, f1, shuffled, dependence, gate = _pooled([term])
         rates = (term.scores.precision, term.scores.recall)
-        figures = (support, predicted, *rates, f1, shuffled, dependence, *_interval(term), gate)
+        low, high = _interval(term)
+        figures = (support, predicted, *rates, f1, shuffled, dependence, low, high, gate)
         rows.append(Grounding(term.label, term.name, term.type, *figures))
     return sorted(rows, key=lambda row: -row.dependence)
 

@@ -97,7 +97,7 @@ class ClaimPredictor(Predictor):
 
 
 def _ranked(vocabulary: Vocabulary, scores: Mapping[Claim, float]) -> dict[Claim, float]:
-    """The likely claims, surest first, less those that clash with a surer one. So a higher threshold only drops some."""
+    """The likely claims, surest first, less those that clash with a surer one. A higher threshold only drops some."""
     kept: dict[Claim, float] = {}
     raised = {claim: score + HEAD_START.get(claim.facet, 0) for claim, score in scores.items()}
     for claim, score in sorted(raised.items(), key=lambda pair: -pair[1]):

@@ -125,9 +125,10 @@ def test_the_report_draws_the_curves_and_the_matrix(cli, folder, run, tmp_path, 
     )
     area = float(rows(tmp_path / "paper/discrimination.csv")[0]["auroc"])
     assert f"glow (AUROC {area:.3f})" in page.locator("#curves").text_content()
+    # Nothing is known of image 126, a man's, so it is not counted.
     assert [row[:3] for row in cells(page, "subgroups-rows")] == [
         ["sex: F *", "24", "12"],
-        ["sex: M *", "24", "12"],
+        ["sex: M *", "23", "12"],
     ]
     assert f"tint: {RED}" in page.locator("#gallery").text_content()
     page.set_viewport_size({"width": 390, "height": 800})
@@ -136,8 +137,8 @@ def test_the_report_draws_the_curves_and_the_matrix(cli, folder, run, tmp_path, 
 
 def test_runs_with_choices_alone_are_logged_reported_and_compared_by_patient(cli, folder, tmp_path):
     runs = [
-        train(folder, "knn", "model=knn", "encoder=tiny", "logger=tensorboard"),
-        train(folder, "prior", "model=prior"),
+        train(folder, "knn", "data.label_columns=none", "model=knn", "encoder=tiny", "logger=tensorboard"),
+        train(folder, "prior", "data.label_columns=none", "model=prior"),
     ]
     events = b"".join(path.read_bytes() for path in (runs[0] / "tensorboard").rglob("events*"))
     assert b"final/val_accuracy_tint_low" in events and b"tint: blue" in events
