@@ -102,7 +102,9 @@ def predict(options: Options) -> None:
         if options.confidences is not None:
             write = stack.enter_context(table_writer(options.confidences, (*CONFIDENCE_HEADER, "Name")))
             predictions = _noting_confidences(predictions, write)
-        write_flag = stack.enter_context(table_writer(options.flags, ("ID", "Flag"))) if options.flags else None
+        write_flag = (
+            stack.enter_context(table_writer(options.flags, ("ID", "Flag"))) if options.flags else None
+        )
         predictions = _noting_flags(predictions, flagged, write_flag)
         if out is None:
             _print(predictions)

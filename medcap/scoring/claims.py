@@ -88,7 +88,9 @@ class Consistency(_Judged):
         self._coherent = np.array([not contradicts_itself(vocabulary, reading) for reading in self._readings])
 
     def __call__(self, images: Indices, answers: Indices) -> Floats:
-        return np.where(self._coherent[answers], 1 - self._meet(self._contradicted, self._claimed, images, answers), 0)
+        return np.where(
+            self._coherent[answers], 1 - self._meet(self._contradicted, self._claimed, images, answers), 0
+        )
 
 
 class UnsupportedFindings(_Judged):

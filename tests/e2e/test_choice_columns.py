@@ -159,12 +159,22 @@ def test_a_tagger_resumes_refits_and_starts_another(runs, data, folder, tmp_path
 
 
 @pytest.mark.skipif(os.name != "posix", reason="it starts processes as on a cluster")
-def test_two_processes_train_as_one_does(cli, runs, data, tmp_path):
-    cli("train", *data, COLUMNS, ALONE, *MODELS["tagger"], "trainer=ddp_cpu", f"out={tmp_path}/two")
-    torch.testing.assert_close(
-        *(weights(run, "last") for run in (tmp_path / "two", runs["tagger"])), atol=2e-3, rtol=0
-    )
-    assert rows(tmp_path / "two/predictions/val.csv") == rows(runs["tagger"] / "predictions/val.csv")
+def test_two_processes_train_as_one_does(cli, data, tmp_path):
+    # Adam would magnify rounding, and hide a gradient of the wrong size.
+    for name, more in (("one", ()), ("two", ("trainer=ddp_cpu",))):
+        cli(
+            "train",
+            *data,
+            COLUMNS,
+            *LABELS,
+            *MODELS["tagger"],
+            "optim=sgd_2017",
+            *more,
+            f"out={tmp_path / name}",
+        )
+    one, two = (weights(tmp_path / name, "last", prefix="head.") for name in ("one", "two"))
+    torch.testing.assert_close(one, two, atol=1e-4, rtol=0)
+    assert rows(tmp_path / "two/predictions/val.csv") == rows(tmp_path / "one/predictions/val.csv")
 
 
 @pytest.mark.parametrize("name", ["kernel", "knn", "tagger", "ensemble"])
@@ -193,7 +203,7 @@ def test_a_model_abstains_to_keep_its_risk(cli, runs, data, folder, tmp_path, na
     [
         (("model=attn_lstm", COLUMNS), "cannot predict choice columns"),
         (("model=knn", "task=captions", COLUMNS), "cannot predict choice columns"),
-        (("model=kernel", COLUMNS, "select=f1"), "no labels"),
+        (("model=kernel", COLUMNS, ALONE, "select=f1"), "no labels"),
         (("model=kernel", COLUMNS, *LABELS, "select=accuracy_tnt"), "accuracy_tint"),
         (("model=kernel", "select=accuracy"), "not a score"),
         (("model=kernel", COLUMNS, "model.risk=0.9"), "at most 0.5"),

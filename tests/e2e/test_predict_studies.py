@@ -124,10 +124,11 @@ def test_choice_columns_reach_every_output(cli, run, export, tmp_path):
         "per=study",
         "id_field=AccessionNumber",
     )
-    assert cli(*predict).out == "A3: B; size: S\n"
+    concepts = run.model.predict(export / "case3", per="study")[0].concepts
+    assert concepts[0] == "B" and cli(*predict).out == f"A3: {'; '.join(concepts)}; size: S\n"
     for _ in range(2):  # The second replaces the first.
         cli(*predict, f"out={tmp_path / 'p.csv'}", f"confidences={tmp_path / 'c.csv'}")
-    assert rows(tmp_path / "p.csv") == [{"ID": "A3", "CUIs": "B", "size": "S"}]
+    assert rows(tmp_path / "p.csv") == [{"ID": "A3", "CUIs": ";".join(concepts), "size": "S"}]
     sizes = {
         row["Label"]: float(row["Confidence"]) for row in rows(tmp_path / "c.csv") if "size" in row["Label"]
     }

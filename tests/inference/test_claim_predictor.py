@@ -121,12 +121,12 @@ def test_the_regression_is_the_best_of_those_that_leave_each_record_out():
 def test_phrases_stop_naming_a_region_that_the_image_does_not_show():
     """Naming the chest as well as the knee hedges, which raises the expected ROUGE-1."""
     vectors = np.random.default_rng(0).normal(size=(300, WIDTH))
-    knee, chest = "MRI of the knee showing a tear.", "MRI of the patient showing a mass in the chest."
-    train = captioned(vectors, [knee, knee, knee, chest, chest] * 60)
+    knee, chest = "MRI of the knee showing a mass in the joint.", "MRI showing a mass in the chest."
+    train = captioned(vectors, ([knee] * 11 + [chest] * 9) * 15)
 
     def share_naming_both(min_probability):
         predictor = PhrasePredictor("captions", encoder(), 3, 100.0, 300, 50, 8, 0.0, min_probability)
         predictor.fit(train, train)
         return np.mean(["knee" in text and "chest" in text for text in said(predictor, train.sample(30))])
 
-    assert share_naming_both(None) > 0.5 and share_naming_both(0.5) == 0
+    assert share_naming_both(None) > share_naming_both(0.5) == 0

@@ -96,7 +96,9 @@ def test_similarity_is_the_weighted_cosine_of_a_dual_encoder(cli, tmp_path, pict
         transformers.SiglipTokenizer(write_pieces(tmp_path / "spiece.model"), model_max_length=12),
     )
     answers, images = samples.captions(8, 1), [Image.open(path).convert("RGB") for path in pictures]
-    inputs = processor(text=answers, images=images, padding="max_length", truncation=True, return_tensors="pt")
+    inputs = processor(
+        text=answers, images=images, padding="max_length", truncation=True, return_tensors="pt"
+    )
     # Centred text vectors give cosines of both signs.
     network.text_model.head.bias.data -= network(**inputs).text_model_output.pooler_output.mean(0).detach()
     network.save_pretrained(folder)
@@ -106,8 +108,10 @@ def test_similarity_is_the_weighted_cosine_of_a_dual_encoder(cli, tmp_path, pict
     assert cosines.diagonal().min() < 0 < cosines.diagonal().max()
     options = "scores=[similarity]", f"images={pictures[0].parent}", f"similarity_model={folder}"
     metrics, table = json.loads(score_files(cli, tmp_path, answers, *options).out), 2.5 * cosines.clamp(min=0)
-    assert metrics["similarity"] == pytest.approx(table.diagonal().mean(), abs=1e-5)
-    assert metrics["similarity_gain"] == pytest.approx(table.diagonal().mean() - table.mean(), abs=1e-5)
+    assert metrics["similarity"] == pytest.approx(table.diagonal().mean().item(), abs=1e-5)
+    assert metrics["similarity_gain"] == pytest.approx(
+        (table.diagonal().mean() - table.mean()).item(), abs=1e-5
+    )
 
 
 STAND_IN = """

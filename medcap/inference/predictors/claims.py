@@ -113,9 +113,9 @@ def _clash(vocabulary: Vocabulary, one: Claim, other: Claim) -> bool:
         return contradicts_itself(vocabulary, Reading((one, other)))
     if one.facet in ("plane", "side"):
         return True
-    if one.facet == "modality":  # One value must cover both, as PET/CT does.
-        kinds = (vocabulary.lineage("modality", value) for value in vocabulary.values("modality"))
-        return not any(kind.issuperset((one.value, other.value)) for kind in kinds)
+    if one.facet == "modality":  # One must be a kind of the other, as PET/CT is of CT.
+        both = one.value, other.value
+        return not any(vocabulary.lineage("modality", value).issuperset(both) for value in both)
     return one.facet == "region" and not vocabulary.compatible("region", one.value, other.value)
 
 
