@@ -74,6 +74,17 @@ def test_an_input_that_changes_between_two_layers_is_rounded_again(context):
     assert [own[0].item() for own in sums] == pytest.approx([3, 6])
 
 
+def test_only_the_first_mlp_is_spared():
+    torch.manual_seed(0)
+    layers = [
+        (torch.randn(5, width), torch.randn(out, width)) for width, out in [(8, 8), (8, 32), (32, 8)] * 2
+    ]
+    with Quantized("int8", spare_first_mlp=True):
+        found = [linear(*layer) for layer in layers]
+    exact = [torch.equal(own, linear(*layer)) for own, layer in zip(found, layers, strict=True)]
+    assert exact == [False, True, True, False, False, False]
+
+
 def test_bf16_rounds_inputs_weights_and_sums(any_cpu):
     inputs, weight = torch.tensor([[1.001, 3.001]]), torch.tensor([[2.001, 1.001]])
     with Quantized("bf16"):

@@ -100,12 +100,11 @@ class Encoder(nn.Module):
         if self.quantized_to is None:
             found = self.extract(self._normalised(images))
         else:  # One at a time, so that no image's rounding depends on another.
-            with (
-                torch.no_grad(),
-                torch.autocast(images.device.type, enabled=False),
-                Quantized(self.quantized_to),
-            ):
-                each = [self.extract(self._normalised(image)) for image in images.split(1)]
+            each = []
+            with torch.no_grad(), torch.autocast(images.device.type, enabled=False):
+                for image in images.split(1):
+                    with Quantized(self.quantized_to, spare_first_mlp=True):
+                        each.append(self.extract(self._normalised(image)))
             found = {kind: torch.cat([own[kind] for own in each]) for kind in kinds}
         tensors = {kind: found[kind].flatten(1, 2) if kind == "grid" else found[kind] for kind in kinds}
         return Features(len(images), {kind: _as_cached(tensor) for kind, tensor in tensors.items()})

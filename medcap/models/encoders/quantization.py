@@ -22,7 +22,7 @@ from medcap.errors import MedcapError
 
 log = logging.getLogger(__name__)
 FORMATS = ("int8", "bf16")
-QUANTIZATION_VERSION = 1
+QUANTIZATION_VERSION = 2
 """Part of the feature cache's key: change it with any change to the rounding."""
 WEIGHT_STEPS = 64
 """Without VNNI, an x86 processor adds two products in 16 bits, which 2 × 255 × 64 just fits."""
@@ -108,11 +108,14 @@ _ROUNDED = {name: WeakTensorKeyDictionary() for name in FORMATS}
 
 
 class Quantized(TorchFunctionMode):
-    """Within it, this thread's linear layers run in `quantize`, and in bf16 its convolutions too. Give it one image."""
+    """Within it, this thread's linear layers run in `quantize`, and in bf16 its convolutions too. Give it one image.
 
-    def __init__(self, quantize: str) -> None:
+    `spare_first_mlp` keeps that out of int8. In SigLIP it is a twentieth of the work and two fifths of the squared error.
+    """
+
+    def __init__(self, quantize: str, *, spare_first_mlp: bool = False) -> None:
         super().__init__()
-        self.quantize = quantize
+        self.quantize, self._sparing = quantize, spare_first_mlp
         self._last: Int8Tokens | None = None
 
     def __torch_function__(self, func: Any, types: Any, args: Sequence[Any] = (), kwargs: Any = None) -> Any:
@@ -121,7 +124,7 @@ class Quantized(TorchFunctionMode):
             kwargs.pop("approximate", None)
         if func not in (linear, conv2d) or len(args) < 2:
             return func(*args, **kwargs)
-        if self.quantize == "int8" and not suits_int8(func, args[0]):
+        if self.quantize == "int8" and (not suits_int8(func, args[0]) or self._spares(args[1])):
             return func(*args, **kwargs)
         inputs, weight, bias = args[0], args[1], args[2] if args[2:] else kwargs.pop("bias", None)
         if self.quantize == "int8":
@@ -131,6 +134,12 @@ class Quantized(TorchFunctionMode):
             operands = [operand.float() for operand in operands]
         outputs = func(*operands, None, *args[3:], **kwargs).bfloat16().float()
         return outputs if bias is None else outputs.add_(bias if func is linear else bias[:, None, None])
+
+    def _spares(self, weight: Tensor) -> bool:
+        """An MLP widens its tokens, then narrows them again."""
+        outputs, inputs = weight.shape
+        spared, self._sparing = self._sparing and outputs != inputs, self._sparing and outputs >= inputs
+        return spared
 
     def _tokens(self, inputs: Tensor) -> Int8Tokens:
         """Attention's queries, keys and values share one input, which is rounded once."""
