@@ -18,7 +18,7 @@ def constant_captions(
 ) -> dict[str, Answer]:
     """For each of `names` that is such a score, the caption from `train` that does best on `val`, or on `train`.
 
-    The three claim scores share the caption with the best claim F1, since an empty one is best on the other two.
+    No caption beats an empty one on consistency or on unsupported findings.
     """
     if not (names := [name for name in names if name in (*CLAIM_SCORES, *COCO_SCORES)]) or not any(train):
         return {}
@@ -32,8 +32,9 @@ def constant_captions(
 
     tried = [text for text, _ in Counter(captions).most_common(TRIED_CAPTIONS)]
     found: dict[str, Answer] = {name: best(name, tried) for name in names if name in COCO_SCORES}
-    if claimed := [name for name in names if name in CLAIM_SCORES]:
-        found |= dict.fromkeys(claimed, best("claim_f1", [*_commonest_claims(captions, rules), *tried]))
+    found |= {name: "" for name in names if name in CLAIM_SCORES}
+    if "claim_f1" in names:
+        found["claim_f1"] = best("claim_f1", [*_commonest_claims(captions, rules), *tried])
     return found
 
 

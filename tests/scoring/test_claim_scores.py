@@ -68,9 +68,9 @@ def test_the_blind_caption_combines_claims_that_no_training_caption_does():
     train = [("CT of a cyst",), ("CT of the knee",), ("Axial view",), ("Axial MRI",), ("CT",), ()]
     val = [("Axial CT",), ("Axial CT",), ("MRI",)]
     blind = constant_captions(["rouge1", *CLAIM_SCORES, "rouge_l"], train, val, LATEST)
-    assert blind == dict.fromkeys(CLAIM_SCORES, "CT. axial") | {"rouge_l": "Axial MRI"}
+    assert blind == dict.fromkeys(CLAIM_SCORES, "") | {"claim_f1": "CT. axial", "rouge_l": "Axial MRI"}
     metrics = summarise("captions", val, ["CT", "CT", "MRI"], scores=CLAIM_SCORES, blind=blind)
-    assert [metrics[f"{name}_baseline"] for name in CLAIM_SCORES] == pytest.approx([2 / 3, 2 / 3, 0])
+    assert [metrics[f"{name}_baseline"] for name in CLAIM_SCORES] == pytest.approx([2 / 3, 1, 0])
 
 
 def test_the_scores_read_by_the_rules_vocabulary():

@@ -110,7 +110,7 @@ _ROUNDED = {name: WeakTensorKeyDictionary() for name in FORMATS}
 class Quantized(TorchFunctionMode):
     """Within it, this thread's linear layers run in `quantize`, and in bf16 its convolutions too. Give it one image.
 
-    `spare_first_mlp` keeps that out of int8. In SigLIP it is a twentieth of the work and two fifths of the squared error.
+    `spare_first_mlp` keeps that out of int8. In SigLIP it is 5% of the work and 40% of the squared error.
     """
 
     def __init__(self, quantize: str, *, spare_first_mlp: bool = False) -> None:

@@ -89,7 +89,7 @@ region:
   head:
     overlaps: neck
     terms: skull, cranium, calvarium, calvarial, cranial, craniofacial, facial, face, scalp, temporal bone, mastoid, ear, cochlea, parotid, clivus,
-      nasal, nasopharynx, nasopharyngeal, paranasal, maxillary|frontal|ethmoid|sphenoid sinus, ethmoid, sphenoid, palate, tongue, petrous, cephalometric, cephalogram
+      nasal, sinuses, nasopharynx, nasopharyngeal, paranasal, maxillary|frontal|ethmoid|sphenoid sinus, ethmoid, sphenoid, palate, tongue, petrous, cephalometric, cephalogram
   brain:
     is: head
     terms: cerebral, cerebrale, cerebrum, cerebellum, cerebellar, intracranial, intracerebral, brainstem, pons, pontine, midbrain, thalamus, thalami, thalamic,
@@ -102,7 +102,7 @@ region:
       panoramic, panorex, orthopantomogram, orthopantomograph, orthopantomography, opg, iopa
   neck:
     terms: thyroid, larynx, laryngeal, pharynx, pharyngeal, retropharyngeal, parapharyngeal, carotid, jugular, submandibular, parathyroid, hyoid,
-      cervical lymph|lymphadenopathy|mass|region
+      cervical lymph|lymphadenopathy|mass|region, vertebral artery
   chest:
     terms: thorax, thoracic, thoracique, intrathoracic, hemithorax, cxr, rib, sternum, sternal, mediastinum, mediastinal, esophagus, esophageal,
       aortic arch, ascending aorta, superior vena cava, svc, thoracoabdominal, thoraco abdominal
@@ -138,7 +138,7 @@ region:
   cervical spine: {is: spine, terms: "c spine, cervical spinal|vertebra|cord|disc, odontoid, atlantoaxial, c1|c2|c3|c4|c5|c6|c7"}
   thoracic spine: {is: spine, terms: "dorsal spine, thoracic spinal|vertebra|cord, t5|t6|t7|t8|t9|t10|t11|t12"}
   lumbar spine: {is: spine, terms: "lumbar, lombaire, lumbosacral, l1|l2|l3|l4|l5"}
-  upper limb: upper extremity, arm, forearm, humerus, humeral, ulna, ulnar, radius, brachial
+  upper limb: upper extremity, arm, forearm, humerus, humeral, ulna, ulnar, radius, radial artery, brachial
   shoulder: {is: upper limb, overlaps: chest, terms: "scapula, clavicle, glenoid, glenohumeral, acromion, acromioclavicular, coracoid, rotator cuff, supraspinatus, humeral head|neck"}
   elbow: {is: upper limb, terms: "olecranon, radial head|neck"}
   hand: {is: upper limb, terms: "wrist, finger, thumb, carpal, metacarpal, metacarpal head, scaphoid, lunate"}
@@ -281,8 +281,8 @@ ignore:
   modality: mr jet, allow|allowed|enable|enabled|give|gave|let|help|helped us
   plane: frontal, lateral, oblique, axial skeleton|length|loading|load, intra|extra axial, sagittal sinus|suture|balance|diameter, coronal suture|third|alignment|balance, ap diameter|dimension|window,
     anteroposterior diameter|dimension
-  region: arrow head, c arm, long|short|lateral|medial head, aneurysm|aneurysmal|wide|narrow neck, neck of the aneurysm, other hand, right|left hand side, en|de face, vertebral artery,
-    sigmoid sinus, bladder neck, ventricular system
+  region: arrow head, c arm, long|short|lateral|medial head, aneurysm|aneurysmal|wide|narrow neck, neck of the aneurysm, other hand, right|left hand side, en|de face,
+    sigmoid sinus, sinuses of valsalva, coronary|aortic sinuses, bladder neck, ventricular system
   side: ( left|right ), left|right panel|image|picture|column|figure, left to right, right to left, right after|before|angle, was|were|been left,
     left|right ventricle|ventricular|atrium|atrial|heart|coronary|circumflex, left anterior descending, left main coronary, left|right anterior oblique
   contrast: enhanced depth, in contrast, by contrast, phase contrast, acoustic enhancement, echo contrast
