@@ -12,7 +12,7 @@ from medcap.errors import MedcapError
 from medcap.inference.choice_decision import choice_token
 from medcap.inference.risk import risk_threshold
 from medcap.ranges import check_range
-from medcap.scoring.choices import value_key
+from medcap.text.spelling import value_key
 
 
 class Abstention(nn.Module):

@@ -11,7 +11,8 @@ from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
 from medcap.contracts import Prediction
-from medcap.scoring.choices import Choices, value_key
+from medcap.scoring.choices import Choices
+from medcap.text.spelling import value_key
 
 log = logging.getLogger(__name__)
 ChoiceValues: TypeAlias = Mapping[str, Sequence[str]]

@@ -18,9 +18,10 @@ from medcap.models.encoders.base import inferring
 from medcap.runs.leakage import group_digests, short_digests
 from medcap.runs.plan import Plan
 from medcap.scoring.blind import blind_for_records
-from medcap.scoring.choices import column_values, scored_columns, value_key
+from medcap.scoring.choices import column_values, scored_columns
 from medcap.scoring.constant_captions import constant_captions
 from medcap.text import Codec
+from medcap.text.spelling import value_key
 from medcap.training import BaseModule, DataModule
 
 log = logging.getLogger(__name__)

@@ -10,9 +10,9 @@ from medcap.contracts import Corpus, ImageRef, Record
 from medcap.errors import listing
 from medcap.formats.tables import write_table
 from medcap.formats.tables.headers import name_key
-from medcap.formats.tables.spelling import value_key
 from medcap.inference.checkpoint import CheckpointMeta
 from medcap.runs.leakage import seen_groups, short_digests
+from medcap.text.spelling import value_key
 
 log = logging.getLogger(__name__)
 _MESSAGES = {

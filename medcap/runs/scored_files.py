@@ -94,14 +94,14 @@ def read_scored_files(
 
 
 def _choice_columns(said: Table, wanted: Table, notes: TruthNotes | None) -> list[str]:
-    """The columns after `ID` or `ID,CUIs`, as `predict` writes them, that the truth has too."""
+    """The columns beside `ID` and `CUIs`, as `predict` writes them, that the truth has too."""
     header = said.header or ()
     if notes and notes.choices:
-        return [name for name in notes.choices if name in header]
-    if header[:1] != ANSWER_HEADERS["concepts"][:1]:
+        return [name for name in notes.choices if headers.name_key(name) in said.keys]
+    own = list(map(headers.name_key, ANSWER_HEADERS["concepts"]))
+    if not header or own[0] not in said.keys:
         return []
-    labelled = header[:2] == ANSWER_HEADERS["concepts"]
-    rest = range(1 + labelled, said.width)
+    labelled, rest = own[1] in said.keys, [i for i, key in enumerate(said.keys) if key not in own]
     usual = _ANSWER_NAMES.union(headers.KEY_NAMES, headers.SPLIT_NAMES)
     shared = [i for i in rest if said.keys[i] in wanted.keys and said.keys[i] not in usual]
     if not labelled:

@@ -9,6 +9,7 @@ import numpy as np
 
 from medcap.errors import MedcapError, listing
 from medcap.scoring.pair_scorer import Floats
+from medcap.text.spelling import value_key
 
 Choices: TypeAlias = Mapping[str, str]
 """One record's value for each choice column. An unknown value or an abstention is absent or blank."""
@@ -33,11 +34,6 @@ def is_choice_score(name: str, columns: Iterable[str]) -> bool:
 def scored_columns(name: str, columns: Iterable[str]) -> list[str]:
     """The columns that a score covers: all, one, or none for a score of concepts or captions."""
     return [column for column in columns if name in (MEAN_ACCURACY, accuracy_name(column))]
-
-
-def value_key(value: str) -> str:
-    """Values are compared with no regard to case, as concepts are."""
-    return value.upper()
 
 
 def per_record_accuracy(column: str, truth: Sequence[Choices], answers: Sequence[Choices]) -> Floats:

@@ -8,7 +8,7 @@ import numpy as np
 
 from medcap.contracts import Answer, Prediction, Record, Task
 from medcap.errors import MedcapError
-from medcap.scoring.choices import choice_scores, per_record_accuracy, scored_columns, value_key
+from medcap.scoring.choices import choice_scores, per_record_accuracy, scored_columns
 from medcap.scoring.intervals import (
     UNDEFINED,
     Estimate,
@@ -22,6 +22,7 @@ from medcap.scoring.intervals import (
 from medcap.scoring.pair_scorer import Floats
 from medcap.scoring.registry import LATEST, ScoreRules
 from medcap.scoring.summary import SUFFIXES, per_image, summarise
+from medcap.text.spelling import value_key
 
 
 def check_choice_names(columns: Collection[str]) -> None:
@@ -101,7 +102,9 @@ def summarise_records(
         metrics |= _accuracy_figures(name, scored_columns(name, columns), chosen, answers, blind or {})
     if not metrics["images"]:
         metrics |= {"images": len(known), **resampling([record.group for record in chosen])}
-        metrics["distinct"] = len({tuple(map(answer.get, columns)) for answer in answers}) / len(answers)
+        metrics["distinct"] = len(
+            {tuple(value_key(own.get(c, "")) for c in columns) for own in answers}
+        ) / len(answers)
     return metrics
 
 

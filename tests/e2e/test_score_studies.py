@@ -131,3 +131,13 @@ def test_tables_replace_only_earlier_tables(cli):
     assert "would destroy it" in cli("score", *FILES, "tables=paper", code=2).err
     assert rows("paper/labels.csv") == rows("truth.csv")
     assert "is a file" in cli("score", *FILES, "tables=said.csv", code=2).err
+
+
+def test_choices_score_the_same_in_another_spelling_and_column_order():
+    spellings = ("axial", "Axial.", "\uff41\uff58\uff49\uff41\uff4c")
+    said = [(row["plane"], row["ID"]) for row in rows("said.csv")]
+    write("clean.csv", ["ID", "plane"], *(pair[::-1] for pair in said))
+    typed = ([plane.replace("axial", spellings[at % 3]), name] for at, (plane, name) in enumerate(said))
+    write("typed.csv", ["plane", "id"], *typed)
+    clean, other = (api.score("truth=truth.csv", f"predictions={name}.csv") for name in ("clean", "typed"))
+    assert other == clean and 0 < clean["accuracy_plane"] < 1

@@ -20,9 +20,10 @@ from medcap.inference.memory import informative
 from medcap.inference.predictors.base import Predictor
 from medcap.inference.predictors.classifier import Classifier
 from medcap.models import Features
-from medcap.scoring.choices import is_choice_score, value_key
+from medcap.scoring.choices import is_choice_score
 from medcap.scoring.registry import build_scorer
 from medcap.scoring.selection import score_predictions
+from medcap.text.spelling import value_key
 
 log = logging.getLogger(__name__)
 ROUNDS = 8

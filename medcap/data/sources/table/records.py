@@ -13,7 +13,7 @@ from medcap.data.sources.table.join import Export
 from medcap.data.sources.table.lookup import Target
 from medcap.errors import MedcapError, listing
 from medcap.formats.ids import strip_image_suffix
-from medcap.formats.tables.spelling import commonest_spellings, label_key, value_key
+from medcap.text.spelling import commonest_spellings, label_key, value_key
 
 log = logging.getLogger(__name__)
 _FEW_GROUPS = 10

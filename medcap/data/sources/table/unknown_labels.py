@@ -7,8 +7,8 @@ from itertools import chain
 from medcap.data.sources.table.content import Content, blank_rows, cell_text
 from medcap.errors import listing
 from medcap.formats.tables import Table
-from medcap.formats.tables.spelling import value_key
 from medcap.formats.tables.unknowns import known_cells, unknown_flags
+from medcap.text.spelling import value_key
 
 log = logging.getLogger(__name__)
 Labels = Sequence[tuple[str, ...] | None]

@@ -12,7 +12,7 @@ def label_key(label: str) -> str:
 
 def value_key(value: str) -> str:
     """As `label_key`, and without spaces or underscores, so that `T1 FS`, `T1_FS` and `t1fs` agree."""
-    return "".join(label_key(value).replace("_", " ").split())
+    return "".join(label_key(value).replace("_", " ").split()) or value
 
 
 def commonest_spellings(words: Iterable[str], key: Callable[[str], str]) -> dict[str, str]:
