@@ -126,7 +126,7 @@ def labelled(corpus: Corpus, split: str, task: Task) -> list[Record]:
             len(records) - len(kept),
             len(records),
             split,
-            task,
+            "concepts or choices" if corpus.choice_columns else task,
         )
     if task == "concepts" and corpus.skip_empty and not any(record.concepts for record in kept):
         raise MedcapError(

@@ -30,6 +30,7 @@ _MAIN_PLANE_SHARE = 0.8
 _PIXELS_IN_A_PASS = 2**25
 _SAMPLED = "series or volume(s) have more slices than data.slices, and are sampled evenly"
 _AUXILIARY = "record(s) have localisers, dose reports, screen captures or segmentations, which are left out"
+_ONLY_AUXILIARY = "record(s) are only a localiser, dose report, screen capture or segmentation, and are kept"
 _REPEATED = "series repeat their positions, and only the first time point or echo is used"
 _UNPLACED = "CT or MR series lack positions, and are ordered by SliceLocation or else InstanceNumber"
 
@@ -68,6 +69,8 @@ class Sampler:
         if any(header for _, header in main) and len(main) < len(files):
             files = main
             self._notes[_AUXILIARY].append(name)
+        elif not main:
+            self._notes[_ONLY_AUXILIARY].append(name)
         images: list[ImageRef] = []
         series: defaultdict[tuple[str, str], list[_Slice]] = defaultdict(list)
         for file, header in files:
@@ -85,7 +88,7 @@ class Sampler:
 
     def report(self) -> None:
         for note, names in self._notes.items():
-            level = logging.WARNING if note == _UNPLACED else logging.INFO
+            level = logging.WARNING if note in (_UNPLACED, _ONLY_AUXILIARY) else logging.INFO
             count = len(set(names) if note == _AUXILIARY else names)
             log.log(level, "%d %s: %s.", count, note, listing(dict.fromkeys(names), 3))
         if self.window is not None and not self._windowed:

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from scipy.special import bdtrik
 from torch import Tensor
 from torch.nn.functional import normalize
 
@@ -19,6 +20,7 @@ from medcap.models import Features
 log = logging.getLogger(__name__)
 MOST_RECORDS = 2048
 NEIGHBOUR = 5
+CONFIDENCE = 0.95
 UNFAMILIAR = "unlike the training images"
 
 
@@ -39,9 +41,9 @@ class Familiarity:
         names = [f"id {own.id}" if own.group is None else f"group {own.group}" for own in sample.records]
         groups = torch.from_numpy(np.unique(names, return_inverse=True)[1])
         is_own = groups[:, None] == groups
-        # The rank of a split conformal quantile, which a new image passes with a chance of at most `false_alarms`.
-        rank = math.ceil((len(vectors) + 1) * (1 - false_alarms))
-        if rank > len(vectors) or (~is_own).sum(1).min() < NEIGHBOUR:
+        # A tolerance limit (Wilks): a plain quantile would pass `false_alarms` for half of all samples.
+        rank = min(math.ceil(bdtrik(CONFIDENCE, len(vectors), 1 - false_alarms)) + 1, len(vectors))
+        if (len(vectors) + 1) * false_alarms < 1 or (~is_own).sum(1).min() < NEIGHBOUR:
             log.info(
                 "There are too few training images or patients for false_alarms=%g, so this model cannot flag "
                 "unfamiliar images.",

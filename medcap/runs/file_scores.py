@@ -22,7 +22,7 @@ from medcap.runs.score_settings import caption_rules, with_images
 from medcap.runs.scored_files import ScoredFiles, read_scored_files
 from medcap.runs.statistics import save_tables, show_statistics
 from medcap.scoring import LabelScores, ScoreRules, blind_answers, check_score, default_scores, per_label
-from medcap.scoring.choices import MEAN_ACCURACY, blind_choices, choice_scores
+from medcap.scoring.choices import blind_choices, choice_scores, names_accuracy
 from medcap.scoring.clinical import Answered, clinical_statistics
 from medcap.scoring.constant_captions import constant_captions
 from medcap.scoring.outcomes import Probabilities, affordable, ranked_labels
@@ -123,7 +123,11 @@ def score(options: Options, *, show: bool = True) -> dict[str, Any]:
     if options.by:
         metrics["subgroups"] = statistics["subgroups"]
     if idle := [name for name in names if metrics.get(name) is None]:
-        log.warning("No image has a true concept that %s covers, so it has no value.", listing(idle))
+        log.warning(
+            "No image has a true %s that %s covers, so it has no value.",
+            "concept" if task == "concepts" else "claim",
+            listing(idle),
+        )
     if show and options.json:
         print(json.dumps(metrics, allow_nan=False))
     elif show:
@@ -137,7 +141,7 @@ def _score_names(options: Options, edition: Edition | None) -> tuple[str, ...]:
     if options.manual_truth and options.task == "concepts" and "secondary_f1" not in names:
         names += ("secondary_f1",)
     for name in names:
-        if not (options.task == "concepts" and _is_accuracy(name)):
+        if not (options.task == "concepts" and names_accuracy(name)):
             check_score(options.task, name)
     if "secondary_f1" in names and edition and not edition.has_secondary_f1:
         raise MedcapError(f"{edition.year} had no secondary F1. Give a later edition, or leave it out.")
@@ -166,7 +170,7 @@ def _refuse_unused_options(options: Options, names: Sequence[str]) -> None:
 def _with_files(options: Options, names: Sequence[str], files: ScoredFiles) -> tuple[str, ...]:
     """The scores of labels or captions. Every choice column is scored, whatever `scores=` says."""
     own = choice_scores(files.choices)
-    if unknown := [name for name in names if _is_accuracy(name) and name not in own]:
+    if unknown := [name for name in names if names_accuracy(name) and name not in own]:
         hint = suggest(unknown[0], own) if own else "Name the columns with choice_columns=[...]."
         raise MedcapError(f"These files give no {unknown[0]}. {hint}")
     asked = [
@@ -177,10 +181,6 @@ def _with_files(options: Options, names: Sequence[str], files: ScoredFiles) -> t
     if not files.has_labels and (asked := asked + [name for name in options.scores if name not in own]):
         raise MedcapError(f"These files have only choice columns, so leave {listing(asked)} out.")
     return tuple(name for name in names if name not in own and files.has_labels)
-
-
-def _is_accuracy(name: str) -> bool:
-    return name.partition("_")[0] == MEAN_ACCURACY and "." not in name
 
 
 def _blind(

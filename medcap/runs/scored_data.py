@@ -71,7 +71,8 @@ def read_scored(
         corpus = read_corpus(settings | own, home, trusted=trust or chosen)
     except MedcapError as error:
         kept = [f"data.{key}" for key in _LAYOUT_KEYS if key not in given and settings.get(key) is not None]
-        if kept and is_other_table(about, settings):
+        about_subgroups = any(f"'{name}'" in str(error).partition("Choices")[0] for name in by)
+        if kept and is_other_table(about, settings) and not about_subgroups:
             hint = f"This table is read with the run's own {listing(kept)}. Give another value, or null."
             raise MedcapError(f"{error}\n{hint}") from error
         raise

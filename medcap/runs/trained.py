@@ -137,7 +137,7 @@ def check_validation(about: CheckpointMeta, split: str) -> None:
     if about.refitted:
         raise MedcapError(
             "sensitivity= chooses its threshold on the validation split, which this model was trained on. "
-            "Use the run from before the refit."
+            "Use the run from before the refit, or a single fold in place of their ensemble."
         )
 
 

@@ -27,6 +27,11 @@ def choice_scores(columns: Iterable[str]) -> list[str]:
     return [MEAN_ACCURACY, *names] if names else []
 
 
+def names_accuracy(name: str) -> bool:
+    """Whether it is an accuracy, for when the columns are not yet known. A user's own score has a dot."""
+    return name.partition("_")[0] == MEAN_ACCURACY and "." not in name
+
+
 def is_choice_score(name: str, columns: Iterable[str]) -> bool:
     return name in choice_scores(columns)
 

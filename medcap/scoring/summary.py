@@ -12,10 +12,11 @@ from medcap.contracts import Answer, Record, Task, Truth
 from medcap.errors import MedcapError
 from medcap.scoring.bleu import Bleu
 from medcap.scoring.gain import gain_shares
-from medcap.scoring.intervals import Groups, exact_mean, mean_with_interval, resampling
+from medcap.scoring.intervals import Groups, exact_mean, mean_with_interval, resampling, score_with_interval
 from medcap.scoring.overlap import concept_set
 from medcap.scoring.pair_scorer import Floats
 from medcap.scoring.registry import (
+    CLAIM_SCORES,
     LATEST,
     SCORES,
     ScoreRules,
@@ -78,7 +79,7 @@ class _Scored:
             return (None,) * len(SUFFIXES)
         gain = mean_with_interval(gain_shares(self.scorer, self.answers, self.values), self.groups)
         baseline = None if self.blind is None else exact_mean(self.scorer(self.images, self.blind))
-        figures = *mean_with_interval(self.values, self.groups), *gain, baseline
+        figures = *score_with_interval(self.values, self.groups), *gain, baseline
         return tuple(None if value is None or math.isnan(value) else value for value in figures)
 
 
@@ -170,6 +171,13 @@ def summarise(
             precisions = {f"bleu{order}": exact_mean(values) for order, values in enumerate(orders, 1)}
     if task == "captions":
         _warn_of_scripts(truth, answers, rules, "bertscore" in metrics)
+    if any(name in metrics for name in CLAIM_SCORES) and not any(
+        counts_image("claim_f1", own, skip_empty, rules) for own in truth
+    ):
+        log.warning(
+            "No reference makes a claim that the vocabulary knows, so the claim scores mean nothing here. "
+            "The built-in one is for radiology in English: put your captions' words in claim_vocabulary=FILE."
+        )
     main = default_scores(task)[0]
     counted = [place for place, wanted in enumerate(truth) if counts_image(main, wanted, skip_empty, rules)]
     metrics["images"] = len(counted)

@@ -113,7 +113,7 @@ def test_renamed_turned_zipped_and_nifti_copies_get_the_same_answer(run, export,
 def test_a_model_of_studies_says_when_it_answers_for_files(cli, run, export):
     outcome = cli("predict", f"run={run.path}", f"input={export / 'case3'}")
     assert "trained on whole studies" in outcome.err and "per=study" in outcome.err
-    assert len(outcome.out.splitlines()) == 7
+    assert len(outcome.out.splitlines()) == 7 and "1 record(s) are only a localiser" in outcome.err
 
 
 def test_choice_columns_reach_every_output(cli, run, export, tmp_path):

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 import torch
+from scipy.stats import binom
 from sklearn.neighbors import NearestNeighbors
 
 from medcap.inference.familiarity import UNFAMILIAR, Familiarity
@@ -17,10 +18,12 @@ def flagged(familiarity, vectors):
     return np.array([flags == (UNFAMILIAR,) for flags in familiarity.flags(features)])
 
 
-def test_the_threshold_is_a_quantile_of_held_out_distances_to_the_fifth_neighbour():
+def test_the_threshold_is_a_tolerance_limit_of_held_out_distances_to_the_fifth_neighbour():
     vectors = np.random.default_rng(0).normal(1, 1, (99, WIDTH))
     distances = NearestNeighbors(n_neighbors=5, metric="cosine").fit(vectors).kneighbors()[0][:, -1]
-    assert fit(vectors, 0.1).threshold == pytest.approx(np.sort(distances)[89], abs=1e-3)
+    # The r-th least of n values lies above the 0.9 quantile if fewer than r lie below that.
+    rank = next(rank for rank in range(1, 100) if binom.cdf(rank - 1, 99, 0.9) >= 0.95)
+    assert fit(vectors, 0.1).threshold == pytest.approx(np.sort(distances)[rank - 1], abs=1e-3)
 
 
 def test_new_patients_are_flagged_at_the_stated_rate_though_a_patients_images_are_alike():

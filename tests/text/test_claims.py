@@ -64,11 +64,27 @@ def test_each_facet_is_read(text, claims):
         ("Pneumonia cannot be excluded.", "?pneumonia"),
         ("No opacity to suggest pneumonia.", "-opacity, -pneumonia"),
         ("The heart is normal in size. The lungs are clear.", "-cardiomegaly, -opacity"),
+        ("Pneumothorax: none. Effusion: no. Fracture: absent", "-pneumothorax, -effusion, -fracture"),
+        ("Effusion: no", "-effusion"),
+        ("Effusion: no change. Mass: yes", "effusion, mass"),
+        ("No fracture\r\nLeft effusion\n- no cyst\n- mass", "-fracture, effusion, -cyst, mass"),
+        ("No evidence of\npneumothorax", "-pneumothorax"),
+        ("There isn't any effusion. The cyst wasn\u2019t seen", "-effusion, -cyst"),
         ("The heart is mildly enlarged.", "cardiomegaly"),
     ],
 )
 def test_negation_and_doubt_keep_to_their_scope(text, findings):
     assert said(text, "finding") == set(findings.split(", "))
+
+
+def test_terms_are_found_in_a_script_with_no_spaces():
+    content = {
+        "modality": {"CT": {}},
+        "finding": {"cyst": "囊肿", "mass": "肿块"},
+        "cues": {"negation": "未见"},
+    }
+    reader = Reader(Vocabulary({"version": 1, **content}))
+    assert said("腹部CT未见囊肿。可见肿块", reader=reader) == {"CT", "-cyst", "mass"}
 
 
 def test_the_demo_captions_read_as_the_cases_that_they_were_made_from():

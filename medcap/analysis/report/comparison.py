@@ -13,7 +13,14 @@ from medcap.analysis.pages import PALETTE, line_chart, render
 from medcap.analysis.paper_tables import Column, PaperTable
 from medcap.analysis.report.curves import History, curve
 from medcap.scoring import paired_difference
-from medcap.scoring.intervals import mean_with_interval, resampling, stored
+from medcap.scoring.intervals import (
+    Estimate,
+    group_codes,
+    resampling,
+    score_with_interval,
+    share_with_interval,
+    stored,
+)
 from medcap.scoring.titles import resampling_note
 
 ABSENT = "-"
@@ -77,9 +84,9 @@ class Ranking:
 
 
 def rank_contenders(
-    runs: Sequence[Contender], repeats: Collection[str], *, lowest_first: bool = False
+    runs: Sequence[Contender], repeats: Collection[str], *, lowest_first: bool = False, accuracy: bool = False
 ) -> Ranking:
-    """`repeats` are the settings that make a run a repeat of another."""
+    """`repeats` are the settings that make a run a repeat of another. An `accuracy` gets Wilson's interval."""
     keys = dict.fromkeys(key for run in runs for key in run.settings)
     varied = [key for key in keys if len({run.settings.get(key) for run in runs}) > 1]
     differing = [key for key in varied if key not in repeats]
@@ -88,10 +95,12 @@ def rank_contenders(
         groups[tuple(run.settings.get(key, ABSENT) for key in differing)].append(run)
     pooled = {settings: _pool(own) for settings, own in groups.items()}
     units = {image: unit for run in runs for image, unit in run.groups.items()}
-    means = {
-        settings: mean_with_interval(np.array([*own.values()]), list(map(units.get, own)))
-        for settings, own in pooled.items()
-    }
+
+    def estimate(scores: Mapping[Hashable, float]) -> Estimate:
+        values, own = np.array([*scores.values()]), list(map(units.get, scores))
+        return share_with_interval(values, group_codes(own)) if accuracy else score_with_interval(values, own)
+
+    means = {settings: estimate(own) for settings, own in pooled.items()}
     sign = -1 if lowest_first else 1
     order = sorted(groups, key=lambda settings: -sign * means[settings][0])
     standings = []

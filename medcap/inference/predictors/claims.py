@@ -50,8 +50,8 @@ class ClaimPredictor(Predictor):
         if not self.head.claims:
             raise MedcapError(
                 f"No modality, region or finding of the claim vocabulary is in {self.head.min_count} training "
-                "captions. The built-in one is for radiology in English: give your own as claim_vocabulary=FILE, "
-                "lower model.min_count, or use experiment=best_captions."
+                "captions. The built-in one is for radiology in English: put your captions' words in "
+                "claim_vocabulary=FILE, lower model.min_count, or use experiment=best_captions."
             )
 
     def calibrate(self, val: Examples) -> None:

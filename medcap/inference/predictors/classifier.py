@@ -31,8 +31,8 @@ class Classifier(Predictor):
         super().__init__(task, encoder)
         if risk is not None and task != "concepts":
             raise MedcapError(
-                "This model abstains only from concepts and choice columns. Leave the risk out, or use "
-                "experiment=safe_captions."
+                "This model abstains only from concepts and choice columns. Leave the risk out. Captions keep a "
+                "risk only in a single run of experiment=safe_captions."
             )
         self.choice_decision = ChoiceDecision(choice_values or {})
         self.choice_values, self.has_labels = self.choice_decision.values, has_labels

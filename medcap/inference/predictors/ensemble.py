@@ -18,6 +18,7 @@ from medcap.inference.checkpoint import load_members
 from medcap.inference.choice_decision import UNKNOWN
 from medcap.inference.memory import informative
 from medcap.inference.predictors.base import Predictor
+from medcap.inference.predictors.claims import ClaimPredictor
 from medcap.inference.predictors.classifier import Classifier
 from medcap.models import Features
 from medcap.scoring.choices import is_choice_score
@@ -92,8 +93,10 @@ class EnsemblePredictor(Classifier):
                 "risk= is calibrated on validation, which some of these runs were trained on. "
                 "Leave it out, or combine other runs."
             )
-        if risk is None and not builder.restoring and any(map(_abstains, loaded)):
-            log.warning("These runs abstain, and their ensemble will not. To keep a risk, add risk=.")
+        cautious = any(_abstains(member) or isinstance(member, ClaimPredictor) for member in loaded)
+        if risk is None and not builder.restoring and cautious:
+            remedy = "add risk=" if tune and task == "concepts" else "use one run alone"
+            log.warning("These runs keep a risk, and their ensemble will not. To keep it, %s.", remedy)
         self._members, self.members_seen, self.members = loaded, seen, nn.ModuleList(loaded)
         self.holds_training_data = any(member.holds_training_data for member in loaded)
         self.tune, self.score, self.saw_validation = tune, score, not tune

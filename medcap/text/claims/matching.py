@@ -7,7 +7,16 @@ from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-TOKEN = re.compile(r"\d+(?:[.,]\d+)+|[^\W_]+|[.,;:!?()\[\]]")
+import regex
+
+from medcap.text.scripts import UNSPACED
+
+# A line break counts only before a capitalised word or a bullet, since reports are also wrapped within sentences.
+TOKEN = regex.compile(
+    rf"(?V1)\d+(?:[.,]\d+)+|{UNSPACED}|[a-zA-Z]+(?=n['’]t\b)|n['’]t\b|[\w--_--{UNSPACED}]+"
+    r"|[.,;:!?()\[\]。，；：]|\n(?=[ \t]*(?:[\-*•]|\p{Lu}\p{Ll}))"
+)
+_SYNONYMS = {"n't": "not", "n’t": "not", "\n": ".", "。": "."}
 ANY_WORD = "*"
 _SPELLINGS = (("ae", "e"), ("oe", "e"), ("our", "or"), ("ised", "ized"), ("isation", "ization"))
 
@@ -15,6 +24,7 @@ _SPELLINGS = (("ae", "e"), ("oe", "e"), ("our", "or"), ("ised", "ized"), ("isati
 @lru_cache(maxsize=1 << 16)
 def fold(token: str) -> str:
     """The form in which words are compared: Haematomas and hematoma are one word."""
+    token = _SYNONYMS.get(token, token)
     word = "".join(c for c in unicodedata.normalize("NFKD", token.casefold()) if not unicodedata.combining(c))
     if len(word) > 3:
         word = re.sub(r"(?<=ss)es$|(?<![sui])s$|(?<=a)e$", "", re.sub(r"ies$", "y", word))

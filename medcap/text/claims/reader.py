@@ -71,7 +71,7 @@ class Reader:
     def read(self, text: str) -> Reading:
         """Each distinct claim, in the order of its first mention."""
         tokens = list(TOKEN.finditer(text))
-        words = [fold(token[0]) for token in tokens]
+        words = [*(fold(token[0]) for token in tokens), "."]
         parsed = _Parsed(words, [match for match in self._matcher.find(words) if match.meanings])
         claims: dict[Claim, Claim] = {}
         for match, claim in parsed.claims():
@@ -134,7 +134,9 @@ class _Parsed:
         """Walk away from a finding to the nearest of `cues`, unless its scope ends on the way."""
         gap = brackets = 0
         for place in range(start, start + step * _FURTHEST, step):
-            if gap > _REACH or (word := self._word(place)) in _SENTENCE_ENDS:
+            word = self._word(place)
+            answers = word == ":" and step > 0 and self._cues(place)  # As in "Effusion: none".
+            if gap > _REACH or (word in _SENTENCE_ENDS and not answers):
                 break
             if word in "()[]":
                 # A cue within brackets does not reach out of them.

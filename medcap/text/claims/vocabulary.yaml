@@ -261,9 +261,10 @@ cues:
   negation: no, not, without, neither, nor, sans, absence of, absent, lack of, free|clear of, negative for, no evidence|sign of|for, without evidence|sign of,
     not show|reveal|demonstrate|showing, failed to show|reveal|demonstrate, resolution|disappearance of, resolved, ruled|ruling out, no * to suggest, no * * to suggest,
     not suggestive|suspicious of|for, no * suggestive|suspicious of|for, rather than
-  negation_after: not seen|visualized|identified|observed|detected|present|noted|found|evident|visible|demonstrated, not detectable, is|are|was|were not detectable, no longer, is|are|was|were absent|excluded|removed,
+  negation_after: ": none|absent|negative|nil, : no .|;, : not seen|present|identified|visualized,
+    not seen|visualized|identified|observed|detected|present|noted|found|evident|visible|demonstrated, not detectable, is|are|was|were not detectable, no longer, is|are|was|were absent|excluded|removed,
     has|have|had resolved|disappeared, has|have|had completely resolved|disappeared, disappeared, was|were|is ruled out, has|have been removed|excluded,
-    is|are|was|were not seen|visualized|identified|observed|detected|present|noted|found|evident|visible|demonstrated
+    is|are|was|were not seen|visualized|identified|observed|detected|present|noted|found|evident|visible|demonstrated"
   negation_next: non
   doubt: possible, possibly, possibility of, probable, probably, likely, suspected, suspect, suspicious, suspicion of, suggest, suggesting, suggested, suggestive of, questionable, presumed, presumably,
     may, might, could, concerning|concern|worrisome for, rule out, cannot|not exclude, cannot|not rule out, versus, differential, thought to be

@@ -151,6 +151,7 @@ def test_runs_with_choices_alone_are_logged_reported_and_compared_by_patient(cli
     first, second = rows(tmp_path / "comparison.csv")
     wanted = [metrics(run)["accuracy"] for run in runs]
     assert [float(first["value"]), float(second["gap"])] == pytest.approx([wanted[0], wanted[1] - wanted[0]])
+    assert float(first["value_low"]) == pytest.approx(metrics(runs[0])["accuracy_low"])
     assert float(first["baseline"]) == pytest.approx(wanted[1])
     assert "one run" in cli("report", *both, "by=[sex]", code=2).err
     assert "has no f1" in cli("report", *both, "score=f1", code=2).err
