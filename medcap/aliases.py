@@ -136,6 +136,8 @@ def released_data_module_arguments(init: F) -> F:
         init(self, options, predictor.task, augmentation=options["augmentation"], seed=options["seed"])
         self.store, self.records, state = store, {"train": train, "val": val}, options["state"]
         parts = {"predictor": predictor, "encoder": predictor.encoder, "codec": codec, "state": state}
+        encode = importlib.import_module("medcap.training.batches").codec_targets
+        parts["targets"] = lambda records: encode(records, codec, predictor.task)
         self.serve(SimpleNamespace(**parts, next_epoch_is_frozen=lambda: state.frozen))
 
     @wraps(init)

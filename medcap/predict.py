@@ -198,7 +198,10 @@ def _answers_kind(options: Options) -> Kind:
     from medcap.formats.tables.delimited import join_cells
     from medcap.inference.checkpoint import read_header
 
-    about = read_header(options.run).get("about", {}) if options.out and options.out.is_file() else {}
+    about = {}
+    if options.out and options.out.is_file():
+        with suppress(MedcapError):  # Loading the run reports it.
+            about = read_header(options.run).get("about", {})
     header = join_cells(["ID", *["CUIs"] * about.get("has_labels", True), *about.get("choices", ())])
     return ANSWERS._replace(start=ANSWERS.start + b"|" + re.escape(header.encode(errors="surrogateescape")))
 

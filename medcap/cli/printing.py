@@ -28,7 +28,7 @@ def print_scores(title: str, task: Task, metrics: Metrics) -> None:
             _number(metrics[f"{name}_gain"], "+.4f"),
             _interval(metrics, f"{name}_gain", "+.3f"),
         )
-    console = _console(100)
+    console = _console(80)
     console.print(title, style="bold", soft_wrap=True)
     console.print(table)
     console.print("\n".join(_details(task, metrics)))

@@ -33,6 +33,8 @@ class Familiarity:
 
     vectors: Tensor
     threshold: float
+    parts: int | None = None
+    """How many of the model's first encoders the vectors come from. None means all."""
 
     @classmethod
     def fit(cls, sample: Examples, false_alarms: float) -> Familiarity | None:
@@ -56,10 +58,11 @@ class Familiarity:
 
     @classmethod
     def restore(cls, saved: Mapping[str, Any] | None) -> Familiarity | None:
-        return None if saved is None else cls(saved["vectors"], saved["threshold"])
+        return None if saved is None else cls(**saved)
 
     def flags(self, features: Features) -> list[tuple[str, ...]]:
         """For each image, the flag or nothing."""
+        features = Features.join(features.size, features.split()[: self.parts])
         distances = _distances(_directions(features) @ self.vectors.float().T)
         # The stored vectors are rounded, which alone must not flag a copy of a training image.
         return [(UNFAMILIAR,) if far else () for far in (distances > self.threshold + 1e-4).tolist()]

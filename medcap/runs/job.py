@@ -10,7 +10,7 @@ from pytorch_lightning.loggers import Logger
 from medcap.data.corpus import write_problems
 from medcap.data.sampling import fixed_sample
 from medcap.errors import MedcapError
-from medcap.inference import Predictor
+from medcap.inference import EnsemblePredictor, Predictor
 from medcap.inference.checkpoint import BEST, add_familiarity, read_checkpoint, save_checkpoint
 from medcap.inference.familiarity import MOST_RECORDS, Familiarity
 from medcap.models.encoders.base import inferring
@@ -76,7 +76,8 @@ class Job:
             predictor.fit(train, val)
             if not self.data.refit:
                 predictor.calibrate(val)
-        predictor.familiarity = self._familiarity(predictor, cache=True)
+        if not isinstance(predictor, EnsemblePredictor):
+            predictor.familiarity = self._familiarity(predictor, cache=True)
         meta = self.world.on_rank_zero(lambda: checkpoint_meta(self.plan, self.data, predictor))
         own = set(meta.seen.split())
         leaked = (predictor.members_seen - own).intersection(short_digests(self.val, store.digests))

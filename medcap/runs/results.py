@@ -46,6 +46,8 @@ class SplitResult:
 
     def described(self, answer: Answer | None, choices: Mapping[str, str], most: int = 6) -> str:
         """An answer or a truth in words, with the choice columns that have a value."""
+        if not self.choices and answer is not None:
+            return self.readable(answer, most)
         parts = [f"{column}: {choices[column]}" for column in self.choices if choices.get(column)]
         if self.has_labels and answer is not None:
             parts.insert(0, self.readable(answer, most))

@@ -81,10 +81,10 @@ def percentiles(drawn: Floats, groups: int | None) -> tuple[float, float]:
     return float(low), float(high)
 
 
-def score_with_interval(values: Floats, groups: Groups | None) -> Estimate:
+def score_with_interval(values: Floats, groups: Groups) -> Estimate:
     """As `mean_with_interval`, but a sample that is all 0 or all 1 keeps an interval of some width."""
     if values.min() == values.max() and values[0] in (0, 1):
-        return share_with_interval(values, group_codes(groups or [None] * len(values)))
+        return share_with_interval(values, group_codes(groups))
     return mean_with_interval(values, groups)
 
 

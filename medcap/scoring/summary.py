@@ -12,7 +12,7 @@ from medcap.contracts import Answer, Record, Task, Truth
 from medcap.errors import MedcapError
 from medcap.scoring.bleu import Bleu
 from medcap.scoring.gain import gain_shares
-from medcap.scoring.intervals import Groups, exact_mean, mean_with_interval, resampling, score_with_interval
+from medcap.scoring.intervals import Groups, exact_mean, mean_with_interval, resampling
 from medcap.scoring.overlap import concept_set
 from medcap.scoring.pair_scorer import Floats
 from medcap.scoring.registry import (
@@ -79,7 +79,7 @@ class _Scored:
             return (None,) * len(SUFFIXES)
         gain = mean_with_interval(gain_shares(self.scorer, self.answers, self.values), self.groups)
         baseline = None if self.blind is None else exact_mean(self.scorer(self.images, self.blind))
-        figures = *score_with_interval(self.values, self.groups), *gain, baseline
+        figures = *mean_with_interval(self.values, self.groups), *gain, baseline
         return tuple(None if value is None or math.isnan(value) else value for value in figures)
 
 

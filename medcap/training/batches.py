@@ -10,10 +10,11 @@ from torch import Tensor
 from torch.utils.data import Dataset
 
 from medcap.aliases import old_names
-from medcap.contracts import ImageRef
+from medcap.contracts import ImageRef, Record, Task
 from medcap.distributed import World
 from medcap.features.examples import CachedFeatures, Examples
 from medcap.features.pixels import central_crop, load_square
+from medcap.text import Codec
 from medcap.training.augmentation import Augmentation
 
 
@@ -24,6 +25,10 @@ class Target(NamedTuple):
     ids: list[int]
     extras: dict[str, list[int]] | None = None
     """Whatever else its module needs. All of a training set's targets have the same keys."""
+
+
+def codec_targets(records: Sequence[Record], codec: Codec, task: Task) -> list[list[Target]]:
+    return [[Target(own.images, ids) for ids in codec.targets(own.truth(task) or ())] for own in records]
 
 
 class MicroBatch(NamedTuple):

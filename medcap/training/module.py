@@ -17,7 +17,7 @@ from medcap.models import Features
 from medcap.models.cpu_kernels import fast_products
 from medcap.scoring import ScoreRules
 from medcap.text import Codec
-from medcap.training.batches import Batch, Target
+from medcap.training.batches import Batch, Target, codec_targets
 from medcap.training.compatibility import check_hooks
 from medcap.training.optimisation import Optimisation, ParameterGroup
 from medcap.training.phases import PhasedModule
@@ -63,10 +63,7 @@ class BaseModule(PhasedModule):
 
     def targets(self, records: Sequence[Record]) -> list[list[Target]]:
         """Each record's training examples. A record with none is left out."""
-        task = self.predictor.task
-        return [
-            [Target(own.images, ids) for ids in self.codec.targets(own.truth(task) or ())] for own in records
-        ]
+        return codec_targets(records, self.codec, self.predictor.task)
 
     def terms(self, features: Features, batch: Batch) -> dict[str, Tensor]:
         """The loss's named terms: sums over this micro-batch, each divided by its count in the global batch."""

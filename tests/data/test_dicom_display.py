@@ -225,7 +225,8 @@ def test_a_command_warns_once_for_all_files_and_again_from_its_cache(cli, tmp_pa
         done = cli(
             "predict", f"run={tmp_path / 'run'}", f"input={tmp_path / 'scans'}", f"out={tmp_path / 'p.csv'}"
         )
-        (warning,) = (line for line in done.err.splitlines() if "misses the pixel values" in line)
+        warning, flags = (line for line in done.err.splitlines() if "misses the pixel values" in line)
+        assert "30 of 30 inputs are flagged" in flags
         assert "s0.dcm" in warning and "and 25 more" in warning
 
 

@@ -129,6 +129,13 @@ def test_an_ensemble_leans_on_its_better_members(cli, runs, folder, tmp_path, ma
     scores, _ = check_scores(tmp_path / "all", folder, has_labels=bool(mark))
     assert scores["accuracy"] > 0.8
     assert medcap.load(tmp_path / "all").predictor.choice_weights[1][0] < 0.05
+    noise = Image.fromarray(np.random.default_rng(0).integers(2, size=(32, 32, 3), dtype=np.uint8) * 255)
+    pictures = [noise, *sorted((folder / "images").iterdir())]
+    own, kernels = (
+        [found.flags for found in medcap.load(run).predict(pictures)]
+        for run in (tmp_path / "all", runs["kernel" + mark])
+    )
+    assert own == kernels and own[0] and not all(own)
 
 
 def test_an_ensembles_members_must_predict_the_same_things(cli, runs, tmp_path):

@@ -16,8 +16,8 @@ from medcap.scoring import paired_difference
 from medcap.scoring.intervals import (
     Estimate,
     group_codes,
+    mean_with_interval,
     resampling,
-    score_with_interval,
     share_with_interval,
     stored,
 )
@@ -98,7 +98,7 @@ def rank_contenders(
 
     def estimate(scores: Mapping[Hashable, float]) -> Estimate:
         values, own = np.array([*scores.values()]), list(map(units.get, scores))
-        return share_with_interval(values, group_codes(own)) if accuracy else score_with_interval(values, own)
+        return share_with_interval(values, group_codes(own)) if accuracy else mean_with_interval(values, own)
 
     means = {settings: estimate(own) for settings, own in pooled.items()}
     sign = -1 if lowest_first else 1

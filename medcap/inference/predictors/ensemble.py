@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import accumulate, pairwise, starmap
 from typing import Any, TypeGuard
 
@@ -102,6 +103,9 @@ class EnsemblePredictor(Classifier):
         self.tune, self.score, self.saw_validation = tune, score, not tune
         self.weights, self.size_factor = np.full(len(loaded), 1 / len(loaded)), 1.0
         self.choice_weights = [self.weights.tolist() for _ in self.choice_values]
+        first = next((member for member in loaded if member.needs()), loaded[0])
+        if known := first.familiarity:  # A sample of its own would cost a pass over training images.
+            self.familiarity = replace(known, parts=known.parts or len(first.needs()))
 
     def saved_settings(self) -> dict[str, Any]:
         return {"runs": [], "members": [member.recipe for member in self._members]}

@@ -64,7 +64,7 @@ def test_one_run(cli, attention, tmp_path, open_page):
     assert all(f"{saved[key]:.3f}" in shown for key in ("f1", "f1_low", "f1_high", "f1_baseline"))
     assert page.evaluate("gallery.entries.length") == saved["images"]
     assert page.locator("#encoder .chart").count() == 2
-    assert page.locator(".chart .mark").count() == page.locator(".chart").count()
+    assert page.locator(".chart .mark").count() == page.locator(".chart:not(#curves .chart)").count() == 6
     page.locator(".card button").first.click()
     assert page.is_visible(".card canvas") and "gate 0." in page.inner_text("figcaption")
     assert page.evaluate("document.documentElement.scrollWidth") <= 360
