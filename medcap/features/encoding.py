@@ -17,7 +17,7 @@ from torch import Tensor
 
 from medcap.features.pixels import Flag, Picture, pixel_batches
 from medcap.models import Encoder, Features
-from medcap.models.cpu_kernels import fast_products
+from medcap.models.cpu_kernels import fast_encoder_products
 from medcap.models.encoders.base import inferring
 
 ENCODER_BATCH = 16
@@ -41,7 +41,7 @@ def encode_images(
         return pixel_batches(images, encoder.resize, encoder.image_size, size, flag)
 
     def encode(pixels: Tensor) -> Features:
-        with torch.no_grad(), fast_products():  # These hold for one thread.
+        with torch.no_grad(), fast_encoder_products():  # These hold for one thread.
             return cast(Features, encoder(pixels, kinds))
 
     with inferring(encoder):

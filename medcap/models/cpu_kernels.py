@@ -33,6 +33,11 @@ def fast_products(device: torch.device | None = None) -> AbstractContextManager[
     return _FastProducts() if _enabled() and (device is None or device.type == "cpu") else nullcontext()
 
 
+def fast_encoder_products() -> AbstractContextManager[Any]:
+    """For a frozen encoder's pass. On its large products MKL reaches AVX2's peak, so oneDNN gains only by AVX-512."""
+    return fast_products() if torch.backends.cpu.get_cpu_capability() == "AVX512" else nullcontext()
+
+
 def product(left: Tensor, right: Tensor) -> Tensor:
     """`left @ right` on the faster kernel. It is for backward passes, which run outside `fast_products`."""
     return _onednn(left, right, None) if _suits(left, right, None) else left @ right
