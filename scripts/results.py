@@ -48,6 +48,7 @@ CAPTIONS = {
     "pretrained_lm": "model=pretrained_lm trainer.precision=bf16-mixed",
     "knn_captions": "model=knn task=captions",
     "best_captions": "experiment=best_captions",
+    "safe_captions": "experiment=safe_captions",
 }
 ABLATION = (
     "encoder=resnet18 decoder.attention_size=128 decoder.standardise=true optim.lr=0.001 data.batch_size=64 "
