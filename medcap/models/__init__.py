@@ -11,6 +11,7 @@ from medcap.models.decoders.pretrained import PretrainedDecoder
 from medcap.models.decoders.transformer import TransformerDecoder
 from medcap.models.encoders.base import Encoder, fixed_initialisation
 from medcap.models.encoders.hf import HfEncoder
+from medcap.models.encoders.open_clip import OpenClipEncoder
 from medcap.models.encoders.timm import TimmEncoder
 from medcap.models.encoders.tiny import TinyEncoder
 from medcap.models.features import EncoderSpec, Features
@@ -27,6 +28,7 @@ __all__ = [
     "Features",
     "HfEncoder",
     "LstmDecoder",
+    "OpenClipEncoder",
     "PretrainedDecoder",
     "Standardiser",
     "Step",

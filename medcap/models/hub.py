@@ -18,6 +18,10 @@ WEIGHTS_REMEDY = (
     "Check the name and the network, give a file with encoder.weights=FILE, choose another encoder=, "
     "or ask for random weights with encoder.pretrained=false."
 )
+_ACCESS_REMEDY = (
+    "The hub refused access. If the model is gated or private, accept its terms on its Hugging Face page, "
+    "then log in with `hf auth login` or set HF_TOKEN."
+)
 
 
 @contextmanager
@@ -27,7 +31,19 @@ def failing_as(failure: str, remedy: str) -> Iterator[None]:
         yield
     except Exception as error:
         reason = (str(error).strip() or type(error).__name__).splitlines()[0]
-        raise MedcapError(f"{failure}: {reason}\n{remedy}") from error
+        access = f"{_ACCESS_REMEDY}\n" if _is_denied(error) else ""
+        raise MedcapError(f"{failure}: {reason}\n{access}{remedy}") from error
+
+
+def _is_denied(error: BaseException | None) -> bool:
+    """Whether the hub answered 401 or 403. Each library wraps that answer in errors of its own."""
+    seen = []
+    while error is not None and error not in seen:
+        if getattr(getattr(error, "response", None), "status_code", None) in (401, 403):
+            return True
+        seen.append(error)
+        error = error.__cause__ or error.__context__
+    return False
 
 
 def read_weights(path: str) -> dict[str, Any]:
