@@ -2,6 +2,7 @@
 
 from medcap.losses.attention import AttentionRegulariser
 from medcap.losses.multilabel import MultiLabelLoss
+from medcap.losses.self_critical import SelfCriticalLoss
 from medcap.losses.sequence import SequenceLoss
 
-__all__ = ["AttentionRegulariser", "MultiLabelLoss", "SequenceLoss"]
+__all__ = ["AttentionRegulariser", "MultiLabelLoss", "SelfCriticalLoss", "SequenceLoss"]

@@ -20,6 +20,7 @@ from medcap.inference import EnsemblePredictor, Predictor
 from medcap.inference.builder import PARTS, Builder
 from medcap.inference.checkpoint import find_checkpoint, predictor_state, read_checkpoint
 from medcap.inference.choice_decision import ChoiceValues
+from medcap.losses import SelfCriticalLoss
 from medcap.models import Encoder
 from medcap.models.encoders.quantization import check_speed
 from medcap.models.hub import with_current_names
@@ -251,6 +252,11 @@ class Plan:
         config = self.config
         kind = find_class({"_target_": config["model"]["module"]}, BaseModule, "model.module", trusted=True)
         loss = build_component(config["loss"], object, "loss", trusted=True)
+        if isinstance(loss, SelfCriticalLoss) and not self.starts_from_model:
+            raise MedcapError(
+                "loss=self_critical improves a trained model, since random answers earn no reward to learn from. "
+                "Train with the usual loss first, and give that run as init.model=RUN."
+            )
         schedule = build_component(config["schedule"], Schedule, "schedule", trusted=True)
         optimisation = Optimisation(config["optim"], config.get("lr_scheduler"))
         module = kind(predictor, loss, optimisation, schedule, self.settings.select, self.rules)

@@ -1,6 +1,6 @@
 """The validation, test and prediction steps that every LightningModule shares."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from pytorch_lightning import LightningModule
 
-from medcap.contracts import Prediction
+from medcap.contracts import Prediction, Record
 from medcap.features.examples import Examples
 from medcap.inference.checkpoint import CheckpointMeta
 from medcap.inference.model import Model
@@ -108,10 +108,14 @@ class EvaluatingModule(LightningModule):
             if (blind := blind_prediction(name, columns, self.meta.blind)) is not None:
                 baseline = partial(score, name, task, records, [blind] * len(records))
                 row[f"{name}_baseline"] = examples.world.on_rank_zero(baseline)
+        examples.world.on_rank_zero(partial(self.review, records, answers))
         self.forget_answers()
         values = {f"{split}/{name}": value for name, value in row.items()}
         self.log_exactly(values, sync_dist=True, reduce_fx="max")  # Every rank has the same values.
         return values
+
+    def review(self, records: Sequence[Record], predictions: Sequence[Prediction]) -> None:
+        """Look over a whole split's answers, on the first rank."""
 
     def forget_answers(self) -> None:
         self._answers = {}

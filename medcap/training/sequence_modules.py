@@ -1,25 +1,33 @@
 """The LightningModules of the two papers' models."""
 
+from collections.abc import Sequence
+
 from torch import Tensor
 
+from medcap.contracts import Prediction, Record
 from medcap.errors import MedcapError
 from medcap.inference import SequencePredictor
-from medcap.losses import SequenceLoss
+from medcap.losses import SelfCriticalLoss, SequenceLoss
 from medcap.models import Decoded, Features
 from medcap.models.decoders.base import step_mask
 from medcap.training.batches import Batch
 from medcap.training.module import BaseModule
+from medcap.training.self_critical import SelfCritical
 
 
 class SequenceModule(BaseModule):
-    """Teacher forcing, for any decoder."""
+    """Teacher forcing or self-critical training, for any decoder."""
 
     predictor: SequencePredictor
+    _critic: SelfCritical | None = None
 
     def check(self) -> None:
+        if isinstance(self.loss, SelfCriticalLoss):
+            self._critic = SelfCritical(self.predictor, self.loss, self.score, self.rules)
+            return
         if not isinstance(self.loss, SequenceLoss):
             raise MedcapError(
-                "This model needs a sequence loss: loss=standard, weighted, no_alpha or token_mean."
+                "This model needs a sequence loss: loss=standard, weighted, no_alpha, token_mean or self_critical."
             )
         if self.loss.regulariser and not self.predictor.decoder.attends:
             raise MedcapError(
@@ -28,6 +36,10 @@ class SequenceModule(BaseModule):
             )
 
     def terms(self, features: Features, batch: Batch) -> dict[str, Tensor]:
+        if self._critic is not None:
+            loss, watched = self._critic.step(features, batch, self.data)
+            self.watched |= watched
+            return {"self_critical": loss}
         decoded, targets = self.predictor.teacher_forced(features, batch.ids, batch.lengths)
         self.observe(decoded, batch)
         terms: dict[str, Tensor] = self.loss(
@@ -40,6 +52,10 @@ class SequenceModule(BaseModule):
             tokens=batch.share.total_ids + batch.share.total_examples,
         )
         return terms
+
+    def review(self, records: Sequence[Record], predictions: Sequence[Prediction]) -> None:
+        if self._critic is not None:
+            self._critic.check_collapse(records, [own.answer for own in predictions], self.data)
 
     def observe(self, decoded: Decoded, batch: Batch) -> None:
         """Note whatever is worth watching in this kind of decoder."""

@@ -1,0 +1,35 @@
+"""Self-critical sequence training: a policy gradient whose reward is a score."""
+
+import math
+from collections.abc import Mapping
+
+from torch import Tensor
+
+from medcap.errors import MedcapError
+from medcap.ranges import check_range
+
+
+class SelfCriticalLoss:
+    """Each of an image's `samples` is judged against the mean reward of the others, which leaves the gradient unbiased.
+
+    `reward` is a score's name, or weights by name. With None it is the score that chooses the checkpoint.
+    """
+
+    def __init__(self, reward: str | Mapping[str, float] | None, samples: int) -> None:
+        check_range("loss.samples", samples, 2, 256)
+        self.samples = samples
+        self.weights = {reward: 1.0} if isinstance(reward, str) else dict(reward or {})
+        numbers = all(type(value) in (int, float) and math.isfinite(value) for value in self.weights.values())
+        if reward is not None and not (numbers and any(self.weights.values())):
+            raise MedcapError(
+                "loss.reward takes a score's name, or weights that are not all 0, "
+                "as in 'loss.reward={cider:1,claim_f1:0.5}'."
+            )
+
+    def __call__(self, log_probabilities: Tensor, rewards: Tensor) -> Tensor:
+        """From each sample's log-probability and reward, both [images, samples], to a sum over the images.
+
+        Its gradient estimates that of minus the expected reward. Its value means little.
+        """
+        others = (rewards.sum(1, keepdim=True) - rewards) / (self.samples - 1)
+        return -((rewards - others) * log_probabilities).mean(1).sum()

@@ -1,0 +1,78 @@
+"""The training step of `loss=self_critical`, and its watch for a model that stops looking at the image."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from medcap.contracts import Answer, Record
+from medcap.inference import SequencePredictor
+from medcap.losses import SelfCriticalLoss
+from medcap.models import Features
+from medcap.scoring import ScoreRules, check_score
+from medcap.training.batches import Batch
+from medcap.training.rewards import Reward
+from medcap.training.rollouts import roll_out
+
+if TYPE_CHECKING:
+    from medcap.training.datamodule import DataModule
+
+log = logging.getLogger(__name__)
+LEAST_GAIN = 0.05
+"""The share of its reward that a model must lose when its answers are shuffled."""
+
+
+class SelfCritical:
+    def __init__(
+        self, predictor: SequencePredictor, loss: SelfCriticalLoss, score: str, rules: ScoreRules
+    ) -> None:
+        self.predictor, self.loss, self.rules = predictor, loss, rules
+        self.weights = loss.weights or {score: 1.0}
+        for name in self.weights:
+            check_score(predictor.task, name)
+        self._reward: Reward | None = None
+        self._records: list[Record] = []
+
+    def step(self, features: Features, batch: Batch, data: "DataModule") -> tuple[Tensor, dict[str, Tensor]]:
+        """The loss, and the samples' mean reward, mean length and distinct share."""
+        predictor, codec, reward = self.predictor, self.predictor.codec, self._reward_for(data)
+        samples, log_probabilities = roll_out(
+            predictor.decoder, features, codec, self.loss.samples, predictor.search.max_length
+        )
+        answers = [codec.decode(sample) for sample in samples]
+        rewards = torch.from_numpy(reward([self._records[index] for index in batch.share.examples], answers))
+        given = rewards.float().to(log_probabilities.device, non_blocking=True)
+        return self.loss(log_probabilities, given) / batch.share.total_examples, {
+            "samples/reward": rewards.mean(),
+            "samples/length": torch.tensor(sum(map(len, samples)) / len(samples)),
+            "samples/distinct": torch.tensor(len(set(map(_unordered, answers))) / len(answers)),
+        }
+
+    def check_collapse(self, records: Sequence[Record], answers: Sequence[Answer], data: "DataModule") -> None:
+        """Warn when the answers earn nearly as much on other images as on their own."""
+        reward, order = self._reward_for(data), np.random.default_rng(0).permutation(len(answers))
+        own = reward(records, answers).mean()
+        shuffled = reward(records, [answers[index] for index in order]).mean()
+        if own - shuffled <= LEAST_GAIN * abs(own):
+            log.warning(
+                "The model has nearly stopped using the image: its answers earn a reward of %.3f, and %.3f when "
+                "they are shuffled among the images. Lower optim.lr, train for fewer epochs, or change loss.reward.",
+                own,
+                shuffled,
+            )
+
+    def _reward_for(self, data: "DataModule") -> Reward:
+        if self._reward is None:
+            task, train, codec = self.predictor.task, data.records["train"], self.predictor.codec
+            rules = replace(self.rules, device=str(self.predictor.encoder.mean.device))
+            self._reward = Reward(self.weights, task, train, data.store.skip_empty, rules)
+            self._records = [own for own in train for _ in codec.targets(own.truth(task) or ())]
+        return self._reward
+
+
+def _unordered(answer: Answer) -> str | frozenset[str]:
+    return answer if isinstance(answer, str) else frozenset(answer)
