@@ -29,7 +29,8 @@ class SelfCriticalLoss:
     def __call__(self, log_probabilities: Tensor, rewards: Tensor) -> Tensor:
         """From each sample's log-probability and reward, both [images, samples], to a sum over the images.
 
-        Its gradient estimates that of minus the expected reward. Its value means little.
+        Its value estimates minus the expected reward, and its gradient estimates the gradient of that.
         """
         others = (rewards.sum(1, keepdim=True) - rewards) / (self.samples - 1)
-        return -((rewards - others) * log_probabilities).mean(1).sum()
+        push = (rewards - others) * (log_probabilities - log_probabilities.detach())
+        return -(rewards + push).mean(1).sum()

@@ -37,7 +37,9 @@ class Reward:
         others = [record for record in self._background if record.id not in ids]
         total = np.zeros(len(answers))
         for name, weight in self.weights.items():
-            truth = [own.truth(self.task, name) or () for own in (*records, *(others if name == "cider" else ()))]
+            truth = [
+                own.truth(self.task, name) or () for own in (*records, *(others if name == "cider" else ()))
+            ]
             counted = [counts_image(name, own, self.skip_empty, self.rules) for own in truth[: len(records)]]
             if len(places := np.flatnonzero(np.repeat(counted, samples))):
                 total[places] += weight * build_scorer(name, truth, known, self.rules)(owners[places], places)

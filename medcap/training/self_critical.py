@@ -10,10 +10,12 @@ import torch
 from torch import Tensor
 
 from medcap.contracts import Answer, Record
+from medcap.errors import MedcapError
 from medcap.inference import SequencePredictor
 from medcap.losses import SelfCriticalLoss
 from medcap.models import Features
 from medcap.scoring import ScoreRules, check_score
+from medcap.scoring.registry import LOWER_IS_BETTER
 from medcap.training.batches import Batch
 from medcap.training.rewards import Reward
 from medcap.training.rollouts import roll_out
@@ -34,8 +36,18 @@ class SelfCritical:
         self.weights = loss.weights or {score: 1.0}
         for name in self.weights:
             check_score(predictor.task, name)
+            if name == "similarity":
+                raise MedcapError(
+                    "similarity reads image files, so it cannot be a reward. Change loss.reward."
+                )
+            if name in LOWER_IS_BETTER and self.weights[name] > 0:
+                raise MedcapError(
+                    f"{name} is better when lower, so give it a weight below 0, "
+                    f"as in 'loss.reward={{cider:1,{name}:-0.5}}'."
+                )
         self._reward: Reward | None = None
         self._records: list[Record] = []
+        self._collapsed = False
 
     def step(self, features: Features, batch: Batch, data: "DataModule") -> tuple[Tensor, dict[str, Tensor]]:
         """The loss, and the samples' mean reward, mean length and distinct share."""
@@ -52,12 +64,15 @@ class SelfCritical:
             "samples/distinct": torch.tensor(len(set(map(_unordered, answers))) / len(answers)),
         }
 
-    def check_collapse(self, records: Sequence[Record], answers: Sequence[Answer], data: "DataModule") -> None:
+    def check_collapse(
+        self, records: Sequence[Record], answers: Sequence[Answer], data: "DataModule"
+    ) -> None:
         """Warn when the answers earn nearly as much on other images as on their own."""
         reward, order = self._reward_for(data), np.random.default_rng(0).permutation(len(answers))
         own = reward(records, answers).mean()
         shuffled = reward(records, [answers[index] for index in order]).mean()
-        if own - shuffled <= LEAST_GAIN * abs(own):
+        warned, self._collapsed = self._collapsed, own - shuffled <= LEAST_GAIN * abs(own)
+        if self._collapsed and not warned:
             log.warning(
                 "The model has nearly stopped using the image: its answers earn a reward of %.3f, and %.3f when "
                 "they are shuffled among the images. Lower optim.lr, train for fewer epochs, or change loss.reward.",
@@ -67,10 +82,12 @@ class SelfCritical:
 
     def _reward_for(self, data: "DataModule") -> Reward:
         if self._reward is None:
-            task, train, codec = self.predictor.task, data.records["train"], self.predictor.codec
+            task, train = self.predictor.task, data.records["train"]
             rules = replace(self.rules, device=str(self.predictor.encoder.mean.device))
             self._reward = Reward(self.weights, task, train, data.store.skip_empty, rules)
-            self._records = [own for own in train for _ in codec.targets(own.truth(task) or ())]
+            self._records = [
+                own for own, targets in zip(train, data.module.targets(train), strict=True) for _ in targets
+            ]
         return self._reward
 
 

@@ -77,6 +77,18 @@ def test_both_phases_train_with_few_waits(cli, tmp_path, request, model, precisi
         assert_predicts_as_on_a_cpu(tmp_path / "run")
 
 
+@pytest.mark.parametrize("model", SMALL)
+def test_every_decoder_trains_on_its_score(cli, tmp_path, request, model):
+    first, run, own = tmp_path / "first", tmp_path / "run", ["trainer.max_epochs=1"]
+    if model == "pretrained_lm":
+        own.append(f"decoder.name={request.getfixturevalue('language_model')}")
+    train(cli, first, model, "trainer=cpu", *own)
+    further = "loss=self_critical", f"init.model={first}", "trainer=gpu", "trainer.precision=bf16-mixed"
+    with simulated_gpu():
+        train(cli, run, model, *own, *further, "loss.samples=16")
+    assert float(rows(run / "history.csv")[0]["gradient_norm/decoder"]) > 0
+
+
 @pytest.mark.parametrize("model", FITTED)
 def test_a_model_with_no_steps_fits_as_on_a_cpu(cli, tmp_path, model):
     train(cli, tmp_path / "cpu", model, "trainer=cpu")

@@ -13,6 +13,7 @@ from medcap.models.decoders.base import DecoderState, Step
 from medcap.scoring import ScoreRules
 from medcap.training.rewards import Reward
 from medcap.training.rollouts import roll_out
+from medcap.training.self_critical import SelfCritical
 from tests.quick import QUICK, rows, same, weights
 
 START, END, WORDS, STEPS = 0, 1, (2, 3), 3
@@ -75,25 +76,24 @@ def test_a_sample_earns_its_weighted_score_against_its_own_image():
 )
 def test_the_reward_rises_and_a_resumed_run_ends_with_the_same_weights(cli, tmp_path, model, reward):
     first, whole, parts = (tmp_path / name for name in ("first", "whole", "parts"))
-    cli("train", *model, *QUICK, "optim.lr=0.01", f"out={first}")
+    cli("train", *model, *QUICK[:-1], "trainer.max_epochs=15", "optim.lr=0.02", f"out={first}")
     further = [*model, *QUICK[:-1], "loss=self_critical", f"loss.reward={reward}", f"init.model={first}"]
-    further += ["optim.lr=0.01", "trainer.log_every_n_steps=1"]
+    further += ["optim.lr=0.005", "trainer.log_every_n_steps=1"]
     cli("train", *further, "trainer.max_epochs=6", f"out={whole}")
     history = rows(whole / "history.csv")
     assert float(history[-1]["samples/reward"]) > 1.1 * float(history[0]["samples/reward"])
     assert float(history[0]["samples/length"]) > 1 and 0 < float(history[0]["samples/distinct"]) <= 1
+    assert float(history[0]["loss/total"]) == pytest.approx(-float(history[0]["samples/reward"]))
     cli("train", *further, "trainer.max_epochs=2", f"out={parts}")
     cli("train", f"resume={parts}", "trainer.max_epochs=6")
     assert same(weights(whole, "last"), weights(parts, "last"))
 
 
 def test_only_answers_that_ignore_the_image_are_called_a_collapse(caplog):
-    from medcap.training.self_critical import SelfCritical
-
     records = [Record(str(n), (), concepts=("common", f"own{n}")) for n in range(20)]
-    codec = SimpleNamespace(targets=lambda truth: [[]])
-    predictor = SimpleNamespace(task="concepts", codec=codec, encoder=SimpleNamespace(mean=torch.zeros(1)))
+    predictor = SimpleNamespace(task="concepts", encoder=SimpleNamespace(mean=torch.zeros(1)))
     data = SimpleNamespace(records={"train": records}, store=SimpleNamespace(skip_empty=False))
+    data.module = SimpleNamespace(targets=lambda train: [[None]] * len(train))
     critic = SelfCritical(predictor, SelfCriticalLoss(None, 2), "f1", ScoreRules())
     critic.check_collapse(records, [record.concepts for record in records], data)
     assert not caplog.text
@@ -109,6 +109,19 @@ def test_only_answers_that_ignore_the_image_are_called_a_collapse(caplog):
         (("loss.reward={f1:0}",), "not all 0"),
     ],
 )
-def test_what_cannot_work_is_refused(cli, tmp_path, arguments, message):
+def test_a_loss_that_cannot_work_is_refused(cli, tmp_path, arguments, message):
     outcome = cli("train", *QUICK, "loss=self_critical", *arguments, f"out={tmp_path / 'run'}", code=2)
     assert message in outcome.err
+
+
+def test_a_reward_that_cannot_work_is_refused(cli, tmp_path):
+    model, first, out = ("model=nic", "task=captions", *QUICK), tmp_path / "first", tmp_path / "run"
+    cli("train", *model, f"out={first}")
+    for reward, message in [
+        ("f1", "not a score for task=captions"),
+        ("similarity", "cannot be a reward"),
+        ("unsupported_findings", "a weight below 0"),
+    ]:
+        further = "loss=self_critical", f"loss.reward={reward}", f"init.model={first}", f"out={out}"
+        assert message in cli("train", *model, *further, code=2).err
+        assert not out.exists()
