@@ -15,10 +15,11 @@ from typing import cast
 import torch
 from torch import Tensor
 
-from medcap.features.pixels import Flag, Picture, pixel_batches
+from medcap.features.pixels import Flag, Picture, load_whole, pixel_batches
 from medcap.models import Encoder, Features
 from medcap.models.cpu_kernels import fast_encoder_products
 from medcap.models.encoders.base import inferring
+from medcap.models.pictures import PictureEncoder
 
 ENCODER_BATCH = 16
 """The most images in the encoder at once."""
@@ -36,6 +37,8 @@ def encode_images(
     flag: Flag | None = None,
 ) -> None:
     """Give `take` the features of each batch, in order."""
+    if isinstance(encoder, PictureEncoder):
+        return _read_pictures(encoder, images, kinds, take, flag)
 
     def batches(size: int) -> Iterator[Tensor]:
         return pixel_batches(images, encoder.resize, encoder.image_size, size, flag)
@@ -52,13 +55,41 @@ def encode_images(
         # The number of cores can change a sum's last bit, which quantization would magnify.
         with _workers(MOST_WORKERS if encoder.quantized_to else len(images)) as (pool, count):
             fitting = 1 if encoder.quantized_to else CPU_BATCH_PIXELS // encoder.image_size**2
-            running: deque[Future[Features]] = deque()
-            for pixels in batches(max(1, min(fitting, min(ENCODER_BATCH, len(images)) // count))):
-                running.append(pool.submit(encode, pixels))
-                if len(running) > 2 * count:
-                    take(running.popleft().result())
-            for future in running:
-                take(future.result())
+            size = max(1, min(fitting, min(ENCODER_BATCH, len(images)) // count))
+            _in_order((pool.submit(encode, pixels) for pixels in batches(size)), 2 * count, take)
+
+
+def _read_pictures(
+    encoder: PictureEncoder,
+    images: Sequence[Picture],
+    kinds: Sequence[str],
+    take: Callable[[Features], object],
+    flag: Flag | None,
+) -> None:
+    """One picture at a time, as their shapes differ."""
+
+    def read(image: Picture) -> Features:
+        with torch.no_grad(), fast_encoder_products():
+            return encoder.read([load_whole(image, flag)], kinds)
+
+    with inferring(encoder):
+        if not (encoder.mean.is_cpu and encoder.is_thread_safe):
+            for image in images:
+                take(encoder.read([load_whole(image, flag)], kinds))
+            return
+        with _workers(MOST_WORKERS if encoder.quantized_to else len(images)) as (pool, count):
+            _in_order((pool.submit(read, image) for image in images), 2 * count, take)
+
+
+def _in_order(futures: Iterator[Future[Features]], ahead: int, take: Callable[[Features], object]) -> None:
+    """Give `take` each result, with at most `ahead` more under way."""
+    running: deque[Future[Features]] = deque()
+    for future in futures:
+        running.append(future)
+        if len(running) > ahead:
+            take(running.popleft().result())
+    for future in running:
+        take(future.result())
 
 
 @contextmanager

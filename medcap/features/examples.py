@@ -100,8 +100,10 @@ class Examples:
         if self.cached is not None:
             pairs = zip(self.cached, self.needs, strict=True)
             readers = [partial(cached.read, device=need.encoder.mean.device) for cached, need in pairs]
-        images = [self.records[index].images for index in indices]
-        return Features.join(len(indices), [mean_features(read, images) for read in readers])
+        records = tuple(self.records[index] for index in indices)
+        images = [record.images for record in records]
+        parts = [replace(mean_features(read, images), records=records) for read in readers]
+        return Features.join(len(indices), parts)
 
     def batches(self) -> list[range]:
         """The indices of each batch. They do not depend on the number of ranks, so neither do the results."""

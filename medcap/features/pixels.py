@@ -25,9 +25,20 @@ Flag = Callable[[Picture, str], object]
 def load_square(image: Picture, side: int, flag: Flag | None = None) -> Tensor:
     """The image as [3, side, side] bytes. It is stretched, because findings and markers often lie at the edges."""
     resized = load_image(image, flag and partial(flag, image)).resize((side, side), Image.Resampling.BICUBIC)
-    if flag and all(high - low <= _BLANK_LEVELS for low, high in ImageStat.Stat(resized).extrema):
-        flag(image, BLANK)
+    _flag_blank(image, resized, flag)
     return torch.from_numpy(np.array(resized)).permute(2, 0, 1)
+
+
+def load_whole(image: Picture, flag: Flag | None = None) -> Image.Image:
+    """The image at its own size, for an encoder that prepares its own pixels."""
+    loaded = load_image(image, flag and partial(flag, image))
+    _flag_blank(image, loaded, flag)
+    return loaded
+
+
+def _flag_blank(image: Picture, loaded: Image.Image, flag: Flag | None) -> None:
+    if flag and all(high - low <= _BLANK_LEVELS for low, high in ImageStat.Stat(loaded).extrema):
+        flag(image, BLANK)
 
 
 def central_crop(pixels: Tensor, size: int) -> Tensor:

@@ -12,6 +12,7 @@ from medcap.inference.predictors.phrases import PhrasePredictor
 from medcap.inference.predictors.prior import PriorPredictor
 from medcap.inference.predictors.sequence import SequencePredictor
 from medcap.inference.predictors.tagger import TaggerPredictor
+from medcap.inference.predictors.vlm import VlmPredictor
 
 __all__ = [
     "ClaimPredictor",
@@ -26,6 +27,7 @@ __all__ = [
     "PriorPredictor",
     "SequencePredictor",
     "TaggerPredictor",
+    "VlmPredictor",
 ]
 
 keep_old_modules(__name__)

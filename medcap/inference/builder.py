@@ -33,6 +33,7 @@ class Builder:
 
     A part's optional `saved_settings()` gives what it learnt or looked up, to be built again from.
     Its class's optional `looked_up` names those of them that it would otherwise fetch from a folder or a hub.
+    A codec or a decoder whose class sets `shares_encoder` is given the `encoder`.
     """
 
     trusted: bool
@@ -82,7 +83,11 @@ class Builder:
         if recipe.get("encoder"):
             parts["encoder"] = encoder or self.component(recipe["encoder"], Encoder, "encoder")
         if recipe.get("codec"):
-            parts["codec"] = codec = self.component(recipe["codec"], Codec, "codec")
+            shares = hasattr(
+                find_class(recipe["codec"], Codec, "codec", trusted=self.trusted), "shares_encoder"
+            )
+            shared = {"encoder": parts.get("encoder")} if shares else {}
+            parts["codec"] = codec = self.component(recipe["codec"], Codec, "codec", **shared)
             if codec.task != task:
                 raise MedcapError(f"This codec is for task={codec.task}. Set that task, or leave codec= out.")
             if truths is not None:
@@ -92,7 +97,8 @@ class Builder:
             decoder = find_class(recipe["decoder"], nn.Module, "decoder", trusted=self.trusted)
             reads_codec = "codec" in inspect.signature(decoder).parameters
             sizes = {"codec": parts["codec"]} if reads_codec else {"vocabulary": len(parts["codec"])}
-            sizes["spec"] = parts["encoder"].spec
+            shares = hasattr(decoder, "shares_encoder")
+            sizes |= {"encoder": parts["encoder"]} if shares else {"spec": parts["encoder"].spec}
             parts["decoder"] = self.component(recipe["decoder"], nn.Module, "decoder", **sizes)
         if recipe.get("search"):
             parts["search"] = self.component(recipe["search"], Search, "search")

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 import torch
 from torch import Tensor
 
+from medcap.contracts import Record
 from medcap.errors import MedcapError
 
 
@@ -36,6 +37,10 @@ class Features:
     size: int
     tensors: dict[str, Tensor] = field(default_factory=dict)
     parts: tuple[Features, ...] = ()
+    records: tuple[Record, ...] = ()
+    """Whose they are, where that is known, so that retrieval can leave out a record's own group. Never for labels."""
+    contexts: tuple[str, ...] = ()
+    """For a decoder that is prompted: the text that each image's prompt begins with."""
 
     def __getitem__(self, kind: str) -> Tensor:
         return self.tensors[kind]
@@ -53,7 +58,14 @@ class Features:
             kind: tensor[images.to(tensor.device, non_blocking=images.is_cpu)]
             for kind, tensor in self.tensors.items()
         }
-        return Features(len(images), tensors, tuple(part.select(images) for part in self.parts))
+        places = images.tolist() if self.records or self.contexts else []
+        return Features(
+            len(images),
+            tensors,
+            tuple(part.select(images) for part in self.parts),
+            tuple(self.records[place] for place in places if self.records),
+            tuple(self.contexts[place] for place in places if self.contexts),
+        )
 
     def per_record(self, counts: Sequence[int]) -> Features:
         """Single-precision features, averaged over each record's `counts` consecutive images."""

@@ -35,6 +35,7 @@ def new_predictor(plan: Plan, data: DataModule, device: torch.device) -> Predict
     values = {column: _choice_values(column, train) for column in columns}
     _check_validation(plan, data.records["val"], columns, has_labels=bool(truths))
     predictor = plan.predictor(truths, values, has_labels=bool(truths))
+    predictor.concept_names = data.source.corpus.concept_names
     _check_learnt_values(predictor, values)
     unknown = sum(bool(record.unknown) for record in train)
     if unknown and plan.task == "concepts" and isinstance(predictor, SequencePredictor):

@@ -24,6 +24,7 @@ from medcap.losses import SelfCriticalLoss
 from medcap.models import Encoder
 from medcap.models.encoders.quantization import check_speed
 from medcap.models.hub import with_current_names
+from medcap.models.pictures import PictureEncoder
 from medcap.ranges import check_range
 from medcap.runs.choice_settings import may_have_labels, named_columns
 from medcap.runs.config import Config
@@ -258,6 +259,10 @@ class Plan:
                 "Train with the usual loss first, and give that run as init.model=RUN."
             )
         schedule = build_component(config["schedule"], Schedule, "schedule", trusted=True)
+        if isinstance(predictor.encoder, PictureEncoder) and (schedule.trains_encoder or self.augmentation):
+            raise MedcapError(
+                "This model's vision tower is frozen and prepares its own pixels. Leave schedule= and augment= out."
+            )
         optimisation = Optimisation(config["optim"], config.get("lr_scheduler"))
         module = kind(predictor, loss, optimisation, schedule, self.settings.select, self.rules)
         module.calibrates = self.settings.refit is None

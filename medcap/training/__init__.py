@@ -9,6 +9,7 @@ from medcap.training.optimisation import WarmupCosine
 from medcap.training.schedules import Frozen, Gradual, Schedule, TwoPhase
 from medcap.training.sequence_modules import AttentionModule, NicModule, SequenceModule
 from medcap.training.tagger_module import TaggerModule
+from medcap.training.vlm_module import VlmModule
 
 __all__ = [
     "AttentionModule",
@@ -23,6 +24,7 @@ __all__ = [
     "SequenceModule",
     "TaggerModule",
     "TwoPhase",
+    "VlmModule",
     "WarmupCosine",
 ]
 

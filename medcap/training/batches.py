@@ -12,7 +12,7 @@ from torch.utils.data import Dataset
 from medcap.aliases import old_names
 from medcap.contracts import ImageRef, Record, Task
 from medcap.distributed import World
-from medcap.features.examples import CachedFeatures, Examples
+from medcap.features.examples import CachedFeatures, Examples, Need
 from medcap.features.pixels import central_crop, load_square
 from medcap.text import Codec
 from medcap.training.augmentation import Augmentation
@@ -90,11 +90,16 @@ class TrainingSet(Dataset[Batch]):
     image_size: int
     augmentation: Augmentation | None
     seed: int
+    live: Need | None = None
+    """Without a cache: an encoder that prepares its own pixels, and so is run here."""
 
     def __getitem__(self, share: MicroBatch) -> Batch:
         targets = [self.targets[index] for index in share.examples]
+        images = [image for target in targets for image in target.images]
         if self.cached is not None:
-            inputs = self.cached.read([image for target in targets for image in target.images]).tensors
+            inputs = self.cached.read(images).tensors
+        elif self.live is not None:
+            inputs = self.live.encode(images).tensors
         else:
             inputs = {
                 "pixels": torch.stack([view for index in share.examples for view in self._pixels(index)])

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from torch.utils.data import DataLoader
 
 from medcap.features.examples import BATCH_SIZE, Examples
+from medcap.models.pictures import PictureEncoder
 from medcap.training.batches import Batch, EvaluationBatch, TrainingSet, micro_batches
 from medcap.training.settings import default_workers
 from medcap.training.state import derived_seed
@@ -30,14 +31,18 @@ class TrainingLoader:
         first = state.batch if data.running and data.running.ckpt_path else 0
         parts = micro_batches(data.targets, data.batch_size, seed, first, data.world, data.accumulate)
         sizes = encoder.resize, encoder.image_size
+        live = (
+            data.module.predictor.needs()[0] if isinstance(encoder, PictureEncoder) and not cached else None
+        )
+        workers = default_workers(encoder.mean.device) if data.workers is None else data.workers
         loader: DataLoader[Batch] = DataLoader(
-            TrainingSet(data.targets, cached[0] if cached else None, *sizes, data.augmentation, seed),
+            TrainingSet(data.targets, cached[0] if cached else None, *sizes, data.augmentation, seed, live),
             batch_size=None,
             sampler=[part._replace(seed=data.seed) for part in parts],
             collate_fn=_unchanged,
-            num_workers=default_workers(encoder.mean.device) if data.workers is None else data.workers,
+            num_workers=0 if live else workers,
             worker_init_fn=outlive_stop_signals,
-            pin_memory=encoder.mean.is_cuda,
+            pin_memory=encoder.mean.is_cuda and not live,
         )
         return iter(loader)
 

@@ -43,6 +43,8 @@ class Predictor(nn.Module):
     """The values of each choice column that it predicts, from the commonest down."""
     has_labels = True
     """False if it predicts choice columns alone."""
+    concept_names: Mapping[str, str] = {}
+    """The training data's names of its concepts, for `fit`."""
     recipe: dict[str, Any]
     """The settings that build it again with no data and no network. The builder sets it."""
 

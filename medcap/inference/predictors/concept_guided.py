@@ -118,7 +118,7 @@ class ConceptGuidedPredictor(Predictor):
         values = (
             torch.from_numpy(self._inputs(self._rate(features)).toarray()).to(self.weights) @ self.weights
         )
-        own, writer = features.split()[0], self.writer
+        own, writer = self.writer.prepared(features.split()[0]), self.writer
         judges = [Judge(self.terms, row) for row in values.double().cpu().numpy()]
         found = self.search.guided(writer.decoder, own, writer.codec, judges)
         return writer.present(own, found, explain=explain)

@@ -30,6 +30,10 @@ class SequencePredictor(Predictor):
         self.codec, self.decoder, self.search = codec, decoder, search
         self.kinds = decoder.kinds
 
+    def prepared(self, features: Features) -> Features:
+        """The features as the decoder takes them. Call it before giving them to a search."""
+        return features
+
     def teacher_forced(self, features: Features, tokens: Tensor, lengths: Tensor) -> tuple[Decoded, Tensor]:
         """Decode padded `tokens` [B, T], and give the targets [B, T + 1] too, each with END after its last token."""
         inputs = torch.nn.functional.pad(tokens, (1, 0), value=self.codec.start)

@@ -2,6 +2,7 @@
 
 import copy
 import inspect
+from collections.abc import Container
 from dataclasses import dataclass
 from typing import Any
 
@@ -23,7 +24,9 @@ _CACHE_NAMES = ("cache", "past_key_values", "cache_params")
 
 
 @dataclass
-class _Cached(DecoderState):
+class CachedState(DecoderState):
+    """A state with a transformers key-value cache of `length` tokens."""
+
     cache: Any
     length: int
 
@@ -33,6 +36,11 @@ class _Cached(DecoderState):
         # Keys and values are replaced and never overwritten, so copies can share them.
         shared = (getattr(layer, name, None) for layer in layers for name in ("keys", "values"))
         return copy.deepcopy(self.cache, {id(tensor): tensor for tensor in shared})
+
+
+def cache_argument(arguments: Container[str]) -> str:
+    """Which of a network's arguments takes its key-value cache. It is empty if none does."""
+    return next((name for name in _CACHE_NAMES if name in arguments), "")
 
 
 class PretrainedDecoder(Decoder):
@@ -70,10 +78,9 @@ class PretrainedDecoder(Decoder):
         embedding = self.language.get_input_embeddings()
         size = embedding.weight.shape[1]
         self._parameter_names = set(inspect.signature(self.language.forward).parameters)
-        caches = [name for name in _CACHE_NAMES if name in self._parameter_names]
-        if not caches or "inputs_embeds" not in self._parameter_names:
+        self._cache_name = cache_argument(self._parameter_names)
+        if not self._cache_name or "inputs_embeds" not in self._parameter_names:
             raise MedcapError(f"{name} cannot take a prefix or keep a cache. Choose another decoder.name.")
-        self._cache_name = caches[0]
         self.language.requires_grad_(trains != "prefix")
         if trains == "layers":
             for table in (embedding, self.language.get_output_embeddings()):
@@ -94,21 +101,21 @@ class PretrainedDecoder(Decoder):
 
     def start(self, features: Features) -> DecoderState:
         prefix = self._prefix(features)
-        return _Cached({}, {}, self._run(prefix, 1, use_cache=True)[self._cache_name], prefix.shape[1])
+        return CachedState({}, {}, self._run(prefix, 1, use_cache=True)[self._cache_name], prefix.shape[1])
 
     def step(self, state: DecoderState, tokens: Tensor) -> Step:
-        assert isinstance(state, _Cached)
+        assert isinstance(state, CachedState)
         self._check_length(state.length + 1, "search.max_length")
         embedded = self.language.get_input_embeddings()(tokens[:, None])
         output = self._run(embedded, 1, use_cache=True, **{self._cache_name: state.own_cache()})
-        after = _Cached({}, {}, output[self._cache_name], state.length + 1)
+        after = CachedState({}, {}, output[self._cache_name], state.length + 1)
         return Step(output.logits[:, -1], after)
 
     def reorder(self, state: DecoderState, rows: Tensor, images: Tensor | None = None) -> DecoderState:
-        assert isinstance(state, _Cached)
+        assert isinstance(state, CachedState)
         cache = state.own_cache()
         cache.reorder_cache(rows)
-        return _Cached({}, {}, cache, state.length)
+        return CachedState({}, {}, cache, state.length)
 
     def forward(self, features: Features, inputs: Tensor, lengths: Tensor) -> Decoded:
         """Teacher forcing. Rows of similar length run together, which about halves the work on padding.

@@ -1,0 +1,203 @@
+"""A vision-language model's language model, which reads stored image tokens inside its chat template."""
+
+import copy
+import inspect
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import pad
+
+from medcap.errors import MedcapError
+from medcap.models.decoders.base import Decoded, Decoder, DecoderState, Step
+from medcap.models.decoders.pretrained import LENGTH_GROUPS, CachedState, cache_argument
+from medcap.models.encoders.base import Encoder
+from medcap.models.features import Features
+from medcap.models.vlm.chat import Layout
+from medcap.models.vlm.codec import ChatCodec
+from medcap.models.vlm.encoder import VlmEncoder
+from medcap.models.vlm.frozen import leave_network_unsaved
+from medcap.models.vlm.lora import add_lora
+from medcap.ranges import check_range
+from medcap.text import Codec
+
+ADAPTER_FORMAT = 1
+
+
+@dataclass
+class _Prompt:
+    layout: Layout
+    ids: list[int]
+    """Without the last, which is the codec's START."""
+
+
+class VlmDecoder(Decoder):
+    """The encoder's network, with a LoRA adapter unless `rank` is 0. Only the adapter is trained and saved.
+
+    An image is asked `prompt`, after its own text in `Features.contexts` if it has one.
+    """
+
+    kinds = ("grid", "pooled", "size")
+    shares_encoder = True
+    needs_contexts = False
+
+    def __init__(
+        self,
+        encoder: Encoder,
+        codec: Codec,
+        name: str,
+        revision: str | None,
+        dtype: str,
+        prompt: str,
+        rank: int,
+        alpha: float,
+        dropout: float,
+        targets: Sequence[str] | None,
+    ) -> None:
+        super().__init__()
+        if not isinstance(encoder, VlmEncoder) or not isinstance(codec, ChatCodec):
+            raise MedcapError(
+                "decoder=vlm has its own vision tower and tokenizer. Leave encoder= and codec= out."
+            )
+        if encoder.asked != (name, revision, dtype):
+            raise MedcapError(
+                "The encoder and the decoder are one model, so they need the same name, revision and dtype. "
+                "Set those of the decoder alone, or with a saved config those of both."
+            )
+        check_range("decoder.rank", rank, 0, 1024)
+        check_range("decoder.alpha", alpha, 1e-3, 4096)
+        check_range("decoder.dropout", dropout, 0, 0.9)
+        if not prompt.strip() or encoder.chat.plain(prompt) != prompt.strip():
+            raise MedcapError(
+                "decoder.prompt must be plain words. The chat template adds the image and the special tokens."
+            )
+        if not rank and (dropout or targets is not None):
+            raise MedcapError("decoder.rank=0 has no adapter. Leave decoder.dropout and decoder.targets out.")
+        self.prompt, self.codec, self.chat, self.base = prompt.strip(), codec, encoder.chat, encoder.base
+        self._sizes, self._image_outputs = encoder.sizes, encoder.image_outputs
+        # The copy shares every weight, and leaves the encoder's network without adapters for the next decoder.
+        network = copy.deepcopy(encoder.network, {id(p): p for p in encoder.network.parameters()})
+        added = add_lora(network, rank, alpha, dropout, targets) if rank else {}
+        # The adapter comes first, so that its weights go by these names.
+        self.adapter = nn.ParameterDict({key.replace(".", "/"): value for key, value in added.items()})
+        self.network: Any = network
+        leave_network_unsaved(self)
+        arguments = inspect.signature(network.forward).parameters
+        self._cache_name, self._keeps_logits = cache_argument(arguments), "logits_to_keep" in arguments
+
+    def saved_settings(self) -> dict[str, Any]:
+        return {"name": self.base.name, "revision": self.base.revision}
+
+    def get_extra_state(self) -> Any:
+        return {"format": ADAPTER_FORMAT, "revision": self.base.revision}
+
+    def set_extra_state(self, state: Any) -> None:
+        if state["format"] > ADAPTER_FORMAT:
+            raise MedcapError("This adapter was saved by a later medcap. Upgrade medcap.")
+        if state["revision"] != self.base.revision:
+            raise MedcapError(
+                f"These weights belong to revision {state['revision']} of their base model, and {self.base.name} "
+                f"is at {self.base.revision}. Give their run's decoder.name, and that decoder.revision."
+            )
+
+    def start(self, features: Features) -> DecoderState:
+        """Shorter prompts are padded on the left, so that every row's next token has the same place."""
+        prompts = self._prompts(features)
+        longest, device = max(len(own.ids) for own in prompts), features["grid"].device
+        gaps = [longest - len(own.ids) for own in prompts]
+        ids = torch.tensor([[self.codec.end] * gap + own.ids for gap, own in zip(gaps, prompts, strict=True)])
+        inputs = self._inputs(features["grid"], prompts, gaps, longest)
+        output = self._run(ids.to(device), 1, use_cache=True, **inputs)
+        rows = {"mask": inputs["attention_mask"], "position": inputs["position_ids"][..., -1].movedim(-1, 0)}
+        return CachedState(rows, {}, output[self._cache_name], longest)
+
+    def step(self, state: DecoderState, tokens: Tensor) -> Step:
+        assert isinstance(state, CachedState)
+        self._check_length(state.length + 1, "search.max_length")
+        rows = {"mask": pad(state.rows["mask"], (0, 1), value=1), "position": state.rows["position"] + 1}
+        output = self._run(
+            tokens[:, None],
+            1,
+            use_cache=True,
+            attention_mask=rows["mask"],
+            position_ids=rows["position"].movedim(0, -1)[..., None],
+            **{self._cache_name: state.own_cache()},
+        )
+        after = CachedState(rows, {}, output[self._cache_name], state.length + 1)
+        return Step(self._with_one_end(output.logits[:, -1]), after)
+
+    def reorder(self, state: DecoderState, rows: Tensor, images: Tensor | None = None) -> DecoderState:
+        assert isinstance(state, CachedState)
+        cache = state.own_cache()
+        cache.reorder_cache(rows)
+        return CachedState(super().reorder(state, rows).rows, {}, cache, state.length)
+
+    def forward(self, features: Features, inputs: Tensor, lengths: Tensor) -> Decoded:
+        """Teacher forcing. Rows of similar length run together, and are padded on the right."""
+        prompts, answers, steps = self._prompts(features), inputs.tolist(), lengths.tolist()
+        ids = [own.ids + answer[:count] for own, answer, count in zip(prompts, answers, steps, strict=True)]
+        self._check_length(max(map(len, ids)), "codec.max_tokens")
+        logits: dict[int, Tensor] = {}
+        for part in torch.tensor(list(map(len, ids))).argsort().chunk(LENGTH_GROUPS):
+            rows = part.tolist()
+            longest, own = len(ids[rows[-1]]), [prompts[row] for row in rows]
+            padded = torch.tensor([ids[row] + [self.codec.end] * (longest - len(ids[row])) for row in rows])
+            given = self._inputs(features["grid"][part.to(inputs.device)], own, [0] * len(rows), longest)
+            scored = longest - min(len(prompt.ids) for prompt in own)
+            output = self._run(padded.to(inputs.device), scored, use_cache=False, **given)
+            for row, found in zip(rows, output.logits.unbind(), strict=True):
+                logits[row] = found[len(prompts[row].ids) - longest :][: steps[row]]
+        return Decoded(self._with_one_end(torch.cat([logits[row] for row in range(len(ids))])))
+
+    def _prompts(self, features: Features) -> list[_Prompt]:
+        if self.needs_contexts and not features.contexts:
+            raise MedcapError(
+                "Here the prompt would lack its retrieved captions and concepts. "
+                "Use a run with model.examples=0 and model.concepts=0."
+            )
+        contexts = features.contexts or [""] * features.size
+        texts = [self.chat.plain(f"{context}\n{self.prompt}") for context in contexts]
+        return [
+            _Prompt(self.chat.layout(size), self.chat.prompt(size, text)[:-1])
+            for size, text in zip(self._sizes(features), texts, strict=True)
+        ]
+
+    def _inputs(
+        self, grid: Tensor, prompts: Sequence[_Prompt], gaps: Sequence[int], length: int
+    ) -> dict[str, Any]:
+        """All but the ids, for rows of `length` tokens that begin with `gaps` of padding."""
+        pairs = [(prompt.layout, gap) for prompt, gap in zip(prompts, gaps, strict=True)]
+        positions = [pad(layout.positions_for(length - gap), (gap, 0)) for layout, gap in pairs]
+        inputs = {
+            "attention_mask": (torch.arange(length) >= torch.tensor(gaps)[:, None]).long(),
+            "position_ids": torch.stack(positions, dim=-2),
+        }
+        for name in pairs[0][0].marks:
+            inputs[name] = torch.tensor([[0] * gap + own.marks_for(name, length - gap) for own, gap in pairs])
+        images = self._image_outputs(grid, [layout.image_tokens for layout, _ in pairs])
+        moved = {name: tensor.to(grid.device) for name, tensor in inputs.items()}
+        return {**moved, "mm_encoder_outputs": {"image": images}}
+
+    def _run(self, ids: Tensor, scored: int, **arguments: Any) -> Any:
+        if self._keeps_logits:
+            arguments["logits_to_keep"] = scored
+        return self.network(input_ids=ids, return_dict=True, **arguments)
+
+    def _with_one_end(self, logits: Tensor) -> Tensor:
+        """END stands for whichever of the model's stopping tokens is likeliest."""
+        if len(stops := self.codec.stops) == 1:
+            return logits
+        merged = logits.clone()
+        merged[:, stops] = torch.finfo(logits.dtype).min
+        merged[:, self.codec.end] = logits[:, stops].amax(1)
+        return merged
+
+    def _check_length(self, length: int, option: str) -> None:
+        most = getattr(self.network.config.get_text_config(), "max_position_embeddings", None)
+        if most is not None and 0 < most < length:
+            raise MedcapError(
+                f"{self.base.name} reads at most {most} tokens, the image and the prompt included. "
+                f"Lower {option} or model.examples."
+            )
