@@ -53,7 +53,7 @@ def assert_predicts_as_on_a_cpu(run):
 
 
 def test_no_model_is_left_out():
-    assert set(choices()["model"]) == {*WAITS_IN_A_STEP, *FITTED, "concept_guided"}
+    assert set(choices()["model"]) == {*WAITS_IN_A_STEP, *FITTED, "concept_guided", "vlm"}
 
 
 @pytest.mark.parametrize("precision", HALF)
@@ -111,6 +111,18 @@ def test_models_made_of_other_runs(cli, tmp_path):
         cli("ensemble", f"runs=[{knn},{kernel}]", f"out={ensemble}")
     assert_predicts_as_on_a_cpu(guided)
     assert_predicts_as_on_a_cpu(ensemble)
+
+
+@pytest.mark.parametrize(("kind", "precision"), [("llava", "32"), ("qwen3_vl", "bf16-mixed")])
+def test_a_vision_language_model(cli, tmp_path, kind, precision):
+    from tests.vision_language_models import save_vlm
+
+    arguments = ["model=vlm", f"decoder.name={save_vlm(tmp_path / kind, kind)}", "model.examples=1", *DATA]
+    arguments += ["data.limit=4", "data.workers=0", "search.max_length=3", "trainer.max_epochs=1"]
+    with simulated_gpu() as gpu:
+        cli("train", *arguments, "trainer=gpu", f"trainer.precision={precision}", f"out={tmp_path / 'run'}")
+    assert gpu.dtypes["linear"] - {torch.float32} == {HALF[precision]} - {None}
+    assert_predicts_as_on_a_cpu(tmp_path / "run")
 
 
 def test_a_run_moves_between_a_cpu_and_a_gpu(cli, tmp_path, monkeypatch):

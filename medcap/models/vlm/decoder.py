@@ -149,7 +149,7 @@ class VlmDecoder(Decoder):
             output = self._run(padded.to(inputs.device), scored, use_cache=False, **given)
             for row, found in zip(rows, output.logits.unbind(), strict=True):
                 logits[row] = found[len(prompts[row].ids) - longest :][: steps[row]]
-        return Decoded(self._with_one_end(torch.cat([logits[row] for row in range(len(ids))])))
+        return Decoded(torch.cat([logits[row] for row in range(len(ids))]))
 
     def _prompts(self, features: Features) -> list[_Prompt]:
         if self.needs_contexts and not features.contexts:
@@ -186,7 +186,7 @@ class VlmDecoder(Decoder):
         return self.network(input_ids=ids, return_dict=True, **arguments)
 
     def _with_one_end(self, logits: Tensor) -> Tensor:
-        """END stands for whichever of the model's stopping tokens is likeliest."""
+        """In a search, END stands for whichever of the model's stopping tokens is likeliest."""
         if len(stops := self.codec.stops) == 1:
             return logits
         merged = logits.clone()

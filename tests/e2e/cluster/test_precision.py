@@ -9,7 +9,7 @@ from medcap.runs.config import choices, compose_config
 from medcap.training.settings import TrainerSettings
 from tests.e2e.cluster import rig
 
-NEEDS_DOWNLOAD = ("pretrained_lm", "word_guided")  # Both hold a pretrained language model.
+NEEDS_DOWNLOAD = ("pretrained_lm", "vlm", "word_guided")  # They hold a pretrained language model.
 MODELS = [name for name in choices()["model"] if name not in NEEDS_DOWNLOAD]
 GPUS = torch.cuda.device_count()
 
