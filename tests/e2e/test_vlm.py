@@ -276,14 +276,32 @@ def test_a_sweep_makes_an_ensemble_and_a_run_starts_another(cli, train, tmp_path
     assert captions(again) == said[0]
 
 
+def test_a_concept_run_steers_it_and_its_prompt_keeps_the_examples(cli, train, folder, tmp_path, monkeypatch):
+    writer, guide, contexts, start = train(RETRIEVAL), tmp_path / "guide", [], VlmDecoder.start
+    cli("train", "model=knn", "encoder=tiny", *data(folder), f"out={guide}")
+    monkeypatch.setattr(
+        VlmDecoder, "start", lambda own, given: contexts.extend(given.contexts) or start(own, given)
+    )
+    members = (f"model.captions_run={writer}", f"model.concepts_run={guide}", "model.min_count=1")
+    cli(
+        "train",
+        "model=concept_guided",
+        *members,
+        *data(folder),
+        "search.max_length=3",
+        f"out={tmp_path / 'both'}",
+    )
+    assert len(contexts) == 4 and all(context.count("\n- Image") == 3 for context in contexts)
+
+
 def test_a_beam_of_one_is_greedy_and_a_wide_one_does_not_depend_on_the_batch(train, folder):
     run, images = train(RETRIEVAL, kind="qwen3_vl"), sorted(folder.glob("[45]*.png"))
     narrow = train(
         RETRIEVAL, "search=beam", "search.width=1", "search.no_repeat_ngram=0", kind="qwen3_vl", out="1"
     )
     assert captions(narrow) == captions(run)
-    for search in ("beam", "consensus", "expected_rouge"):
-        wide = train(RETRIEVAL, f"search={search}", kind="qwen3_vl", out=search)
+    for search, size in (("beam", "width"), ("consensus", "samples"), ("expected_rouge", "samples")):
+        wide = train(RETRIEVAL, f"search={search}", f"search.{size}=3", kind="qwen3_vl", out=search)
         model = medcap.load(wide)
         assert {path.stem: model.predict(path)[0].caption for path in images} == captions(wide)
 
