@@ -130,7 +130,10 @@ def test_the_first_loss_is_that_of_plain_transformers_on_the_caption_alone(
 
 @pytest.mark.parametrize("kind", ["gemma3", "qwen3_vl"])
 def test_prompts_of_different_lengths_share_a_batch(train, base, folder, kind):
-    model, plain = medcap.load(train(RETRIEVAL, "model.examples=2", kind=kind)), Plain(base(kind))
+    model, plain = (
+        medcap.load(train(RETRIEVAL, "model.examples=2", "model.generation_batch=5", kind=kind)),
+        Plain(base(kind)),
+    )
     images, lengths = sorted(folder.glob("*.png")), set()
     for path, found in zip(images, model.predict(images), strict=True):
         lines = ["Captions of similar images:", *(f"- {own.answer}" for own in found.neighbours), PROMPT]
