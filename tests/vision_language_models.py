@@ -1,6 +1,5 @@
 """Tiny random vision-language models with real processors and chat templates, saved as the hub would serve them."""
 
-import pytest
 import torch
 import transformers as hf
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
@@ -127,7 +126,6 @@ ARCHITECTURES = {make.__name__: make for make in (idefics3, llava, gemma3, qwen3
 
 def save_vlm(folder, kind="idefics3", seed=0):
     """Generation stops at the end of a text or of a turn, and both are made likelier."""
-    pytest.importorskip("transformers", minversion="5.20")
     processor, config = ARCHITECTURES[kind]()
     torch.manual_seed(seed)
     network = hf.AutoModelForImageTextToText.from_config(config)
