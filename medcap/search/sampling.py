@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 import torch
+from torch import Tensor
 
 from medcap.ranges import check_range
 from medcap.search.base import MOST_ROWS, Hypothesis, Search
@@ -12,6 +13,7 @@ from medcap.search.transfers import fetched, sent
 
 if TYPE_CHECKING:
     from medcap.models import Decoder, Features
+    from medcap.models.decoders.base import DecoderState
     from medcap.text import Codec
 
 ROWS_AT_ONCE = 256
@@ -68,16 +70,24 @@ class SamplingSearch(Search):
                 sample.tokens.append(token)
                 sample.confidences.append(chance)
             history = torch.cat([history, tokens[:, None]], dim=1)
-
-            # A decoder needs the same number of rows for every image, so some finished rows are kept.
-            by_image = live.view(len(images), -1)
-            going, width = by_image.any(1).nonzero().squeeze(1), int(by_image.sum(1).max())
-            if not len(going):
+            if not live.any():
                 break
-            if (len(going), width) != by_image.shape:
-                live_first = by_image[going].byte().argsort(dim=1, descending=True, stable=True)[:, :width]
-                rows = (going[:, None] * by_image.shape[1] + live_first).flatten()
-                remaining = sent(going, device) if len(going) < len(images) else None
-                state = decoder.reorder(state, sent(rows, device), remaining)
-                images, places, history, live = images[going], places[rows], history[rows], live[rows]
+            state, rows, going = drop_ended(decoder, state, live.view(len(images), -1), device)
+            images, places, history, live = images[going], places[rows], history[rows], live[rows]
         return results
+
+
+def drop_ended(
+    decoder: Decoder, state: DecoderState, live: Tensor, device: torch.device
+) -> tuple[DecoderState, Tensor, Tensor]:
+    """The state without the rows that have ended, and the rows and images that it keeps. `live` is [images, rows].
+
+    A decoder needs the same number of rows for every image, so some ended rows are kept.
+    """
+    going, width = live.any(1).nonzero().squeeze(1), int(live.sum(1).max())
+    if (len(going), width) == live.shape:
+        return state, torch.arange(live.numel()), going
+    live_first = live[going].byte().argsort(dim=1, descending=True, stable=True)[:, :width]
+    rows = (going[:, None] * live.shape[1] + live_first).flatten()
+    remaining = sent(going, device) if len(going) < len(live) else None
+    return decoder.reorder(state, sent(rows, device), remaining), rows, going

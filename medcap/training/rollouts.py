@@ -8,6 +8,8 @@ from torch import Tensor, nn
 
 from medcap.models import Decoder, Features
 from medcap.models.decoders.base import step_mask
+from medcap.search.sampling import drop_ended
+from medcap.search.transfers import sent
 from medcap.text import Codec
 
 
@@ -19,30 +21,45 @@ def roll_out(
     A sample that is cut off at `most_steps` never chose END, so its probability has no such factor.
     """
     device = next(decoder.parameters()).device
-    banned = torch.tensor(codec.banned, dtype=torch.long).to(device, non_blocking=True)
-    rows = torch.arange(features.size, device=device).repeat_interleave(samples)
+    banned = sent(torch.tensor(codec.banned, dtype=torch.long), device)
     with _without_dropout(decoder):
-        with torch.no_grad():
-            state = decoder.reorder(decoder.start(features), rows)
-            tokens, ended = [torch.full_like(rows, codec.start)], torch.zeros_like(rows, dtype=torch.bool)
-            lengths = torch.zeros_like(rows)
-            while len(tokens) <= most_steps and not ended.all():
-                logits, state, *_ = decoder.step(state, tokens[-1])
-                # One uniform number for each row is far cheaper than `multinomial`'s one for each token.
-                bounds = logits.float().index_fill(1, banned, -torch.inf).softmax(1).cumsum(1)
-                drawn = (1 - torch.rand_like(bounds[:, :1])) * bounds[:, -1:]
-                tokens.append(torch.searchsorted(bounds, drawn)[:, 0])
-                lengths += ~ended
-                ended |= tokens[-1] == codec.end
-        steps = torch.stack(tokens, dim=1)
-        logits = decoder(features.select(rows), steps[:, :-1], lengths).logits
-    owners, places = step_mask(lengths, steps.shape[1] - 1).nonzero(as_tuple=True)
+        steps, lengths = _draw(decoder, features, codec, samples, most_steps, banned)
+        owners = torch.arange(features.size).repeat_interleave(samples)
+        logits = decoder(features.select(owners), sent(steps[:, :-1], device), sent(lengths, device)).logits
+    rows, places = step_mask(lengths, steps.shape[1] - 1).nonzero(as_tuple=True)
     losses = nn.functional.cross_entropy(
-        logits.float().index_fill(1, banned, -torch.inf), steps[owners, places + 1], reduction="none"
+        logits.float().index_fill(1, banned, -torch.inf),
+        sent(steps[rows, places + 1], device),
+        reduction="none",
     )
-    sums = losses.new_zeros(len(rows)).index_add(0, owners, -losses)
-    written = torch.cat([(lengths - ended.long())[:, None], steps[:, 1:]], dim=1).tolist()
-    return [own[:count] for count, *own in written], sums.view(-1, samples)
+    sums = losses.new_zeros(len(steps)).index_add(0, sent(rows, device), -losses)
+    written = [[token for token in own if token != codec.end] for own in steps[:, 1:].tolist()]
+    return written, sums.view(-1, samples)
+
+
+@torch.no_grad()
+def _draw(
+    decoder: Decoder, features: Features, codec: Codec, samples: int, most_steps: int, banned: Tensor
+) -> tuple[Tensor, Tensor]:
+    """On the CPU: each sample's tokens from START on, padded with END, and the number of steps that it took."""
+    device, images, places = banned.device, features.size, torch.arange(features.size * samples)
+    state = decoder.reorder(decoder.start(features), sent(places // samples, device))
+    steps, lengths = torch.full((len(places), most_steps + 1), codec.end), torch.zeros_like(places)
+    steps[:, 0], live = codec.start, torch.ones_like(places, dtype=torch.bool)
+    for step in range(most_steps):
+        logits, state, *_ = decoder.step(state, sent(steps[places, step], device))
+        # One uniform number for each row is far cheaper than `multinomial`'s one for each token.
+        bounds = logits.float().index_fill(1, banned, -torch.inf).softmax(1).cumsum(1)
+        drawn = (1 - torch.rand_like(bounds[:, :1])) * bounds[:, -1:]
+        tokens = torch.searchsorted(bounds, drawn)[:, 0].cpu()
+        steps[places[live], step + 1] = tokens[live]
+        lengths[places[live]] += 1
+        live &= tokens != codec.end
+        if not live.any():
+            break
+        state, rows, going = drop_ended(decoder, state, live.view(images, -1), device)
+        images, places, live = len(going), places[rows], live[rows]
+    return steps[:, : int(lengths.max()) + 1], lengths
 
 
 @contextmanager
