@@ -18,7 +18,9 @@ class SelfCriticalLoss:
     def __init__(self, reward: str | Mapping[str, float] | None, samples: int) -> None:
         check_range("loss.samples", samples, 2, 256)
         self.samples = samples
-        self.weights = {reward: 1.0} if isinstance(reward, str) else dict(reward or {})
+        self.weights = dict(reward) if isinstance(reward, Mapping) else {}
+        if isinstance(reward, str):
+            self.weights = {reward: 1.0}
         numbers = all(type(value) in (int, float) and math.isfinite(value) for value in self.weights.values())
         if reward is not None and not (numbers and any(self.weights.values())):
             raise MedcapError(

@@ -15,6 +15,7 @@ from medcap.inference.builder import PARTS
 from medcap.inference.checkpoint import CheckpointMeta, load_checkpoint, read_header
 from medcap.inference.choice_decision import ChoiceValues
 from medcap.models.encoders.base import inferring
+from medcap.runs.initial import with_history
 from medcap.runs.leakage import group_digests, short_digests
 from medcap.runs.plan import Plan
 from medcap.scoring.blind import blind_for_records
@@ -71,7 +72,7 @@ def checkpoint_meta(plan: Plan, data: DataModule, predictor: Predictor | None = 
     train, val = ([record.truth(task) or () for record in records[split]] for split in ("train", "val"))
     labels = predictor.known_labels() or sorted({concept for truth in train for concept in truth})
     seen = {concept for split in (train, val) for truth in split for concept in truth}
-    return CheckpointMeta(
+    meta = CheckpointMeta(
         data=plan.config["data"],
         synthetic=corpus.synthetic,
         skip_empty=corpus.skip_empty,
@@ -93,6 +94,8 @@ def checkpoint_meta(plan: Plan, data: DataModule, predictor: Predictor | None = 
         labels=labels if task == "concepts" else [],
         groups=_training_groups(plan, records["train"]),
     )
+    earlier = plan.earlier_training
+    return with_history(meta, earlier, short_digests(records["val"], data.store.digests)) if earlier else meta
 
 
 def saved_predictor(plan: Plan, path: Path) -> tuple[Predictor, CheckpointMeta]:

@@ -18,16 +18,16 @@ from medcap.errors import MedcapError, listing
 from medcap.formats.tables.headers import name_key
 from medcap.inference import EnsemblePredictor, Predictor
 from medcap.inference.builder import PARTS, Builder
-from medcap.inference.checkpoint import find_checkpoint, predictor_state, read_checkpoint
+from medcap.inference.checkpoint import CheckpointMeta, find_checkpoint, predictor_state, read_checkpoint
 from medcap.inference.choice_decision import ChoiceValues
 from medcap.losses import SelfCriticalLoss
 from medcap.models import Encoder
 from medcap.models.encoders.quantization import check_speed
-from medcap.models.hub import with_current_names
 from medcap.models.pictures import PictureEncoder
 from medcap.ranges import check_range
 from medcap.runs.choice_settings import may_have_labels, named_columns
 from medcap.runs.config import Config
+from medcap.runs.initial import take_encoder, take_model
 from medcap.runs.loggers import build_trackers
 from medcap.scoring import ScoreRules, check_score, per_image
 from medcap.scoring.choices import MEAN_ACCURACY, choice_scores
@@ -216,18 +216,10 @@ class Plan:
         if self._takes_choices and choices:
             recipe["model"] = {**recipe["model"], "choice_values": choices, "has_labels": has_labels}
         torch.manual_seed(self.settings.seed)
-        truths = truths if has_labels else None
+        has_data, truths = truths is not None, truths if has_labels else None
         predictor = builder.predictor(recipe, truths, self._encoder, keep_vocabulary=source is not None)
         if self._initial is not None:
-            state = predictor_state(self._initial)
-            if self.starts_from_model:
-                # Thresholds for a risk are no weights, and either run may lack them.
-                state = {k: v for k, v in state.items() if not k.startswith("abstention.")}
-                state |= {k: v for k, v in predictor.state_dict().items() if k.startswith("abstention.")}
-                _take_weights(predictor, state, "init.model", "Choose that run's model, encoder and decoder")
-            elif predictor.encoder is not None:
-                own = {k.removeprefix("encoder."): v for k, v in state.items() if k.startswith("encoder.")}
-                _take_weights(predictor.encoder, own, "init.encoder", "Choose that run's encoder")
+            (take_model if self.starts_from_model else take_encoder)(predictor, self._initial, warn=has_data)
             self._compare_encoders(predictor)
         if self._refitted is not None:
             tuned = predictor_state(self._refitted).items()
@@ -253,11 +245,6 @@ class Plan:
         config = self.config
         kind = find_class({"_target_": config["model"]["module"]}, BaseModule, "model.module", trusted=True)
         loss = build_component(config["loss"], object, "loss", trusted=True)
-        if isinstance(loss, SelfCriticalLoss) and not self.starts_from_model:
-            raise MedcapError(
-                "loss=self_critical improves a trained model, since random answers earn no reward to learn from. "
-                "Train with the usual loss first, and give that run as init.model=RUN."
-            )
         schedule = build_component(config["schedule"], Schedule, "schedule", trusted=True)
         if isinstance(predictor.encoder, PictureEncoder) and (schedule.trains_encoder or self.augmentation):
             raise MedcapError(
@@ -265,8 +252,21 @@ class Plan:
             )
         optimisation = Optimisation(config["optim"], config.get("lr_scheduler"))
         module = kind(predictor, loss, optimisation, schedule, self.settings.select, self.rules)
+        if isinstance(loss, SelfCriticalLoss) and not self.starts_from_model:
+            raise MedcapError(
+                "loss=self_critical improves a trained model, since random answers earn no reward to learn from. "
+                "Train with the usual loss first, and give that run as init.model=RUN."
+            )
         module.calibrates = self.settings.refit is None
         return module
+
+    @property
+    def earlier_training(self) -> CheckpointMeta | None:
+        """What the weights that `init` names were trained on. A frozen encoder has learnt nothing from its run."""
+        if self._initial is None:
+            return None
+        about = CheckpointMeta(**self._initial["medcap"]["about"])
+        return about if self.starts_from_model or about.phase == "end_to_end" else None
 
     def take_module_weights(self, module: BaseModule) -> None:
         """From `init.model`, take the weights of a loss or a module that this one has too."""
@@ -346,15 +346,3 @@ def _targets(settings: Any) -> Iterator[str]:
         settings.values() if isinstance(settings, Mapping) else settings if isinstance(settings, list) else ()
     ):
         yield from _targets(item) if isinstance(item, Mapping | list) else ()
-
-
-def _take_weights(target: torch.nn.Module, state: Mapping[str, Any], option: str, remedy: str) -> None:
-    wanted, state = target.state_dict(), with_current_names(target, state)
-    shapes = [{key: getattr(value, "shape", None) for key, value in part.items()} for part in (wanted, state)]
-    if differing := sorted(
-        key for key in {*wanted, *state} if shapes[0].get(key, ...) != shapes[1].get(key, ...)
-    ):
-        raise MedcapError(
-            f"The weights of {option} do not fit: they differ in {listing(differing, 3)}. {remedy}."
-        )
-    target.load_state_dict(state)

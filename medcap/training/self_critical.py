@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -16,6 +17,7 @@ from medcap.losses import SelfCriticalLoss
 from medcap.models import Features
 from medcap.scoring import ScoreRules, check_score
 from medcap.scoring.registry import LOWER_IS_BETTER
+from medcap.scoring.summary import score_records
 from medcap.training.batches import Batch
 from medcap.training.rewards import Reward
 from medcap.training.rollouts import roll_out
@@ -25,14 +27,14 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 LEAST_GAIN = 0.05
-"""The share of its reward that a model must lose when its answers are shuffled."""
+"""The share of its score that a model must lose when its answers are shuffled."""
 
 
 class SelfCritical:
     def __init__(
         self, predictor: SequencePredictor, loss: SelfCriticalLoss, score: str, rules: ScoreRules
     ) -> None:
-        self.predictor, self.loss, self.rules = predictor, loss, rules
+        self.predictor, self.loss, self.score, self.rules = predictor, loss, score, rules
         self.weights = loss.weights or {score: 1.0}
         for name in self.weights:
             check_score(predictor.task, name)
@@ -67,15 +69,23 @@ class SelfCritical:
     def check_collapse(
         self, records: Sequence[Record], answers: Sequence[Answer], data: "DataModule"
     ) -> None:
-        """Warn when the answers earn nearly as much on other images as on their own."""
-        reward, order = self._reward_for(data), np.random.default_rng(0).permutation(len(answers))
-        own = reward(records, answers).mean()
-        shuffled = reward(records, [answers[index] for index in order]).mean()
-        warned, self._collapsed = self._collapsed, own - shuffled <= LEAST_GAIN * abs(own)
+        """Warn when the answers score nearly as well on other images as on their own.
+
+        It goes by the score that chooses the checkpoint, because a reward need not depend on the truth.
+        """
+        rules = replace(self.rules, device=str(self.predictor.encoder.mean.device))
+        score = partial(score_records, self.score, self.predictor.task, records)
+        order = np.random.default_rng(0).permutation(len(answers))
+        own, shuffled = (
+            score(said, skip_empty=data.store.skip_empty, rules=rules)
+            for said in (answers, [answers[index] for index in order])
+        )
+        warned, self._collapsed = self._collapsed, own - shuffled < LEAST_GAIN * abs(own)
         if self._collapsed and not warned:
             log.warning(
-                "The model has nearly stopped using the image: its answers earn a reward of %.3f, and %.3f when "
+                "The model has nearly stopped using the image: its answers' %s is %.3f, and %.3f when "
                 "they are shuffled among the images. Lower optim.lr, train for fewer epochs, or change loss.reward.",
+                self.score,
                 own,
                 shuffled,
             )

@@ -92,13 +92,13 @@ def test_the_reward_rises_and_a_resumed_run_ends_with_the_same_weights(cli, tmp_
 def test_only_answers_that_ignore_the_image_are_called_a_collapse(caplog):
     records = [Record(str(n), (), concepts=("common", f"own{n}")) for n in range(20)]
     predictor = SimpleNamespace(task="concepts", encoder=SimpleNamespace(mean=torch.zeros(1)))
-    data = SimpleNamespace(records={"train": records}, store=SimpleNamespace(skip_empty=False))
-    data.module = SimpleNamespace(targets=lambda train: [[None]] * len(train))
+    data = SimpleNamespace(store=SimpleNamespace(skip_empty=False))
     critic = SelfCritical(predictor, SelfCriticalLoss(None, 2), "f1", ScoreRules())
     critic.check_collapse(records, [record.concepts for record in records], data)
+    critic.check_collapse(records, [(f"wrong{n}",) for n in range(20)], data)
     assert not caplog.text
     critic.check_collapse(records, [("common", f"other{n}") for n in range(20)], data)
-    assert "reward of 0.500, and 0.500 when" in caplog.text
+    assert "f1 is 0.500, and 0.500 when" in caplog.text
 
 
 @pytest.mark.parametrize(
@@ -107,6 +107,8 @@ def test_only_answers_that_ignore_the_image_are_called_a_collapse(caplog):
         ((), "init.model=RUN"),
         (("loss.samples=1",), "loss.samples"),
         (("loss.reward={f1:0}",), "not all 0"),
+        (("loss.reward=0.5",), "a score's name"),
+        (("loss.reward=[f1,secondary_f1]",), "a score's name"),
     ],
 )
 def test_a_loss_that_cannot_work_is_refused(cli, tmp_path, arguments, message):

@@ -17,6 +17,10 @@ from medcap.models.limits import LARGEST_IMAGE, check_sizes
 log = logging.getLogger(__name__)
 _LEAST_TEXT_TOWER = {"context_length": 1, "vocab_size": 1, "width": 1, "heads": 1, "layers": 1}
 """The library builds towers only in pairs. A model's real text tower is large, and may need a download of its own."""
+_OTHER_WEIGHTS = (
+    "Choose the encoder that these weights belong to, with encoder=open_clip in place of a preset, "
+    "and an encoder.image_size of at least one patch."
+)
 _LEFT_OUT = {
     "timm_model_pretrained",  # It downloads ImageNet's weights.
     "patch_dropout",  # It leaves holes in the grid.
@@ -49,6 +53,10 @@ class OpenClipEncoder(Encoder):
         check_sizes("encoder", LARGEST_IMAGE, image_size=image_size, resize=resize)  # Before any download.
         library: Any = require("open_clip", "open_clip", "An OpenCLIP encoder, such as encoder=biomedclip,")
         check_tag(library, name, tag)
+        if config is not None and tag is not None:
+            raise MedcapError(
+                f"This preset has an architecture of its own. For {name}, use encoder=open_clip."
+            )
         if config is None or mean is None or std is None:
             own, card = find_settings(library, name, tag)
             config = own if config is None else config
@@ -138,7 +146,7 @@ def _create(library: Any, name: str, config: Mapping[str, Any], image_size: int,
 
 def _load_weights(model: Any, name: str, path: str) -> None:
     """Load the image tower from a whole model's file, or from one that holds the tower alone."""
-    state, remedy = read_weights(path), "Choose the encoder that these weights belong to."
+    state, remedy = read_weights(path), _OTHER_WEIGHTS
     if not any(key.startswith("visual.") for key in state):
         state = {f"visual.{key}": value for key, value in state.items()}
     with failing_as(f"{path} does not fit {name}", remedy):

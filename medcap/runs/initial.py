@@ -1,0 +1,102 @@
+"""What a run takes from the checkpoint that `init` names: its weights, and what those have learnt from."""
+
+import logging
+from collections.abc import Collection, Mapping
+from dataclasses import replace
+from typing import Any
+
+from torch import nn
+
+from medcap.errors import MedcapError, listing
+from medcap.inference import Predictor
+from medcap.inference.checkpoint import CheckpointMeta, predictor_state
+from medcap.models.hub import with_current_names
+from medcap.runs.config import leaves
+
+log = logging.getLogger(__name__)
+_HARMLESS = {"pretrained", "weights", "tag", "dropout", "risk", "generation_batch", "mean", "std", "quantize"}
+"""Settings that leave the weights' meaning alone, or have a check of their own."""
+
+
+def take_model(predictor: Predictor, checkpoint: Mapping[str, Any], *, warn: bool) -> None:
+    # Thresholds for a risk are no weights, and either run may lack them.
+    state = {k: v for k, v in predictor_state(checkpoint).items() if not k.startswith("abstention.")}
+    state |= {k: v for k, v in predictor.state_dict().items() if k.startswith("abstention.")}
+    changed = _changed(predictor, checkpoint, ("model", "encoder", "decoder"))
+    _take(predictor, state, "init.model", "model, encoder and decoder", changed, warn)
+
+
+def take_encoder(predictor: Predictor, checkpoint: Mapping[str, Any], *, warn: bool) -> None:
+    assert predictor.encoder is not None
+    saved = predictor_state(checkpoint).items()
+    state = {k.removeprefix("encoder."): v for k, v in saved if k.startswith("encoder.")}
+    _take(
+        predictor.encoder,
+        state,
+        "init.encoder",
+        "encoder",
+        _changed(predictor, checkpoint, ("encoder",)),
+        warn,
+    )
+
+
+def with_history(meta: CheckpointMeta, earlier: CheckpointMeta, val: Collection[str]) -> CheckpointMeta:
+    """Add the earlier run's training images and groups. `val` has this run's validation images' short digests."""
+    own, theirs = set(meta.seen.split()), set(earlier.seen.split())
+    if leaked := (theirs - own).intersection(val):
+        log.warning(
+            "The run in init was trained on %d of this run's validation images, so the scores on them are too "
+            "high. Start from a run with the same splits and fold.",
+            len(leaked),
+        )
+    return replace(
+        meta,
+        seen=" ".join(sorted(own | theirs)),
+        groups="\n".join(dict.fromkeys([*meta.groups.splitlines(), *earlier.groups.splitlines()])),
+        refitted=meta.refitted or bool(leaked),
+    )
+
+
+def _changed(predictor: Predictor, checkpoint: Mapping[str, Any], groups: Collection[str]) -> list[str]:
+    """The checkpoint's settings that this predictor has otherwise, each as `KEY=VALUE`."""
+    found = []
+    for group in groups:
+        own, theirs = (
+            recipe.get(group) or {} for recipe in (predictor.recipe, checkpoint["medcap"]["recipe"])
+        )
+        if own.get("_target_") != theirs.get("_target_"):
+            found.append(f"{group}._target_={theirs.get('_target_')}")
+            continue
+        # A key that the checkpoint lacks altogether is one that a later release added.
+        kept = (own.keys() & theirs.keys()) - _HARMLESS
+        now, then = (dict(leaves({key: part[key] for key in part if key in kept})) for part in (own, theirs))
+        keys = sorted(now.keys() | then.keys(), key=lambda key: (key.count("."), key))
+        found += [
+            f"{group}.{key}={'null' if then.get(key) is None else then[key]}"
+            for key in keys
+            if now.get(key) != then.get(key)
+        ]
+    return found
+
+
+def _take(
+    target: nn.Module, state: Mapping[str, Any], option: str, parts: str, changed: list[str], warn: bool
+) -> None:
+    wanted, state = target.state_dict(), with_current_names(target, state)
+    shapes = [{key: getattr(value, "shape", None) for key, value in part.items()} for part in (wanted, state)]
+    if differing := sorted(
+        key for key in {*wanted, *state} if shapes[0].get(key, ...) != shapes[1].get(key, ...)
+    ):
+        had = f": it had {listing(changed, 8)}" if changed else ""
+        raise MedcapError(
+            f"The weights of {option} do not fit: they differ in {listing(differing, 3)}. "
+            f"Choose that run's {parts}{had}."
+        )
+    target.load_state_dict(state)
+    if changed and warn:
+        log.warning(
+            "%s was trained with %s, and this run is not, so its weights may act differently. "
+            "Give the same settings unless you mean to change them.",
+            option,
+            listing(changed, 8),
+        )
