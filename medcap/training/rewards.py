@@ -32,7 +32,10 @@ class Reward:
         """[records, samples], from each record's answers in turn."""
         samples = len(answers) // len(records)
         owners = np.repeat(np.arange(len(records)), samples)
-        known = [_without(answer, records[own].unknown) for own, answer in zip(owners, answers, strict=True)]
+        known = [
+            _without(answer, records[own].unknown)
+            for own, answer in zip(owners.tolist(), answers, strict=True)
+        ]
         ids = {record.id for record in records}
         others = [record for record in self._background if record.id not in ids]
         total = np.zeros(len(answers))
