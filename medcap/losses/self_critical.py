@@ -13,11 +13,15 @@ class SelfCriticalLoss:
     """Each of an image's `samples` is judged against the mean reward of the others, which leaves the gradient unbiased.
 
     `reward` is a score's name, or weights by name. With None it is the score that chooses the checkpoint.
+    `cross_entropy` is the weight of the true answers' mean loss for each token, which the module adds.
     """
 
-    def __init__(self, reward: str | Mapping[str, float] | None, samples: int) -> None:
+    def __init__(
+        self, reward: str | Mapping[str, float] | None, samples: int, cross_entropy: float = 0.0
+    ) -> None:
+        check_range("loss.cross_entropy", cross_entropy, 0, 1000)
         check_range("loss.samples", samples, 2, 256)
-        self.samples = samples
+        self.samples, self.cross_entropy = samples, cross_entropy
         self.weights = dict(reward) if isinstance(reward, Mapping) else {}
         if isinstance(reward, str):
             self.weights = {reward: 1.0}

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from torch import Tensor
+from torch.nn.functional import cross_entropy
 
 from medcap.contracts import Prediction, Record
 from medcap.errors import MedcapError
@@ -37,9 +38,7 @@ class SequenceModule(BaseModule):
 
     def terms(self, features: Features, batch: Batch) -> dict[str, Tensor]:
         if self._critic is not None:
-            loss, watched = self._critic.step(features, batch, self.data)
-            self.watched |= watched
-            return {"self_critical": loss}
+            return self._critical_terms(self._critic, features, batch)
         decoded, targets = self.predictor.teacher_forced(features, batch.ids, batch.lengths)
         self.observe(decoded, batch)
         terms: dict[str, Tensor] = self.loss(
@@ -52,6 +51,17 @@ class SequenceModule(BaseModule):
             tokens=batch.share.total_ids + batch.share.total_examples,
         )
         return terms
+
+    def _critical_terms(self, critic: SelfCritical, features: Features, batch: Batch) -> dict[str, Tensor]:
+        loss, watched = critic.step(features, batch, self.data)
+        self.watched |= watched
+        if not (weight := critic.loss.cross_entropy):
+            return {"self_critical": loss}
+        decoded, targets = self.predictor.teacher_forced(features, batch.ids, batch.lengths)
+        wanted = targets[step_mask(batch.lengths + 1, targets.shape[1])]
+        total = cross_entropy(decoded.logits.float(), wanted, reduction="sum")
+        tokens = batch.share.total_ids + batch.share.total_examples
+        return {"self_critical": loss, "cross_entropy": weight * total / tokens}
 
     def review(self, records: Sequence[Record], predictions: Sequence[Prediction]) -> None:
         if self._critic is not None:

@@ -127,3 +127,19 @@ def test_a_reward_that_cannot_work_is_refused(cli, tmp_path):
         further = "loss=self_critical", f"loss.reward={reward}", f"init.model={first}", f"out={out}"
         assert message in cli("train", *model, *further, code=2).err
         assert not out.exists()
+
+
+def test_the_added_cross_entropy_is_the_usual_loss_times_its_weight(cli, tmp_path):
+    first, usual, mixed = (tmp_path / name for name in ("first", "usual", "mixed"))
+    cli("train", *QUICK, f"out={first}")
+    still = [
+        *QUICK[:-1],
+        "trainer.max_epochs=1",
+        "decoder.dropout=0",
+        "optim.lr=1e-12",
+        f"init.model={first}",
+    ]
+    cli("train", *still, "loss=token_mean", f"out={usual}")
+    cli("train", *still, "loss=self_critical", "loss.cross_entropy=0.25", f"out={mixed}")
+    wanted, found = (float(rows(run / "history.csv")[0]["loss/cross_entropy"]) for run in (usual, mixed))
+    assert found == pytest.approx(0.25 * wanted, rel=1e-5)
