@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 
 from torch import Tensor
-from torch.nn.functional import cross_entropy
 
 from medcap.contracts import Prediction, Record
 from medcap.errors import MedcapError
@@ -14,6 +13,8 @@ from medcap.models.decoders.base import step_mask
 from medcap.training.batches import Batch
 from medcap.training.module import BaseModule
 from medcap.training.self_critical import SelfCritical
+
+_TOKEN_MEAN = SequenceLoss("token", weighted=False, lambda1=0, lambda2=0, lambda3=0, delta=1)
 
 
 class SequenceModule(BaseModule):
@@ -37,11 +38,20 @@ class SequenceModule(BaseModule):
             )
 
     def terms(self, features: Features, batch: Batch) -> dict[str, Tensor]:
-        if self._critic is not None:
-            return self._critical_terms(self._critic, features, batch)
+        if (critic := self._critic) is None:
+            return self._teacher_forced_terms(self.loss, features, batch)
+        loss, watched = critic.step(features, batch, self.data)
+        self.watched |= watched
+        weight = critic.loss.cross_entropy
+        usual = self._teacher_forced_terms(_TOKEN_MEAN, features, batch) if weight else {}
+        return {"self_critical": loss} | {name: weight * term for name, term in usual.items()}
+
+    def _teacher_forced_terms(
+        self, loss: SequenceLoss, features: Features, batch: Batch
+    ) -> dict[str, Tensor]:
         decoded, targets = self.predictor.teacher_forced(features, batch.ids, batch.lengths)
         self.observe(decoded, batch)
-        terms: dict[str, Tensor] = self.loss(
+        terms: dict[str, Tensor] = loss(
             decoded.logits,
             decoded.attention,
             targets,
@@ -51,17 +61,6 @@ class SequenceModule(BaseModule):
             tokens=batch.share.total_ids + batch.share.total_examples,
         )
         return terms
-
-    def _critical_terms(self, critic: SelfCritical, features: Features, batch: Batch) -> dict[str, Tensor]:
-        loss, watched = critic.step(features, batch, self.data)
-        self.watched |= watched
-        if not (weight := critic.loss.cross_entropy):
-            return {"self_critical": loss}
-        decoded, targets = self.predictor.teacher_forced(features, batch.ids, batch.lengths)
-        wanted = targets[step_mask(batch.lengths + 1, targets.shape[1])]
-        total = cross_entropy(decoded.logits.float(), wanted, reduction="sum")
-        tokens = batch.share.total_ids + batch.share.total_examples
-        return {"self_critical": loss, "cross_entropy": weight * total / tokens}
 
     def review(self, records: Sequence[Record], predictions: Sequence[Prediction]) -> None:
         if self._critic is not None:
