@@ -26,6 +26,14 @@ def format1(tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(RELEASED / "format1", tmp_path / "format1"))
 
 
+def needs_the_recorded_dropout(run):
+    """PyTorch 2.6 draws other masks from a seed than the version that trained these runs did."""
+    torch.manual_seed(0)
+    mask = "".join(str(int(kept > 0)) for kept in torch.nn.functional.dropout(torch.ones(32), 0.5))
+    if run in ("attn_lstm", "nic", "transformer", "pretrained_lm") and mask != "00100011011110111100101010000100":
+        pytest.skip("this PyTorch draws other dropout masks than the one that trained the stored run")
+
+
 def assert_same_result(run, released):
     assert rows(f"{run}/predictions/val.csv") == rows(f"{released}/predictions/val.csv")
     assert {key: metrics(run)[key] for key in metrics(released)} == pytest.approx(metrics(released))
@@ -58,12 +66,14 @@ def test_a_released_run_predicts_evaluates_and_resumes(cli, tmp_path, monkeypatc
 
 @pytest.mark.parametrize("run", COMMANDS)
 def test_a_released_command_gives_the_same_history_and_answers(cli, format1, run):
+    needs_the_recorded_dropout(run)
     cli("train", *COMMANDS[run].split(), "out=again")
     assert_same_result("again", run)
 
 
 @pytest.mark.parametrize("run", ["attn_lstm", "tagger"])
 def test_a_run_that_a_release_left_within_an_epoch_ends_as_the_unbroken_one_did(cli, format1, run):
+    needs_the_recorded_dropout(run)
     cli("train", f"resume=stopped/{run}")
     assert_same_result(f"stopped/{run}", run)
     torch.testing.assert_close(weights(f"stopped/{run}"), weights(run), rtol=0, atol=1e-3, check_dtype=False)

@@ -112,6 +112,8 @@ class SimulatedGpu(TorchFunctionMode):
             if name == "_pack_padded_sequence" and on_gpu(args[0]):
                 marked(result[0])
             return result
+        if name == "pin_memory":
+            return args[0]
         if name in ("to", "cpu", "cuda", "type_as"):
             return self.move(name, *args, **kwargs)
         given = tensors_in((args, kwargs))

@@ -78,7 +78,7 @@ def test_the_reward_rises_and_a_resumed_run_ends_with_the_same_weights(cli, tmp_
     first, whole, parts = (tmp_path / name for name in ("first", "whole", "parts"))
     cli("train", *model, *QUICK[:-1], "trainer.max_epochs=15", "optim.lr=0.02", f"out={first}")
     further = [*model, *QUICK[:-1], "loss=self_critical", f"loss.reward={reward}", f"init.model={first}"]
-    further += ["optim.lr=0.005", "trainer.log_every_n_steps=1"]
+    further += ["optim.lr=0.005", "loss.samples=16", "trainer.log_every_n_steps=1"]
     cli("train", *further, "trainer.max_epochs=6", f"out={whole}")
     history = rows(whole / "history.csv")
     assert float(history[-1]["samples/reward"]) > 1.1 * float(history[0]["samples/reward"])
