@@ -137,7 +137,9 @@ def test_a_timm_tower_takes_another_image_size(tmp_path):
 def test_a_tag_brings_its_activation_and_its_normalisation():
     assert find_settings(open_clip, "ViT-B-32", "openai")[0]["quick_gelu"]
     assert not find_settings(open_clip, "ViT-B-32", "laion2b_s34b_b79k")[0].get("quick_gelu")
-    siglip = OpenClipEncoder("ViT-B-16-SigLIP", False, "webli", config={"embed_dim": 8, "vision_cfg": VIT})
+    with pytest.raises(MedcapError, match="use encoder=open_clip"):
+        OpenClipEncoder("ViT-B-16-SigLIP", False, "webli", config={"embed_dim": 8, "vision_cfg": VIT})
+    siglip = OpenClipEncoder("ViT-B-16-SigLIP", False, "webli")
     assert siglip.saved_settings()["mean"] == siglip.saved_settings()["std"] == [0.5] * 3
 
 
