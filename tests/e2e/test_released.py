@@ -30,7 +30,10 @@ def needs_the_recorded_dropout(run):
     """PyTorch 2.6 draws other masks from a seed than the version that trained these runs did."""
     torch.manual_seed(0)
     mask = "".join(str(int(kept > 0)) for kept in torch.nn.functional.dropout(torch.ones(32), 0.5))
-    if run in ("attn_lstm", "nic", "transformer", "pretrained_lm") and mask != "00100011011110111100101010000100":
+    if (
+        run in ("attn_lstm", "nic", "transformer", "pretrained_lm")
+        and mask != "00100011011110111100101010000100"
+    ):
         pytest.skip("this PyTorch draws other dropout masks than the one that trained the stored run")
 
 
