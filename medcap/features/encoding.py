@@ -10,10 +10,9 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
-from typing import cast
+from functools import partial
 
 import torch
-from torch import Tensor
 
 from medcap.features.pixels import Flag, Picture, load_whole, pixel_batches
 from medcap.models import Encoder, Features
@@ -37,59 +36,39 @@ def encode_images(
     flag: Flag | None = None,
 ) -> None:
     """Give `take` the features of each batch, in order."""
-    if isinstance(encoder, PictureEncoder):
-        return _read_pictures(encoder, images, kinds, take, flag)
-
-    def batches(size: int) -> Iterator[Tensor]:
-        return pixel_batches(images, encoder.resize, encoder.image_size, size, flag)
-
-    def encode(pixels: Tensor) -> Features:
-        with torch.no_grad(), fast_encoder_products():  # These hold for one thread.
-            return cast(Features, encoder(pixels, kinds))
-
+    passes = partial(_passes, encoder, images, kinds, flag)
     with inferring(encoder):
         if not (encoder.mean.is_cpu and encoder.is_thread_safe):
-            for pixels in batches(ENCODER_BATCH):
-                take(encoder(pixels, kinds))
+            for encode in passes(ENCODER_BATCH):
+                take(encode())
             return
         # The number of cores can change a sum's last bit, which quantization would magnify.
         with _workers(MOST_WORKERS if encoder.quantized_to else len(images)) as (pool, count):
             fitting = 1 if encoder.quantized_to else CPU_BATCH_PIXELS // encoder.image_size**2
-            size = max(1, min(fitting, min(ENCODER_BATCH, len(images)) // count))
-            _in_order((pool.submit(encode, pixels) for pixels in batches(size)), 2 * count, take)
+            running: deque[Future[Features]] = deque()
+            for encode in passes(max(1, min(fitting, min(ENCODER_BATCH, len(images)) // count))):
+                running.append(pool.submit(_in_worker, encode))
+                if len(running) > 2 * count:
+                    take(running.popleft().result())
+            for future in running:
+                take(future.result())
 
 
-def _read_pictures(
-    encoder: PictureEncoder,
-    images: Sequence[Picture],
-    kinds: Sequence[str],
-    take: Callable[[Features], object],
-    flag: Flag | None,
-) -> None:
-    """One picture at a time, as their shapes differ."""
-
-    def read(image: Picture) -> Features:
-        with torch.no_grad(), fast_encoder_products():
-            return encoder.read([load_whole(image, flag)], kinds)
-
-    with inferring(encoder):
-        if not (encoder.mean.is_cpu and encoder.is_thread_safe):
-            for image in images:
-                take(encoder.read([load_whole(image, flag)], kinds))
-            return
-        with _workers(MOST_WORKERS if encoder.quantized_to else len(images)) as (pool, count):
-            _in_order((pool.submit(read, image) for image in images), 2 * count, take)
+def _passes(
+    encoder: Encoder, images: Sequence[Picture], kinds: Sequence[str], flag: Flag | None, size: int
+) -> Iterator[Callable[[], Features]]:
+    """The encoder's call for each batch of `size`. Whole pictures go one at a time, as their shapes differ."""
+    if isinstance(encoder, PictureEncoder):
+        for image in images:
+            yield partial(lambda own: encoder.read([load_whole(own, flag)], kinds), image)
+    else:
+        for pixels in pixel_batches(images, encoder.resize, encoder.image_size, size, flag):
+            yield partial(encoder, pixels, kinds)
 
 
-def _in_order(futures: Iterator[Future[Features]], ahead: int, take: Callable[[Features], object]) -> None:
-    """Give `take` each result, with at most `ahead` more under way."""
-    running: deque[Future[Features]] = deque()
-    for future in futures:
-        running.append(future)
-        if len(running) > ahead:
-            take(running.popleft().result())
-    for future in running:
-        take(future.result())
+def _in_worker(encode: Callable[[], Features]) -> Features:
+    with torch.no_grad(), fast_encoder_products():  # These hold for one thread.
+        return encode()
 
 
 @contextmanager
