@@ -39,6 +39,8 @@ class DataModule(LightningDataModule):
     """The training and validation splits as they were read, from `setup` on."""
     module: BaseModule
     targets: list[Target]
+    target_counts: list[int]
+    """How many of them each training record gave."""
 
     @released_data_module_arguments
     def __init__(
@@ -97,9 +99,10 @@ class DataModule(LightningDataModule):
         train, codec = self.records["train"], module.codec
         encoded = module.targets(train)
         self.targets = [target for own in encoded for target in own]
+        self.target_counts = [len(own) for own in encoded]
         if not self.targets:
             raise MedcapError("Every training image has more concepts than codec.max_concepts. Raise it.")
-        if left_out := sum(not own for own in encoded):
+        if left_out := self.target_counts.count(0):
             log.info(
                 "%d of %d training images have over %d concepts: left out.",
                 left_out,

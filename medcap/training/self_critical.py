@@ -73,11 +73,10 @@ class SelfCritical:
 
         It goes by the score that chooses the checkpoint, because a reward need not depend on the truth.
         """
-        rules = replace(self.rules, device=str(self.predictor.encoder.mean.device))
         score = partial(score_records, self.score, self.predictor.task, records)
         order = np.random.default_rng(0).permutation(len(answers))
         own, shuffled = (
-            score(said, skip_empty=data.store.skip_empty, rules=rules)
+            score(said, skip_empty=data.store.skip_empty, rules=self._rules_on_device())
             for said in (answers, [answers[index] for index in order])
         )
         warned, self._collapsed = self._collapsed, own - shuffled < LEAST_GAIN * abs(own)
@@ -93,12 +92,13 @@ class SelfCritical:
     def _reward_for(self, data: "DataModule") -> Reward:
         if self._reward is None:
             task, train = self.predictor.task, data.records["train"]
-            rules = replace(self.rules, device=str(self.predictor.encoder.mean.device))
-            self._reward = Reward(self.weights, task, train, data.store.skip_empty, rules)
-            self._records = [
-                own for own, targets in zip(train, data.module.targets(train), strict=True) for _ in targets
-            ]
+            self._reward = Reward(self.weights, task, train, data.store.skip_empty, self._rules_on_device())
+            counts = zip(train, data.target_counts, strict=True)
+            self._records = [own for own, count in counts for _ in range(count)]
         return self._reward
+
+    def _rules_on_device(self) -> ScoreRules:
+        return replace(self.rules, device=str(self.predictor.encoder.mean.device))
 
 
 def _unordered(answer: Answer) -> str | frozenset[str]:

@@ -152,6 +152,16 @@ def test_no_training_prompt_comes_from_the_images_own_patient(train, prompts):
         assert sorted(concepts.removeprefix("Likely concepts: ").split("; ")) == [f"sign{p}" for p in others]
 
 
+def test_nor_does_one_in_self_critical_training(train, prompts):
+    given = (*LORA, "model.examples=100", "trainer.max_epochs=1", "select=rouge1")
+    first = train(*given, out="first")
+    prompts.clear()
+    train(*given, "loss=self_critical", "loss.samples=2", f"init.model={first}")
+    assert len(prompts) == 8 * 2
+    for name, context in prompts:
+        assert {line.split()[2][0] for line in context.splitlines()[1:]} == set("0123") - {name[0]}
+
+
 def test_nor_does_a_later_one_where_the_patient_or_the_picture_is_known(cli, train, folder, tmp_path):
     run = train(RETRIEVAL, "model.examples=100")
     copy, unseen = medcap.load(run).predict([Image.open(folder / "1a.png"), folder / "4a.png"])
