@@ -71,7 +71,10 @@ class BaseModule(PhasedModule):
 
     @property
     def data(self) -> "DataModule":
-        return self.trainer.datamodule  # type: ignore[attr-defined,no-any-return]
+        """The DataModule, also when the Trainer was given its loaders."""
+        trainer: Any = self.trainer
+        loader = trainer.train_dataloader or trainer.val_dataloaders or trainer.test_dataloaders
+        return cast("DataModule", trainer.datamodule or loader.data)
 
     def parameter_groups(self) -> list[ParameterGroup]:
         """The decoder, each stage of an encoder that trains, then any parameters of the loss or of a subclass.

@@ -3,9 +3,11 @@ from types import SimpleNamespace
 
 import pytest
 import torch
+from pytorch_lightning import Trainer
 from sklearn.metrics import f1_score
 from torch import nn
 
+from medcap import api
 from medcap.contracts import Record
 from medcap.losses import SelfCriticalLoss
 from medcap.models import Decoder, Features
@@ -87,6 +89,19 @@ def test_the_reward_rises_and_a_resumed_run_ends_with_the_same_weights(cli, tmp_
     cli("train", *further, "trainer.max_epochs=2", f"out={parts}")
     cli("train", f"resume={parts}", "trainer.max_epochs=6")
     assert same(weights(whole, "last"), weights(parts, "last"))
+
+
+def test_a_trainer_that_is_given_the_loaders_learns_as_with_the_data_module(cli, tmp_path):
+    cli("train", *QUICK, f"out={tmp_path / 'first'}")
+
+    def fit(given):
+        module, data = api.build(*QUICK[:-1], "loss=self_critical", f"init.model={tmp_path / 'first'}")
+        options = {"accelerator": "cpu", "logger": False, "enable_checkpointing": False}
+        Trainer(max_epochs=1, **options).fit(module, *given(data))
+        return module.state_dict(), Trainer(**options).validate(module, given(data)[-1])
+
+    loaders = fit(lambda data: (data.train_dataloader(), data.val_dataloader()))
+    torch.testing.assert_close(loaders, fit(lambda data: (data,)), rtol=0, atol=0)
 
 
 def test_only_answers_that_ignore_the_image_are_called_a_collapse(caplog):
