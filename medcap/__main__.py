@@ -17,6 +17,8 @@ VERBS = {
     "ensemble": "combine trained runs into one",
     "audit": "show what is in a data set: label errors, leaks and baselines",
     "report": "write a page on one run and what it looks at, or compare several",
+    "export": "write a trained model as a folder to share, with a model card",
+    "serve": "try models on a local web page, or through a JSON API",
 }
 
 
