@@ -1,6 +1,10 @@
 """Heat maps drawn over their images. The report's pages use the same levels and colours."""
 
+import base64
 import functools
+import re
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -40,3 +44,26 @@ def overlay(image: ImageRef | Image.Image, evidence: Evidence) -> Image.Image:
     heat = Image.fromarray(heat_colours()[np.asarray(levels)])
     picture.paste(heat, (left, top), heat)
     return picture
+
+
+def cut_caption(caption: str, evidence: Sequence[Evidence]) -> tuple[list[str], list[dict[str, Any]]]:
+    """Split the caption at its tokens, and pair each token's part with its heat map."""
+    parts: list[str] = []
+    maps = []
+    for own in evidence:
+        # A token can be rewritten in decoding. It then has no part, and must not claim a later word.
+        if own.token and (match := re.match(rf"(\W*?)({re.escape(own.token)})", caption, re.IGNORECASE)):
+            parts += match.groups()
+            maps.append({"at": len(parts) - 1, **page_map(own)})
+            caption = caption[match.end() :]
+    return ([*parts, caption] if maps else []), maps
+
+
+def page_map(evidence: Evidence) -> dict[str, Any]:
+    """A map as `pages/drawing.js` paints it."""
+    return {
+        "levels": base64.b64encode(heat_levels(evidence).tobytes()).decode("ascii"),
+        "columns": evidence.heatmap.shape[1],
+        "box": [round(share, 4) for share in evidence.box],
+        "gate": None if evidence.gate is None else round(evidence.gate, 3),
+    }

@@ -1,8 +1,6 @@
 """The gallery's data: the text of every record, and pictures for as many as the page has room for."""
 
-import base64
 import json
-import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import islice
@@ -10,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from medcap.analysis.overlays import heat_colours, heat_levels
+from medcap.analysis.overlays import cut_caption, heat_colours, page_map
 from medcap.analysis.pages import thumbnail
 from medcap.analysis.report.study import Study
-from medcap.contracts import Evidence, Neighbour, Prediction, Record
+from medcap.contracts import Neighbour, Prediction, Record
 from medcap.data.images import decoding_pool
 from medcap.errors import MedcapError
 from medcap.progress import Progress
@@ -125,33 +123,11 @@ def _pictures(study: Study, record: Record, found: Prediction, known: dict[str, 
         rated = {concept.upper(): round(value, 3) for concept, value in found.confidences.items()}
         entry["confidences"] = [rated.get(concept) for concept in said]
         placed = [(said.index(e.token.upper()), e) for e in found.evidence if e.token.upper() in said]
-        entry["maps"] = [{"at": place, **_map(evidence)} for place, evidence in placed]
+        entry["maps"] = [{"at": place, **page_map(evidence)} for place, evidence in placed]
     else:
-        entry["parts"], entry["maps"] = _cut_caption(found.caption or "", found.evidence)
+        entry["parts"], entry["maps"] = cut_caption(found.caption or "", found.evidence)
     entry["neighbours"] = [_neighbour(study, near, known) for near in found.neighbours[:NEIGHBOURS_SHOWN]]
     return {key: value for key, value in entry.items() if value}
-
-
-def _cut_caption(caption: str, evidence: Sequence[Evidence]) -> tuple[list[str], list[Entry]]:
-    """Split the caption at its tokens, and pair each token's part with its heat map."""
-    parts: list[str] = []
-    maps = []
-    for own in evidence:
-        # A token can be rewritten in decoding. It then has no part, and must not claim a later word.
-        if own.token and (match := re.match(rf"(\W*?)({re.escape(own.token)})", caption, re.IGNORECASE)):
-            parts += match.groups()
-            maps.append({"at": len(parts) - 1, **_map(own)})
-            caption = caption[match.end() :]
-    return ([*parts, caption] if maps else []), maps
-
-
-def _map(evidence: Evidence) -> Entry:
-    return {
-        "levels": base64.b64encode(heat_levels(evidence).tobytes()).decode("ascii"),
-        "columns": evidence.heatmap.shape[1],
-        "box": [round(share, 4) for share in evidence.box],
-        "gate": None if evidence.gate is None else round(evidence.gate, 3),
-    }
 
 
 def _neighbour(study: Study, near: Neighbour, known: dict[str, Record]) -> Entry:
