@@ -15,7 +15,7 @@ from medcap.data.images import dicom_display, nifti
 from medcap.data.images.deep import is_deep_grey, stretch_colour, stretch_grey
 from medcap.data.images.dicom import HEAD_BYTES, is_dicom, read_dicom
 from medcap.data.images.limits import MAX_PIXELS, Unreadable, check_pixels, is_out_of_memory
-from medcap.data.images.storage import open_bytes
+from medcap.data.images.storage import forget_zips, open_bytes
 from medcap.errors import MedcapError, listing
 
 log = logging.getLogger(__name__)
@@ -73,6 +73,13 @@ def _warn_once(warning: str, image: ImageRef) -> None:
         warn_of(warning, [image])
         if len(_warned[warning]) == _MOST_NAMED:
             log.warning("Further images with this warning are not named.")
+
+
+def forget_files() -> None:
+    """Drop what is remembered of the files read so far: open zips, decoded slices and the names in warnings."""
+    forget_zips()
+    nifti.forget_slices()
+    _warned.clear()
 
 
 def decoding_pool() -> ThreadPoolExecutor:

@@ -137,6 +137,10 @@ def _pass(*key: object) -> _Pass:
     return _Pass()
 
 
+def forget_slices() -> None:
+    _pass.cache_clear()
+
+
 def read_sampled(image: ImageRef, view: View, warn: Callable[[str], object]) -> NDArray[np.uint8]:
     """One slice of `view.together`, whose others are kept for the calls that follow."""
     shared = _pass(image[:3], stamp(image.path), view.together, view.window)

@@ -34,6 +34,10 @@ def _zip(path: str, version: tuple[int, ...], process: int) -> zipfile.ZipFile:
     return zipfile.ZipFile(path)
 
 
+def forget_zips() -> None:
+    _zip.cache_clear()
+
+
 def open_bytes(image: ImageRef) -> BinaryIO:
     if image.row is not None:
         return io.BytesIO(read_row(image.path, stamp(image.path), image.row, cache_dir=image.member))

@@ -1,0 +1,1 @@
+"""The web page and the JSON API behind `medcap.serve`."""

@@ -1,0 +1,79 @@
+"""One model's prediction, in the API's form."""
+
+import base64
+import io
+from collections.abc import Sequence
+from dataclasses import replace
+
+from PIL import Image
+
+from medcap.analysis.overlays import cut_caption, page_map
+from medcap.analysis.pages import thumbnail
+from medcap.contracts import Box, Evidence, ImageRef, Neighbour, cover_of
+from medcap.features.pixels import central_crop, crop_box, load_square
+from medcap.inference.model import Model
+from medcap.models.pictures import PictureEncoder
+from medcap.serving.schema import Choice, Concept, Explanation, HeatMap, RunAnswer, SimilarCase
+
+MOST_SIMILAR = 25
+_LONGEST_SIDE = 512
+
+
+def answer(run: str, model: Model, images: Sequence[ImageRef], *, explain: bool) -> RunAnswer:
+    (found,) = model.stream([("", images)], explain=explain)
+
+    def rated(label: str) -> Concept:
+        return Concept(label=label, name=found.names.get(label), confidence=found.confidences.get(label))
+
+    said = found.concepts if model.about.has_labels else None
+    others = sorted(found.confidences, key=lambda label: -found.confidences[label])
+    result = RunAnswer(
+        run=run,
+        images=len(images),
+        concepts=None if said is None else list(map(rated, said)),
+        runners_up=[rated(label) for label in others if label not in (said or ())],
+        choices=[
+            Choice(column=column, value=value or None, confidences=found.choice_confidences.get(column, {}))
+            for column, value in found.choices.items()
+        ],
+        caption=found.caption,
+        flags=list(found.flags),
+    )
+    if explain:
+        picture, shown = _as_seen(model, cover_of(images))
+        evidence = [_within(shown, own) for own in found.evidence]
+        parts, maps = cut_caption(found.caption or "", evidence)
+        if found.caption is None:
+            maps = [{"at": own.token, **page_map(own)} for own in evidence]
+        result.explanation = Explanation(
+            picture=picture,
+            caption_parts=parts,
+            maps=[HeatMap(**own) for own in maps],
+            similar=[_similar(model, near) for near in found.neighbours[:MOST_SIMILAR]],
+        )
+    return result
+
+
+def _as_seen(model: Model, image: ImageRef) -> tuple[str, Box]:
+    """The first encoder's pixels as a data URI, and the part of the image that they show."""
+    encoder = next((need.encoder for need in model.predictor.needs()), None)
+    if encoder is None or isinstance(encoder, PictureEncoder):
+        return thumbnail(image, _LONGEST_SIDE), (0, 0, 1, 1)
+    pixels = central_crop(load_square(image, encoder.resize), encoder.image_size)
+    Image.fromarray(pixels.permute(1, 2, 0).numpy()).save(png := io.BytesIO(), "PNG", compress_level=3)
+    uri = "data:image/png;base64," + base64.b64encode(png.getvalue()).decode("ascii")
+    return uri, crop_box(encoder.resize, encoder.image_size)
+
+
+def _within(shown: Box, evidence: Evidence) -> Evidence:
+    """With its box in shares of the central square that is shown, not of the whole image."""
+    left, top, right, bottom = ((edge - shown[0]) / (shown[2] - shown[0]) for edge in evidence.box)
+    return replace(evidence, box=(left, top, right, bottom))
+
+
+def _similar(model: Model, near: Neighbour) -> SimilarCase:
+    if isinstance(near.answer, str):
+        return SimilarCase(similarity=near.similarity, concepts=None, caption=near.answer)
+    names = model.about.concept_names
+    concepts = [Concept(label=label, name=names.get(label), confidence=None) for label in near.answer]
+    return SimilarCase(similarity=near.similarity, concepts=concepts, caption=None)

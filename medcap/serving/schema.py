@@ -1,0 +1,124 @@
+"""What the API takes and returns. `/openapi.json` is made from these classes."""
+
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict
+
+from medcap.contracts import Task, Unit
+
+
+class Schema(BaseModel):
+    model_config = ConfigDict(use_attribute_docstrings=True, extra="forbid")
+
+
+class PredictOptions(Schema):
+    per: Unit | None = None
+    """What gets one answer in a zip. By default it is what the model was trained on, and else the study."""
+    explain: bool = False
+    """Add the picture as the model saw it, the maps and the similar training cases."""
+
+
+class Concept(Schema):
+    label: str
+    """A CUI, or a label of the training table."""
+    name: str | None
+    confidence: float | None
+    """From 0 to 1, where the model gives one."""
+
+
+class Choice(Schema):
+    column: str
+    value: str | None
+    """Null where the model abstains."""
+    confidences: dict[str, float]
+
+
+class HeatMap(Schema):
+    at: str | int
+    """A concept's label, `COLUMN: VALUE` for a choice, or an index into `caption_parts`."""
+    levels: str
+    """Base64 of a byte for each cell, row by row. 255 is the map's own peak."""
+    columns: int
+    box: list[float]
+    """Left, top, right and bottom of the grid, as shares of `picture`."""
+    gate: float | None
+
+
+class SimilarCase(Schema):
+    """A training case, without its id or its image."""
+
+    similarity: float
+    concepts: list[Concept] | None
+    caption: str | None
+
+
+class Explanation(Schema):
+    picture: str
+    """A data URI of the pixels that the encoder was given. Of several images, it is one."""
+    caption_parts: list[str]
+    """The caption, cut at the words that have maps."""
+    maps: list[HeatMap]
+    similar: list[SimilarCase]
+
+
+class RunAnswer(Schema):
+    run: str
+    images: int
+    """The number of images whose features were averaged."""
+    concepts: list[Concept] | None
+    runners_up: list[Concept]
+    """Concepts that were rated and not predicted."""
+    choices: list[Choice]
+    caption: str | None
+    flags: list[str]
+    """Reasons to distrust the answer."""
+    explanation: Explanation | None = None
+
+
+class Result(Schema):
+    """An image, folder, series or study."""
+
+    file: str
+    """The upload's name."""
+    id: str
+    """That name without its image suffix. What a zip holds is numbered, as in `export.zip: study 2`."""
+    per: Unit = "file"
+    answers: list[RunAnswer] = []
+    error: str | None = None
+    """Why a run has no answer."""
+    csv_row: str = ""
+    """Its line below `csv_header`, which no spreadsheet runs as a formula."""
+
+
+class Results(Schema):
+    results: list[Result]
+    csv_header: str
+
+
+class Run(Schema):
+    name: str
+    task: Task
+    unit: Unit
+    """What a training record was."""
+    synthetic: bool
+    """Whether it was trained on the synthetic demo set."""
+    sees_image: bool
+
+
+class Info(Schema):
+    version: str
+    runs: list[Run]
+    limits: dict[str, int]
+    heat_colours: list[int]
+    """Red, green, blue and opacity for each of a map's 256 levels."""
+
+
+class Health(Schema):
+    status: Literal["ok"]
+    queue: int
+    """The requests that are uploading, waiting or being answered."""
+
+
+class Refusal(Schema):
+    detail: str
+    """What is wrong, and the remedy."""
