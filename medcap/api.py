@@ -17,14 +17,14 @@ from medcap.cli.command import messages, user_errors
 from medcap.cli.options import parse_options
 from medcap.errors import MedcapError, listing
 from medcap.outputs import MODEL, refuse_overwrite
-from medcap.runs import evaluation
+from medcap.runs import evaluation, exporting
 from medcap.runs.finished import Metrics, Run, Sweep
 
 if TYPE_CHECKING:
     from medcap.runs.request import Request
     from medcap.training import BaseModule, DataModule
 
-__all__ = ["MedcapError", "Run", "Sweep", "build", "evaluate", "save", "score", "train"]
+__all__ = ["MedcapError", "Run", "Sweep", "build", "evaluate", "export", "save", "score", "train"]
 log = logging.getLogger(__name__)
 
 
@@ -103,15 +103,15 @@ def save(module: BaseModule, path: str | os.PathLike[str]) -> Path:
 
 def evaluate(*arguments: str | os.PathLike[str] | Run, show: bool = False) -> Metrics:
     """Score a run on a split. The run may come first, as a path or as what `train` returned, in place of `run=`."""
-    words = list(arguments)
-    if words and isinstance(words[0], Run) and not any(str(word).startswith("trust=") for word in words):
-        words.append("trust=true")
-    if words and (
-        isinstance(first := words[0], os.PathLike) or "=" not in str(first) or Path(first).exists()
-    ):
-        words[0] = f"run={os.fspath(first)}"
     with messages(), user_errors():
-        return Metrics(evaluation.evaluate(parse_options(evaluation.Options, _strings(words)), show=show))
+        options = parse_options(evaluation.Options, _with_run(arguments))
+        return Metrics(evaluation.evaluate(options, show=show))
+
+
+def export(*arguments: str | os.PathLike[str] | Run, show: bool = False) -> Path:
+    """Write a run's model as a folder to share, and return the folder. The run may come first, as in `evaluate`."""
+    with messages(), user_errors():
+        return exporting.export(parse_options(exporting.Options, _with_run(arguments)), show=show)
 
 
 def score(*arguments: str, show: bool = False) -> dict[str, Any]:
@@ -120,6 +120,17 @@ def score(*arguments: str, show: bool = False) -> dict[str, Any]:
 
     with messages(), user_errors():
         return file_scores.score(parse_options(file_scores.Options, _strings(arguments)), show=show)
+
+
+def _with_run(arguments: Sequence[str | os.PathLike[str] | Run]) -> list[str]:
+    words = list(arguments)
+    if words and isinstance(words[0], Run) and not any(str(word).startswith("trust=") for word in words):
+        words.append("trust=true")
+    if words and (
+        isinstance(first := words[0], os.PathLike) or "=" not in str(first) or Path(first).exists()
+    ):
+        words[0] = f"run={os.fspath(first)}"
+    return _strings(words)
 
 
 def _strings(arguments: Sequence[object]) -> list[str]:

@@ -16,6 +16,7 @@ from pathlib import Path
 from medcap.cli.command import command_line, run_command
 from medcap.cli.options import option, overrides
 from medcap.errors import MedcapError, listing
+from medcap.formats.hub_names import is_hub_name
 from medcap.outputs import guard_run_folder
 
 log = logging.getLogger("medcap.ensemble")
@@ -23,7 +24,7 @@ log = logging.getLogger("medcap.ensemble")
 
 @dataclass(frozen=True)
 class Options:
-    runs: tuple[Path, ...] = option("run folders, checkpoint files or sweep folders")
+    runs: tuple[Path, ...] = option("run folders, checkpoint files, exports or sweep folders")
     out: Path | None = option("the new run folder; by default one under outputs/", None)
     data: tuple[str, ...] = overrides("other data, or changes to the first run's, as in training", "data")
     cache_dir: Path | None = option("where features are kept", None)
@@ -71,7 +72,8 @@ def ensemble(options: Options) -> int:
     select = about.scores[0] if about.scores else config["select"]
     if select == "bertscore":
         config["bertscore_model"] = about.bertscore_model
-    model = {"_target_": "medcap.inference.EnsemblePredictor", "runs": [str(run.absolute()) for run in runs]}
+    members = [str(run if is_hub_name(run) else run.absolute()) for run in runs]
+    model = {"_target_": "medcap.inference.EnsemblePredictor", "runs": members}
     model_settings = {**model, "trust": options.trust, "tune": tune, "score": select, "risk": options.risk}
     given = [
         f"runs=[{','.join(map(str, options.runs))}]",

@@ -44,7 +44,7 @@ log = logging.getLogger("medcap.predict")
 
 @dataclass(frozen=True)
 class Options:
-    run: Path = option("a run folder or a checkpoint file")
+    run: Path = option("a run folder, a checkpoint file, an export, or its OWNER/NAME on the hub")
     input: Path = option("an image or volume, or a folder or zip of them")
     out: Path | None = option("the file to write; without it, predictions are printed", None)
     per: Unit = option("what gets one answer; DICOM series and studies go by their UIDs", "file")

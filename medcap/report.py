@@ -34,7 +34,7 @@ log = logging.getLogger("medcap.report")
 
 @dataclass(frozen=True)
 class Options:
-    runs: tuple[Path, ...] = option("run folders or sweep folders, or one checkpoint file")
+    runs: tuple[Path, ...] = option("run folders, sweep folders or exports, or one checkpoint file")
     out: Path = option("the page to write; an earlier one is replaced", Path("outputs/report.html"))
     split: Literal["train", "val", "test", "all"] = option(
         "the split to report on; all takes every record", "val"

@@ -5,18 +5,21 @@ import sys
 import textwrap
 import zipfile
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import torch
 
 from medcap import __version__
 from medcap.aliases import old_names
-from medcap.contracts import Answer, Unit
+from medcap.contracts import Answer, Task, Unit
 from medcap.errors import MedcapError, listing
 from medcap.formats.atomic import atomic_write
+from medcap.formats.hub_names import is_hub_name
 from medcap.inference.builder import Builder
+from medcap.inference.exported import CONFIG, WEIGHTS, download, read_export
 from medcap.inference.familiarity import Familiarity
 from medcap.inference.predictors.base import Predictor
 from medcap.scoring import ScoreRules
@@ -25,6 +28,8 @@ from medcap.text.claims import Vocabulary
 FORMAT_VERSION = 2
 BEST = Path("checkpoints", "best.ckpt")
 LIBRARIES = ("transformers", "timm", "torch")
+UNRECORDED = "unrecorded"
+"""A line of `CheckpointMeta.groups`, which an export has in place of all digests. Runs made from it inherit it."""
 
 
 @dataclass(frozen=True)
@@ -63,6 +68,15 @@ class CheckpointMeta:
     groups: str = ""
     """Short digests of the training patients or articles, by which `evaluate` notices one at another site."""
 
+    @property
+    def hides_training(self) -> bool:
+        """Whether it is an export, or was made from one, so that `seen` and `groups` are incomplete."""
+        return UNRECORDED in self.groups.splitlines()
+
+    @property
+    def is_export(self) -> bool:
+        return self.hides_training and "_target_" not in self.data
+
     def rules(self, device: str | None = None) -> ScoreRules:
         """The rules that this model's run was scored by."""
         vocabulary = Vocabulary(self.claim_vocabulary) if self.claim_vocabulary else None
@@ -95,12 +109,16 @@ def write_tensors(path: Path, content: Mapping[str, Any]) -> None:
             ) from None
 
 
-def save_checkpoint(path: Path, predictor: Predictor, about: CheckpointMeta) -> None:
+def checkpoint_content(predictor: Predictor, about: CheckpointMeta) -> dict[str, Any]:
     state = {
         key: value.cpu() if torch.is_tensor(value) else value for key, value in predictor.state_dict().items()
     }
     familiarity = predictor.familiarity and asdict(predictor.familiarity)
-    write_tensors(path, {"medcap": header(predictor, about), "state": state, "familiarity": familiarity})
+    return {"medcap": header(predictor, about), "state": state, "familiarity": familiarity}
+
+
+def save_checkpoint(path: Path, predictor: Predictor, about: CheckpointMeta) -> None:
+    write_tensors(path, checkpoint_content(predictor, about))
 
 
 def add_familiarity(path: Path, familiarity: Familiarity) -> None:
@@ -108,30 +126,26 @@ def add_familiarity(path: Path, familiarity: Familiarity) -> None:
 
 
 def find_checkpoint(run: str | os.PathLike[str]) -> Path:
+    """A checkpoint file, or an export's folder. A name on the hub is downloaded."""
+    if is_hub_name(run):
+        return download(run)
     path = Path(run).expanduser()
     if path.is_file():
-        return path
+        return path.parent if path.name in (CONFIG, WEIGHTS) and (path.parent / CONFIG).is_file() else path
     if not path.is_dir():
         raise MedcapError(f"There is no run folder or checkpoint file at {path}. Check the path.")
     if (path / BEST).is_file():
         return path / BEST
     if (path / "config.yaml").is_file():
         raise MedcapError(f"{path} has no {BEST} yet. Finish the run with: python -m medcap.train resume=RUN")
+    if (path / CONFIG).is_file() or (path / WEIGHTS).is_file():
+        return path
     raise MedcapError(f"{path} is not a run folder: it has no {BEST}. In a sweep, name one job's folder.")
 
 
 def read_checkpoint(path: Path, *, tensors: bool = True) -> dict[str, Any]:
-    """The file's content. With `tensors=False` the tensors have shapes and no values."""
-    try:
-        _check_crcs(path)
-        content = torch.load(path, map_location="cpu" if tensors else "meta", weights_only=True)
-    except PermissionError:
-        raise
-    except Exception as error:  # Damaged zips and pickles raise errors of every kind.
-        raise MedcapError(
-            f"{path} is damaged, or holds more than tensors and plain values ({type(error).__name__}). "
-            "Give a checkpoint that medcap.train wrote, or copy it again."
-        ) from error
+    """The content of a file or an export. With `tensors=False` no tensor's values are read."""
+    content = read_export(path, tensors=tensors) if path.is_dir() else _read_file(path, tensors=tensors)
     head = content.get("medcap") if isinstance(content, dict) else None
     if not isinstance(head, dict) or not isinstance(head.get("format"), int):
         raise MedcapError(
@@ -142,7 +156,33 @@ def read_checkpoint(path: Path, *, tensors: bool = True) -> dict[str, Any]:
             f"{path} has format {head['format']}, from medcap {head.get('version')}, and this medcap "
             f"reads up to format {FORMAT_VERSION}. Upgrade medcap."
         )
+    if path.is_dir():
+        _check_export(path, head)
     return dict(content)
+
+
+def _read_file(path: Path, *, tensors: bool) -> Any:
+    try:
+        _check_crcs(path)
+        return torch.load(path, map_location="cpu" if tensors else "meta", weights_only=True)
+    except PermissionError:
+        raise
+    except Exception as error:  # Damaged zips and pickles raise errors of every kind.
+        raise MedcapError(
+            f"{path} is damaged, or holds more than tensors and plain values ({type(error).__name__}). "
+            "Give a checkpoint that medcap.train wrote, or copy it again."
+        ) from error
+
+
+def _check_export(folder: Path, head: Mapping[str, Any]) -> None:
+    """Its header is text that anyone can edit, and has no checksum. It must not name data for medcap to read."""
+    with suppress(KeyError, TypeError, AttributeError):
+        about, recipe, usual = CheckpointMeta(**head["about"]), head["recipe"], asdict(CheckpointMeta())
+        typed = (isinstance(getattr(about, key), type(own)) for key, own in usual.items() if own is not None)
+        is_anonymous = about.is_export and set(about.data) <= {"slices", "window"}
+        if all(typed) and is_anonymous and recipe["task"] in get_args(Task) and recipe["model"]["_target_"]:
+            return
+    raise MedcapError(f"{folder / CONFIG} is not as medcap.export wrote it. Copy the export again.")
 
 
 def _check_crcs(path: Path) -> None:
@@ -155,7 +195,7 @@ def _check_crcs(path: Path) -> None:
 
 
 def read_header(run: str | os.PathLike[str]) -> dict[str, Any]:
-    """What `header` wrote, from a run folder or a checkpoint file."""
+    """What `header` wrote, from a run folder, a checkpoint file or an export."""
     return dict(read_checkpoint(find_checkpoint(run), tensors=False)["medcap"])
 
 
@@ -183,7 +223,7 @@ def load_checkpoint(
         predictor.load_state_dict(predictor_state(content))
         predictor.familiarity = Familiarity.restore(content.get("familiarity"))
         about = CheckpointMeta(**content["medcap"]["about"])
-    except (KeyError, TypeError, AttributeError, RuntimeError) as error:
+    except (LookupError, TypeError, ValueError, AttributeError, RuntimeError) as error:
         raise MedcapError(_explain_misfit(path, content["medcap"], error)) from error
     return predictor.eval(), about
 

@@ -95,6 +95,13 @@ class Memory(nn.Module):
         truth = self.truths[place]
         return Neighbour(self.ids[place], similarity, truth if self.task == "concepts" else truth[0])
 
+    def forget_ids(self) -> None:
+        """Number the records in place of their ids, for an export."""
+        new = {name: f"training case {number}" for number, name in enumerate(self.ids, 1)}
+        self.ids = [new[name] for name in self.ids]
+        self.unknown = {new[name]: own for name, own in self.unknown.items()}
+        self.choices = {new[name]: own for name, own in self.choices.items()}
+
     def get_extra_state(self) -> Any:
         state = {"vectors": self.vectors.half().cpu(), "ids": self.ids, "truths": self.truths}
         return state | {"unlabelled": self.unlabelled, "unknown": self.unknown, "choices": self.choices}

@@ -63,6 +63,10 @@ class Retriever(nn.Module):
         self.memory.fit(train)
         self._adopt([_group(record) for record in train.records], named)
 
+    def forget_ids(self) -> None:
+        """Number the groups, whose digests would confirm a guessed id. Only its picture then finds a record's own."""
+        self._adopt([f"group {number}" for number in self._numbered.tolist()], self._named)
+
     def get_extra_state(self) -> Any:
         return {"format": RETRIEVAL_FORMAT, "groups": self._groups, "concepts": self._named}
 

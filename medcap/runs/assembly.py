@@ -95,7 +95,14 @@ def checkpoint_meta(plan: Plan, data: DataModule, predictor: Predictor | None = 
         groups=_training_groups(plan, records["train"]),
     )
     earlier = plan.earlier_training
-    return with_history(meta, earlier, short_digests(records["val"], data.store.digests)) if earlier else meta
+    if earlier:
+        meta = with_history(meta, earlier, short_digests(records["val"], data.store.digests))
+    if meta.hides_training:
+        log.warning(
+            "This run builds on an export, which does not record its training images. If any are among this "
+            "run's validation or test images, the scores are too high."
+        )
+    return meta
 
 
 def saved_predictor(plan: Plan, path: Path) -> tuple[Predictor, CheckpointMeta]:

@@ -16,6 +16,7 @@ from medcap.cli.options import split_list
 from medcap.cli.overrides import key_of, outside_groups, protect, with_absolute_paths
 from medcap.components import escaped
 from medcap.errors import MedcapError, require, suggest
+from medcap.formats.hub_names import is_hub_name
 from medcap.runs.choice_settings import with_default_select
 from medcap.runs.hydra_calls import CONFIG_DIR, Primary, compose
 
@@ -35,6 +36,7 @@ PART_GROUPS = (
 )
 VIEW_KEYS = ("slices", "window")
 """How a model is shown a scan. They stay with the model when other data is chosen."""
+_RUN_KEYS = (("init", "model"), ("init", "encoder"), ("model", "captions_run"), ("model", "concepts_run"))
 SHARED_DATA_KEYS = (
     "batch_size",
     "workers",
@@ -104,7 +106,12 @@ def resolved(composed: DictConfig, out: str | None = None) -> Config:
         config = {key: _plain(node[key]) for key in raw if key != "required"}
     except OmegaConfBaseException as error:
         raise MedcapError(f"Cannot resolve {error.full_key}: {str(error).splitlines()[0]}") from error
-    return with_absolute_paths({**dict.fromkeys(PART_GROUPS), **config})
+    absolute = with_absolute_paths({**dict.fromkeys(PART_GROUPS), **config})
+    for group, key in _RUN_KEYS:
+        name = config[group].get(key) if isinstance(config.get(group), dict) else None
+        if isinstance(name, str) and is_hub_name(name):
+            absolute[group][key] = name
+    return absolute
 
 
 def _plain(value: Any) -> Any:

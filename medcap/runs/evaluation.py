@@ -15,7 +15,7 @@ MISMATCHES = Kind("list of mismatches", rb"Kind,Name,Count\n")
 
 @dataclass(frozen=True)
 class Options:
-    run: Path = option("a run folder or a checkpoint file")
+    run: Path = option("a run folder, a checkpoint file, an export, or its OWNER/NAME on the hub")
     split: Literal["train", "val", "test", "all"] = option(
         "the split to score; all takes every record, as of another site", "test"
     )
@@ -60,8 +60,9 @@ def evaluate(options: Options, *, show: bool = True) -> dict[str, Any]:
             "If this is the run's own data, it was trained on images of this %s split, so these scores are too high.",
             split,
         )
-    if out is None:
-        out = fresh_folder((options.run if options.run.is_dir() else Path("outputs")) / "evaluations", split)
+    if out is None:  # Results name images, so they stay out of a folder that is for sharing.
+        is_run = options.run.is_dir() and not model.about.is_export
+        out = fresh_folder((options.run if is_run else Path("outputs")) / "evaluations", split)
     out.mkdir(parents=True, exist_ok=True)
     result = score_model(
         model.predictor,
@@ -73,7 +74,10 @@ def evaluate(options: Options, *, show: bool = True) -> dict[str, Any]:
         validation=validation,
     )
     if options.data or split == "all":
-        result = replace(result, metrics=result.metrics | opened.mismatches.counts())
+        counts = opened.mismatches.counts()
+        unchecked = [key for key in counts if key.startswith("shared") and not counts[key]]
+        unknown = dict.fromkeys(unchecked if model.about.hides_training else ())
+        result = replace(result, metrics=result.metrics | counts | unknown)
     outputs.remove_stale(out / "skipped.csv", SKIPPED)
     write_problems(out / "skipped.csv", corpus.problems)
     outputs.remove_stale(out / "mismatches.csv", MISMATCHES)

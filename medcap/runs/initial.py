@@ -12,6 +12,7 @@ from medcap.inference import Predictor
 from medcap.inference.checkpoint import CheckpointMeta, predictor_state
 from medcap.models.hub import with_current_names
 from medcap.runs.config import leaves
+from medcap.runs.privacy import WITHHELD
 
 log = logging.getLogger(__name__)
 _HARMLESS = {"pretrained", "weights", "tag", "dropout", "risk", "generation_batch", "mean", "std", "quantize"}
@@ -74,7 +75,7 @@ def _changed(predictor: Predictor, checkpoint: Mapping[str, Any], groups: Collec
         found += [
             f"{group}.{key}={'null' if then.get(key) is None else then[key]}"
             for key in keys
-            if now.get(key) != then.get(key)
+            if then.get(key) not in (now.get(key), WITHHELD)
         ]
     return found
 

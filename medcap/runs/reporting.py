@@ -115,7 +115,7 @@ class Reader:
     def contenders(self, runs: Sequence[Path]) -> tuple[list[Contender], str]:
         """The runs, and the score that they are compared by."""
         abouts = [CheckpointMeta(**read_header(run)["about"]) for run in runs]
-        configs = [RunFolder(run).read_config() for run in runs]
+        configs = [_config(run, about) for run, about in zip(runs, abouts, strict=True)]
         task = configs[0]["task"]
         if others := [run for run, config in zip(runs, configs, strict=True) if config["task"] != task]:
             raise MedcapError(
@@ -204,6 +204,16 @@ class Reader:
             }
             for config in configs
         ]
+
+
+def _config(run: Path, about: CheckpointMeta) -> dict[str, Any]:
+    """An export has no training settings, so only its task and its parts' classes can be compared."""
+    if not about.is_export:
+        return RunFolder(run).read_config()
+    recipe = read_header(run)["recipe"]
+    return {
+        k: {"_target_": part["_target_"]} if isinstance(part, dict) else part for k, part in recipe.items()
+    }
 
 
 def _curves(run: RunFolder) -> History:

@@ -26,6 +26,11 @@ _LAYOUT_KEYS = ("sheet", "encoding", "delimiter", "join", *_COLUMN_KEYS)
 def data_settings(about: CheckpointMeta, arguments: Sequence[str]) -> tuple[Config, bool]:
     """A run's data settings as the arguments amend them, and whether the user chose the source."""
     keys = set(map(key_of, arguments))
+    if about.is_export and "data" not in keys:
+        raise MedcapError(
+            "An export does not say where its data is, or how to read it. Name the data in full, as in "
+            "data=table data.labels=FILE data.images=DIR."
+        )
     saved = {**about.data, **({"download": False} if "download" in about.data else {})}
     if is_table(saved):
         saved |= {key: None for key in _LATER_TABLE_KEYS if key not in saved and f"data.{key}" in keys}

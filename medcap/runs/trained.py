@@ -17,6 +17,7 @@ from medcap.formats.tables import read_table
 from medcap.inference import Examples
 from medcap.inference.checkpoint import BEST, CheckpointMeta, read_header
 from medcap.inference.model import Model
+from medcap.inference.retrieval import Retriever
 from medcap.runs.config import amended
 from medcap.runs.leakage import short_digests
 from medcap.runs.mismatches import Mismatches, find_mismatches
@@ -83,7 +84,7 @@ class OpenSplit:
     """All the splits, with their images unchecked."""
     mismatches: Mismatches = field(default_factory=Mismatches)
     note: str = ""
-    """Says so if only a part of another table is scored."""
+    """Says so if only a part of another table is scored, or an export limits the checks."""
 
 
 def open_split(
@@ -113,6 +114,9 @@ def open_split(
             f"{sum(map(len, corpus.splits.values())):,} records. For another site's whole table, give split=all."
         )
         log.warning("%s", note)
+    if limits := _export_limits(model):
+        log.warning("%s", limits)
+        note = f"{note} {limits}".lstrip()
     mismatches = Mismatches() if split == "train" else find_mismatches(model.about, records, data.digests)
     # A rare label that only the run's own held-out images have is no fault of the data.
     (mismatches if data_arguments else replace(mismatches, unknown_labels={}, unknown_values={})).warn(split)
@@ -127,8 +131,31 @@ def open_split(
     return OpenSplit(replace(model, about=about), data, examples, corpus, mismatches, note)
 
 
+def _export_limits(model: Model) -> str:
+    """What scoring cannot do for want of the things that an export leaves out."""
+    about = model.about
+    if not about.hides_training:
+        return ""
+    said = [
+        "An export does not record its training images or patients, so medcap cannot tell whether this data has "
+        "any. If it has, the scores are too high."
+    ]
+    if any(isinstance(part, Retriever) for part in model.predictor.modules()):
+        said.append("Retrieval leaves out a patient's own captions only for an image that it was trained on.")
+    if about.is_export and model.task == "captions":
+        said += [
+            f"It has no image-blind answer for {name}." for name in about.scores if name not in about.blind
+        ]
+    return " ".join(said)
+
+
 def check_validation(about: CheckpointMeta, split: str) -> None:
     """Refuse `sensitivity=` where the validation split cannot give a fair threshold."""
+    if about.is_export:
+        raise MedcapError(
+            "sensitivity= chooses its threshold on the run's validation split, which an export does not record. "
+            "Leave it out, or use the run itself."
+        )
     if split == "val":
         raise MedcapError(
             "sensitivity= chooses its threshold on the validation split, so it cannot be scored there. "

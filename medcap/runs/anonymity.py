@@ -1,0 +1,171 @@
+"""Takes paths and ids out of a trained model, and says what it still keeps of its training data."""
+
+import os
+import re
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path, PurePath
+from typing import Any
+
+from huggingface_hub import try_to_load_from_cache
+
+from medcap.cli.overrides import is_path_key
+from medcap.components import is_built_in
+from medcap.contracts import Record
+from medcap.errors import MedcapError, listing
+from medcap.formats.hub_names import is_hub_name
+from medcap.inference import Predictor, PriorPredictor
+from medcap.inference.builder import PARTS
+from medcap.inference.checkpoint import UNRECORDED, CheckpointMeta
+from medcap.inference.memory import Memory
+from medcap.runs.config import VIEW_KEYS
+from medcap.runs.hydra_calls import CONFIG_DIR
+from medcap.runs.leakage import seen_groups
+from medcap.runs.privacy import WITHHELD, without_private_text
+from medcap.scoring import ScoreRules
+
+SHORTEST_ID = 6
+"""A shorter id, or one with no digit, cannot be told from a word or a number in a caption."""
+_WORD_LISTS = ("rouge1", "bleu")
+"""These scores' image-blind answers are the commonest words. Any other may be a training caption."""
+_LEARNT = ("tokens", "tokenizer", "choice_values", "members")
+
+
+@dataclass(frozen=True)
+class Kept:
+    """What a model keeps of its training data, in sentences for the card and the terminal."""
+
+    features: list[str]
+    captions: list[str]
+
+    @classmethod
+    def by(cls, predictor: Predictor) -> "Kept":
+        features, captions = [], []
+        for part in predictor.modules():
+            if isinstance(part, Memory):
+                cases = (
+                    f"{len(part):,} training cases, in the data's order and numbered in place of their ids"
+                )
+                if part.task == "captions":
+                    captions.append(
+                        f"It keeps the captions, word for word, and the image features of {cases}."
+                    )
+                else:
+                    features.append(f"It keeps the image features and the labels of {cases}.")
+            elif isinstance(part, PriorPredictor) and part.task == "captions":
+                captions.append("Its one answer may be a training caption, word for word.")
+            elif isinstance(part, Predictor) and part.holds_training_data and not is_built_in(type(part)):
+                own = captions if part.task == "captions" else features
+                own.append(f"A part from outside medcap keeps training data, which may include {part.task}.")
+        if predictor.familiarity:
+            features.append(
+                f"It keeps the image features of {len(predictor.familiarity.vectors):,} training cases, "
+                "with no labels, to flag unfamiliar images."
+            )
+        return cls(list(dict.fromkeys(features)), list(dict.fromkeys(captions)))
+
+
+def forget_ids(predictor: Predictor) -> set[str]:
+    """Call each part's `forget_ids`, and return the ids that the model held."""
+    ids = {name for part in predictor.modules() if isinstance(part, Memory) for name in part.ids}
+    for part in predictor.modules():
+        if getattr(part, "holds_training_data", False) and not any(
+            hasattr(own, "forget_ids") for own in part.modules()
+        ):
+            raise MedcapError(
+                f"{type(part).__name__} holds training data, and medcap cannot tell which of it are ids. "
+                "Give the class a forget_ids() method that drops them."
+            )
+        if callable(forget := getattr(part, "forget_ids", None)):
+            forget()
+    return ids
+
+
+def anonymous_meta(about: CheckpointMeta, *, captions: bool) -> CheckpointMeta:
+    """Without the data's settings, and the digests by which a guessed image or patient could be confirmed."""
+    is_public = about.bertscore_model == ScoreRules.bertscore_model or is_public_name(about.bertscore_model)
+    return replace(
+        about,
+        data={key: about.data.get(key) for key in VIEW_KEYS},
+        seen="",
+        groups=UNRECORDED,
+        blind={
+            score: answer
+            for score, answer in about.blind.items()
+            if captions or not answer or score in _WORD_LISTS or about.choices or not isinstance(answer, str)
+        },
+        scores=[score for score in about.scores if is_public or score != "bertscore"],
+        bertscore_model=about.bertscore_model if is_public else ScoreRules.bertscore_model,
+    )
+
+
+def is_public_name(name: str) -> bool:
+    """Whether a preset or the hub's cache has a model of this name. A relative path can look just like one."""
+    name = name.removeprefix("hf-hub:").removeprefix("hf_hub:")
+    if not is_hub_name(name):
+        return False
+    preset = re.compile(rf"name: (hf-hub:)?{re.escape(name)}\s")
+    return any(preset.search(path.read_text(encoding="utf-8")) for path in CONFIG_DIR.rglob("*.yaml")) or any(
+        isinstance(try_to_load_from_cache(name, file), str)
+        for file in ("config.json", "open_clip_config.json")
+    )
+
+
+def anonymous_recipe(recipe: Mapping[str, Any]) -> dict[str, Any]:
+    parts = {group: _anonymous_part(group, recipe[group]) for group in ("model", *PARTS) if recipe.get(group)}
+    return {**recipe, **parts}
+
+
+def _anonymous_part(group: str, settings: Mapping[str, Any]) -> dict[str, Any]:
+    part, is_own = dict(settings), settings["_target_"].startswith("medcap.")
+    if is_own and "members" in part:
+        part["members"] = list(map(anonymous_recipe, part["members"]))
+    if str(part.get("revision")).startswith("sha256:"):  # A base model in a folder, known by its digest.
+        part["name"] = PurePath(f"base-{part['revision'].partition(':')[2][:8]}")
+    elif "name" in part and (part.get("config") or part.get("tokenizer")):  # These make `name` idle.
+        part["name"] = part["name"] if is_public_name(part["name"]) else WITHHELD
+        part |= {"config": without_private_text(part["config"])} if "config" in part else {}
+    for key, value in part.items():
+        if value and key not in _LEARNT and _has_path(value, f"{group}.{key}"):
+            raise MedcapError(
+                f"{group}.{key} holds a path, which an export must not. Train without it, or give that part a "
+                "saved_settings() method that returns what it read in place of the path."
+            )
+    return part
+
+
+def _has_path(value: Any, key: str) -> bool:
+    """Only its key can tell that a relative path is one."""
+    is_named = isinstance(value, str) and is_path_key(key)
+    return is_named or bool(without_private_text(value) != value)
+
+
+def refuse_leaks(content: Any, places: Collection[Path], ids: Collection[str], about: CheckpointMeta) -> None:
+    """The last guard, for what captions, labels and outside parts spell out. `about` knows the training patients."""
+    text = "\n".join(set(_texts(content)))
+    for place in map(str, places):
+        if len(Path(place).parts) > 1 and re.search(rf"(?<![\w.]){re.escape(place)}(?!\w)", text):
+            raise MedcapError(
+                f"This model's text or settings hold the path {place}, which an export must not. "
+                "Take it out of the data or the settings, and train again."
+            )
+    words = {word for pattern in (r"[^\W_]+", r"\w+", r"\w[\w.-]*\w") for word in re.findall(pattern, text)}
+    words = {word for word in words if len(word) >= SHORTEST_ID and re.search(r"\d", word)}
+    known = set(map(str.casefold, ids))
+    patients = seen_groups(about, (Record("", (), group=word) for word in words))
+    if found := patients | {word for word in words if word.casefold() in known}:
+        raise MedcapError(
+            f"This model's captions, labels or settings spell out ids of its images or patients: "
+            f"{listing(sorted(found), 5)}. Take them out of the data, and train again."
+        )
+
+
+def _texts(value: Any) -> Iterator[str]:
+    if isinstance(value, str | bytes):
+        yield os.fsdecode(value)
+    elif isinstance(value, Mapping):
+        # A pretrained tokenizer is full of numbers, and has learnt nothing from the data.
+        yield from _texts([pair for pair in value.items() if pair[0] != "tokenizer"])
+    elif isinstance(value, list | tuple | set):
+        for item in value:
+            yield from _texts(item)

@@ -1,0 +1,182 @@
+"""An export's README.md. All that a user wrote stands in tables, whose cells are escaped."""
+
+import re
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import yaml
+
+from medcap import __version__
+from medcap.data.grouping import PLURALS
+from medcap.errors import listing
+from medcap.formats.typesetting import MARKDOWN_START, markdown_table
+from medcap.inference import Predictor
+from medcap.inference.checkpoint import CheckpointMeta
+from medcap.runs.anonymity import Kept
+from medcap.runs.origin import Origin, Scored
+from medcap.runs.results import split_title
+
+MOST_LABELS = 200
+_HUB_LICENCES = re.compile(
+    r"mit|apache-2\.0|bsd-[23]-clause|cc0-1\.0|cc-by(-nc)?(-sa|-nd)?-4\.0|[al]?gpl-3\.0|mpl-2\.0|openrail"
+)
+_SOURCES = {
+    "medcap.data.Demo": "medcap's synthetic demo set",
+    "medcap.data.LabelTable": "a table and images that the model's maker supplied",
+    "medcap.data.Roco": "in the layout of ROCO",
+    "medcap.data.Rocov2": "in the layout of ROCOv2",
+    "medcap.data.ImageClef": "in the layout of ImageCLEF",
+    "medcap.data.IuXray": "in the layout of IU X-ray",
+    "medcap.data.Coco": "in the layout of COCO",
+}
+
+
+class Licences(NamedTuple):
+    model: str | None
+    data: str | None
+    base: str | None
+
+
+def model_card(
+    predictor: Predictor,
+    about: CheckpointMeta,
+    origin: Origin,
+    kept: Kept,
+    licences: Licences,
+    base_folders: Sequence[str],
+) -> str:
+    """`about` is the run's own, whose digests give the data's size."""
+    stated = zip(("This model", "Its training data", "Its pretrained models"), licences, strict=True)
+    sections = {
+        "Use": _use(origin, base_folders),
+        "Model and data": _model(predictor, about, origin),
+        "Scores": _scores(origin.scores, about),
+        "Labels": _labels(predictor, about),
+        "What it keeps of the training data": _kept(kept, predictor),
+        "Licences": [
+            _table(
+                "As the model's maker states them",
+                ("Of", "Licence"),
+                [(a, b or "not stated") for a, b in stated],
+            )
+        ],
+        "Limits": ["\n".join(f"- {limit}" for limit in _limits(predictor, about))],
+    }
+    blocks = [
+        f"---\n{yaml.safe_dump(_front_matter(predictor, about, origin, licences), sort_keys=False)}---",
+        f"# A medcap model for {predictor.task}",
+        "**This is research software. It is not a medical device and must not be used for diagnosis.**",
+        *["**It was trained on synthetic images, and says nothing about real patients.**"] * about.synthetic,
+    ]
+    for title, section in sections.items():
+        if own := list(section):
+            blocks += [f"## {title}", *own]
+    return "\n\n".join(blocks) + "\n"
+
+
+def _front_matter(
+    predictor: Predictor, about: CheckpointMeta, origin: Origin, licences: Licences
+) -> dict[str, object]:
+    licence = (licences.model or "").lower()
+    matter = {
+        "library_name": "medcap",
+        "pipeline_tag": "image-to-text" if predictor.task == "captions" else "image-classification",
+        "tags": ["medical", "not-for-diagnosis", *["synthetic"] * about.synthetic],
+        "license": licence and (licence if _HUB_LICENCES.fullmatch(licence) else "other"),
+        "base_model": sorted({base.hub_name for base in origin.bases if base.hub_name}),
+    }
+    return {key: value for key, value in matter.items() if value}
+
+
+def _table(
+    caption: str, header: Sequence[str], rows: Sequence[Sequence[str]], numeric: Sequence[bool] = ()
+) -> str:
+    table = markdown_table(caption, header, rows, numeric or [False] * len(header))
+    return table.removeprefix(MARKDOWN_START).strip().removeprefix("Table: ")
+
+
+def _use(origin: Origin, base_folders: Sequence[str]) -> Iterator[str]:
+    trust = " trust=true" if origin.outside_classes else ""
+    yield f"With medcap {__version__} or later. `DIR` is this folder, or its `OWNER/NAME` on the hub."
+    yield f"```sh\npython -m medcap.predict run=DIR input=IMAGES out=predictions.csv{trust}\n```"
+    if origin.outside_classes:
+        rows = [(name,) for name in origin.outside_classes]
+        yield _table("It runs code from outside medcap, which is not in this folder", ("Class",), rows)
+    for name in base_folders:
+        yield f"Its base model is not public by name. Get it from the model's maker, and put it here as `{name}`."
+
+
+def _model(predictor: Predictor, about: CheckpointMeta, origin: Origin) -> Iterator[str]:
+    lines = about.groups.splitlines()
+    groups = [len(line.split()) - 2 for line in lines if line.startswith("v1 ")]
+    images = f"{len(about.seen.split()):,}" if about.seen else "not recorded"
+    rows = [
+        ("Model", type(predictor).__name__),
+        ("Data", _SOURCES.get(about.data.get("_target_", ""), "the model's maker's own")),
+        ("Training images", images + ", and those of an export that it builds on" * about.hides_training),
+    ]
+    if groups:
+        rows.append(("Training patients or articles", f"{'at least ' * (len(lines) > 1)}{max(groups):,}"))
+    rows += [("It answers for", PLURALS[about.unit])]
+    rows += [("DICOM window", str(window))] if (window := about.data.get("window")) else []
+    yield _table("From the run", ("Fact", "Value"), rows)
+    if origin.bases:
+        yield _table(
+            "What it builds on", ("Part", "Model", "First weights"), [own[:3] for own in origin.bases]
+        )
+
+
+def _scores(scores: Sequence[Scored], about: CheckpointMeta) -> Iterator[str]:
+    if not scores:
+        yield "No score is recorded for this checkpoint."
+        return
+    yield (
+        "*Image-blind* is the score of the best answer that ignores the image. *Image gain* is what the score "
+        "loses when the predictions are shuffled among the images."
+    )
+    for split, table, is_own, is_synthetic, shares_training in scores:
+        data = "the run's own data" if is_own else "data that was named to medcap.evaluate"
+        title = split_title(split, data + " (synthetic)" * (about.synthetic if is_own else is_synthetic))
+        if shares_training or (is_own and (split == "train" or (split == "val" and about.refitted))):
+            title += ". The model was trained on some of these images or patients, so the scores are too high"
+        elif is_own and split == "val":
+            title += ". Any choice of epoch or threshold was made on it, so the scores may be a little high"
+        yield _table(f"{title}. {table.note}", table.header, table.cells(), table.numeric)
+
+
+def _labels(predictor: Predictor, about: CheckpointMeta) -> Iterator[str]:
+    if about.choices:
+        rows = [(column, listing(values, MOST_LABELS, "; ")) for column, values in about.choices.items()]
+        yield _table("It chooses one value in each of these fields", ("Field", "Values"), rows)
+    if predictor.task == "concepts" and about.has_labels:
+        labels = about.labels or predictor.known_labels()
+        rows = [(label, about.concept_names.get(label, "")) for label in labels[:MOST_LABELS]]
+        rest = f". These are the first {MOST_LABELS}, and config.json has all" * (len(labels) > MOST_LABELS)
+        caption = f"It knows {len(labels):,} labels{rest}"
+        yield _table(caption, ("Label", "Name"), rows) if rows else "The run did not record its labels."
+
+
+def _kept(kept: Kept, predictor: Predictor) -> Iterator[str]:
+    facts = [*(f"**{sentence}**" for sentence in kept.captions), *kept.features]
+    if facts:
+        facts.append("Whoever has a training image can tell from stored features that it was one.")
+    if predictor.task == "captions":
+        facts.append("It keeps words of the training captions, and a trained decoder can recite a caption.")
+    facts.append("It has no list of training images or patients, so medcap cannot check other data for them.")
+    yield "\n".join(f"- {fact}" for fact in facts)
+
+
+def _limits(predictor: Predictor, about: CheckpointMeta) -> Iterator[str]:
+    yield "The scores hold for the data above. Another scanner, site or population can give much lower ones."
+    if predictor.task == "captions":
+        yield "A caption can name a finding that is not there, and miss one that is. Overlap scores do not show that."
+    else:
+        yield "A label that it does not give is not thereby absent, and its confidences are not clinical risks."
+    if not predictor.needs():
+        yield "It never looks at the image: every input gets the same answer."
+    elif predictor.familiarity:
+        yield "It flags images that are unlike its training images. An answer with no flag can still be wrong."
+    else:
+        yield "It cannot flag images that are unlike its training images."
+    if about.unit != "file":
+        yield f"It was trained on whole {PLURALS[about.unit]}. Predict with `per={about.unit}`."
