@@ -1,3 +1,4 @@
+# The 2017 paper's flips and colour changes.
 defaults:
   - light
   - _self_

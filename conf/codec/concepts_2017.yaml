@@ -1,3 +1,4 @@
+# The 2017 paper's concepts.
 defaults:
   - concepts
   - _self_

@@ -1,3 +1,4 @@
+# The 2019 paper's concepts.
 defaults:
   - concepts
   - _self_

@@ -1,3 +1,4 @@
+# The 2017 paper's captions.
 defaults:
   - words
   - _self_

@@ -1,6 +1,6 @@
 _target_: medcap.data.ImageClef
 root: ???                  # the folder of label files and images, zipped or unpacked
-edition: null              # 2017 to 2026; null recognises it from the files
+edition: null              # 2017 to 2026, which also picks one of several in root; null recognises it from the files
 train_concepts_file: null  # the training concepts, where their file's name is not recognised
 train_captions_file: null  # the training captions, likewise
 train_dir: null            # the folder or zip of training images, likewise

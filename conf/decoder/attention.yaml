@@ -3,6 +3,6 @@ _target_: medcap.models.AttentionDecoder
 embedding_size: 512 # d
 hidden_size: 1024 # D
 attention_size: 512
-gate: true
+gate: true # scale the attended context by a learnt scalar
 dropout: 0.0
 standardise: false # scale each feature channel by its training mean and spread

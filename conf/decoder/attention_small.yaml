@@ -1,3 +1,4 @@
+# The default of model=attn_lstm, which learns on a few thousand images.
 defaults:
   - attention
   - _self_

@@ -1,6 +1,6 @@
 # The 2017 paper's language model.
 _target_: medcap.models.LstmDecoder
-source: logits # or pooled
+source: logits # what the LSTM sees of the image: the classifier's logits, or pooled features
 embedding_size: 1024
 hidden_size: 1024
 layers: 1

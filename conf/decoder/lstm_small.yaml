@@ -1,3 +1,4 @@
+# The default of model=nic, which learns on a few thousand images.
 defaults:
   - lstm
   - _self_

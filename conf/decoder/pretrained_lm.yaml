@@ -1,3 +1,4 @@
+# Needs the hf extra. Masked and encoder-decoder models are refused.
 _target_: medcap.models.PretrainedDecoder
 name: distilbert/distilgpt2 # any causal language model on the Hugging Face hub, or its folder
 pretrained: true # false gives random weights

@@ -1,3 +1,4 @@
+# A pre-norm transformer. A token's map is its mean attention over layers and heads.
 _target_: medcap.models.TransformerDecoder
 hidden_size: 256
 layers: 2

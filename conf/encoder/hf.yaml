@@ -2,7 +2,7 @@
 _target_: medcap.models.HfEncoder
 name: ??? # a vision or CLIP-style model on the Hugging Face hub, or its folder
 pretrained: true # false gives random weights
-weights: null # a file to load in place of the download
+weights: null # a safetensors file or a state dict, to load in place of the download
 image_size: null # null is the model's own, as for mean and std
 resize: null # stretch to this size, then crop to image_size
 mean: null

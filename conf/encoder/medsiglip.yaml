@@ -1,4 +1,5 @@
 # Gated: accept its terms on Hugging Face, and log in. Needs the hf extra. Untested with the published weights.
+# Its card's scores used bilinear resizing without antialiasing, and medcap's is bicubic.
 defaults:
   - hf
   - _self_

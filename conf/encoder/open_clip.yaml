@@ -1,9 +1,9 @@
 # Needs the open_clip extra.
 _target_: medcap.models.OpenClipEncoder
-name: ??? # hf-hub:OWNER/MODEL, a model's folder, or an architecture such as ViT-B-32
-tag: null # an architecture's published weights, such as laion2b_s34b_b79k
+name: ??? # hf-hub:OWNER/MODEL, a folder with open_clip_config.json, or an architecture such as ViT-B-32
+tag: null # an architecture's published weights, such as laion2b_s34b_b79k; it also sets their normalisation
 pretrained: true # false gives random weights
-weights: null # a file to load in place of the download
+weights: null # a whole model, a training checkpoint or an image tower, in place of the download; keep its tag
 image_size: null # null is the model's own, as for mean and std
 resize: null # stretch to this size, then crop to image_size
 mean: null

@@ -1,4 +1,6 @@
 # For chest X-rays. Needs the hf extra. Untested with the published weights.
+# Its card gives no mean and std, so these are other projects'; null takes them from the model's own files.
+# A model that reads the grid caches 2.1 MB for each image.
 defaults:
   - hf
   - _self_

@@ -1,3 +1,4 @@
+# Without the attention regulariser.
 defaults:
   - standard
   - _self_

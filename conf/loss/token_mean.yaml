@@ -1,3 +1,4 @@
+# Plain cross entropy, averaged over tokens.
 defaults:
   - no_alpha
   - _self_

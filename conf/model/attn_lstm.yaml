@@ -1,4 +1,5 @@
 # @package _global_
+# The 2019 paper's attention LSTM, with settings that learn on a few thousand images. For either task.
 defaults:
   - override /encoder: resnet18
   - override /decoder: attention_small

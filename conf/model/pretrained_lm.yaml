@@ -1,4 +1,5 @@
 # @package _global_
+# A pretrained language model, which reads the image as a few tokens. Needs the hf extra.
 defaults:
   - override /task: captions
   - override /encoder: resnet18

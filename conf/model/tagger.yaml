@@ -11,8 +11,8 @@ name: tagger
 model:
   _target_: medcap.inference.TaggerPredictor
   module: medcap.training.TaggerModule
-  exponent: 3.0 # where the generalised mean's learnt exponent starts
-  dropout: 0.0
-  penalty: 100.0 # on the head's squared weights, against the loss summed over the training images
-  thresholds: shared # or per_concept, for a large validation split
+  exponent: 3.0 # where the generalised mean's learnt exponent starts; 1 is the mean
+  dropout: 0.0 # on the pooled vector
+  penalty: 100.0 # on the head's squared weights, against the loss summed over the images, so it fades with more data
+  thresholds: shared # per_concept also tunes each concept that 10 validation images have, and needs a large split
   risk: null # abstain, so that at most this share of records gets a wrong concept, or a wrong value in a column

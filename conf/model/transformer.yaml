@@ -1,4 +1,5 @@
 # @package _global_
+# A small transformer decoder, trained from scratch. For either task.
 defaults:
   - override /encoder: resnet18
   - override /decoder: transformer

@@ -17,7 +17,7 @@ model:
   examples: 0 # put the captions of this many similar training images into the prompt
   example_words: 40 # each is cut to this length
   examples_heading: "Captions of similar images:"
-  concepts: 0 # put this many predicted concepts into the prompt, by name
+  concepts: 0 # put this many predicted concepts into the prompt, by name; CUIs need names, as from data.names
   voters: 25 # they are the commonest among this many similar training images
   concepts_heading: "Likely concepts:"
   generation_batch: 32 # images captioned at once; lower it to save memory

@@ -1,3 +1,4 @@
+# The encoder trains from the first step.
 defaults:
   - two_phase
   - _self_

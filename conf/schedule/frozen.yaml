@@ -1,1 +1,2 @@
+# The encoder never changes, and nor do its BatchNorm statistics.
 _target_: medcap.training.Frozen

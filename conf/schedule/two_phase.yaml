@@ -1,3 +1,4 @@
+# The encoder is frozen, and then trains with everything else.
 _target_: medcap.training.TwoPhase
 unfreeze_epoch: null # frozen epochs; null waits until validation stops improving
 patience: 2 # epochs with no new best that count as that

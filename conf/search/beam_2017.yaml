@@ -1,3 +1,4 @@
+# The 2017 paper's search.
 defaults:
   - beam
   - _self_

@@ -1,3 +1,4 @@
+# Makes a pool of captions, and answers with the one that has the best mean score against the pool.
 _target_: medcap.search.ConsensusSearch
 source: samples # or beams; model=knn uses its neighbours, and only `score` applies to it
 score: rouge1 # or bleu

@@ -1,5 +1,6 @@
 # @package _global_
 # An Optuna search over the attention regulariser's weights. It needs the 'optuna' extra.
+# To keep its trials for a later sweep, add hydra.sweeper.storage=sqlite:///trials.db hydra.sweeper.study_name=NAME.
 defaults:
   - override /hydra/sweeper: optuna
 

@@ -4,4 +4,4 @@ defaults:
   - override /search: beam
 
 task: captions
-select: rouge1 # the 2017 BLEU rewards lists of common words
+select: rouge1 # the score that chooses the checkpoint; not the 2017 BLEU, which rewards lists of common words

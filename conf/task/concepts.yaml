@@ -4,4 +4,4 @@ defaults:
   - override /search: greedy
 
 task: concepts
-select: f1
+select: f1 # the score that chooses the checkpoint: one of `medcap score`'s, or package.module.function

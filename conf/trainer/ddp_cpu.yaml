@@ -1,2 +1,3 @@
+# Two processes on the CPU.
 accelerator: cpu
 devices: 2
