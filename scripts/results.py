@@ -2,17 +2,14 @@
 
     python scripts/results.py out=DIR data=roco data.root=ROCO [only=[concepts,ablation]]
 
-Run it on an otherwise idle machine, because it times the commands. It skips what is already in `out`, and
-scores each run's test split once.
+It skips what is already in `out`, and scores each run's test split once.
 """
 
 import json
 import re
 import shlex
 import statistics
-import subprocess
 import sys
-import time
 from collections.abc import Sequence
 from contextlib import redirect_stdout
 from dataclasses import dataclass
@@ -79,32 +76,27 @@ class Study:
     def __init__(self, options: Options) -> None:
         self.out, self.data = options.out.absolute(), options.data
 
-    def train(self, name: str, arguments: str, *, timed: bool = False) -> Path:
-        """A timed run is a process of its own, so that start-up counts."""
+    def train(self, name: str, arguments: str) -> Path:
         run = self.out / name
         if not (run / "metrics.json").is_file():
-            command = ["train", *arguments.split(), *self.data, f"out={run}"]
-            started = time.monotonic()
-            _run(command, alone=timed)
-            if timed:
-                write_text(run / "seconds.txt", f"{time.monotonic() - started:.0f}")
+            _run(["train", *arguments.split(), *self.data, f"out={run}"])
         return run
 
     def evaluate(self, run: Path, name: str, arguments: str) -> Path:
         if not (run / name / "metrics.json").is_file():
-            _run(["evaluate", f"run={run}", *arguments.split(), f"out={run / name}"], alone=False)
+            _run(["evaluate", f"run={run}", *arguments.split(), f"out={run / name}"])
         return run / name
 
     def models(self, recipes: dict[str, str], score: str, others: Sequence[str]) -> list[list[str]]:
-        table = [["Command", "Time", "Validation", "Image gain", *others, "distinct", "Test", "Image gain"]]
+        table = [["Command", "Validation", "Image gain", *others, "distinct", "Test", "Image gain"]]
         for name, arguments in recipes.items():
-            run = self.train(name, arguments, timed=True)
+            run = self.train(name, arguments)
             val, test = _metrics(run), _metrics(self.evaluate(run, "test", "split=test"), "test")
             extras = [f"{val[other]:.3f}" for other in (*others, "distinct")]
-            table.append([f"`{arguments}`", _time(run), *_score(val, score), *extras, *_score(test, score)])
+            table.append([f"`{arguments}`", *_score(val, score), *extras, *_score(test, score)])
         if others:
             blind = [f"{val[f'{other}_baseline']:.3f}" for other in (score, *others)]
-            table.append(["Each score's own image-blind answer", "", blind[0], "0", *blind[1:], "", "", ""])
+            table.append(["Each score's own image-blind answer", blind[0], "0", *blind[1:], "", "", ""])
         return table
 
     def concepts(self) -> list[list[str]]:
@@ -114,9 +106,7 @@ class Study:
         return self.models(CAPTIONS, "rouge1", ("bleu", "cider"))
 
     def searches(self) -> list[list[str]]:
-        greedy = [
-            self.train(f"attn_lstm-{seed}", f"model=attn_lstm seed={seed}", timed=True) for seed in SEEDS
-        ]
+        greedy = [self.train(f"attn_lstm-{seed}", f"model=attn_lstm seed={seed}") for seed in SEEDS]
         sampled = [self.evaluate(run, "expected_f1", "split=val search=expected_f1") for run in greedy]
         return _compared({"`search=greedy`": greedy, "`search=expected_f1`": sampled})
 
@@ -151,28 +141,16 @@ class Study:
         return table
 
 
-def _run(command: list[str], *, alone: bool) -> None:
+def _run(command: list[str]) -> None:
     print("$ medcap", shlex.join(command), file=sys.stderr)
     with redirect_stdout(sys.stderr):
-        code = (
-            subprocess.call([sys.executable, "-m", "medcap", *command], stdout=2)
-            if alone
-            else medcap(command)
-        )
+        code = medcap(command)
     if code:
         raise MedcapError("That command failed. Mend the cause, delete its folder and start again.")
 
 
 def _metrics(run: Path, split: str = "val") -> dict[str, Any]:
     return json.loads((run / "metrics.json").read_text(encoding="utf-8"))[split]
-
-
-def _time(run: Path) -> str:
-    if not (run / "seconds.txt").is_file():
-        return "not timed"
-    minutes, seconds = divmod(int((run / "seconds.txt").read_text(encoding="utf-8")), 60)
-    encoded = "Caching features" in (run / "train.log").read_text(encoding="utf-8")
-    return f"{minutes}:{seconds:02}" + (" †" if encoded else "")
 
 
 def _score(metrics: dict[str, Any], name: str) -> list[str]:

@@ -2,8 +2,6 @@
 
 import csv
 import json
-import re
-import shlex
 from contextlib import chdir
 from dataclasses import replace
 from pathlib import Path
@@ -12,11 +10,11 @@ import pytest
 from sklearn.metrics import recall_score, roc_auc_score
 
 from medcap.__main__ import main
+from tests import manual
 from tests.data.table_sets import workbook
 from tests.e2e.hospitals import HEADER, cases, write_export
 from tests.quick import metrics, rows
 
-PAGE = Path(__file__).parents[2] / "docs/studies.md"
 HOME, AWAY = cases(1, 60), cases(2, 16)
 # The second sheet is wrong about two studies, so that no figure is simply 1.
 LISTED = [replace(AWAY[0], nodule=False), *AWAY[1:-1], replace(AWAY[-1], nodule=True, part="chest")]
@@ -32,8 +30,7 @@ def folder(tmp_path_factory):
         workbook(Cases=[["Nodule audit"], HEADER, *(case.row for case in HOME)]).save("CASES.xlsx")
         with Path("SITE2.csv").open("w", encoding="utf-8", newline="") as file:
             csv.writer(file, delimiter=";").writerows([HEADER, *(case.row for case in LISTED)])
-        commands = re.findall(r"^python -m medcap\.(.*)$", PAGE.read_text(encoding="utf-8"), re.MULTILINE)
-        for words in map(shlex.split, commands):
+        for words in map(manual.medcap_arguments, manual.commands(manual.read("studies.md"))):
             assert main([*words, *["encoder=tiny"] * (words[0] == "train")]) == 0, words
     return folder
 

@@ -1,62 +1,97 @@
 """The manual's commands and examples, on small synthetic files that bear its names."""
 
 import re
+import runpy
 import shlex
 import sys
 import zipfile
 from pathlib import Path
 
 import pytest
+from fastapi.testclient import TestClient
 
+from medcap.serving import server
+from tests import manual
 from tests.data.layouts import LAYOUTS, put, put_images
 from tests.data.table_sets import workbook, write_dicom, write_images
 from tests.quick import DATA, SMALL_DECODER, metrics, rows
 
-ROOT = Path(__file__).parents[2]
-
-
-def section(page, title):
-    text = (ROOT / page).read_text(encoding="utf-8")
-    return re.search(rf"^## {title}\n(.*?)(?=^## |\Z)", text, re.DOTALL | re.MULTILINE)[1]
+SMALL_SEQUENCE = (*SMALL_DECODER, "search.max_length=4")
+# The only commands of the job pages that are not run. tests/test_docs.py composes those that train.
+NOT_RUN = [
+    "python -m venv .venv",
+    "source .venv/bin/activate",
+    "pip install .",
+    "python -m medcap.train trainer=ddp trainer.devices=4",
+    "torchrun --nproc-per-node=4 -m medcap.train trainer=ddp",
+    "sbatch examples/train.sbatch experiment=cradle_d data=imageclef data.root=DIR",
+    "python -m medcap.train sweep=ablation hydra/launcher=slurm hydra.launcher.partition=NAME",
+]
 
 
 def made_small(words):
-    """Training gets no download, few images and one epoch, unless the manual says otherwise."""
+    """No download, few images, one epoch and a free port, unless the manual says otherwise."""
     keys = {word.partition("=")[0] for word in words}
-    if words[0] != "train" or "refit" in keys:
+    if words[0] == "serve":
+        return [*words, "port=0"]
+    if words[0] != "train" or keys & {"refit", "resume"}:
         return words
     small = ["encoder=tiny", "trainer.max_epochs=1", *(() if "data" in keys else DATA)]
-    small += SMALL_DECODER if "cradle" in " ".join(words) else ()
+    small += SMALL_SEQUENCE if re.search("cradle|sweep=|decoder.gate|logger=", " ".join(words)) else ()
     return [*words, *(setting for setting in small if setting.partition("=")[0] not in keys)]
 
 
 @pytest.fixture
 def follow(cli, tmp_path, monkeypatch):
-    """Save a section's files and run its commands, in an empty working folder."""
+    """Save a page's or a section's files and run its commands, in an empty working folder."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", [entry for entry in sys.path if entry])
 
-    def run(page, title):
-        text = section(page, title)
+    def execute(words):
+        if words[:2] == ["python", "scripts/paper_2017.py"]:
+            small = ["encoder=tiny", *SMALL_SEQUENCE, "trainer.max_epochs=1"]
+            return runpy.run_path(str(manual.ROOT / words[1]))["main"](Path(words[2]), words[3:] + small)
+        assert words[:2] == ["python", "-m"], f"No test runs `{shlex.join(words)}`."
+        return cli(*made_small(manual.medcap_arguments(words)))
+
+    def run(page, section=None):
+        text = manual.read(page, section)
         for name, content in re.findall(r"```\w+\n# (\S+)\n(.*?)```", text, re.DOTALL):
             put(tmp_path / name, content)
-        commands = re.findall(r"^python -m medcap\.(.*)$", text, re.MULTILINE)
-        return [cli(*made_small(shlex.split(command))) for command in commands]
+        return [execute(words) for words in manual.commands(text) if shlex.join(words) not in NOT_RUN]
 
     return run
 
 
+@pytest.mark.parametrize("page", manual.JOB_PAGES)
+def test_no_command_of_a_job_page_escapes_the_tests(page):
+    """A test follows the whole page, and no command hides in its prose or in another kind of block."""
+    tests = "".join(path.read_text(encoding="utf-8") for path in Path(__file__).parent.glob("test_*.py"))
+    assert f'follow("{page}")' in tests or f'manual.commands(manual.read("{page}"))' in tests
+    outside = re.sub(r"^```sh\n.*?^```$", "", manual.read(page), flags=re.DOTALL | re.MULTILINE)
+    assert re.findall(r"```.*|python .*\.py.*|python -m .*|`medcap[ .]\w+ \w+=.*", outside) == []
+
+
+def test_every_excused_command_is_on_a_job_page():
+    found = {shlex.join(words) for page in manual.JOB_PAGES for words in manual.commands(manual.read(page))}
+    assert set(NOT_RUN) <= found
+
+
 def test_a_first_run(follow):
-    follow("docs/getting-started.md", "A first run")
+    follow("try.md")
     assert metrics("outputs/first/evaluations/test", "test")["images"] == 8
     assert "data:image/jpeg" in Path("outputs/first.html").read_text(encoding="utf-8")
 
 
-def test_reproducing_a_paper(follow):
-    LAYOUTS["imageclef_2019"](Path("CLEF2019"))
-    follow("docs/getting-started.md", "Reproducing a paper")
-    assert {row["experiment"] for row in rows("outputs/paper/ranking.csv")} == {"cradle_a", "cradle_d"}
-    assert "cradle_d" in Path("outputs/paper.html").read_text(encoding="utf-8")
+def test_your_own_data(follow):
+    for n in range(20):
+        write_dicom(Path(f"EXPORT/PA{n}/IM0"), 12 * n, AccessionNumber=f"{n:06d}", PatientID=f"P{n}")
+    write_dicom(Path("NEW_SCANS/scan.dcm"), 5)
+    findings = [[f"{n:06d}", "Pleural effusion;Cardiomegaly" if n < 10 else None] for n in range(20)]
+    workbook(Sheet=[["Accession number", "Findings"], *findings]).save("LABELS.xlsx")
+    follow("own-data.md")
+    assert [row["ID"] for row in rows("predictions.csv")] == ["scan"]
+    assert Path("flags.csv").is_file() and Path("predictions.explained").is_dir()
 
 
 def test_entering_imageclef(follow):
@@ -64,48 +99,79 @@ def test_entering_imageclef(follow):
     put_images(Path("TEST_IMAGES"), test)
     ids = [figure.id for figure in reversed(test)]
     put(Path("TEST_IDS"), "\n".join(ids))
-    follow("docs/getting-started.md", "Entering ImageCLEF")
+    follow("imageclef.md")
     with zipfile.ZipFile("submission.zip") as submission:
         lines = submission.read("submission.csv").decode().splitlines()
     assert [line.partition(",")[0] for line in lines] == ["ID", *ids]
 
 
-@pytest.mark.parametrize(
-    ("page", "title"),
-    [("README.md", "Your own data"), ("docs/getting-started.md", "A DICOM export and a spreadsheet")],
-)
-def test_a_dicom_export(follow, page, title):
-    for n in range(20):
-        write_dicom(Path(f"EXPORT/PA{n}/IM0"), 12 * n, AccessionNumber=f"{n:06d}", PatientID=f"P{n}")
+def test_reproducing_the_papers(follow, capfd):
+    for year in (2017, 2019):
+        LAYOUTS[f"imageclef_{year}"](Path(f"CLEF{year}"))
+    follow("papers.md")
+    assert {row["experiment"] for row in rows("outputs/paper/ranking.csv")} == {
+        f"cradle_{x}" for x in "abcdef"
+    }
+    assert "cradle_d" in Path("outputs/paper.html").read_text(encoding="utf-8")
+    printed = re.findall(r"^\| ([A-Z]+\d) \|", capfd.readouterr().out, re.MULTILINE)
+    assert printed == re.findall(r"^\| `([A-Z]+\d)` \|", manual.read("papers.md").upper(), re.MULTILINE) != []
+
+
+def test_trying_an_idea(follow):
+    printed, *_ = follow("idea.md")
+    assert "gate: false" in printed.out and len(rows("outputs/gate/ranking.csv")) == 2
+    assert "decoder.gate" in Path("outputs/gate.html").read_text(encoding="utf-8")
+    assert metrics("outputs/ensemble/evaluations/test", "test")["images"] == 8
+
+
+def test_tracking_resuming_and_a_search(follow, tmp_path, monkeypatch):
+    for name in ("HOME", "WANDB_CONFIG_DIR", "WANDB_CACHE_DIR", "WANDB_DATA_DIR"):
+        monkeypatch.setenv(name, str(tmp_path))
+    follow("clusters.md")
+    assert len(rows("RUN/history.csv")) == len(rows("SEARCH/jobs.csv")) == 2
+    assert list(Path("RUN/wandb").glob("offline-run-*"))
+
+
+def test_sharing_a_model(follow, cli, monkeypatch):
+    """One request stands in for the server's endless loop."""
+    replies = []
+
+    def serve_once(app, listener):
+        with TestClient(app, base_url=server.address_of(listener)) as client:
+            upload = {"files": ("scan.dcm", Path("NEW_SCANS/scan.dcm").read_bytes())}
+            replies.append(client.post("/predict", files=upload))
+
+    monkeypatch.setattr(server, "run_server", serve_once)
     write_dicom(Path("NEW_SCANS/scan.dcm"), 5)
-    findings = [[f"{n:06d}", "Pleural effusion;Cardiomegaly" if n < 10 else None] for n in range(20)]
-    workbook(Sheet=[["Accession number", "Findings"], *findings]).save("LABELS.xlsx")
-    follow(page, title)
-    assert [row["ID"] for row in rows("predictions.csv")] == ["scan"]
+    cli(*made_small(["train", "model=kernel", "out=RUN"]))
+    follow("share.md")
+    assert "cc-by-4.0" in Path("SHARED/README.md").read_text(encoding="utf-8")
+    (predicted,), (reply,) = rows("predictions.csv"), replies
+    assert predicted["CUIs"] and all(cui in reply.text for cui in predicted["CUIs"].split(";"))
 
 
 @pytest.mark.parametrize(("title", "run"), [("A decoder", "GRU"), ("An encoder", "PATCHES")])
 def test_an_outside_network(follow, title, run):
-    trained, _ = follow("docs/extending.md", title)
+    trained, _ = follow("extending.md", title)
     assert "trust=true" in trained.out
     assert metrics(f"{run}/evaluations/test", "test")["images"] == 8
 
 
 def test_an_outside_loss(follow):
-    follow("docs/extending.md", "A loss")
+    follow("extending.md", "A loss")
     (epoch,) = rows("MODEST/history.csv")
     terms = [float(epoch[f"loss/{name}"]) for name in ("cross_entropy", "logit_size")]
     assert min(terms) > 0 and float(epoch["loss/total"]) == pytest.approx(sum(terms))
 
 
 def test_a_callback_a_logger_and_a_trainer_argument(follow):
-    follow("docs/extending.md", "Trainer arguments, callbacks and loggers")
+    follow("extending.md", "Trainer arguments, callbacks and loggers")
     assert float(rows("SIZE/history.csv")[0]["mine/size"]) > 0
     assert "val/f1" in rows("PLAIN/lightning_logs/version_0/metrics.csv")[0]
 
 
 def test_an_optimiser_group(follow):
-    follow("docs/extending.md", "Learning rates and optimiser groups")
+    follow("extending.md", "Learning rates and optimiser groups")
     assert float(rows("SLOW/history.csv")[0]["schedule/lr_embedding"]) == pytest.approx(1e-4)
 
 
@@ -115,9 +181,7 @@ def test_the_python_page(tmp_path, monkeypatch, capsys):
     small = ", ".join(
         map(repr, ("model=attn_lstm", "encoder=tiny", "trainer.max_epochs=1", *DATA, *SMALL_DECODER))
     )
-    for code in re.findall(
-        r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text(encoding="utf-8"), re.DOTALL
-    ):
+    for code in re.findall(r"```python\n(.*?)```", manual.read("python.md"), re.DOTALL):
         exec(code.replace('"model=attn_lstm"', small), {})
     printed = capsys.readouterr().out.splitlines()
     assert float(printed[0].split()[0]) == metrics("RUN")["f1"] and printed[-1].startswith("scan (")
@@ -132,16 +196,6 @@ def test_an_outside_data_set(follow):
         for n in (1, 2)
     ]
     write_images(Path("SORTED"), names)
-    follow("docs/extending.md", "A data set")
+    follow("extending.md", "A data set")
     truth = rows("FOLDERS/evaluations/test/truth/test.csv")
     assert [tuple(row.values()) for row in truth] == [(f"{x}/test{n}", x) for x in "ab" for n in (1, 2)]
-
-
-def test_every_link_between_pages_leads_somewhere():
-    pages = [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]
-    links = [
-        page.parent / target
-        for page in pages
-        for target in re.findall(r"\]\((?!http|#)([^)#]+)", page.read_text(encoding="utf-8"))
-    ]
-    assert links and [link for link in links if not link.is_file()] == []

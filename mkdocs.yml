@@ -1,0 +1,42 @@
+site_name: medcap
+
+theme:
+  name: material
+  font: false # it would load fonts from Google
+  features: [content.code.copy, navigation.footer, navigation.sections, search.highlight]
+
+extra_css: [site.css]
+plugins:
+  - search: {separator: '[\s\-.=,]+'} # so that "landmarks" finds model.landmarks
+hooks: [scripts/docs_options.py]
+watch: [conf, medcap]
+
+markdown_extensions:
+  - pymdownx.highlight
+  - pymdownx.superfences
+  - toc: {permalink: true}
+
+validation:
+  omitted_files: warn
+  absolute_links: warn
+  unrecognized_links: warn
+  anchors: warn
+
+nav:
+  - Home: index.md
+  - Jobs:
+      - try.md
+      - own-data.md
+      - studies.md
+      - imageclef.md
+      - papers.md
+      - idea.md
+      - clusters.md
+      - share.md
+  - Options: [commands.md, configuration.md, limits.md]
+  - Running: [runs.md, devices.md, loggers.md, export.md, serve.md]
+  - Data: [data.md, tables.md, images.md, audit.md]
+  - Models: [models.md, concept-models.md, caption-models.md, vision-language.md, encoders.md, self-critical.md]
+  - Judging answers: [scoring.md, claims.md, statistics.md, flags.md, report.md]
+  - Measurements: [results.md, performance.md]
+  - Code: [python.md, extending.md, architecture.md]
