@@ -1,13 +1,17 @@
 """The benchmarks' baseline must be the same model, or their ratios mean nothing. Nothing here asserts a time."""
 
+import re
+
 import pytest
 import torch
 
-from benchmarks import speed
+from benchmarks import serve, speed
 from benchmarks.paper_shape import Pair
 from benchmarks.timing import operations, products_of
 from benchmarks.tutorial import END
+from medcap import Prediction, api
 from medcap.errors import MedcapError
+from medcap.inference.model import Model
 from medcap.models import Features
 from medcap.search import BeamSearch
 
@@ -49,3 +53,13 @@ def test_both_beam_searches_agree_when_beams_end_at_different_steps(pair):
         assert found == [pair.tutorial.beam_search(grid[None], 3, 6) for grid in grids]
         lengths |= set(map(len, found))
     assert len(lengths) > 2
+
+
+def test_the_server_is_timed_only_if_it_agrees(tmp_path, capsys, monkeypatch):
+    run = api.train("model=prior", "data.size=48", f"out={tmp_path}/run").path
+    options = serve.Options(run=run, rounds=2, requests=5)
+    serve.benchmark(options)
+    assert re.search(r"\| request \| [\d.]+ .*\n\| 5 \| \d+", capsys.readouterr().out, re.DOTALL)
+    monkeypatch.setattr(Model, "predict", lambda *given: [Prediction(concepts=("another",))])
+    with pytest.raises(MedcapError, match="differ"):
+        serve.benchmark(options)

@@ -48,10 +48,8 @@ def address_of(listener: socket.socket) -> str:
     return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
 
 
-def run_server(app: FastAPI, listener: socket.socket) -> None:
-    """Answer until Ctrl+C. Requests are not logged."""
-    for name in _MUTED_LOGGERS:
-        logging.getLogger(name).setLevel(logging.CRITICAL)
+def make_server(app: FastAPI) -> uvicorn.Server:
+    """It logs no request."""
     config = uvicorn.Config(
         app,
         headers=list(HEADERS.items()),
@@ -61,5 +59,12 @@ def run_server(app: FastAPI, listener: socket.socket) -> None:
         ws="none",
         timeout_graceful_shutdown=_SECONDS_TO_FINISH,
     )
+    return uvicorn.Server(config)
+
+
+def run_server(app: FastAPI, listener: socket.socket) -> None:
+    """Answer until Ctrl+C."""
+    for name in _MUTED_LOGGERS:
+        logging.getLogger(name).setLevel(logging.CRITICAL)
     with suppress(KeyboardInterrupt):
-        uvicorn.Server(config).run([listener])
+        make_server(app).run([listener])

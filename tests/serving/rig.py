@@ -1,0 +1,124 @@
+"""Real servers on loopback, and the files that are sent to them."""
+
+import io
+import os
+import re
+import shlex
+import signal
+import subprocess
+import sys
+import threading
+import time
+import zipfile
+from contextlib import contextmanager
+from pathlib import Path
+from types import SimpleNamespace
+
+import httpx
+
+from medcap.serving.access import Access
+from medcap.serving.app import create_app
+from medcap.serving.limits import Limits
+from medcap.serving.server import address_of, listen, make_server
+from tests.data.scans import body, write_series, write_slice
+
+MANUAL = Path(__file__).parents[2] / "docs/serve.md"
+SECRETS = ("Quixote", "MRN77", "ACC55", "1.2.826.99", "TRAINEE")
+"""A name, a patient id, an accession number, the root of every UID, and the start of every training id."""
+HOSTILE = "=<img src=x onerror=window.ran=1>"
+
+
+def manual_commands(title):
+    section = MANUAL.read_text(encoding="utf-8").partition(f"## {title}\n")[2]
+    return re.search(r"```sh\n(.*?)```", section, re.DOTALL)[1].splitlines()
+
+
+def identity(case):
+    uids = {"StudyInstanceUID": f"1.2.826.99.{case}", "SeriesInstanceUID": f"1.2.826.99.{case}.1"}
+    return uids | {
+        "PatientName": "Quixote^Don",
+        "PatientID": f"MRN77{case}",
+        "AccessionNumber": f"ACC55{case}",
+    }
+
+
+def voxels(case):
+    return body(case, (16, 16, 6)) // 4 - 700 + 300 * (case % 2) + 150 * (case % 3)
+
+
+def write_study(root, case):
+    """Six slices, of which the study model takes three, and a localiser that it leaves out."""
+    folder = root / f"Quixote_MRN77{case}"
+    write_series(folder / "axial", voxels(case), **identity(case))
+    scout = {"SeriesInstanceUID": f"1.2.826.99.{case}.2", "ImageType": ["ORIGINAL", "PRIMARY", "LOCALIZER"]}
+    write_slice(folder / f"1.2.826.99.{case}.2.1.dcm", body(case)[0], **identity(case) | scout)
+
+
+def zipped(members, compression=zipfile.ZIP_DEFLATED):
+    with zipfile.ZipFile(content := io.BytesIO(), "w", compression) as archive:
+        for name, data in members.items():
+            archive.writestr(name, data)
+    return content.getvalue()
+
+
+def send(client, *files, **options):
+    """Post paths, or pairs of a name and bytes."""
+    parts = [("files", (own.name, own.read_bytes()) if isinstance(own, Path) else own) for own in files]
+    return client.post("/predict", files=parts, params=options)
+
+
+def results(client, *files, **options):
+    return send(client, *files, **options).raise_for_status().json()["results"]
+
+
+def eventually(condition):
+    deadline = time.monotonic() + 20
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+
+
+def client_of(address):
+    return httpx.Client(base_url=address, timeout=60, trust_env=False)
+
+
+@contextmanager
+def command(line, folder, scratch):
+    """The manual's command in a process of its own, on a free loopback port. Ctrl+C must end it cleanly."""
+    words = [word for word in shlex.split(line)[1:] if not word.startswith(("port=", "host="))]
+    log, temporary = scratch / "log", scratch / "tmp"
+    temporary.mkdir()
+    with log.open("w") as errors:
+        process = subprocess.Popen(
+            [sys.executable, *words, "port=0"],
+            cwd=folder,
+            env=os.environ | {"TMPDIR": str(temporary), "MEDCAP_TOKEN": ""},
+            stdout=subprocess.PIPE,
+            stderr=errors,
+            text=True,
+            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # A background job ignores it.
+        )
+    try:
+        address = re.search(r"http://127\.0\.0\.1:\d+", process.stdout.readline())
+        assert address, log.read_text()
+        with client_of(address[0]) as client:
+            yield SimpleNamespace(address=address[0], client=client, log=log, tmp=temporary, pid=process.pid)
+        process.send_signal(signal.SIGINT)
+        assert process.wait(30) == 0
+    finally:
+        process.kill()
+        process.communicate()
+
+
+@contextmanager
+def in_thread(models, token=None, **limits):
+    """A client of a server in this process, whose models a test can reach."""
+    server = make_server(create_app(models, Limits(**limits), Access(token=token)))
+    with listen("127.0.0.1", 0) as listener, client_of(address_of(listener)) as client:
+        thread = threading.Thread(target=server.run, args=([listener],))
+        thread.start()
+        try:
+            yield client
+        finally:
+            server.should_exit = True
+            thread.join()
