@@ -135,9 +135,11 @@ def _anonymous_part(group: str, settings: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _has_path(value: Any, key: str) -> bool:
-    """Only its key can tell that a relative path is one."""
+    """Only its key can tell that a relative path is one. A token such as "." is none."""
     is_named = isinstance(value, str) and is_path_key(key)
-    return is_named or bool(without_private_text(value) != value)
+    return is_named or any(
+        re.search(r"[\\/]\w", text) and without_private_text(text) != text for text in _texts(value)
+    )
 
 
 def refuse_leaks(content: Any, places: Collection[Path], ids: Collection[str], about: CheckpointMeta) -> None:

@@ -150,10 +150,15 @@ def _labels(predictor: Predictor, about: CheckpointMeta) -> Iterator[str]:
         yield _table("It chooses one value in each of these fields", ("Field", "Values"), rows)
     if predictor.task == "concepts" and about.has_labels:
         labels = about.labels or predictor.known_labels()
-        rows = [(label, about.concept_names.get(label, "")) for label in labels[:MOST_LABELS]]
+        names = about.concept_names
+        named = [f"{label} ({names[label]})" if label in names else label for label in labels[:MOST_LABELS]]
         rest = f". These are the first {MOST_LABELS}, and config.json has all" * (len(labels) > MOST_LABELS)
         caption = f"It knows {len(labels):,} labels{rest}"
-        yield _table(caption, ("Label", "Name"), rows) if rows else "The run did not record its labels."
+        yield (
+            _table(caption, ("Labels",), [("; ".join(named),)])
+            if named
+            else "The run did not record its labels."
+        )
 
 
 def _kept(kept: Kept, predictor: Predictor) -> Iterator[str]:

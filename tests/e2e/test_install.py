@@ -1,33 +1,77 @@
 """The package as users get it."""
 
 import os
+import re
 import subprocess
 import sys
-import zipfile
 from pathlib import Path
 
+import pytest
+from PIL import Image
+
+import medcap
 from tests.quick import QUICK, metrics
 
 ROOT = Path(__file__).parents[2]
+PIP = [
+    sys.executable,
+    "-m",
+    "pip",
+    "install",
+    "--no-index",
+    "--no-deps",
+    "--no-build-isolation",
+    "--no-compile",
+]
+TRAIN_AND_EXPORT = """
+import sys
+from medcap.__main__ import main
+from medcap.runs.config import CONFIG_DIR
+print(CONFIG_DIR)
+sys.exit(main(["train", *sys.argv[1:], "out=run"]) or main(["export", "run=run", "out=shared"]))
+"""
 
 
-def test_the_wheel_trains_outside_the_checkout(tmp_path):
-    build = [sys.executable, "-m", "build", "--wheel", "--no-isolation", "--outdir", tmp_path, ROOT]
+def wheel(folder):
+    build = [sys.executable, "-m", "build", "--wheel", "--no-isolation", "--outdir", folder, ROOT]
     subprocess.run(build, check=True, capture_output=True)
-    with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
-        wheel.extractall(site := tmp_path / "site")
-        packed = set(wheel.namelist())
-    sources = (path for path in (ROOT / "medcap").rglob("*") if path.is_file() and path.suffix != ".pyc")
-    assert {path.relative_to(ROOT).as_posix() for path in sources} <= packed
-    command = [sys.executable, "-m", "medcap.train", "model=attn_lstm", "loss=weighted", *QUICK, "out=run"]
-    probe = [sys.executable, "-c", "from medcap.runs.config import CONFIG_DIR; print(CONFIG_DIR)"]
-    elsewhere = {
-        "cwd": tmp_path,
-        "env": {**os.environ, "PYTHONPATH": str(site)},
-        "capture_output": True,
-        "text": True,
-    }
-    assert Path(subprocess.run(probe, check=True, **elsewhere).stdout.strip()) == site / "medcap/conf"
-    done = subprocess.run(command, **elsewhere)
+    return next(folder.glob("*.whl"))
+
+
+def last_commit(folder):
+    if not (ROOT / ".git").exists():
+        pytest.skip("this is not a git checkout")
+    return f"git+{ROOT.as_uri()}"
+
+
+@pytest.mark.parametrize("source", [wheel, last_commit])
+def test_an_install_trains_exports_and_serves_outside_the_checkout(tmp_path, source):
+    httpx = pytest.importorskip("httpx")
+    site = tmp_path / "site"
+    done = subprocess.run([*PIP, "--target", site, source(tmp_path)], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
+    if source is wheel:
+        sources = (path for path in (ROOT / "medcap").rglob("*") if path.is_file() and path.suffix != ".pyc")
+        assert [path for path in sources if not (site / path.relative_to(ROOT)).is_file()] == []
+    elsewhere = {"cwd": tmp_path, "env": {**os.environ, "PYTHONPATH": str(site)}, "text": True}
+    command = [sys.executable, "-c", TRAIN_AND_EXPORT, "model=attn_lstm", "loss=weighted", *QUICK]
+    done = subprocess.run(command, capture_output=True, **elsewhere)
+    assert done.returncode == 0, done.stderr
+    assert Path(done.stdout.splitlines()[0]) == site / "medcap/conf"
     assert metrics(tmp_path / "run")["images"] == 8
+
+    Image.radial_gradient("L").save(image := tmp_path / "scan.png")
+    command = [sys.executable, "-m", "medcap.serve", "runs=[shared]", "port=0"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, **elsewhere) as server:
+        try:
+            address = re.search(r"http://127\.0\.0\.1:\d+", server.stdout.readline())[0]
+            with httpx.Client(base_url=address, timeout=60, trust_env=False) as client:
+                assert client.get("/health").json()["status"] == "ok"
+                assert "medcap</title>" in client.get("/").text
+                reply = client.post("/predict", files={"files": (image.name, image.read_bytes())})
+        finally:
+            server.terminate()
+    (answer,) = reply.json()["results"][0]["answers"]
+    (wanted,) = medcap.load(tmp_path / "run").predict(image)
+    found = {concept["label"]: concept["confidence"] for concept in answer["concepts"]}
+    assert found and found == pytest.approx({label: wanted.confidences[label] for label in wanted.concepts})
