@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint bench gpu-check lower-bounds
+.PHONY: demo test lint docs bench gpu-check lower-bounds
 
 demo: $(VENV)/.base
 	$(BIN)/python -m medcap.train model=attn_lstm loss=weighted
@@ -11,9 +11,13 @@ test: lint
 	$(BIN)/pytest -n 2 --dist worksteal
 
 bench: $(VENV)/.dev
-	$(BIN)/python -m benchmarks.encoder
+	$(BIN)/python -m benchmarks.encoder "only=[pass,cold]"
 	$(BIN)/python -m benchmarks.speed
 	$(BIN)/python -m benchmarks.scale
+	$(BIN)/python -m benchmarks.serve
+
+docs: $(VENV)/.dev
+	$(BIN)/mkdocs build --strict
 
 gpu-check: $(VENV)/.dev
 	HF_HUB_OFFLINE=1 $(BIN)/python -m benchmarks.gpu_check
