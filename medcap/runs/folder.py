@@ -114,9 +114,10 @@ class RunFolder:
             config = yaml.safe_load(self.config_file.read_text(encoding="utf-8"))
             version = int(config["provenance"]["format"])
         except (FileNotFoundError, NotADirectoryError):
-            raise MedcapError(
-                f"{self.path} is not a run folder: it has no config.yaml. In a sweep, name one job's folder."
-            ) from None
+            remedy = "In a sweep, name one job's folder."
+            if (self.path / "model.safetensors").is_file():
+                remedy = "To train on from an export, start a new run with init.model= or init.encoder=."
+            raise MedcapError(f"{self.path} is not a run folder: it has no config.yaml. {remedy}") from None
         except (yaml.YAMLError, KeyError, TypeError, ValueError) as error:
             raise MedcapError(
                 f"{self.config_file} is damaged, or is not a config that medcap.train saved."

@@ -81,10 +81,11 @@ class OwnModel(KernelPredictor):
     STATE = {1: (2.5, float("inf")), "$tensor": [b"raw", {"a"}], ("b", 2): None}  # noqa: RUF012
 
     def get_extra_state(self):
-        return self.STATE
+        return self.STATE, torch.arange(6).view(2, 3).T
 
     def set_extra_state(self, state):
-        assert state == self.STATE
+        assert state[0] == self.STATE
+        assert state[1].tolist() == [[0, 3], [1, 4], [2, 5]] and state[1].stride() == (1, 3)
 
 
 class OwnEncoder(TinyEncoder):

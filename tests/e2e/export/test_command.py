@@ -232,6 +232,8 @@ def test_runs_built_on_an_export_inherit_its_weights_and_its_doubt(cli, trained,
     for out, source in (("a", "attn_lstm"), ("b", trained("attn_lstm"))):
         said = cli("train", *RECIPES["attn_lstm"], *data, f"init.model={source}", f"out={out}").err
         assert ("builds on an export" in said) == (out == "a")
+    for key in ("resume", "refit"):
+        assert "init.model=" in cli("train", f"{key}=attn_lstm", code=2).err
     assert same(weights("a"), weights("b"))
     assert "cannot tell whether" in cli("evaluate", "run=a", "split=val").err
     said = cli("ensemble", "runs=[kernel,knn]", *data, "data.choice_columns=plane", "out=both").err
