@@ -68,7 +68,7 @@ function panel(answer, result, info) {
     const rows = answer.concepts.map((own) => Object.assign(row(own.label, nameOf(own), own.confidence, "concept"), { title: own.label }));
     findings.append(make("h4", "", rows.length > 8 ? `${rows.length} concepts` : "Concepts"), rows.length ? make("div", "rows", ...rows) : make("p", "quiet", "None predicted."));
     const others = answer.runners_up.slice(0, RUNNERS_UP_SHOWN).map((own) => `${nameOf(own)} ${percent(own.confidence)}`);
-    if (others.length) findings.append(make("p", "quiet others", "Not predicted: " + others.join(", ")));
+    if (others.length) findings.append(make("p", "quiet others", "Not predicted: " + others.join("; ")));
   }
   if (answer.choices.length) findings.append(make("h4", "", "Choices"));
   for (const { column, value, confidences } of answer.choices) {
