@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, Literal, TypeVar
 
 from medcap.errors import MedcapError, suggest
+from medcap.formats.hub_names import is_hub_name
 
 T = TypeVar("T")
 _BOOLEANS = {"true": True, "false": False}
@@ -100,6 +101,12 @@ def _without_none(hint: Any) -> Any:
     return hint
 
 
+def _path(text: str) -> Path:
+    path = Path(text).expanduser() if text.startswith(("~/", "~\\")) else Path(text)
+    # Path drops a leading ./ and a last /, which are what tell it from a name on the hub.
+    return path.absolute() if is_hub_name(path) and not is_hub_name(text) else path
+
+
 def _convert(key: str, text: str, hint: Any) -> Any:
     kind = _without_none(hint)
     if kind is not hint and text == "null":
@@ -116,7 +123,7 @@ def _convert(key: str, text: str, hint: Any) -> Any:
         return choices[text]
     try:
         if kind is Path:
-            return Path(text).expanduser() if text.startswith(("~/", "~\\")) else Path(text)
+            return _path(text)
         return _BOOLEANS[text.lower()] if kind is bool else kind(text)
     except (KeyError, ValueError):
         expected = {bool: "true or false", int: "a whole number"}.get(kind, "a number")

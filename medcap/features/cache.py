@@ -14,7 +14,7 @@ import math
 import shutil
 import uuid
 import zlib
-from collections.abc import Container, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from tokenize import TokenError
@@ -51,10 +51,22 @@ def encoder_key(encoder: Encoder) -> str:
     digest = hashlib.sha256((repr(described) + code_digest(encoder)).encode())
     if encoder.quantized_to:
         digest.update(f"{encoder.quantized_to} {QUANTIZATION_VERSION}".encode())
-    for name, tensor in sorted(encoder.state_dict().items()):
-        digest.update(name.encode())
-        digest.update(tensor.detach().cpu().contiguous().flatten().view(torch.uint8).numpy().data)
+    for part in _state_bytes(encoder.state_dict()):
+        digest.update(part)
     return digest.hexdigest()[:24]
+
+
+def _state_bytes(state: object) -> Iterator[bytes | memoryview]:
+    """Besides tensors, `get_extra_state` may put any plain values into a state dict."""
+    if isinstance(state, torch.Tensor):
+        yield state.detach().cpu().contiguous().flatten().view(torch.uint8).numpy().data
+    elif isinstance(state, Mapping | list | tuple):
+        items = state.items() if isinstance(state, Mapping) else enumerate(state)
+        for name, value in sorted(items, key=lambda item: str(item[0])):
+            yield str(name).encode()
+            yield from _state_bytes(value)
+    else:
+        yield repr(state).encode()
 
 
 class Shards:

@@ -181,3 +181,19 @@ def test_a_sound_shard_is_read_in_full_only_after_its_file_changes(grids, record
     assert (full_reads(), full_reads()) == (1, 0)
     shard.with_suffix(".sum").unlink()  # As the first release left its shards.
     assert (full_reads(), full_reads()) == (1, 0)
+
+
+def test_an_encoder_s_extra_state_is_part_of_the_key():
+    class Noted(TinyEncoder):
+        def get_extra_state(self):
+            return self.notes.state
+
+    def key(window, table):
+        encoder = Noted(16, 8)
+        encoder.notes = SimpleNamespace(state={"window": [window, None], "table": table})
+        return cache.encoder_key(encoder)
+
+    table = torch.zeros(5000)
+    changed = table.index_fill(0, torch.tensor(2500), 1)
+    assert key("lung", table) == key("lung", table.clone())
+    assert len({key("lung", table), key("bone", table), key("lung", changed)}) == 3

@@ -93,6 +93,8 @@ def test_a_path_is_not_sent_to_the_hub_and_no_other_models_weights_are_fetched(c
             medcap.MedcapError, match=r"no run folder or checkpoint file at \S+ Check the path"
         ):
             medcap.load(path)
+    for path in ("./a/b", "a/b/"):
+        assert "Check the path" in cli("evaluate", f"run={path}", code=2).err
     assert "Check the path" in cli("export", "run=lab/model", "out=again", code=2).err
     assert hub == []
     with pytest.raises(
