@@ -36,14 +36,16 @@ def export(options: Options, *, show: bool = True) -> Path:
     from medcap.inference.checkpoint import checkpoint_content, find_checkpoint, load_checkpoint
     from medcap.inference.exported import CARD, export_files
     from medcap.runs.anonymity import Kept, anonymous_meta, anonymous_recipe, forget_ids, refuse_leaks
-    from medcap.runs.model_card import Licences, model_card
+    from medcap.runs.model_card import Licences, model_card, predict_options
     from medcap.runs.origin import Origin, base_folders
+    from medcap.runs.search_advice import advising_predict
 
     if is_hub_name(options.run) or (checkpoint := find_checkpoint(options.run)).is_dir():
         raise MedcapError(
             f"{options.run} is not a run folder or a checkpoint file. Check the path. An export can be copied as it is."
         )
-    predictor, about = load_checkpoint(checkpoint, trust=options.trust)
+    with advising_predict(str(options.run)):
+        predictor, about = load_checkpoint(checkpoint, trust=options.trust)
     kept = Kept.by(predictor)
     if kept.captions and not options.captions:
         raise MedcapError(
@@ -73,8 +75,8 @@ def export(options: Options, *, show: bool = True) -> Path:
         print(
             f"Wrote {out} ({sum(map(len, files.values())) / 1e6:.1f} MB). Read its {CARD} before you share it."
         )
-        trust = {"trust": "true"} if origin.outside_classes else {}
-        print(f"  {command_line('predict', run=out, input='IMAGES', out='predictions.csv', **trust)}")
+        needs = predict_options(about, origin)
+        print(f"  {command_line('predict', run=out, input='IMAGES', out='predictions.csv', **needs)}")
     return out
 
 

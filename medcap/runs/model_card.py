@@ -48,7 +48,7 @@ def model_card(
     """`about` is the run's own, whose digests give the data's size."""
     stated = zip(("This model", "Its training data", "Its pretrained models"), licences, strict=True)
     sections = {
-        "Use": _use(origin, base_folders),
+        "Use": _use(about, origin, base_folders),
         "Model and data": _model(predictor, about, origin),
         "Scores": _scores(origin.scores, about),
         "Labels": _labels(predictor, about),
@@ -95,10 +95,16 @@ def _table(
     return table.removeprefix(MARKDOWN_START).strip().removeprefix("Table: ")
 
 
-def _use(origin: Origin, base_folders: Sequence[str]) -> Iterator[str]:
-    trust = " trust=true" if origin.outside_classes else ""
+def predict_options(about: CheckpointMeta, origin: Origin) -> dict[str, str]:
+    """What `predict` needs to open the export, and to answer as in training."""
+    per: dict[str, str] = {} if about.unit == "file" else {"per": about.unit}
+    return per | ({"trust": "true"} if origin.outside_classes else {})
+
+
+def _use(about: CheckpointMeta, origin: Origin, base_folders: Sequence[str]) -> Iterator[str]:
+    needs = "".join(f" {key}={value}" for key, value in predict_options(about, origin).items())
     yield f"With medcap {__version__} or later. `DIR` is this folder, or its `OWNER/NAME` on the hub."
-    yield f"```sh\npython -m medcap.predict run=DIR input=IMAGES out=predictions.csv{trust}\n```"
+    yield f"```sh\npython -m medcap.predict run=DIR input=IMAGES out=predictions.csv{needs}\n```"
     if origin.outside_classes:
         rows = [(name,) for name in origin.outside_classes]
         yield _table("It runs code from outside medcap, which is not in this folder", ("Class",), rows)
@@ -141,7 +147,9 @@ def _scores(scores: Sequence[Scored], about: CheckpointMeta) -> Iterator[str]:
             title += ". The model was trained on some of these images or patients, so the scores are too high"
         elif is_own and split == "val":
             title += ". Any choice of epoch or threshold was made on it, so the scores may be a little high"
-        yield _table(f"{title}. {table.note}", table.header, table.cells(), table.numeric)
+        counted = PLURALS[about.unit].title() if is_own else "Images"
+        header = [counted if name == "Images" else name for name in table.header]
+        yield _table(f"{title}. {table.note}", header, table.cells(), table.numeric)
 
 
 def _labels(predictor: Predictor, about: CheckpointMeta) -> Iterator[str]:

@@ -1,5 +1,6 @@
 """What a run's folder says about its model, for the model card: scores, and the pretrained models behind it."""
 
+import filecmp
 import json
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -49,8 +50,11 @@ class Origin:
         path = checkpoint.resolve()
         run = path.parent.parent if path.parent.name == BEST.parent.name else None
         own = [run] if run and path.name == BEST.name and RunFolder(run).metrics_file.is_file() else []
-        scores = [scored for folder in (*own, *evaluations) for scored in _scores(folder)]
-        tables = (file for folder in (*own, *evaluations) for file in folder.glob("predictions/*.csv"))
+        for folder in evaluations:
+            _check_is_of(path, folder)
+        folders = {folder.resolve(): folder for folder in (*own, *evaluations)}.values()
+        scores = [scored for folder in folders for scored in _scores(folder)]
+        tables = (file for folder in folders for file in folder.glob("predictions/*.csv"))
         ids = {name for file in tables for name in read_table(file, header=True).column(0)}
         targets = {part["_target_"] for part in _parts(recipe)}
         outside = sorted(target for target in targets if not target.startswith("medcap."))
@@ -71,6 +75,22 @@ def _parts(recipe: Recipe) -> Iterator[Recipe]:
 
 def _members(recipe: Recipe) -> list[Recipe]:
     return [own for own in recipe["model"].get("members", ()) if isinstance(own, Mapping) and "model" in own]
+
+
+def _check_is_of(checkpoint: Path, folder: Path) -> None:
+    """Scores do not record their model, but those that lie in a run's folder are that run's."""
+    real = folder.resolve()
+    if (real / BEST).is_file():
+        scored = [real / BEST]
+    elif real.parent.name == "evaluations" and (real.parents[1] / BEST).is_file():
+        scored = list((real.parents[1] / BEST).parent.glob("*.ckpt"))
+    else:
+        return
+    if not any(own.resolve() == checkpoint or filecmp.cmp(own, checkpoint, shallow=False) for own in scored):
+        raise MedcapError(
+            f"{folder} holds the scores of another model, which must not go on this one's card. "
+            "Run medcap.evaluate on this model, and give the folder that it writes."
+        )
 
 
 def _scores(folder: Path) -> Iterator[Scored]:

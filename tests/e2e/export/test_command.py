@@ -15,9 +15,12 @@ from markdown_it import MarkdownIt
 import medcap
 from medcap import api
 from tests import manual
+from tests.data.scans import body, write_series
 from tests.e2e.export.clinic import DATA, IDS, PATIENTS, TINY, data_in, write_clinic
 from tests.e2e.export.conftest import OUTSIDE, RECIPES
 from tests.quick import metrics, rows, same, weights
+
+RELEASED = Path(__file__).parents[1] / "released"
 
 
 def card(folder):
@@ -246,3 +249,33 @@ def test_help_does_not_import_torch():
     command = [sys.executable, "-X", "importtime", "-m", "medcap.export", "--help"]
     done = subprocess.run(command, cwd=manual.ROOT, capture_output=True, text=True, check=True)
     assert "base_licence" in done.stdout and "torch" not in done.stderr
+
+
+def test_another_runs_scores_stay_off_the_card(cli):
+    for name in ("knn", "kernel"):
+        shutil.copytree(RELEASED / "format1" / name, name)
+        Path(name, "evaluations/val").mkdir(parents=True)
+        shutil.copy(f"{name}/metrics.json", f"{name}/evaluations/val")
+    for other in ("kernel", "kernel/evaluations/val"):
+        assert "another model" in cli("export", "run=knn", "out=a", f"evaluations={other}", code=2).err
+    cli("export", "run=knn", "out=a", "evaluations=[knn,./knn]")
+    shutil.copy("knn/checkpoints/best.ckpt", "copy.ckpt")
+    cli("export", "run=copy.ckpt", "out=b", "evaluations=knn/evaluations/val")
+    assert [card(name)[1].count("Validation split") for name in "ab"] == [1, 1]
+
+
+def test_a_study_models_card_and_hint_speak_of_studies(cli):
+    table = ["id,labels,split"]
+    for case in range(8):
+        write_series(Path(f"scans/{case}"), body(case), StudyInstanceUID=f"1.2.{case}")
+        table.append(f"1.2.{case},{'AB'[case % 2]},{'val' if case >= 6 else 'train'}")
+    Path("labels.csv").write_text("\n".join(table), encoding="utf-8")
+    data = ("data=table", "data.labels=labels.csv", "data.images=scans", "data.slices=2")
+    cli("train", "model=knn", "model.k=3", "encoder=tiny", *data, "out=run")
+    assert "out=predictions.csv per=study" in cli("export", "run=run", "out=a").out
+    assert "out=predictions.csv per=study" in card("a")[1] and ">Studies</th>" in card("a")[1]
+
+
+def test_a_searchs_warning_names_the_command_that_takes_its_option(cli):
+    said = cli("export", f"run={RELEASED}/format1/transformer", "out=a").err
+    assert "predict takes search.no_repeat_ngram=0." in said and "Add search." not in said
