@@ -11,7 +11,7 @@ from medcap.data.images.limits import Unreadable
 from medcap.inference.model import Model
 from medcap.serving.answers import answer
 from medcap.serving.limits import MAX_RESULTS, Limits
-from medcap.serving.records import Found, find_records, on_disk, why_unreadable
+from medcap.serving.records import Found, find_records, left_out, on_disk, why_unreadable
 from medcap.serving.schema import PredictOptions, Result, Results
 from medcap.serving.table import csv_header, csv_row
 from medcap.serving.uploads import Upload
@@ -46,6 +46,7 @@ class Batch:
         """Runs that group a zip's files alike share their results."""
         results: dict[tuple[Unit, str], Result] = {}
         with on_disk(upload, self.limits.max_unpacked_mb) as path:
+            note = left_out(path)
             for run, model in self.models.items():
                 records = find_records(path, upload.name, model, self._unit(model))
                 if len(records) > room:
@@ -55,7 +56,7 @@ class Batch:
                 for found in records:
                     if self.abandoned.is_set():
                         return []
-                    empty = Result(file=upload.name, id=found.id, per=found.per)
+                    empty = Result(file=upload.name, id=found.id, per=found.per, note=note)
                     self._add_answer(results.setdefault((found.per, found.key), empty), run, found)
         return list(results.values())
 

@@ -1,26 +1,42 @@
 """The models that a server holds, under names that show no path."""
 
+import logging
+import os
 from collections.abc import Sequence
+from itertools import count
 from pathlib import Path
 
 from PIL import Image
 
+from medcap.inference.exported import CONFIG, WEIGHTS
 from medcap.inference.model import Model
+from medcap.runs.search_advice import advising_predict
 from medcap.runs.trained import expand_runs
+
+log = logging.getLogger(__name__)
 
 
 def load_models(runs: Sequence[Path], *, trust: bool, device: str) -> dict[str, Model]:
     """Each predicts once, so that a fault shows at the start and the first request is not slow."""
     models: dict[str, Model] = {}
-    for run in expand_runs(runs):
-        name = _name(run)
-        while name in models:
-            name = f"{name} ({len(models) + 1})"
-        models[name] = model = Model.load(run, trust=trust, device=device)
+    runs = expand_runs(runs)
+    names = list(map(_name, runs))
+    for run, plain in zip(runs, names, strict=True):
+        name = plain
+        if name in models:
+            numbered = (f"{plain} ({number})" for number in count(2))
+            name = next(own for own in numbered if own not in models and own not in names)
+        if names.count(plain) > 1:
+            log.info("%s is shown as '%s'.", run, name)
+        with advising_predict(name):
+            models[name] = model = Model.load(run, trust=trust, device=device)
         list(model.stream([("", Image.new("RGB", (224, 224)))]))
     return models
 
 
 def _name(run: Path) -> str:
-    path = run.resolve()
+    """The folder's name as the user knows it, so a link is not followed."""
+    path = Path(os.path.normpath(run.absolute()))
+    if path.name in (CONFIG, WEIGHTS):
+        return path.parent.name
     return path.parents[1].name if path.parent.name == "checkpoints" and path.is_file() else path.name

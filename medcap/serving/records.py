@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from medcap.contracts import ImageRef, Unit
+from medcap.data.discovery import list_files, sort_out
 from medcap.data.grouping import Grouping
 from medcap.data.images.headers import find_header
 from medcap.data.images.limits import Unreadable
@@ -94,6 +95,18 @@ def find_records(path: Path, name: str, model: Model, per: Unit) -> list[Found]:
         is_named = unit == "file" and member.lower().endswith(PICTURE_SUFFIXES)
         found.append(Found(key, f"{label} ({member})" if is_named else label, unit, images))
     return found
+
+
+def left_out(path: Path) -> str | None:
+    """What `predict` says in the terminal of a zip's other files, without their names. One may be a lost slice."""
+    if path.suffix != ".zip":
+        return None
+    others = sum(entry.name.upper() != "DICOMDIR" for entry in sort_out(list_files(path))[1])
+    names = (name.replace("\\", "/").rpartition("/")[2] for name in open_zip(str(path)).namelist())
+    zips = sum(name.lower().endswith(".zip") and not name.startswith(".") for name in names)
+    counts = {"file(s) with no image that medcap reads": others, "inner zip(s)": zips}
+    said = " and ".join(f"{count:,} {what}" for what, count in counts.items() if count)
+    return f"Left out of this zip: {said}." if said else None
 
 
 def _is_grouped(image: ImageRef, per: Unit) -> bool:

@@ -86,6 +86,8 @@ class Result(Schema):
     answers: list[RunAnswer] = []
     error: str | None = None
     """Why a run has no answer."""
+    note: str | None = None
+    """How many of its zip's files were left out, if any."""
     csv_row: str = ""
     """Its line below `csv_header`, which no spreadsheet runs as a formula."""
 

@@ -15,13 +15,13 @@ def csv_header(models: Mapping[str, Model]) -> str:
         for run, model in models.items()
         for name, _ in _cells(model, None)
     )
-    return join_cells(["ID", *names, "File", "Error"])
+    return join_cells(["ID", *names, "File", "Error", "Note"])
 
 
 def csv_row(models: Mapping[str, Model], result: Result) -> str:
     answers = {answer.run: answer for answer in result.answers}
     cells = (cell for run, model in models.items() for _, cell in _cells(model, answers.get(run)))
-    return join_cells([result.id, *cells, result.file, result.error])
+    return join_cells([result.id, *cells, result.file, result.error, result.note])
 
 
 def _cells(model: Model, answer: RunAnswer | None) -> Iterator[tuple[str, str | None]]:

@@ -33,6 +33,8 @@ from tests.serving.rig import (
     zipped,
 )
 
+RELEASED = Path(__file__).parents[1] / "e2e/released"
+
 
 def labels(answer):
     return ";".join(concept["label"] for concept in answer["concepts"])
@@ -202,3 +204,34 @@ def test_openapi_describes_the_real_response(server, folder):
     assert result.keys() == schemas["Result"]["properties"].keys()
     assert result["answers"][0].keys() == schemas["RunAnswer"]["properties"].keys()
     assert [server.client.get(path).status_code for path in ("/docs", "/redoc")] == [404, 404]
+
+
+def test_what_a_zip_leaves_out_is_counted_but_not_named(server, folder):
+    study = {"Quixote/IM1": (folder / "scan.dcm").read_bytes()}
+    usual = {"DICOMDIR": b"", ".DS_Store": b"", "__MACOSX/._a.zip": b""}
+    lost = {"Quixote/IM2": b"", "MRN77.webp": b"RIFF", "MRN77.ZIP": zipped(study)}
+    response = send(server.client, ("a.zip", zipped(study | usual)), ("b.zip", zipped(study | usual | lost)))
+    whole, partial = response.json()["results"]
+    note = "Left out of this zip: 2 file(s) with no image that medcap reads and 1 inner zip(s)."
+    assert (whole["note"], partial["note"]) == (None, note) and partial["answers"]
+    assert next(csv.DictReader([response.json()["csv_header"], partial["csv_row"]]))["Note"] == note
+    assert [secret for secret in SECRETS if secret in response.text + server.log.read_text()] == []
+
+
+def test_runs_are_named_as_given_and_namesakes_told_apart(tmp_path, caplog):
+    for name in ("a/run", "b/run"):
+        shutil.copytree(RELEASED / "export1", tmp_path / name)
+    (tmp_path / "current").symlink_to(tmp_path / "a/run")
+    runs = [tmp_path / name for name in ("a/run", "current", "b/run/model.safetensors")]
+    with caplog.at_level("INFO", "medcap"):
+        assert list(load_models(runs, trust=False, device="cpu")) == ["run", "current", "run (2)"]
+    assert f"{runs[2]} is shown as 'run (2)'" in caplog.text and "'current'" not in caplog.text
+
+
+def test_a_searchs_warnings_name_the_run_and_the_command_that_takes_their_option(caplog):
+    load_models([RELEASED / "format1/transformer"], trust=False, device="cpu")
+    (said,) = (line for line in caplog.messages if "search." in line)
+    assert said.startswith("transformer: This run does not record")
+    assert said.endswith(
+        "report. This command keeps the run's search; predict takes search.no_repeat_ngram=0."
+    )

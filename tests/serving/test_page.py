@@ -11,7 +11,7 @@ from PIL import Image
 
 import medcap
 from tests.quick import rows
-from tests.serving.rig import HOSTILE, SECRETS, eventually, in_thread, results
+from tests.serving.rig import HOSTILE, SECRETS, eventually, in_thread, results, zipped
 
 
 @pytest.fixture
@@ -141,3 +141,11 @@ def test_it_waits_for_a_busy_server_and_refuses_a_large_file(visit, folder, near
         gate.open.set()
         assert status(page, "Done").startswith("Done: 4 answers, 1 error. The CSV leaves out 1 file")
         assert "over the limit of 1 MB" in page.inner_text(".result .error")
+
+
+def test_the_page_says_what_a_zip_left_out(visit, server, folder, tmp_path):
+    (tmp_path / "a.zip").write_bytes(zipped({"IM1": (folder / "scan.dcm").read_bytes(), "IM2": b""}))
+    page = visit(server.address)
+    upload(page, [tmp_path / "a.zip"])
+    status(page, "Done")
+    assert "Left out of this zip: 1 file(s)" in page.inner_text(".result")

@@ -14,6 +14,7 @@ function resultCard(result, info) {
   const title = result.id.startsWith(result.file + ": ") ? result.id : result.file;
   const element = card(title);
   if (result.error) element.append(make("p", "error", result.error));
+  if (result.note) element.append(make("p", "flag", result.note));
   if (result.answers.length) element.append(make("div", "panels", ...result.answers.map((own) => panel(own, result, info))));
   return element;
 }
