@@ -36,6 +36,7 @@ CONCEPTS = {
     "tagger": "model=tagger",
     "knn_dino": "model=knn encoder=dinov2_small",
     "tagger_dino": "model=tagger encoder=dinov2_small",
+    "best_concepts_v1": "experiment=best_concepts_v1",
     "best_concepts": "experiment=best_concepts",
 }
 CAPTIONS = {

@@ -168,6 +168,8 @@ def _read_file(path: Path, *, tensors: bool) -> Any:
     except PermissionError:
         raise
     except Exception as error:  # Damaged zips and pickles raise errors of every kind.
+        if path.suffix.lower() == ".zip":
+            raise MedcapError(f"{path} is a zip. Unzip it, and give the folder that it holds.") from error
         raise MedcapError(
             f"{path} is damaged, or holds more than tensors and plain values ({type(error).__name__}). "
             "Give a checkpoint that medcap.train wrote, or copy it again."

@@ -8,6 +8,7 @@ import torch
 from numpy.typing import NDArray
 from scipy import sparse, special
 from torch import Tensor, nn
+from torch.nn.functional import softplus
 
 from medcap.contracts import Prediction, Task, Truth
 from medcap.errors import MedcapError
@@ -15,6 +16,7 @@ from medcap.search import ExpectedF1Search, Search
 from medcap.text import Codec, ConceptCodec
 from medcap.text.codecs import SPECIALS
 
+SOFTNESS = 0.02
 RATED = 100
 """An image's likeliest concepts, which get a confidence and can pass a threshold."""
 THRESHOLDS = torch.arange(1, 100) / 100
@@ -103,7 +105,7 @@ class ConceptDecision(nn.Module):
         hits = among(truths)
         known = ~among(unknown) if any(unknown) else torch.ones_like(hits)
         self.never_empty.fill_(skip_empty)
-        self.platt.copy_(_platt(ratings.logits[known], hits[known]))
+        self.platt.copy_(fit_logistic(ratings.logits[known][:, None], hits[known]))
         chances = self._chances(ratings.logits)
         sizes = torch.tensor([len(set(map(str.upper, truth))) for truth in truths])
         self.thresholds.copy_(self._tuned(chances, ratings.concepts, hits, known, sizes))
@@ -172,20 +174,27 @@ class ConceptDecision(nn.Module):
         return thresholds
 
 
-def _platt(logits: Tensor, hits: Tensor) -> Tensor:
-    """Platt scaling's slope and intercept. A weak prior at the identity keeps them finite on few images."""
+def log_odds(scores: Tensor) -> Tensor:
+    """The log-odds of a regression's scores. A soft clamp to between 0 and 1 keeps the order of those outside."""
+    scores = scores.double() / SOFTNESS
+    return softplus(scores).log() - softplus(1 / SOFTNESS - scores).log()
+
+
+def fit_logistic(logits: Tensor, hits: Tensor) -> Tensor:
+    """A slope for each column of `logits`, then the intercept. With one column this is Platt scaling.
+
+    A weak prior, at the first column as it is, keeps them finite on few images.
+    """
     from scipy import optimize
 
-    inputs, wanted = logits.double().flatten().numpy(), hits.flatten().numpy()
-    unchanged = np.array([1.0, 0.0])
+    inputs, wanted = logits.double().numpy(), hits.numpy()
+    unchanged = np.eye(inputs.shape[1] + 1)[0]
 
     def cost(line: np.ndarray) -> tuple[float, np.ndarray]:
-        scores, pull = line[0] * inputs + line[1], line - unchanged
+        scores, pull = inputs @ line[:-1] + line[-1], line - unchanged
         errors = special.expit(scores) - wanted
         total = np.logaddexp(0, scores).sum() - scores[wanted].sum() + pull @ pull / 2
-        return float(total), np.array([errors @ inputs, errors.sum()]) + pull
+        return float(total), np.append(errors @ inputs, errors.sum()) + pull
 
-    # A positive slope keeps the concepts' order.
-    return torch.from_numpy(
-        optimize.minimize(cost, unchanged, jac=True, bounds=[(0.05, None), (None, None)]).x
-    )
+    bounds = [(0.05, None), *[(None, None)] * inputs.shape[1]]  # A positive slope keeps the concepts' order.
+    return torch.from_numpy(optimize.minimize(cost, unchanged, jac=True, bounds=bounds).x)

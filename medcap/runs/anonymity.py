@@ -16,6 +16,7 @@ from medcap.errors import MedcapError, listing
 from medcap.formats.hub_names import is_hub_name
 from medcap.inference import Predictor, PriorPredictor
 from medcap.inference.builder import PARTS
+from medcap.inference.caption_stack import CaptionStack
 from medcap.inference.checkpoint import UNRECORDED, CheckpointMeta
 from medcap.inference.memory import Memory
 from medcap.runs.config import VIEW_KEYS
@@ -52,6 +53,10 @@ class Kept:
                     )
                 else:
                     features.append(f"It keeps the image features and the labels of {cases}.")
+            elif isinstance(part, CaptionStack) and len(part):
+                features.append(
+                    f"It keeps the text features, and not the words, of {len(part):,} training captions."
+                )
             elif isinstance(part, PriorPredictor) and part.task == "captions":
                 captions.append("Its one answer may be a training caption, word for word.")
             elif isinstance(part, Predictor) and part.holds_training_data and not is_built_in(type(part)):

@@ -3,17 +3,21 @@
 import logging
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 from scipy import sparse
 from torch import Tensor
-from torch.nn.functional import softplus
 
-from medcap.contracts import Prediction, Task
+from medcap.contracts import Prediction, Record, Task
+from medcap.errors import MedcapError
 from medcap.features.examples import Examples
+from medcap.features.text import text_features
+from medcap.inference.caption_stack import CaptionStack
 from medcap.inference.choice_decision import UNKNOWN, ChoiceValues
-from medcap.inference.decision import ConceptDecision, Ratings
+from medcap.inference.decision import ConceptDecision, Ratings, log_odds
 from medcap.inference.memory import informative, teaches
 from medcap.inference.predictors.classifier import Classifier
 from medcap.inference.ridge import KernelRidge
@@ -24,16 +28,16 @@ from medcap.text import Codec
 log = logging.getLogger(__name__)
 MOST_CONCEPTS = 8192
 """The fit holds several arrays of landmarks by concepts, so only this many of the commonest get a score."""
-SOFTNESS = 0.02
 SHARPNESS = 6
 """Turns the scores of a column's values, from about 0 to 1, into logits that need a temperature near 1."""
 NEIGHBOURS_SHOWN = 5
+FEWEST_CAPTIONS = 100
 
 
 class KernelPredictor(Classifier):
     """Kernel ridge regression to concepts and values. It is tuned on held-out training groups.
 
-    Only a `risk` reads validation.
+    Only a `risk` reads validation. `use_captions` adds a `CaptionStack`, and None adds one where that can be done.
     """
 
     holds_training_data = True
@@ -49,11 +53,22 @@ class KernelPredictor(Classifier):
         choice_values: ChoiceValues | None = None,
         has_labels: bool = True,
         risk: float | None = None,
+        use_captions: bool | None = False,
     ) -> None:
         super().__init__(task, encoder, choice_values, has_labels, risk)
         self.decision = ConceptDecision(task, codec, search, thresholds="shared")
         self.head = KernelRidge(task, encoder.spec, penalty, landmarks)
         self.kinds = self.head.kinds
+        self.stack = None if use_captions is False else CaptionStack()
+        self._tower, self._needs_captions = encoder.text_tower, bool(use_captions)
+        if use_captions and self._tower is None:
+            raise MedcapError(
+                "model.use_captions=true needs a pretrained SigLIP, such as encoder=siglip_base. "
+                "Choose one, or leave the option out."
+            )
+
+    def saved_settings(self) -> dict[str, Any]:
+        return {} if self.stack is None else {"use_captions": None}  # A checkpoint has no text tower.
 
     def fit(self, train: Examples, val: Examples) -> None:
         train = informative(train, self.task, or_choices=True)
@@ -71,20 +86,60 @@ class KernelPredictor(Classifier):
             filled = np.flatnonzero(own != UNKNOWN)
             targets.append(sparse.csr_array((np.ones(len(filled)), (filled, own[filled])), (len(own), size)))
             unknown += [frozenset(np.flatnonzero(own == UNKNOWN).tolist())] * size
+        captioned = self._learn_captions(train)
         rows, scores = self.head.fit(train, sparse.hstack(targets, format="csr"), unknown)
-        logits, columns = self._logits(scores)
+        scores, columns = self._split(scores)
         for column, own in enumerate(columns):
             self.choice_decision.fit(column, own, values[rows, column])
         if places := [place for place, row in enumerate(rows) if row not in unlabelled]:
-            self.decision.fit(
-                Ratings.of(logits.cpu()[places]),
-                [truths[rows[place]] for place in places],
-                skip_empty=train.skip_empty,
-                unknown=[records[rows[place]].unknown for place in places],
+            self._fit_decision(
+                scores.cpu()[places], train.subset([rows[place] for place in places]), captioned
             )
 
+    def _learn_captions(self, train: Examples) -> Sequence[Record]:
+        """Give the stack its captions, and return the records that they are of."""
+        if self.stack is None:
+            return ()
+        usable = [
+            row
+            for row, own in enumerate(train.records)
+            if own.captions and not own.unknown and teaches(own, self.task, train.skip_empty)
+        ]
+        if self._tower is None or len(usable) < FEWEST_CAPTIONS or not self.decision.names:
+            if self._needs_captions:
+                raise MedcapError(
+                    f"model.use_captions=true needs {FEWEST_CAPTIONS} training records with a caption and known "
+                    f"labels, and this data has {len(usable):,}. Leave the option out."
+                )
+            return ()
+        sample = train.subset(usable).sample(max(self.head.landmarks, FEWEST_CAPTIONS))
+        try:
+            captions = text_features(self._tower, [own.captions[0] for own in sample.records], sample)
+        except MedcapError as error:
+            if self._needs_captions:
+                raise
+            log.warning("%s\nTraining goes on without the captions, as with model.use_captions=false.", error)
+            return ()
+        log.info("Learning the concepts from %d training captions too.", len(sample))
+        targets = self.decision.incidence(sample.truths(self.task))[:, :MOST_CONCEPTS]
+        self.stack.learn_captions(captions, _pooled(sample), targets)
+        return sample.records
+
+    def _fit_decision(self, scores: Tensor, held_out: Examples, captioned: Sequence[Record]) -> None:
+        truths, unknown = held_out.truths(self.task), [own.unknown for own in held_out.records]
+        if self.stack:
+            present, doubts = (
+                torch.from_numpy(self.decision.incidence(own)[:, :MOST_CONCEPTS].toarray()).float()
+                for own in (truths, unknown)
+            )
+            targets = present.masked_fill_(doubts.bool(), torch.nan)
+            logits = self.stack.learn_weights(scores, _pooled(held_out), targets, held_out.records, captioned)
+        else:
+            logits = log_odds(scores)
+        self.decision.fit(Ratings.of(logits), truths, skip_empty=held_out.skip_empty, unknown=unknown)
+
     def propose(self, features: Features, *, explain: bool = False) -> list[Prediction]:
-        logits, columns = self._logits(self.head(features))
+        logits, columns = self._logits(features)
         predictions: list[Prediction] = self.choice_decision(self.decision(logits), columns)
         if not explain:
             return predictions
@@ -99,16 +154,18 @@ class KernelPredictor(Classifier):
         return self._with_risk(self.decision.named_thresholds())
 
     def _rate(self, features: Features, keys: Sequence[str]) -> NDArray[np.float32]:
-        return self.decision.probabilities(self._logits(self.head(features))[0], keys)
+        return self.decision.probabilities(self._logits(features)[0], keys)
 
-    def _logits(self, scores: Tensor) -> tuple[Tensor, list[Tensor]]:
-        """The concepts' logits, and those of each choice column's values."""
+    def _logits(self, features: Features) -> tuple[Tensor, list[Tensor]]:
+        scores, columns = self._split(self.head(features))
+        return self.stack(scores, features["pooled"]) if self.stack else log_odds(scores), columns
+
+    def _split(self, scores: Tensor) -> tuple[Tensor, list[Tensor]]:
+        """The concepts' scores, and the logits of each choice column's values."""
         sizes = self.choice_decision.sizes
         concepts, *columns = scores.split([scores.shape[1] - sum(sizes), *sizes], dim=1)
-        return _log_odds(concepts), [SHARPNESS * own for own in columns]
+        return concepts, [SHARPNESS * own for own in columns]
 
 
-def _log_odds(scores: Tensor) -> Tensor:
-    """The log-odds of a regression's scores. A soft clamp to between 0 and 1 keeps the order of those outside."""
-    scores = scores.double() / SOFTNESS
-    return softplus(scores).log() - softplus(1 / SOFTNESS - scores).log()
+def _pooled(examples: Examples) -> Tensor:
+    return torch.cat([features["pooled"].cpu() for features in examples])

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from itertools import chain
+from typing import TYPE_CHECKING
 
 import torch
 from torch import Tensor, nn
@@ -16,6 +17,9 @@ from medcap.models.encoders.quantization import FORMATS, Quantized
 from medcap.models.encoders.shortcuts import Probe
 from medcap.models.features import EncoderSpec, Features
 from medcap.models.limits import LARGEST_IMAGE, check_sizes
+
+if TYPE_CHECKING:
+    from medcap.models.encoders.text_tower import TextTower
 
 log = logging.getLogger(__name__)
 MOST_STAGES = 5
@@ -58,6 +62,8 @@ class Encoder(nn.Module):
     mean: Tensor
     std: Tensor
     quantized_to: str | None = None
+    text_tower: "TextTower | None" = None
+    """What maps a caption into the space of the `pooled` features, while the weights are the published ones."""
 
     def __init__(
         self,

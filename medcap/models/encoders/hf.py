@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from medcap.errors import MedcapError, listing
 from medcap.models.encoders.base import Encoder, channel_values, fixed_initialisation
+from medcap.models.encoders.text_tower import TextTower
 from medcap.models.hub import (
     WEIGHTS_REMEDY,
     accept_older_weights,
@@ -50,7 +51,8 @@ class HfEncoder(Encoder):
     ) -> None:
         check_sizes("encoder", LARGEST_IMAGE, image_size=image_size, resize=resize)  # Before any download.
         with quiet_transformers("encoder=hf") as library, fixed_initialisation():
-            config = plain_config(_architecture(library, name) if config is None else config)
+            config, kind = _architecture(library, name) if config is None else (config, None)
+            config = plain_config(config)
             network = _create(library, name, config, pretrained, weights)
             if image_size is None or mean is None or std is None:
                 card = _preprocessing(library, name)
@@ -59,6 +61,8 @@ class HfEncoder(Encoder):
         assert image_size is not None and mean is not None and std is not None
         super().__init__(image_size, *channel_values(mean, std), resize, quantize)
         accept_older_weights(network)
+        if kind == "siglip" and pretrained and weights is None:
+            self.text_tower = TextTower(name, quantize)
         self.network: Any = network.train()
         self.stage_ends = [f"network.{block}" for block in _blocks(network)]
         self.identity = f"hf {json.dumps(config, sort_keys=True)}"
@@ -87,11 +91,12 @@ class HfEncoder(Encoder):
         return {"grid": grid, "pooled": mean if pooled is None else pooled.flatten(1), "mean": mean}
 
 
-def _architecture(library: Any, name: str) -> dict[str, Any]:
+def _architecture(library: Any, name: str) -> tuple[dict[str, Any], str]:
+    """The vision tower's config, and the whole model's type."""
     remedy = "Check the name and the network, or give the model's folder as encoder.name."
     with failing_as(f"Cannot read the Hugging Face model '{name}'", f"{remedy} Its own code is never run."):
         config = library.AutoConfig.from_pretrained(name, trust_remote_code=False)
-    return dict((getattr(config, "vision_config", None) or config).to_dict())
+    return dict((getattr(config, "vision_config", None) or config).to_dict()), config.model_type
 
 
 def _create(library: Any, name: str, config: Mapping[str, Any], pretrained: bool, weights: str | None) -> Any:

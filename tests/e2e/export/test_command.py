@@ -279,3 +279,8 @@ def test_a_study_models_card_and_hint_speak_of_studies(cli):
 def test_a_searchs_warning_names_the_command_that_takes_its_option(cli):
     said = cli("export", f"run={RELEASED}/format1/transformer", "out=a").err
     assert "predict takes search.no_repeat_ngram=0." in said and "Add search." not in said
+
+
+def test_a_zipped_export_asks_to_be_unzipped(cli, tmp_path):
+    archive = shutil.make_archive(tmp_path / "shared", "zip", Path(__file__).parents[1] / "released/export1")
+    assert "Unzip it" in cli("evaluate", f"run={archive}", code=2).err
