@@ -34,6 +34,11 @@ def normal_name(name: str) -> str:
     return name if name.isascii() else unicodedata.normalize("NFC", raw.decode("utf-8", "surrogateescape"))
 
 
+def base_name(path: str) -> str:
+    """The `normal_name` of a file without its folders, whichever system's slashes the path has."""
+    return normal_name(path.replace("\\", "/").rpartition("/")[2])
+
+
 def whole_id(name: str) -> str:
     """`12.0` as `12`. Exactly three zeros may be thousands, so `12,000` and `12.000` are left as they are."""
     return name if name[-4:] in (".000", ",000") and len(name) < 8 else whole_number(name)

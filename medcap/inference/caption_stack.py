@@ -11,6 +11,7 @@ from torch.nn.functional import normalize
 
 from medcap.contracts import Record
 from medcap.inference.decision import RATED, fit_logistic, log_odds
+from medcap.inference.groups import group_numbers
 
 PENALTY = 10.0
 TEMPERATURE = 0.07
@@ -70,11 +71,7 @@ class CaptionStack(nn.Module):
     ) -> tuple[Tensor, Tensor]:
         """The regression's and the vote's estimates for training records, as if their groups had no captions."""
         captions, (rows, columns) = self.state["captions"], self.state["labels"]
-        names = [
-            f"id {own.id}" if own.group is None else f"group {own.group}" for own in (*records, *captioned)
-        ]
-        numbers = torch.from_numpy(np.unique(names, return_inverse=True)[1])
-        groups, theirs = numbers.split([len(records), len(captioned)])
+        groups, theirs = group_numbers([*records, *captioned]).split([len(records), len(captioned)])
         directions, inverse = self._directions(images), _inverse_scatter(captions)
         estimates, errors = self._regress(directions), -self._regress(captions)
         errors[rows, columns] += 1

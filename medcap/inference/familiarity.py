@@ -8,13 +8,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 import torch
 from scipy.special import bdtrik
 from torch import Tensor
 from torch.nn.functional import normalize
 
 from medcap.features.examples import Examples
+from medcap.inference.groups import group_numbers
 from medcap.models import Features
 
 log = logging.getLogger(__name__)
@@ -40,8 +40,7 @@ class Familiarity:
     def fit(cls, sample: Examples, false_alarms: float) -> Familiarity | None:
         """Measure each record with its own patient or article left out. None if there are too few for the rate."""
         vectors = torch.cat(sample.map(_directions, "Sampling the training features")).half()
-        names = [f"id {own.id}" if own.group is None else f"group {own.group}" for own in sample.records]
-        groups = torch.from_numpy(np.unique(names, return_inverse=True)[1])
+        groups = group_numbers(sample.records)
         is_own = groups[:, None] == groups
         # A tolerance limit (Wilks): a plain quantile would pass `false_alarms` for half of all samples.
         rank = min(math.ceil(bdtrik(CONFIDENCE, len(vectors), 1 - false_alarms)) + 1, len(vectors))

@@ -1,7 +1,7 @@
 """Whether a run has learnt from a split's images or patients."""
 
 import hashlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from medcap.contracts import ImageRef, Record
@@ -44,12 +44,19 @@ def group_digests(records: Iterable[Record]) -> str:
     return " ".join(["v1", salt, *sorted(_salted(salt, group) for group in groups)]) if groups else ""
 
 
+def recorded_groups(about: CheckpointMeta) -> Iterator[tuple[str, list[str]]]:
+    """The salt and the digests of each run's line that `group_digests` wrote."""
+    for line in about.groups.splitlines():
+        if line.startswith("v1 "):
+            _, salt, *digests = line.split(" ")
+            yield salt, digests
+
+
 def seen_groups(about: CheckpointMeta, records: Iterable[Record]) -> set[str]:
     """The patients or articles of these records that have the id of a training one."""
     groups = {record.group for record in records if record.group is not None}
     found: set[str] = set()
-    for line in (line for line in about.groups.splitlines() if line.startswith("v1 ")):
-        _, salt, *digests = line.split(" ")
+    for salt, digests in recorded_groups(about):
         known = set(digests)
         found.update(group for group in groups if _salted(salt, loose(group)) in known)
     return found

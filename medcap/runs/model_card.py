@@ -13,6 +13,7 @@ from medcap.formats.typesetting import MARKDOWN_START, markdown_table
 from medcap.inference import Predictor
 from medcap.inference.checkpoint import CheckpointMeta
 from medcap.runs.anonymity import Kept
+from medcap.runs.leakage import recorded_groups
 from medcap.runs.origin import Origin, Scored
 from medcap.runs.results import split_title
 
@@ -114,7 +115,7 @@ def _use(about: CheckpointMeta, origin: Origin, base_folders: Sequence[str]) -> 
 
 def _model(predictor: Predictor, about: CheckpointMeta, origin: Origin) -> Iterator[str]:
     lines = about.groups.splitlines()
-    groups = [len(line.split()) - 2 for line in lines if line.startswith("v1 ")]
+    groups = [len(digests) for _, digests in recorded_groups(about)]
     images = f"{len(about.seen.split()):,}" if about.seen else "not recorded"
     rows = [
         ("Model", type(predictor).__name__),

@@ -18,7 +18,7 @@ from medcap.data.images.limits import Unreadable
 from medcap.data.images.loader import forget_files, read_image, reason
 from medcap.data.images.storage import open_zip
 from medcap.errors import MedcapError
-from medcap.formats.ids import IMAGE_SUFFIXES, PICTURE_SUFFIXES, normal_name, strip_image_suffix
+from medcap.formats.ids import IMAGE_SUFFIXES, PICTURE_SUFFIXES, base_name, strip_image_suffix
 from medcap.inference.model import Model
 from medcap.serving.limits import MAX_ZIP_ENTRIES, MB
 from medcap.serving.uploads import Upload
@@ -90,7 +90,7 @@ def find_records(path: Path, name: str, model: Model, per: Unit) -> list[Found]:
         unit = per if per == "folder" or _is_grouped(images[0], per) else "file"
         counts[unit] += 1
         label = f"{name}: {'image' if unit == 'file' else unit} {counts[unit]}"
-        member = normal_name(images[0].member or "").replace("\\", "/").rpartition("/")[2]
+        member = base_name(images[0].member or "")
         # DICOM files are often named after their UIDs or their patients.
         is_named = unit == "file" and member.lower().endswith(PICTURE_SUFFIXES)
         found.append(Found(key, f"{label} ({member})" if is_named else label, unit, images))
@@ -102,7 +102,7 @@ def left_out(path: Path) -> str | None:
     if path.suffix != ".zip":
         return None
     others = sum(entry.name.upper() != "DICOMDIR" for entry in sort_out(list_files(path))[1])
-    names = (name.replace("\\", "/").rpartition("/")[2] for name in open_zip(str(path)).namelist())
+    names = map(base_name, open_zip(str(path)).namelist())
     zips = sum(name.lower().endswith(".zip") and not name.startswith(".") for name in names)
     counts = {"file(s) with no image that medcap reads": others, "inner zip(s)": zips}
     said = " and ".join(f"{count:,} {what}" for what, count in counts.items() if count)

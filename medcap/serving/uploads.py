@@ -9,7 +9,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.types import Message
 
-from medcap.formats.ids import normal_name
+from medcap.formats.ids import base_name
 from medcap.serving.limits import MAX_FILES, MAX_SILENT_SECONDS, MB
 
 _HOW = "Send images as multipart/form-data, as in curl -F files=@scan.png. Options go in the URL's query."
@@ -57,4 +57,4 @@ async def received(request: Request, most_mb: int) -> AsyncIterator[list[Upload]
 
 
 def _name(given: str | None) -> str:
-    return normal_name((given or "").replace("\\", "/").rpartition("/")[2])[-_LONGEST_NAME:] or "upload"
+    return base_name(given or "")[-_LONGEST_NAME:] or "upload"
