@@ -18,7 +18,7 @@ from medcap.components import escaped
 from medcap.errors import MedcapError, require, suggest
 from medcap.formats.hub_names import is_hub_name
 from medcap.runs.choice_settings import with_default_select
-from medcap.runs.hydra_calls import CONFIG_DIR, Primary, compose
+from medcap.runs.hydra_calls import CONFIG_DIR, Primary, compose, typed_overrides
 
 Config = dict[str, Any]
 Folders = Sequence[Path | str]
@@ -88,7 +88,7 @@ def compose_data(arguments: Sequence[str]) -> Config:
 def resolved(composed: DictConfig, out: str | None = None) -> Config:
     """Plain values, with `out` if it is given. `${hydra:runtime.output_dir}` is the run folder, as `${out}` is."""
     raw = _without_hydra(composed) | ({} if out is None else {"out": escaped(out)})
-    raw = with_default_select(raw, OmegaConf.select(composed, "hydra.overrides.task", default=()))
+    raw = with_default_select(raw, typed_overrides(composed.hydra) if "hydra" in composed else ())
     text = re.sub(r"(?<!\\)\$\{hydra:(runtime\.output_dir|run\.dir)\}", "${out}", json.dumps(raw))
     if raw.get("out") is None and re.search(r"(?<!\\)\$\{out\}", text):
         raise MedcapError("A value refers to the run folder, which has no name yet. Add out=RUN.")

@@ -6,11 +6,11 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import hydra
 from hydra.core.global_hydra import GlobalHydra
-from omegaconf import DictConfig
+from omegaconf import DictConfig, OmegaConf
 
 from medcap.cli.overrides import literal
 
@@ -37,6 +37,11 @@ def compose(overrides: Sequence[str], config_dirs: Sequence[Path | str], primary
     """The config with its `hydra` node, from overrides that `protect` has seen."""
     with _own_hydra(), hydra.initialize_config_dir(str(primary.folder), "medcap", version_base="1.3"):
         return hydra.compose(primary.name, [*overrides, *search_path(config_dirs)], return_hydra_config=True)
+
+
+def typed_overrides(node: Any) -> list[str]:
+    """The overrides in a `hydra` node, as typed. Reading them from the node itself would fill in each `${...}`."""
+    return cast(list[str], OmegaConf.to_container(node.overrides.task, resolve=False))
 
 
 def hydra_main(task: Callable[[DictConfig], Any], arguments: Sequence[str], primary: Primary) -> None:

@@ -6,6 +6,7 @@ from pathlib import Path
 import hydra
 import pytest
 import yaml
+from hydra.core.hydra_config import HydraConfig
 
 from medcap import MedcapError, api
 from tests.data.layouts import put
@@ -81,10 +82,21 @@ def test_a_users_own_primary_config(cli):
         assert saved(f"runs/{seed}")["data"]["size"] == 48 and "saves unread and" in said.err
 
 
-def test_hydras_folder_is_the_run_folder(cli):
+def test_hydras_folder_is_the_run_folder(cli, monkeypatch):
+    monkeypatch.setattr(HydraConfig.instance(), "cfg", None)  # As in a process that has run no sweep.
     cli("train", *PRIOR, "hydra.run.dir=runs/${name}", "+note=${hydra:runtime.output_dir}/${hydra:job.name}")
     assert saved("runs/prior")["note"] == "runs/prior/medcap"
     assert "Add out=" in cli("train", *PRIOR, "+note=${out}", code=2).err
+
+
+def test_a_sweep_fills_in_interpolations_whatever_their_values(cli):
+    notes = ("+site='St. Mary (east)'", "+note=${site}", "+copy=${site},${name}")
+    cli("train", "-m", *PRIOR, *notes, "out=sweep")
+    jobs = [saved(path.parent) for path in sorted(Path("sweep").glob("0*/config.yaml"))]
+    assert [(job["note"], job["copy"]) for job in jobs] == [
+        ("St. Mary (east)", "St. Mary (east)"),
+        ("St. Mary (east)", "prior"),
+    ]
 
 
 def test_a_users_own_keys_are_left_as_typed(cli):
