@@ -62,7 +62,7 @@ class ConceptGuidedPredictor(Predictor):
         if not isinstance(writer, SequencePredictor) or writer.task != "captions":
             raise MedcapError(
                 f"model.captions_run={captions_run} does not write captions with a decoder. "
-                "Give a run of model=transformer, pretrained_lm, nic or attn_lstm, trained with task=captions."
+                "Give a run of model=transformer, pretrained_lm, vlm, nic or attn_lstm, trained with task=captions."
             )
         if guide.task != "concepts":
             raise MedcapError(f"model.concepts_run={concepts_run} writes captions. Give a task=concepts run.")
