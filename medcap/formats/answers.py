@@ -12,11 +12,19 @@ from medcap.formats.ids import ids_of, respellings, strip_image_suffix
 from medcap.formats.limits import MAX_ANSWER_BYTES, check_limit
 from medcap.formats.tables import Table, columns, headers, labels, read_table, write_table
 from medcap.formats.tables.json_rows import JSON_SUFFIXES
-from medcap.formats.tables.unknowns import known_cells
+from medcap.formats.tables.unknowns import known_cells, unknown_flags
 
 log = logging.getLogger(__name__)
 ANSWER_HEADERS: dict[Task, tuple[str, str]] = {"concepts": ("ID", "CUIs"), "captions": ("ID", "Caption")}
 """The header of medcap's own files, and of the editions that have one."""
+_OWN_NAMES = {
+    "concepts": headers.LABEL_NAMES + headers.EITHER_NAMES,
+    "captions": headers.CAPTION_NAMES + headers.EITHER_NAMES,
+}
+_OTHER_NAMES = {
+    "concepts": headers.CAPTION_NAMES + headers.SPLIT_NAMES + headers.PATIENT_NAMES,
+    "captions": headers.LABEL_NAMES + headers.SPLIT_NAMES + headers.PATIENT_NAMES,
+}
 
 
 class AnswerRow(NamedTuple):
@@ -50,19 +58,38 @@ def read_answers(
     ids: Collection[str] = (),
     literal: bool = False,
     choices: Collection[str] = (),
+    uncertain: bool | None = None,
 ) -> list[AnswerRow]:
     """The rows in file order. A repeated id is kept, for the caller to judge.
 
     `predicted` prefers a column of predictions to one of labels. `ids` decide between several id columns.
     A caption such as `NA` is text with `literal`, and in the organisers' layout. Otherwise it is no caption.
     `choices` names the file's choice columns, which are then never taken for ids or labels.
+    `uncertain` says whether -1 in a 0/1 column is present. With None it is absent, with a warning.
     """
     table = _without_choices(open_answers(path, task, choices), choices)
     keys = columns.id_columns(table)
     key = _likeliest(table, keys, ids)
     literal = literal or table.header is None or table.keys == ["id", "caption"]
-    answers = _answers(table, task, keys, predicted, literal)
+    answers = _answers(table, task, keys, predicted, literal, uncertain)
     return list(map(AnswerRow, (row.line for row in table.rows), ids_of(columns.ids_in(table, key)), answers))
+
+
+def read_unknown(
+    table: Table, ids: Collection[str], choices: Collection[str], *, uncertain: bool, blank: bool
+) -> tuple[dict[str, frozenset[str]], frozenset[str]]:
+    """By id, the findings that a row marks -1 or leaves blank, as asked. Then the findings that have a 0/1 column."""
+    table = _without_choices(table, choices)
+    keys = columns.id_columns(table)
+    taken, guesses = _predicted_columns(table, "concepts", keys, predicted=False)
+    flags = [] if guesses else _finding_columns(table, taken)
+    if not flags:
+        return {}, frozenset()
+    rows, findings = unknown_flags(table, flags, uncertain=uncertain, blank=blank)
+    found: dict[str, frozenset[str]] = {}
+    for name, own in zip(ids_of(columns.ids_in(table, _likeliest(table, keys, ids))), rows, strict=True):
+        found[name] = found[name] | own if name in found else own
+    return found, findings
 
 
 def read_choices(
@@ -182,19 +209,25 @@ def _matches(table: Table, index: int, ids: Collection[str]) -> int:
     return len(names.intersection(ids)) + len(respellings(names, ids))
 
 
-def _answers(table: Table, task: Task, keys: list[int], predicted: bool, literal: bool) -> Sequence[Answer]:
-    own, foreign = headers.LABEL_NAMES, headers.CAPTION_NAMES
-    if task == "captions":
-        own, foreign = foreign, own
+def _predicted_columns(
+    table: Table, task: Task, keys: list[int], predicted: bool
+) -> tuple[list[int], list[int]]:
+    """The columns that hold no answer, and the columns of predictions that are to be read."""
     guesses = columns.usual(table, headers.PREDICTION_NAMES, keys)
-    others = foreign + headers.SPLIT_NAMES + headers.PATIENT_NAMES
-    known = columns.usual(table, others) if guesses else []
+    known = columns.usual(table, _OTHER_NAMES[task]) if guesses else []
     if guesses and not predicted and columns.other_columns(table, [*keys, *guesses, *known]):
-        keys, guesses = [*keys, *guesses], []  # Predictions beside the truth must never stand in for it.
+        return [*keys, *guesses], []  # Predictions beside the truth must never stand in for it.
+    return keys, guesses
+
+
+def _answers(
+    table: Table, task: Task, keys: list[int], predicted: bool, literal: bool, uncertain: bool | None
+) -> Sequence[Answer]:
+    keys, guesses = _predicted_columns(table, task, keys, predicted)
     if len(guesses) > 1:
         names = listing(map(table.name, guesses))
         raise MedcapError(f"{table.path} has several columns of predictions: {names}. Keep one.")
-    found = guesses or columns.usual(table, own + headers.EITHER_NAMES, keys)
+    found = guesses or columns.usual(table, _OWN_NAMES[task], keys)
     if table.header is None:
         found = [keys[0] + 1]
         columns.check_headerless(table, found[0])
@@ -203,11 +236,11 @@ def _answers(table: Table, task: Task, keys: list[int], predicted: bool, literal
             _use(table, task, numbered)
             parts = zip(*map(table.column, numbered), strict=True)
             return labels.label_sets(table, list(map(";".join, parts)))
-        if flags := _finding_columns(table, keys, found[:1]):
+        if flags := _finding_columns(table, keys):
             _use(table, task, flags)
-            return labels.flag_sets(table, flags, uncertain=None)
+            return labels.flag_sets(table, flags, uncertain=uncertain)
     if not found:
-        found = columns.other_columns(table, [*keys, *columns.usual(table, others)])
+        found = columns.other_columns(table, [*keys, *columns.usual(table, _OTHER_NAMES[task])])
         if len(found) != 1:
             raise MedcapError(
                 f"{table.path} has no column of {task}: its columns are {listing(table.header or (), 20)}. "
@@ -224,8 +257,11 @@ def _answers(table: Table, task: Task, keys: list[int], predicted: bool, literal
     return [labels.tidy_caption(cell) for cell in cells]
 
 
-def _finding_columns(table: Table, keys: list[int], named: list[int]) -> list[int]:
-    """The 0/1 columns, unless the `named` column holds the labels. `data=table` chooses in the same way."""
+def _finding_columns(table: Table, keys: list[int]) -> list[int]:
+    """The 0/1 columns, unless columns named for labels hold them. `data=table` chooses in the same way."""
+    if table.header is None or len(columns.label_columns(table, keys)) > 1:
+        return []
+    named = columns.usual(table, _OWN_NAMES["concepts"], keys)[:1]
     flags = columns.flag_columns(table, [*keys, *named])
     if not (flags and named):
         return flags

@@ -33,9 +33,10 @@ def read_truth(
     ids: Collection[str] = (),
     literal: bool = False,
     choices: Collection[str] = (),
+    uncertain: bool | None = None,
 ) -> dict[str, Truth]:
     """Rows that share an id add up: each is one more reference caption, or more concepts."""
-    rows = read_answers(path, task, ids=ids, literal=literal, choices=choices)
+    rows = read_answers(path, task, ids=ids, literal=literal, choices=choices, uncertain=uncertain)
     found: defaultdict[str, list[str]] = defaultdict(list)
     for row in rows:
         found[row.id] += captions_in(row.answer) if isinstance(row.answer, str) else row.answer

@@ -5,7 +5,7 @@ import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from medcap.analysis.paper_tables import guard_tables, paper_tables
 from medcap.cli.options import option
@@ -21,6 +21,7 @@ from medcap.outputs import LABEL_SCORES, Outputs
 from medcap.runs.score_settings import caption_rules, with_images
 from medcap.runs.scored_files import ScoredFiles, read_scored_files
 from medcap.runs.statistics import save_tables, show_statistics
+from medcap.runs.unknown_truth import UnknownRules
 from medcap.scoring import LabelScores, ScoreRules, blind_answers, check_score, default_scores, per_label
 from medcap.scoring.choices import blind_choices, choice_scores, names_accuracy
 from medcap.scoring.clinical import Answered, clinical_statistics
@@ -60,6 +61,16 @@ class Options:
     similarity_model: str = option("a hub name or a folder", ScoreRules.similarity_model)
     images: Path | None = option("the folder or zip of images, for similarity", None)
     trust: bool = option("let the similarity model run the code that comes with it", False)
+    uncertain: Literal["absent", "present", "unknown"] | None = option(
+        "what -1 means in the truth's 0/1 columns; otherwise absent, with a warning", None
+    )
+    blank: Literal["absent", "unknown"] | None = option(
+        "what an empty cell means there, and a predicted label with no column; otherwise absent", None
+    )
+
+    @property
+    def unknown_rules(self) -> UnknownRules:
+        return UnknownRules(self.uncertain, self.blank)
 
 
 def score(options: Options, *, show: bool = True) -> dict[str, Any]:
@@ -88,6 +99,7 @@ def score(options: Options, *, show: bool = True) -> dict[str, Any]:
         choice_columns=() if choices == ("none",) else choices,
         group_column=options.group_column,
         by=options.by,
+        unknown_rules=options.unknown_rules,
     )
     records, predictions = files.records, files.predictions
     check_choice_names(files.choices)
@@ -149,7 +161,15 @@ def _score_names(options: Options, edition: Edition | None) -> tuple[str, ...]:
 
 
 def _refuse_unused_options(options: Options, names: Sequence[str]) -> None:
-    for key in ("manual_truth", "skip_empty", "per_label", "confidences", "choice_columns"):
+    for key in (
+        "manual_truth",
+        "skip_empty",
+        "per_label",
+        "confidences",
+        "choice_columns",
+        "uncertain",
+        "blank",
+    ):
         if options.task == "captions" and getattr(options, key) not in (None, ()):
             raise MedcapError(f"{key}= is for task=concepts. Leave it out.")
     if options.confidences and not (options.per_label or options.tables or options.by):
@@ -175,7 +195,7 @@ def _with_files(options: Options, names: Sequence[str], files: ScoredFiles) -> t
         raise MedcapError(f"These files give no {unknown[0]}. {hint}")
     asked = [
         key
-        for key in ("manual_truth", "skip_empty", "per_label", "edition")
+        for key in ("manual_truth", "skip_empty", "per_label", "edition", "uncertain", "blank")
         if getattr(options, key) is not None
     ]
     if not files.has_labels and (asked := asked + [name for name in options.scores if name not in own]):
@@ -189,7 +209,8 @@ def _blind(
     table = open_answers(options.baseline_from or "", options.task, files.choices)
     blind: dict[str, Answer] = {}
     if files.has_labels:
-        train = list(by_id.read_truth(table, options.task, choices=files.choices).values())
+        present = options.unknown_rules.uncertain_is_present
+        train = list(by_id.read_truth(table, options.task, choices=files.choices, uncertain=present).values())
         blind |= blind_answers(options.task, train, (), skip_empty=skip_empty)
         blind |= constant_captions(names, train, (), rules)
     if files.choices:

@@ -13,6 +13,7 @@ from medcap.formats import by_id
 from medcap.formats.answers import ANSWER_HEADERS, open_answers, read_cells
 from medcap.formats.split_truth import TruthNotes, read_notes
 from medcap.formats.tables import Table, columns, headers
+from medcap.runs.unknown_truth import UnknownRules
 
 T = TypeVar("T")
 log = logging.getLogger(__name__)
@@ -39,6 +40,7 @@ def read_scored_files(
     choice_columns: Sequence[str] | None,
     group_column: str | None,
     by: Sequence[str],
+    unknown_rules: UnknownRules,
 ) -> ScoredFiles:
     """The records of `ids`, or of the whole truth. With `choice_columns=None`, the files' headers tell them."""
     said, wanted = (open_answers(path, task, choice_columns or ()) for path in (predictions, truth))
@@ -54,7 +56,8 @@ def read_scored_files(
     answers = by_id.read_predictions(said, task, choices=others) if has_labels else {}
     values = by_id.read_choice_values(said, choices, literal=True) if choices else {}
     given: Mapping[str, Any] = answers or values
-    truths = by_id.read_truth(wanted, task, given, choices=others) if has_labels else {}
+    present = unknown_rules.uncertain_is_present
+    truths = by_id.read_truth(wanted, task, given, choices=others, uncertain=present) if has_labels else {}
     true_values = by_id.read_choice_values(wanted, choices, given, literal=bool(notes)) if choices else {}
     known = dict.fromkeys(truths or true_values)
     spelled = by_id.respelled({name: name for name in given}, predictions, known, truth)
@@ -77,6 +80,8 @@ def read_scored_files(
         manual = ordered(by_id.respelled(listed, manual_truth, known, truth), manual_truth)
 
     notes = notes or TruthNotes()
+    if task == "concepts" and has_labels:
+        notes = unknown_rules.noted(notes, wanted, truths, answers, others)
     cells = {name: read_cells(wanted, _attribute(wanted, name), given, others) for name in by}
     groups = _groups(wanted, names, given, others, group_column, notes)
     records, unlabelled = [], set(notes.unlabelled)

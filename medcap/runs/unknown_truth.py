@@ -1,0 +1,71 @@
+"""Which labels `score` leaves out, in a truth that has a 0/1 column for each finding."""
+
+import logging
+from collections.abc import Collection, Mapping
+from dataclasses import replace
+from itertools import chain
+from typing import NamedTuple
+
+from medcap.contracts import Answer, Truth
+from medcap.errors import MedcapError, listing
+from medcap.formats.answers import read_unknown
+from medcap.formats.split_truth import TruthNotes
+from medcap.formats.tables import Table
+
+log = logging.getLogger(__name__)
+
+
+class UnknownRules(NamedTuple):
+    """What -1 and an empty cell mean: absent, present or unknown. None is absent too, but was not chosen."""
+
+    uncertain: str | None
+    blank: str | None
+
+    @property
+    def uncertain_is_present(self) -> bool | None:
+        return None if self.uncertain is None else self.uncertain == "present"
+
+    def noted(
+        self,
+        notes: TruthNotes,
+        table: Table,
+        truths: Mapping[str, Truth],
+        answers: Mapping[str, Answer],
+        choices: Collection[str],
+    ) -> TruthNotes:
+        """The notes, with the table's unknown labels. An image whose labels are all unknown is unlabelled."""
+        marked, findings = read_unknown(
+            table, answers, choices, uncertain=self.uncertain == "unknown", blank=self.blank == "unknown"
+        )
+        if not findings and (given := [f"{key}=" for key, value in self._asdict().items() if value]):
+            raise MedcapError(f"{table.path} has no 0/1 columns of findings, so leave {listing(given)} out.")
+        unlisted = self._without_column(table, findings, answers) if findings else frozenset()
+        if "unknown" not in self:
+            return notes
+        unknown = {name: own.difference(truths[name]) for name, own in marked.items()}
+        return replace(
+            notes,
+            unknown={name: sorted(own | unlisted) for name, own in unknown.items()},
+            unlabelled=[name for name, own in unknown.items() if own == findings],
+        )
+
+    def _without_column(
+        self, table: Table, findings: frozenset[str], answers: Mapping[str, Answer]
+    ) -> frozenset[str]:
+        """The predicted labels that are unknown because the table has no column for them."""
+        listed = set(map(str.upper, findings))
+        lacking = sorted(
+            own for own in set(chain.from_iterable(answers.values())) if own.upper() not in listed
+        )
+        if lacking and self.blank == "unknown":
+            log.warning(
+                "%s has no column for %s, so the scores leave that out.", table.path, listing(lacking)
+            )
+            return frozenset(lacking)
+        if lacking and self.blank is None:
+            log.warning(
+                "%s has no 0/1 column for %s, so predicting that counts as wrong. Check the spelling, "
+                "or give blank=unknown, which leaves it and the empty cells out of the scores.",
+                *(table.path, listing(lacking)),
+            )
+        return frozenset()
