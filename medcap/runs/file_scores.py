@@ -65,7 +65,7 @@ class Options:
         "what -1 means in the truth's 0/1 columns; otherwise absent, with a warning", None
     )
     blank: Literal["absent", "unknown"] | None = option(
-        "what an empty cell means there, and a predicted label with no column; otherwise absent", None
+        "what an empty cell means there; unknown also leaves out labels with no column", None
     )
 
     @property

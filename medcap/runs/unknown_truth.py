@@ -43,10 +43,16 @@ class UnknownRules(NamedTuple):
         if "unknown" not in self:
             return notes
         unknown = {name: own.difference(truths[name]) for name, own in marked.items()}
+        unlabelled = [name for name, own in unknown.items() if own == findings]
+        if unlabelled:
+            log.warning(
+                "%s: every label is unknown for %d image(s), so F1 leaves them out: %s.",
+                *(table.path, len(unlabelled), listing(unlabelled, 3)),
+            )
         return replace(
             notes,
             unknown={name: sorted(own | unlisted) for name, own in unknown.items()},
-            unlabelled=[name for name, own in unknown.items() if own == findings],
+            unlabelled=unlabelled,
         )
 
     def _without_column(
@@ -57,15 +63,13 @@ class UnknownRules(NamedTuple):
         lacking = sorted(
             own for own in set(chain.from_iterable(answers.values())) if own.upper() not in listed
         )
-        if lacking and self.blank == "unknown":
+        left_out = self.blank == "unknown"
+        if lacking and self.blank != "absent":
             log.warning(
-                "%s has no column for %s, so the scores leave that out.", table.path, listing(lacking)
+                "%s has no filled 0/1 column for %s, so %s. Check the spelling.%s",
+                table.path,
+                listing(f"'{label}'" for label in lacking),
+                "the scores leave that out" if left_out else "predicting that counts as wrong",
+                "" if left_out else " blank=unknown leaves it and the empty cells out of the scores.",
             )
-            return frozenset(lacking)
-        if lacking and self.blank is None:
-            log.warning(
-                "%s has no 0/1 column for %s, so predicting that counts as wrong. Check the spelling, "
-                "or give blank=unknown, which leaves it and the empty cells out of the scores.",
-                *(table.path, listing(lacking)),
-            )
-        return frozenset()
+        return frozenset(lacking if left_out else ())

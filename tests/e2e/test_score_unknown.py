@@ -47,7 +47,7 @@ def test_the_scores_equal_scikit_learns_on_the_known_cells(uncertain, blank):
 
 def test_a_predicted_label_with_no_column_is_wrong_with_a_warning_or_else_unknown(cli):
     write(["image,Edema,Mass", "a,1,0", "b,0,1"], ["a,edema;Hernia", "b,Mass"])
-    assert "no 0/1 column for Hernia, so predicting that counts as wrong" in cli("score", *FILES).err
+    assert "no filled 0/1 column for 'Hernia', so predicting that counts as wrong" in cli("score", *FILES).err
     assert "Hernia" not in cli("score", *FILES, "blank=absent").err
     assert api.score(*FILES)["f1"] == pytest.approx((2 / 3 + 1) / 2)
     assert api.score(*FILES, "blank=unknown")["f1"] == 1
@@ -56,6 +56,12 @@ def test_a_predicted_label_with_no_column_is_wrong_with_a_warning_or_else_unknow
 def test_among_an_images_rows_present_beats_unknown_and_unknown_beats_absent():
     write(["image,Edema,Mass", "a,1,-1", "a,-1,0", "b,1,-1", "b,-1,0"], ["a,Edema;Mass", "b,"])
     assert api.score(*FILES, "uncertain=unknown")["f1"] == 0.5
+
+
+def test_an_image_with_no_known_label_is_left_out_by_name(cli):
+    write(["image,Edema,Mass", "a,1,0", "b,-1,-1", "c,0,1"], ["a,Edema", "b,Mass", "c,Edema"])
+    shown = cli("score", *FILES, "uncertain=unknown")
+    assert "unknown for 1 image(s), so F1 leaves them out: b." in shown.err and "0.5000" in shown.out
 
 
 def test_the_image_blind_answer_reads_uncertain_as_the_truth_does():

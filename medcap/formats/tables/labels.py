@@ -84,7 +84,8 @@ def flag_sets(table: Table, columns: Sequence[int], *, uncertain: bool | None) -
     if doubts and uncertain is None:
         log.warning(
             "%s: %d findings are marked uncertain (-1), and count as absent. "
-            "With data=table, choose by data.uncertain=absent, present or unknown. score has uncertain=.",
+            "For true labels, choose absent, present or unknown: by data.uncertain= with data=table, "
+            "and by uncertain= with score.",
             *(table.path, doubts),
         )
     return list(map(tuple, found))
