@@ -12,7 +12,7 @@ from medcap.formats.ids import ids_of, respellings, strip_image_suffix
 from medcap.formats.limits import MAX_ANSWER_BYTES, check_limit
 from medcap.formats.tables import Table, columns, headers, labels, read_table, write_table
 from medcap.formats.tables.json_rows import JSON_SUFFIXES
-from medcap.formats.tables.unknowns import known_cells, unknown_flags
+from medcap.formats.tables.unknowns import finding_names, known_cells, unknown_flags
 
 log = logging.getLogger(__name__)
 ANSWER_HEADERS: dict[Task, tuple[str, str]] = {"concepts": ("ID", "CUIs"), "captions": ("ID", "Caption")}
@@ -83,8 +83,8 @@ def read_unknown(
     keys = columns.id_columns(table)
     taken, guesses = _predicted_columns(table, "concepts", keys, predicted=False)
     flags = [] if guesses else _finding_columns(table, taken)
-    if not flags:
-        return {}, frozenset()
+    if not (flags and (uncertain or blank)):
+        return {}, frozenset(finding_names(table, flags).values())
     rows, findings = unknown_flags(table, flags, uncertain=uncertain, blank=blank)
     found: dict[str, frozenset[str]] = {}
     for name, own in zip(ids_of(columns.ids_in(table, _likeliest(table, keys, ids))), rows, strict=True):

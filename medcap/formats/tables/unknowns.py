@@ -40,6 +40,12 @@ def choice_cells(table: Table, index: int) -> list[str]:
     return [values[cell] for cell in cells]
 
 
+def finding_names(table: Table, columns: Sequence[int]) -> dict[int, str]:
+    """The names of these 0/1 columns by index, less `No Finding`."""
+    names = {index: tidy_label(table.name(index)) for index in columns}
+    return {index: name for index, name in names.items() if name.lower() not in NO_FINDING}
+
+
 def unknown_flags(
     table: Table, columns: Sequence[int], *, uncertain: bool, blank: bool
 ) -> tuple[list[frozenset[str]], frozenset[str]]:
@@ -47,11 +53,10 @@ def unknown_flags(
 
     A ticked `No Finding` says that the row's blanks are absent.
     """
-    names = {index: tidy_label(table.name(index)) for index in columns}
+    findings = finding_names(table, columns)
     normal = [False] * len(table.rows)
-    for index in (index for index in columns if names[index].lower() in NO_FINDING):
+    for index in (index for index in columns if index not in findings):
         normal = [flag(cell) == 1 for cell in table.column(index)]
-    findings = {index: name for index, name in names.items() if name.lower() not in NO_FINDING}
     found: list[list[str]] = [[] for _ in table.rows]
     for index, name in findings.items():
         cells = known_cells(table.column(index))
