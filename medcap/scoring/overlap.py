@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Iterable, Sequence
+from functools import partial
 
 import numpy as np
 from scipy import sparse
@@ -94,9 +95,11 @@ class CaptionOverlap(_Overlap):
 class Rouge1(CaptionOverlap):
     """The F score of Google's `rouge-score`, with no stemmer."""
 
-    def __init__(self, truth: Sequence[Truth], answers: Sequence[str], *, any_script: bool = True) -> None:
-        self._any_script = any_script
+    def __init__(
+        self, truth: Sequence[Truth], answers: Sequence[str], *, any_script: bool = True, accents: bool = True
+    ) -> None:
+        self._split = partial(rouge_words, any_script=any_script, accents=accents)
         super().__init__(truth, answers)
 
     def _words(self, text: str) -> list[str]:
-        return rouge_words(text, any_script=self._any_script) or ([] if text_2023(text) else _NOTHING)
+        return self._split(text) or ([] if text_2023(text) else _NOTHING)

@@ -36,7 +36,7 @@ _EXTRAS = {"bertscore": ("bert_score", "BERTScore"), "bleurt": ("sentencepiece",
 class ScoreRules:
     edition: int | None = None
     """Decides secondary F1's concepts and BERTScore's idf weights. None means the latest rules, extended to
-    captions in any script."""
+    captions in any script and to accented letters."""
     bertscore_model: str = "microsoft/deberta-xlarge-mnli"
     bertscore_layer: int | None = None
     """None means the layer that the `bert-score` package has tuned for the model."""
@@ -126,7 +126,7 @@ def build_scorer(
         case "secondary_f1":
             return ConceptF1(truth, answers, secondary_concepts(rules.edition))
         case "rouge1":
-            return Rouge1(truth, captions, any_script=any_script)
+            return Rouge1(truth, captions, any_script=any_script, accents=rules.edition is None)
         case "bleu":
             return Bleu(truth, captions)
         case "cider":

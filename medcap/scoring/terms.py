@@ -25,6 +25,8 @@ class Terms(NamedTuple):
     columns: list[Term]
     """Sorted, so that the words that begin alike are together."""
     typical_length: float
+    accents: bool = False
+    """Whether its words are whole. A checkpoint that does not say has words that were cut at accented letters."""
 
     @classmethod
     def of(cls, truths: Sequence[Truth], min_count: int) -> "Terms":
@@ -32,14 +34,14 @@ class Terms(NamedTuple):
         texts = [rouge_words(caption) for truth in truths for caption in truth]
         counts = Counter(term for words in texts for term in terms_in(words))
         ranked = sorted((term for term in counts if counts[term] >= min_count), key=lambda t: (-counts[t], t))
-        return cls(sorted(ranked[:MOST_TERMS]), float(max(mean(map(len, texts)), 1)))
+        return cls(sorted(ranked[:MOST_TERMS]), float(max(mean(map(len, texts)), 1)), accents=True)
 
     def values(self, truths: Sequence[Truth]) -> Any:
         """A sparse array [images, terms] of what each term would earn, as a mean over an image's references."""
         places = {term: column for column, term in enumerate(self.columns)}
         rows, columns, values = [], [], []
         for row, truth in enumerate(truths):
-            for words in map(rouge_words, truth):
+            for words in (rouge_words(caption, accents=self.accents) for caption in truth):
                 found = [places[term] for term in terms_in(words) if term in places]
                 rows += [row] * len(found)
                 columns += found

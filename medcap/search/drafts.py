@@ -34,7 +34,7 @@ class Judge:
         self._price = float((sums / (np.arange(len(sums)) + 1 + terms.typical_length)).max(initial=0))
 
     def close(self, draft: Draft) -> Draft:
-        return self.add(draft, _words(draft.tail)) if draft.tail else draft
+        return self.add(draft, _words(draft.tail, accents=self._terms.accents)) if draft.tail else draft
 
     def add(self, draft: Draft, more: Iterable[str]) -> Draft:
         """Append whole words, as ROUGE counts them."""

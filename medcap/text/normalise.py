@@ -2,6 +2,7 @@
 
 import re
 import string
+import unicodedata
 from functools import cache, lru_cache
 from importlib.resources import files
 
@@ -13,7 +14,8 @@ from medcap.text.stemmer import english_stemmer
 _PUNCTUATION = re.compile(f"[{re.escape(string.punctuation)}]")
 _DIGITS = re.compile(r"\d+")
 _ROUGE_WORD = re.compile("[a-z0-9]+")
-_ANY_WORD = regex.compile(r"(?V1)[a-z0-9]+|[[\p{L}\p{M}]--\p{Latin}]+")
+_LATIN_WORD = r"[\p{Latin}0-9][\p{Latin}0-9\p{M}]*"
+_OTHER_WORD = r"[[\p{L}\p{M}]--\p{Latin}]+"
 # All that NLTK's tokenizer of 2017 did to text with no ASCII punctuation. Each splits after three letters.
 _CONTRACTIONS = re.compile(r"\b(?:(?:cannot|gimme|gonna|gotta|lemme)\b|wanna$)")
 
@@ -46,8 +48,16 @@ def text_2023(text: str) -> str:
     return _PUNCTUATION.sub("", _DIGITS.sub("number", text.strip().lower()))
 
 
-def rouge_words(text: str, *, any_script: bool = True) -> list[str]:
-    """The words that ROUGE counts. In Latin text, or without `any_script`, those are the runs of a to z."""
+def rouge_words(text: str, *, any_script: bool = True, accents: bool = True) -> list[str]:
+    """The words that ROUGE counts. With both options off they are the organisers': the runs of a to z.
+
+    `any_script` also reads scripts other than Latin. `accents` keeps a word such as "phổi" or "größe" whole.
+    """
+    if text.isascii():
+        return _ROUGE_WORD.findall(text_2023(text))
+    word = _LATIN_WORD if accents else _ROUGE_WORD.pattern
     if any_script and not is_latin(text):
-        return list(_ANY_WORD.findall(text_2023(spaced(text))))
-    return _ROUGE_WORD.findall(text_2023(text))
+        word, text = f"{word}|{_OTHER_WORD}", spaced(text)
+    return list(
+        regex.findall(f"(?V1){word}", text_2023(unicodedata.normalize("NFC", text) if accents else text))
+    )

@@ -7,6 +7,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from enum import Enum
+from functools import partial
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -79,7 +80,8 @@ class Phrase(NamedTuple):
 class PhraseBook:
     """The phrases of some records' captions, and which may follow which."""
 
-    def __init__(self, truths: Sequence[Truth]) -> None:
+    def __init__(self, truths: Sequence[Truth], *, accents: bool = True) -> None:
+        self._split = partial(rouge_words, accents=accents)
         self.joints: defaultdict[str | Kind, Counter[str]] = defaultdict(Counter)
         """How often each preposition, a verb or `END` follows a head, and a kind."""
         self.pairs: set[tuple[str, str]] = set()
@@ -87,7 +89,7 @@ class PhraseBook:
         self._spellings: defaultdict[str, Counter[str]] = defaultdict(Counter)
         self._texts: defaultdict[Kind, Counter[str]] = defaultdict(Counter)
         self._nouns: Counter[str] = Counter()
-        self.words = [{word for caption in truth for word in rouge_words(caption)} for truth in truths]
+        self.words = [{word for caption in truth for word in self._split(caption)} for truth in truths]
         self.kinds = [
             {kind for caption in truth for text in _SENTENCE_END.split(caption) for kind in self._read(text)}
             for truth in truths
@@ -131,7 +133,7 @@ class PhraseBook:
     def _wordings(self, kind: Kind, texts: Counter[str]) -> list[Phrase]:
         trusted = (text for text, count in texts.most_common(WORDINGS) if count > 1 or _is_simple(text))
         return [
-            Phrase(" ".join(map(self._spelling, _UNIT.findall(text))), tuple(rouge_words(text)), kind)
+            Phrase(" ".join(map(self._spelling, _UNIT.findall(text))), tuple(self._split(text)), kind)
             for text in dict.fromkeys(self._with_article(kind, text) for text in trusted)
         ]
 

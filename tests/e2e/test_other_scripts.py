@@ -1,11 +1,15 @@
 """Captions that are not in the Latin script, on synthetic images."""
 
 import json
+import unicodedata
 
+import numpy as np
 import pytest
 from rouge_score.rouge_scorer import RougeScorer
 
+from medcap.scoring.terms import Terms
 from medcap.search.consensus import most_central
+from medcap.search.drafts import Draft, Judge
 from tests.e2e.test_caption_defaults import SMALL, said, table
 from tests.quick import metrics, rows
 
@@ -37,6 +41,8 @@ def scores(cli, folder, truth, answer, *options):
         ("दाईं हंसली टूटी है।", "बाईं हंसली टूटी है", 3, 4, 4),
         ("كسر الترقوة، يمين", "كسر الترقوة", 2, 3, 2),
         ("น้ำ", "น้ำ", 2, 2, 2),
+        ("phổi trái mờ", "phải trái mở", 1, 3, 3),
+        ("Größe der Läsion", "größe der lösion", 2, 3, 3),
     ],
 )
 def test_each_script_is_scored_by_its_words(cli, tmp_path, truth, answer, shared, true_words, words):
@@ -56,10 +62,23 @@ def test_latin_references_keep_the_organisers_rule_whatever_the_answer(cli, tmp_
     assert found["rouge1"] == 1 and "1 of 2 images" in warnings
 
 
-def test_latin_text_with_symbols_is_scored_as_googles_rouge_does(cli, tmp_path):
-    truth, answer = "αβ cells near the naïve lesion х µm", "αβ cells in a naive lesion х µm"
+@pytest.mark.parametrize(("word", "options"), [("small", []), ("naïve", ["edition=2025"])])
+def test_latin_text_with_symbols_is_scored_as_googles_rouge_does(cli, tmp_path, word, options):
+    truth, answer = f"αβ cells near the {word} lesion х µm", "αβ cells in a naive lesion х µm"
     expected = RougeScorer(["rouge1"]).score(truth, answer)["rouge1"].fmeasure
-    assert scores(cli, tmp_path, truth, answer)[0]["rouge1"] == pytest.approx(expected)
+    assert scores(cli, tmp_path, truth, answer, *options)[0]["rouge1"] == pytest.approx(expected)
+
+
+def test_accents_count_however_they_are_encoded_except_under_an_edition(cli, tmp_path):
+    truth = "phổi trái mờ"
+    assert scores(cli, tmp_path, truth, unicodedata.normalize("NFD", truth))[0]["rouge1"] == 1
+    assert scores(cli, tmp_path, truth, "phải trái mở", "edition=2025")[0]["rouge1"] == 1
+
+
+def test_stored_terms_keep_the_words_that_they_were_fitted_with():
+    stored = Terms(**{"columns": [("i", 0), ("ph", 0)], "typical_length": 2.0})
+    assert Judge(stored, np.array([0.5, 0.5])).score(Draft(tail="phổi")) == 1
+    assert Terms.of([("phổi",)], 1).columns == [("phổi", 0)]
 
 
 @pytest.mark.parametrize("captions", [RUSSIAN, CHINESE], ids=["russian", "chinese"])

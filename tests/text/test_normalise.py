@@ -23,4 +23,5 @@ def test_stems_2017(text, stems):
 
 def test_later_text():
     assert text_2023("T2-weighted, 3.5 cm") == "tnumberweighted numbernumber cm"
-    assert rouge_words("naïve T2–weighted") == ["na", "ve", "tnumber", "weighted"]
+    assert rouge_words("naïve T2–weighted", accents=False) == ["na", "ve", "tnumber", "weighted"]
+    assert rouge_words("naïve T2–weighted") == ["naïve", "tnumber", "weighted"]

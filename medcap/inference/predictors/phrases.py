@@ -68,7 +68,8 @@ class PhrasePredictor(Predictor):
 
     @cached_property
     def composer(self) -> Composer:
-        return Composer(PhraseBook(self.head.memory.truths), self.width, self.fluency)
+        book = PhraseBook(self.head.memory.truths, accents=self.terms.accents)
+        return Composer(book, self.width, self.fluency)
 
     def fit(self, train: Examples, val: Examples) -> None:
         truths = train.truths(self.task)
