@@ -36,7 +36,8 @@ def export(options: Options, *, show: bool = True) -> Path:
     from medcap.inference.checkpoint import checkpoint_content, find_checkpoint, load_checkpoint
     from medcap.inference.exported import CARD, export_files
     from medcap.runs.anonymity import Kept, anonymous_meta, anonymous_recipe, forget_ids, refuse_leaks
-    from medcap.runs.model_card import Licences, model_card, predict_options
+    from medcap.runs.licences import LICENCE_FILE, Licences
+    from medcap.runs.model_card import model_card, predict_options
     from medcap.runs.origin import Origin, base_folders
     from medcap.runs.search_advice import advising_predict
 
@@ -65,7 +66,9 @@ def export(options: Options, *, show: bool = True) -> Path:
     licences = Licences(options.licence, options.data_licence, options.base_licence)
     refuse_leaks([content, licences], set(_places(checkpoint, about.data)), ids, about)
     card = model_card(predictor, about, origin, kept, licences, list(needed))
-    _write_folder(out, {CARD: card.encode(errors="replace"), **(files := export_files(content))})
+    _write_folder(
+        out, {CARD: card.encode(errors="replace"), **(files := export_files(content) | licences.files())}
+    )
 
     for sentence in (*kept.captions, *kept.features):
         log.warning("%s", sentence.replace("It keeps", "The export keeps"))
@@ -75,6 +78,8 @@ def export(options: Options, *, show: bool = True) -> Path:
         print(
             f"Wrote {out} ({sum(map(len, files.values())) / 1e6:.1f} MB). Read its {CARD} before you share it."
         )
+        if LICENCE_FILE in files:
+            print(f"The hub does not list this licence, so add its full text to {out / LICENCE_FILE}.")
         needs = predict_options(about, origin)
         print(f"  {command_line('predict', run=out, input='IMAGES', out='predictions.csv', **needs)}")
     return out

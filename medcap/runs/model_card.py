@@ -1,8 +1,6 @@
 """An export's README.md. All that a user wrote stands in tables, whose cells are escaped."""
 
-import re
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
 
 import yaml
 
@@ -14,13 +12,11 @@ from medcap.inference import Predictor
 from medcap.inference.checkpoint import CheckpointMeta
 from medcap.runs.anonymity import Kept
 from medcap.runs.leakage import recorded_groups
+from medcap.runs.licences import Licences
 from medcap.runs.origin import Origin, Scored
 from medcap.runs.results import split_title
 
 MOST_LABELS = 200
-_HUB_LICENCES = re.compile(
-    r"mit|apache-2\.0|bsd-[23]-clause|cc0-1\.0|cc-by(-nc)?(-sa|-nd)?-4\.0|[al]?gpl-3\.0|mpl-2\.0|openrail"
-)
 _SOURCES = {
     "medcap.data.Demo": "medcap's synthetic demo set",
     "medcap.data.LabelTable": "a table and images that the model's maker supplied",
@@ -30,12 +26,6 @@ _SOURCES = {
     "medcap.data.IuXray": "in the layout of IU X-ray",
     "medcap.data.Coco": "in the layout of COCO",
 }
-
-
-class Licences(NamedTuple):
-    model: str | None
-    data: str | None
-    base: str | None
 
 
 def model_card(
@@ -78,12 +68,11 @@ def model_card(
 def _front_matter(
     predictor: Predictor, about: CheckpointMeta, origin: Origin, licences: Licences
 ) -> dict[str, object]:
-    licence = (licences.model or "").lower()
     matter = {
         "library_name": "medcap",
         "pipeline_tag": "image-to-text" if predictor.task == "captions" else "image-classification",
         "tags": ["medical", "not-for-diagnosis", *["synthetic"] * about.synthetic],
-        "license": licence and (licence if _HUB_LICENCES.fullmatch(licence) else "other"),
+        **licences.hub_fields(),
         "base_model": sorted({base.hub_name for base in origin.bases if base.hub_name}),
     }
     return {key: value for key, value in matter.items() if value}

@@ -3,6 +3,7 @@
 import errno
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -82,6 +83,11 @@ def test_users_text_stays_text(cli, data):
     cli("export", "run=run", "out=shared", f"licence={text}\n---\nkey: 1", "data_licence=Our own terms")
     matter, page = card("shared")
     assert matter["license"] == "other" and "key" not in matter
+    assert re.fullmatch(r"[a-z0-9-.]+", matter["license_name"])
+    assert text in Path("shared", matter["license_link"]).read_text(encoding="utf-8")
+    cli("export", "run=run", "out=listed", "licence=CC BY-NC 4.0")
+    assert {k: v for k, v in card("listed")[0].items() if "license" in k} == {"license": "cc-by-nc-4.0"}
+    assert medcap.load("shared").task == "concepts" and not Path("listed/LICENSE").exists()
     assert page.count("&lt;img src=x&gt; [a](http://b) | *c* `d`: #e") == 2
     assert "training data</td><td>Our own terms<" in page
 
