@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Literal, NamedTuple, TypeAlias
 
 if TYPE_CHECKING:
@@ -24,6 +24,14 @@ Truth: TypeAlias = tuple[str, ...]
 
 Box: TypeAlias = tuple[float, float, float, float]
 """Left, top, right and bottom, as shares of the image's width and height."""
+
+
+def square_to_image(box: Box, size: tuple[int, int]) -> Box:
+    """From shares of an image's central square to shares of the whole image, given its width and height."""
+    left, top, right, bottom = (
+        0.5 + (edge - 0.5) * min(size) / side for edge, side in zip(box, size * 2, strict=True)
+    )
+    return left, top, right, bottom
 
 
 Window: TypeAlias = tuple[float, float] | Literal["range"]
@@ -140,6 +148,12 @@ class Evidence:
     """Weights over a grid of rows and columns, which is stretched over `box`."""
     box: Box = (0.0, 0.0, 1.0, 1.0)
     gate: float | None = None
+    in_square: bool = False
+    """Whether `box` is in shares of the image's central square, which is all that some encoders see."""
+
+    def on(self, size: tuple[int, int]) -> Evidence:
+        """With `box` in shares of a whole image of this width and height."""
+        return replace(self, box=square_to_image(self.box, size), in_square=False) if self.in_square else self
 
 
 class Neighbour(NamedTuple):

@@ -19,6 +19,8 @@ class Progress:
     """A context manager that counts finished work. `total=None` means that the end is unknown."""
 
     _showing = False  # A terminal holds one live bar, so nested work stays quiet.
+    advances = 0
+    """How often any work in this process has advanced. A job's ranks take it as a sign that none has hung."""
 
     def __init__(self, label: str, total: int | None, done: int = 0) -> None:
         self.label, self.total, self.done = label, total, done
@@ -57,6 +59,7 @@ class Progress:
 
     def advance(self, amount: int = 1) -> None:
         self.done += amount
+        note_progress()
         if self._bar is not None:
             self._bar.update(self._task, completed=self.done, description=self.label)
         elif not Progress._showing and time.monotonic() - self._reported > SECONDS_BETWEEN_LINES:
@@ -65,6 +68,11 @@ class Progress:
                 log.info("%s: %d", self.label, self.done)
             else:
                 log.info("%s: %d of %d, %s left", self.label, self.done, self.total, self.time_left())
+
+
+def note_progress() -> None:
+    """Tell a job's other ranks that work which shows no progress of its own is going on."""
+    Progress.advances += 1
 
 
 def track(items: Iterable[T], label: str, total: int | None) -> Iterator[T]:

@@ -5,6 +5,7 @@ defaults:
 
 name: hf-hub:microsoft/BiomedCLIP-PubMedBERT_256-vit_base_patch16_224
 image_size: 224
+stretch: false
 mean: [0.48145466, 0.4578275, 0.40821073]
 std: [0.26862954, 0.26130258, 0.27577711]
 config: # the image tower's architecture, so that encoder.weights=FILE needs no network

@@ -7,5 +7,6 @@ defaults:
 
 name: microsoft/rad-dino
 image_size: 518
+stretch: false
 mean: [0.5307, 0.5307, 0.5307]
 std: [0.2583, 0.2583, 0.2583]

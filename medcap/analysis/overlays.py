@@ -2,18 +2,21 @@
 
 import base64
 import functools
+import os
 import re
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image
+from PIL import Image, ImageChops, ImageDraw
 
 from medcap.contracts import Evidence, ImageRef
 from medcap.data.images import load_image
 
 MOST_OPAQUE = 0.62
+TILE, _GAP, _TITLE_HEIGHT = 224, 4, 20
 
 
 @functools.cache
@@ -33,17 +36,43 @@ def heat_levels(evidence: Evidence) -> NDArray[np.uint8]:
     return np.asarray((255 * (weights / (weights.max() or 1))).round(), dtype=np.uint8)
 
 
-def overlay(image: ImageRef | Image.Image, evidence: Evidence) -> Image.Image:
-    """The image with the heat map over it, at its own size. What the encoder cropped away stays uncoloured."""
+def overlay(
+    image: ImageRef | Image.Image | str | os.PathLike[str], evidence: Evidence | Sequence[Evidence]
+) -> Image.Image:
+    """The image with a heat map over it, at its own size. What the encoder cropped away stays uncoloured.
+
+    Of several maps, such as a prediction's `evidence`, each place shows the highest.
+    """
+    if isinstance(image, str | os.PathLike):
+        image = ImageRef(str(Path(image).expanduser()))
     picture = load_image(image)
-    left, top, right, bottom = (
-        round(s * side) for s, side in zip(evidence.box, picture.size * 2, strict=True)
-    )
-    size = (max(right - left, 1), max(bottom - top, 1))
-    levels = Image.fromarray(heat_levels(evidence)).resize(size, Image.Resampling.BILINEAR)
+    levels = Image.new("L", picture.size)
+    for own in [evidence] if isinstance(evidence, Evidence) else evidence:
+        left, top, right, bottom = (
+            round(share * side)
+            for share, side in zip(own.on(picture.size).box, picture.size * 2, strict=True)
+        )
+        size, layer = (max(right - left, 1), max(bottom - top, 1)), Image.new("L", picture.size)
+        layer.paste(Image.fromarray(heat_levels(own)).resize(size, Image.Resampling.BILINEAR), (left, top))
+        levels = ImageChops.lighter(levels, layer)
     heat = Image.fromarray(heat_colours()[np.asarray(levels)])
-    picture.paste(heat, (left, top), heat)
+    picture.paste(heat, mask=heat)
     return picture
+
+
+def map_strip(image: Image.Image, title: str, maps: Sequence[tuple[str, Evidence]], room: int) -> Image.Image:
+    """A small copy of the image, and beside it a copy under each map. `room` is how many maps it is wide enough for."""
+    small = image.resize(
+        (max(1, TILE * image.width // max(image.size)), max(1, TILE * image.height // max(image.size)))
+    )
+    strip = Image.new("RGB", ((room + 1) * (TILE + _GAP) - _GAP, TILE + _TITLE_HEIGHT))
+    tiles = [(title, small), *((name, overlay(small, evidence)) for name, evidence in maps)]
+    for place, (name, tile) in enumerate(tiles):
+        cell = Image.new("RGB", (TILE, strip.height))
+        cell.paste(tile, (0, _TITLE_HEIGHT))
+        ImageDraw.Draw(cell).text((2, 2), " ".join(name.split())[:64], "white", font_size=13)
+        strip.paste(cell, (place * (TILE + _GAP), 0))
+    return strip
 
 
 def cut_caption(caption: str, evidence: Sequence[Evidence]) -> tuple[list[str], list[dict[str, Any]]]:

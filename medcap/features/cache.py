@@ -12,6 +12,7 @@ import hashlib
 import logging
 import math
 import shutil
+import time
 import uuid
 import zlib
 from collections.abc import Container, Iterator, Mapping, Sequence
@@ -35,12 +36,14 @@ from medcap.features.pixels import PREPROCESSING
 from medcap.formats.atomic import PARTIAL_SUFFIX, atomic_write, write_text
 from medcap.models import Encoder, Features
 from medcap.models.encoders.quantization import QUANTIZATION_VERSION
-from medcap.progress import Progress
+from medcap.progress import Progress, note_progress
 
 log = logging.getLogger(__name__)
 CACHE_VERSION = 1
 SHARD_BYTES = 256 * 2**20
 SHARD_IMAGES = 8192
+SHARD_SECONDS = 180
+"""A shard is written at least this often, so that a killed pass loses little work."""
 SPARE_BYTES = 64 * 2**20
 HOLE_VALUES = 1024
 """So many zeros in a row are taken for lost disk blocks, in a shard that has no checksum."""
@@ -49,6 +52,8 @@ HOLE_VALUES = 1024
 def encoder_key(encoder: Encoder) -> str:
     described = (CACHE_VERSION, PREPROCESSING, encoder.identity, encoder.resize, encoder.image_size)
     digest = hashlib.sha256((repr(described) + code_digest(encoder)).encode())
+    if not encoder.framing.stretch:
+        digest.update(repr(encoder.framing).encode())
     if encoder.quantized_to:
         digest.update(f"{encoder.quantized_to} {QUANTIZATION_VERSION}".encode())
     for part in _state_bytes(encoder.state_dict()):
@@ -91,6 +96,7 @@ class Shards:
                 digests = listing.read_text(encoding="ascii").split()
                 if wanted is None or any(digest in wanted for digest in digests):
                     self._verify(name, digests)
+                    note_progress()
                     self.places.update((digest, (name, row)) for row, digest in enumerate(digests))
             except (
                 OSError,
@@ -201,7 +207,10 @@ def _claim(lock: FileLock, folder: Path) -> None:
         lock.acquire(timeout=0)
     except Timeout:
         log.info("Waiting for another run that is caching the same features.")
-        lock.acquire()
+        while not lock.is_locked:
+            note_progress()  # Or the other ranks would take this wait for a hang.
+            with suppress(Timeout):
+                lock.acquire(timeout=1)
     for litter in folder.glob(f"*/.*{PARTIAL_SUFFIX}"):
         litter.unlink(missing_ok=True)
 
@@ -227,24 +236,26 @@ def _build(encoder: Encoder, cache: Mapping[str, Shards], images: Mapping[str, I
     per_shard = max(1, min(SHARD_IMAGES, SHARD_BYTES // _row_bytes(cache)))
     with Progress("Encoding images", len(digests)) as progress:
         for first in range(0, len(digests), per_shard):
-            _add_shard(
+            _add_shards(
                 encoder, cache, {key: images[key] for key in digests[first : first + per_shard]}, progress
             )
 
 
-def _add_shard(
+def _add_shards(
     encoder: Encoder, cache: Mapping[str, Shards], images: Mapping[str, ImageRef], progress: Progress
 ) -> None:
     rows = {kind: np.empty((len(images), *shards.shape), np.float16) for kind, shards in cache.items()}
-    done = 0
+    digests, done, saved, saved_at = list(images), 0, 0, time.monotonic()
 
     def take(features: Features) -> None:
-        nonlocal done
+        nonlocal done, saved, saved_at
         for kind, tensor in features.tensors.items():
             rows[kind][done : done + features.size] = tensor.half().cpu().numpy()
         done += features.size
         progress.advance(features.size)
+        if done == len(digests) or time.monotonic() - saved_at >= SHARD_SECONDS:
+            for kind, shards in cache.items():
+                shards.add(digests[saved:done], rows[kind][saved:done])
+            saved, saved_at = done, time.monotonic()
 
     encode_images(encoder, list(images.values()), list(cache), take)
-    for kind, shards in cache.items():
-        shards.add(list(images), rows[kind])

@@ -62,7 +62,7 @@ def _passes(
         for image in images:
             yield partial(lambda own: encoder.read([load_whole(own, flag)], kinds), image)
     else:
-        for pixels in pixel_batches(images, encoder.resize, encoder.image_size, size, flag):
+        for pixels in pixel_batches(images, encoder.framing, size, flag):
             yield partial(encoder, pixels, kinds)
 
 

@@ -17,7 +17,7 @@ from medcap.features.cache import Shards, open_cache
 from medcap.features.encoding import encode_images
 from medcap.features.pixels import Flag, Picture
 from medcap.models import Encoder, Features
-from medcap.progress import track
+from medcap.progress import note_progress, track
 from medcap.scoring import ScoreRules
 
 T = TypeVar("T")
@@ -100,6 +100,7 @@ class Examples:
         if self.cached is not None:
             pairs = zip(self.cached, self.needs, strict=True)
             readers = [partial(cached.read, device=need.encoder.mean.device) for cached, need in pairs]
+        note_progress()
         records = tuple(self.records[index] for index in indices)
         images = [record.images for record in records]
         parts = [replace(mean_features(read, images), records=records) for read in readers]

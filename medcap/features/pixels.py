@@ -8,8 +8,9 @@ import torch
 from PIL import Image, ImageStat
 from torch import Tensor
 
-from medcap.contracts import Box, ImageRef
+from medcap.contracts import ImageRef
 from medcap.data.images import LOADER_VERSION, decoding_pool, load_image
+from medcap.models.framing import Framing
 
 PREPROCESSING = f"loader {LOADER_VERSION}, bicubic square, central crop"
 """Part of the feature cache's key: change it with any change to the pixels."""
@@ -22,9 +23,9 @@ Flag = Callable[[Picture, str], object]
 """Is told of each image that is blank or needed a fallback, from any thread."""
 
 
-def load_square(image: Picture, side: int, flag: Flag | None = None) -> Tensor:
-    """The image as [3, side, side] bytes. It is stretched, because findings and markers often lie at the edges."""
-    resized = load_image(image, flag and partial(flag, image)).resize((side, side), Image.Resampling.BICUBIC)
+def load_square(image: Picture, framing: Framing, flag: Flag | None = None) -> Tensor:
+    """The image as [3, resize, resize] bytes."""
+    resized = framing.square(load_image(image, flag and partial(flag, image)))
     _flag_blank(image, resized, flag)
     return torch.from_numpy(np.array(resized)).permute(2, 0, 1)
 
@@ -46,24 +47,18 @@ def central_crop(pixels: Tensor, size: int) -> Tensor:
     return pixels[..., margin : margin + size, margin : margin + size]
 
 
-def crop_box(resize: int, size: int) -> Box:
-    """The part of the image that `central_crop` keeps."""
-    near = (resize - size) // 2 / resize
-    return (near, near, near + size / resize, near + size / resize)
-
-
 def pixel_batches(
-    images: Sequence[Picture], resize: int, size: int, batch_size: int, flag: Flag | None = None
+    images: Sequence[Picture], framing: Framing, batch_size: int, flag: Flag | None = None
 ) -> Iterator[Tensor]:
     """Batches of cropped pixels. Threads decode the next one while the caller works on this one."""
     with decoding_pool() as pool:
 
         def begin(first: int) -> Iterator[Tensor]:
             return pool.map(
-                lambda image: load_square(image, resize, flag), images[first : first + batch_size]
+                lambda image: load_square(image, framing, flag), images[first : first + batch_size]
             )
 
         coming = begin(0)
         for first in range(0, len(images), batch_size):
             current, coming = coming, begin(first + batch_size)
-            yield central_crop(torch.stack(list(current)), size)
+            yield central_crop(torch.stack(list(current)), framing.size)

@@ -24,7 +24,8 @@ from medcap.text import Codec
 
 T = TypeVar("T")
 PARTS = ("encoder", "codec", "decoder", "search")
-_OPTIONAL = ("quantize", "mean", "std")
+_OPTIONAL = {"quantize": None, "mean": None, "std": None, "stretch": True}
+"""Encoder settings, each with the value at which it does nothing."""
 
 
 @dataclass(frozen=True)
@@ -45,9 +46,7 @@ class Builder:
         takes = inspect.signature(found).parameters
         # An outside class that borrows encoder=timm or hf need not take every option of theirs.
         if kind is Encoder:
-            settings = {
-                k: v for k, v in settings.items() if k in takes or v is not None or k not in _OPTIONAL
-            }
+            settings = {k: v for k, v in settings.items() if k in takes or v is not _OPTIONAL.get(k, ...)}
         if self.restoring:
             settings = {**settings, **_offline(settings, found)}
         lacking = [key for key in getattr(found, "looked_up", ()) if not settings.get(key)]

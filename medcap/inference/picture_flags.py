@@ -4,8 +4,9 @@ from collections.abc import Sequence
 
 from medcap.data.images import decoding_pool
 from medcap.features.pixels import BLANK, Picture, load_square
+from medcap.models.framing import Framing
 
-_SIDE = 224
+_FRAMING = Framing(224, 224)
 
 
 class PictureFlags:
@@ -20,7 +21,7 @@ class PictureFlags:
     def look_at(self, pictures: Sequence[Picture]) -> None:
         """For a model that has no encoder."""
         with decoding_pool() as pool:
-            for _ in pool.map(lambda picture: load_square(picture, _SIDE, self.add), pictures):
+            for _ in pool.map(lambda picture: load_square(picture, _FRAMING, self.add), pictures):
                 pass
 
     def of(self, record: Sequence[Picture]) -> list[str]:

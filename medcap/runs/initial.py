@@ -68,6 +68,8 @@ def _changed(predictor: Predictor, checkpoint: Mapping[str, Any], groups: Collec
         if own.get("_target_") != theirs.get("_target_"):
             found.append(f"{group}._target_={theirs.get('_target_')}")
             continue
+        if group == "encoder":
+            theirs = {"stretch": True, **theirs}  # Before this key, every image was stretched.
         # A key that the checkpoint lacks altogether is one that a later release added.
         kept = (own.keys() & theirs.keys()) - _HARMLESS
         now, then = (dict(leaves({key: part[key] for key in part if key in kept})) for part in (own, theirs))

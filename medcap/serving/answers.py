@@ -9,8 +9,9 @@ from PIL import Image
 
 from medcap.analysis.overlays import cut_caption, page_map
 from medcap.analysis.pages import thumbnail
-from medcap.contracts import Box, Evidence, ImageRef, Neighbour, cover_of
-from medcap.features.pixels import central_crop, crop_box, load_square
+from medcap.contracts import Box, Evidence, ImageRef, Neighbour, cover_of, square_to_image
+from medcap.data.images import load_image
+from medcap.features.pixels import central_crop, load_square
 from medcap.inference.model import Model
 from medcap.models.pictures import PictureEncoder
 from medcap.serving.schema import Choice, Concept, Explanation, HeatMap, RunAnswer, SimilarCase
@@ -40,8 +41,7 @@ def answer(run: str, model: Model, images: Sequence[ImageRef], *, explain: bool)
         flags=list(found.flags),
     )
     if explain:
-        picture, shown = _as_seen(model, cover_of(images))
-        evidence = [_within(shown, own) for own in found.evidence]
+        picture, evidence = _as_seen(model, load_image(cover_of(images)), found.evidence)
         parts, maps = cut_caption(found.caption or "", evidence)
         if found.caption is None:
             maps = [{"at": own.token, **page_map(own)} for own in evidence]
@@ -54,20 +54,25 @@ def answer(run: str, model: Model, images: Sequence[ImageRef], *, explain: bool)
     return result
 
 
-def _as_seen(model: Model, image: ImageRef) -> tuple[str, Box]:
-    """The first encoder's pixels as a data URI, and the part of the image that they show."""
+def _as_seen(model: Model, image: Image.Image, maps: Sequence[Evidence]) -> tuple[str, list[Evidence]]:
+    """The first encoder's pixels as a data URI, and the maps with their boxes in shares of those pixels."""
     encoder = next((need.encoder for need in model.predictor.needs()), None)
     if encoder is None or isinstance(encoder, PictureEncoder):
-        return thumbnail(image, _LONGEST_SIDE), (0, 0, 1, 1)
-    pixels = central_crop(load_square(image, encoder.resize), encoder.image_size)
+        return thumbnail(image, _LONGEST_SIDE), [own.on(image.size) for own in maps]
+    framing = encoder.framing
+    pixels = central_crop(load_square(image, framing), framing.size)
     Image.fromarray(pixels.permute(1, 2, 0).numpy()).save(png := io.BytesIO(), "PNG", compress_level=3)
     uri = "data:image/png;base64," + base64.b64encode(png.getvalue()).decode("ascii")
-    return uri, crop_box(encoder.resize, encoder.image_size)
+    shown = framing.box if framing.stretch else square_to_image(framing.box, image.size)
+    return uri, [_within(shown, own.on(image.size)) for own in maps]
 
 
 def _within(shown: Box, evidence: Evidence) -> Evidence:
-    """With its box in shares of the central square that is shown, not of the whole image."""
-    left, top, right, bottom = ((edge - shown[0]) / (shown[2] - shown[0]) for edge in evidence.box)
+    """With its box in shares of the part that is shown, not of the whole image."""
+    left, top, right, bottom = (
+        (edge - near) / (far - near)
+        for edge, near, far in zip(evidence.box, shown[:2] * 2, shown[2:] * 2, strict=True)
+    )
     return replace(evidence, box=(left, top, right, bottom))
 
 

@@ -14,6 +14,7 @@ from medcap.contracts import ImageRef, Record, Task
 from medcap.distributed import World
 from medcap.features.examples import CachedFeatures, Examples, Need
 from medcap.features.pixels import central_crop, load_square
+from medcap.models.framing import Framing
 from medcap.text import Codec
 from medcap.training.augmentation import Augmentation
 
@@ -86,8 +87,7 @@ class TrainingSet(Dataset[Batch]):
 
     targets: Sequence[Target]
     cached: CachedFeatures | None
-    resize: int
-    image_size: int
+    framing: Framing
     augmentation: Augmentation | None
     seed: int
     live: Need | None = None
@@ -110,11 +110,11 @@ class TrainingSet(Dataset[Batch]):
         return Batch(inputs, [len(target.images) for target in targets], ids, lengths, share, extras)
 
     def _pixels(self, index: int) -> list[Tensor]:
-        squares = [load_square(image, self.resize) for image in self.targets[index].images]
+        squares = [load_square(image, self.framing) for image in self.targets[index].images]
         if self.augmentation is None:
-            return [central_crop(square, self.image_size) for square in squares]
+            return [central_crop(square, self.framing.size) for square in squares]
         random = np.random.default_rng((self.seed, index))
-        return [self.augmentation(square, self.image_size, random) for square in squares]
+        return [self.augmentation(square, self.framing.size, random) for square in squares]
 
 
 def _padded(rows: Sequence[list[int]]) -> Tensor:

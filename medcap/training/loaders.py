@@ -30,13 +30,14 @@ class TrainingLoader:
         cached, seed = data.examples("train").cached, derived_seed(data.seed, state.epoch)
         first = state.batch if data.running and data.running.ckpt_path else 0
         parts = micro_batches(data.targets, data.batch_size, seed, first, data.world, data.accumulate)
-        sizes = encoder.resize, encoder.image_size
         live = (
             data.module.predictor.needs()[0] if isinstance(encoder, PictureEncoder) and not cached else None
         )
         workers = default_workers(encoder.mean.device) if data.workers is None else data.workers
         loader: DataLoader[Batch] = DataLoader(
-            TrainingSet(data.targets, cached[0] if cached else None, *sizes, data.augmentation, seed, live),
+            TrainingSet(
+                data.targets, cached[0] if cached else None, encoder.framing, data.augmentation, seed, live
+            ),
             batch_size=None,
             sampler=[part._replace(seed=data.seed) for part in parts],
             collate_fn=_unchanged,

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from PIL import Image
@@ -24,3 +26,20 @@ def test_an_empty_map_leaves_the_image_alone():
 def test_more_weight_is_lighter_so_that_hue_is_not_needed():
     lightness = heat_colours()[::16, :3] @ [0.2126, 0.7152, 0.0722]
     assert (np.diff(lightness) > 0).all()
+
+
+def test_a_path_and_all_of_a_predictions_maps(tmp_path):
+    Image.new("RGB", (200, 160), (90, 90, 90)).save(path := tmp_path / "scan.png")
+    maps = (spot("cyst", row=0, column=0), spot("mass", row=2, column=4))
+    assert overlay(str(path), maps).tobytes() == overlay(path, maps).tobytes()
+    assert centre_of_colour(overlay(path, maps).crop((0, 0, 100, 160)))[1] < 0.2
+    assert centre_of_colour(overlay(path, maps).crop((100, 0, 200, 160)))[1] == pytest.approx(
+        2.5 / 4, abs=0.01
+    )
+    assert overlay(path, ()).getcolors() == [(200 * 160, (90, 90, 90))]
+
+
+def test_the_map_of_an_encoder_that_crops_lies_on_the_central_square():
+    image = Image.new("RGB", (400, 100), (90, 90, 90))
+    drawn = overlay(image, replace(spot("cyst", row=1, column=3), in_square=True))
+    assert centre_of_colour(drawn) == pytest.approx(((150 + 100 * 3.5 / 5) / 400, 1.5 / 4), abs=0.01)

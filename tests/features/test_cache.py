@@ -12,7 +12,7 @@ from PIL import Image
 from medcap import MedcapError
 from medcap.contracts import ImageRef, Record
 from medcap.data.inspection import inspect_images
-from medcap.features import cache
+from medcap.features import cache, encoding
 from medcap.features.examples import FeatureStore
 from medcap.inference import Need
 from medcap.models import TinyEncoder
@@ -101,6 +101,16 @@ def test_an_interrupted_build_keeps_its_whole_shards_and_a_damaged_one_is_rebuil
     shard.write_bytes(shard.read_bytes()[:-10])
     torch.testing.assert_close(grids(mended, records), expected, rtol=2e-3, atol=1e-4)
     assert (resumed.seen, mended.seen) == (2, 4)
+
+
+def test_a_slow_pass_saves_its_work_before_a_shard_is_full(grids, records, monkeypatch):
+    monkeypatch.setattr(cache, "SHARD_SECONDS", 0)
+    monkeypatch.setattr(encoding, "ENCODER_BATCH", 3)
+    with pytest.raises(KeyboardInterrupt):
+        grids(Counting(fail_after=6), records)
+    expected, resumed = grids(Counting(), records, cache=False), Counting()
+    torch.testing.assert_close(grids(resumed, records), expected, rtol=2e-3, atol=1e-4)
+    assert resumed.seen == 4
 
 
 def test_concurrent_builds_agree_and_do_the_work_once(grids, records):

@@ -16,9 +16,11 @@ from omegaconf import OmegaConf
 from PIL import Image
 from safetensors.torch import save
 
+from medcap.features.cache import encoder_key
 from medcap.features.pixels import load_square
 from medcap.inference.builder import Builder
-from medcap.models import Encoder
+from medcap.models import Encoder, HfEncoder, OpenClipEncoder
+from medcap.models.framing import Framing
 
 ROOT = Path(__file__).resolve().parents[2]
 NARROW = {"hidden_size": 16, "intermediate_size": 32, "num_hidden_layers": 2, "num_attention_heads": 2}
@@ -37,7 +39,7 @@ def picture(width, height):
 
 def check(encoder, image, grid, pooled, tolerance=1e-4):
     with torch.no_grad():
-        found = encoder(load_square(image, encoder.resize)[None], ("grid", "pooled"))
+        found = encoder(load_square(image, encoder.framing)[None], ("grid", "pooled"))
     torch.testing.assert_close(found["grid"], grid, rtol=2e-3, atol=tolerance)
     torch.testing.assert_close(found["pooled"], pooled, rtol=2e-3, atol=tolerance)
 
@@ -46,13 +48,40 @@ def check(encoder, image, grid, pooled, tolerance=1e-4):
 def test_biomedclip_at_full_size_from_a_file_alone(tmp_path):
     open_clip = pytest.importorskip("open_clip")
     vision = {"timm_model_name": "vit_base_patch16_224", "timm_pool": "", "timm_proj": "linear"}
-    model, image = open_clip.CustomTextCLIP(512, vision, TEXT).eval(), picture(300, 300)
+    model, image = open_clip.CustomTextCLIP(512, vision, TEXT).eval(), picture(231, 224)
     pixels = open_clip.image_transform(224, is_train=False)(image)[None]
     torch.save(model.state_dict(), weights := tmp_path / "open_clip_pytorch_model.bin")
     encoder = preset("biomedclip", weights=str(weights))
     weights.unlink()
     check(encoder, image, model.visual.trunk.forward_features(pixels)[:, 1:], model.encode_image(pixels))
     assert (encoder.spec.grid, encoder.spec.widths["pooled"]) == ((14, 14), 512)
+
+
+@pytest.mark.parametrize("size", [(300, 200), (173, 411), (640, 481), (90, 61)])
+def test_images_of_any_shape_are_cropped_as_the_makers_libraries_crop_them(size):
+    open_clip, transformers = map(pytest.importorskip, ("open_clip", "transformers"))
+    image, square = picture(*size), {"height": 224, "width": 224}
+    clip = open_clip.image_transform(224, is_train=False, mean=(0, 0, 0), std=(1, 1, 1))(image)
+    processor = transformers.BitImageProcessor(
+        size={"shortest_edge": 224}, crop_size=square, do_normalize=False
+    )
+    dino = processor(image, return_tensors="pt").pixel_values[0]
+    for kind, wanted in ((OpenClipEncoder, clip), (HfEncoder, dino)):
+        found = load_square(image, Framing(224, 224, False, kind.rounds_margin))
+        torch.testing.assert_close(found.float(), wanted * 255, rtol=0, atol=2.01)
+
+
+def test_a_stored_encoder_with_no_such_setting_still_stretches():
+    settings = {"_target_": "medcap.models.TimmEncoder", "name": "test_resnet", "pretrained": False}
+    stored, cropping = (
+        Builder(trusted=False).component(settings | more, Encoder, "encoder")
+        for more in ({}, {"stretch": False})
+    )
+    image = picture(300, 200)
+    assert (
+        stored.framing.square(image).tobytes() == image.resize((160, 160), Image.Resampling.BICUBIC).tobytes()
+    )
+    assert encoder_key(stored) != encoder_key(cropping)
 
 
 def test_rad_dino(tmp_path):
@@ -67,7 +96,7 @@ def test_rad_dino(tmp_path):
         image_mean=[0.5307] * 3,
         image_std=[0.2583] * 3,
     )
-    image = picture(518, 518)
+    image = picture(518, 525)
     wanted = model(**processor(image, return_tensors="pt"))
     encoder = preset("rad_dino", name=str(tmp_path))
     check(encoder, image, wanted.last_hidden_state[:, 1:], wanted.pooler_output)

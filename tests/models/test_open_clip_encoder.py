@@ -17,6 +17,7 @@ from medcap.features.pixels import load_square
 from medcap.inference.builder import Builder, saved
 from medcap.models import Encoder, OpenClipEncoder
 from medcap.models.encoders.open_clip_sources import find_settings
+from medcap.models.framing import Framing
 from tests.quick import DATA, rows
 
 open_clip = pytest.importorskip("open_clip")
@@ -51,7 +52,9 @@ def pictures(side):
     noise = np.random.default_rng(0).integers(256, size=(2, 50, 50, 3), dtype=np.uint8)
     images = [Image.fromarray(each) for each in noise]
     prepare = open_clip.image_transform(side, is_train=False, **CARD)
-    return torch.stack([load_square(i, side) for i in images]), torch.stack([prepare(i) for i in images])
+    return torch.stack([load_square(i, Framing(side, side)) for i in images]), torch.stack(
+        [prepare(i) for i in images]
+    )
 
 
 def close(found, wanted):

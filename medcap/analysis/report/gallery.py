@@ -12,7 +12,7 @@ from medcap.analysis.overlays import cut_caption, heat_colours, page_map
 from medcap.analysis.pages import thumbnail
 from medcap.analysis.report.study import Study
 from medcap.contracts import Neighbour, Prediction, Record
-from medcap.data.images import decoding_pool
+from medcap.data.images import decoding_pool, load_image
 from medcap.errors import MedcapError
 from medcap.progress import Progress
 from medcap.scoring import per_image
@@ -115,17 +115,19 @@ def _claims(vocabulary: Vocabulary, caption: str, references: Sequence[str]) -> 
 
 
 def _pictures(study: Study, record: Record, found: Prediction, known: dict[str, Record]) -> Entry:
-    entry: Entry = {"picture": thumbnail(record.images[0], PICTURE_SIDE)}
+    picture = load_image(record.images[0])
+    entry: Entry = {"picture": thumbnail(picture, PICTURE_SIDE)}
+    maps = [own.on(picture.size) for own in found.evidence]
     if len(record.images) > 1:
         entry["views"] = len(record.images)
     if study.task == "concepts":
         said = list(dict.fromkeys(concept.upper() for concept in found.concepts or ()))
         rated = {concept.upper(): round(value, 3) for concept, value in found.confidences.items()}
         entry["confidences"] = [rated.get(concept) for concept in said]
-        placed = [(said.index(e.token.upper()), e) for e in found.evidence if e.token.upper() in said]
+        placed = [(said.index(e.token.upper()), e) for e in maps if e.token.upper() in said]
         entry["maps"] = [{"at": place, **page_map(evidence)} for place, evidence in placed]
     else:
-        entry["parts"], entry["maps"] = cut_caption(found.caption or "", found.evidence)
+        entry["parts"], entry["maps"] = cut_caption(found.caption or "", maps)
     entry["neighbours"] = [_neighbour(study, near, known) for near in found.neighbours[:NEIGHBOURS_SHOWN]]
     return {key: value for key, value in entry.items() if value}
 

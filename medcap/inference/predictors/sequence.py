@@ -8,7 +8,6 @@ from torch.nn.utils.rnn import pad_sequence
 
 from medcap.contracts import Evidence, Prediction, Task
 from medcap.errors import MedcapError
-from medcap.features.pixels import crop_box
 from medcap.inference.predictors.base import Predictor
 from medcap.models import Decoded, Decoder, Encoder, Features
 from medcap.search import Hypothesis, Search
@@ -69,11 +68,11 @@ class SequencePredictor(Predictor):
         assert decoded.attention is not None
         maps = decoded.attention.unflatten(-1, self.encoder.spec.grid).cpu().numpy()
         gates = None if decoded.gate is None else decoded.gate.tolist()
-        box = crop_box(self.encoder.resize, self.encoder.image_size)
+        box, in_square = self.encoder.framing.box, not self.encoder.framing.stretch
         evidence: list[list[Evidence]] = [[] for _ in found]
         for image, (tokens, _) in enumerate(found):
             for step, token in enumerate(tokens):
                 if self.task == "captions" or token not in tokens[:step]:
                     heatmap, gate = maps[image, step].copy(), gates[image][step] if gates else None
-                    evidence[image].append(Evidence(self.codec.token(token), heatmap, box, gate))
+                    evidence[image].append(Evidence(self.codec.token(token), heatmap, box, gate, in_square))
         return list(map(tuple, evidence))

@@ -11,7 +11,6 @@ from torch import Tensor
 
 from medcap.contracts import Evidence, Prediction, Task
 from medcap.features.examples import Examples
-from medcap.features.pixels import crop_box
 from medcap.inference.choice_decision import ChoiceValues, choice_token
 from medcap.inference.decision import ConceptDecision, Ratings
 from medcap.inference.memory import informative, teaches
@@ -111,5 +110,8 @@ class TaggerPredictor(Classifier):
         maps = self.head.activation_maps(grid, concepts.to(grid.device, non_blocking=True))
         maps = (maps - maps.mean(1, keepdim=True)).clamp(min=1e-20)
         maps = (maps / maps.sum(1, keepdim=True)).unflatten(1, self.encoder.spec.grid)
-        box = crop_box(self.encoder.resize, self.encoder.image_size)
-        return tuple(Evidence(name, own, box) for name, own in zip(names, maps.cpu().numpy(), strict=True))
+        box, in_square = self.encoder.framing.box, not self.encoder.framing.stretch
+        return tuple(
+            Evidence(name, own, box, in_square=in_square)
+            for name, own in zip(names, maps.cpu().numpy(), strict=True)
+        )

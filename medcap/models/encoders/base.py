@@ -1,6 +1,7 @@
 """The encoders' base class: it normalises pixels, rounds features as the cache does, and lists the stages."""
 
 import logging
+import statistics
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
@@ -16,6 +17,7 @@ from medcap.models.cpu_kernels import fast_products
 from medcap.models.encoders.quantization import FORMATS, Quantized
 from medcap.models.encoders.shortcuts import Probe
 from medcap.models.features import EncoderSpec, Features
+from medcap.models.framing import Framing
 from medcap.models.limits import LARGEST_IMAGE, check_sizes
 
 if TYPE_CHECKING:
@@ -56,12 +58,15 @@ class Encoder(nn.Module):
     """Turns images into features. Subclasses implement `extract`, and list each stage's last module in `stage_ends`.
 
     Images are stretched to a square of `resize` pixels (by default `image_size`), then cropped to `image_size`.
-    `quantize` runs a frozen encoder in int8 or bf16.
+    With `stretch=False` they keep their shape, and lose the ends of their longer side. `quantize` runs a frozen
+    encoder in int8 or bf16.
     """
 
     mean: Tensor
     std: Tensor
     quantized_to: str | None = None
+    rounds_margin = True
+    """As in `Framing`."""
     text_tower: "TextTower | None" = None
     """What maps a caption into the space of the `pooled` features, while the weights are the published ones."""
 
@@ -72,10 +77,11 @@ class Encoder(nn.Module):
         std: Sequence[float],
         resize: int | None = None,
         quantize: str | None = None,
+        stretch: bool = True,
     ) -> None:
         super().__init__()
         check_sizes("encoder", LARGEST_IMAGE, image_size=image_size, resize=resize)
-        self.image_size = image_size
+        self.image_size, self._stretch = image_size, stretch
         self.resize = image_size if resize is None else resize
         if self.image_size > self.resize:
             raise MedcapError(
@@ -90,6 +96,10 @@ class Encoder(nn.Module):
         self.stage_ends: list[str] = []
         self.identity = type(self).__qualname__
         """Part of the feature cache's key: whatever changes the features besides weights and image sizes."""
+
+    @property
+    def framing(self) -> Framing:
+        return Framing(self.resize, self.image_size, self._stretch, self.rounds_margin)
 
     @property
     def is_thread_safe(self) -> bool:
@@ -134,6 +144,12 @@ class Encoder(nn.Module):
             )
         _, rows, columns, _ = found["grid"].shape
         return EncoderSpec({kind: tensor.shape[-1] for kind, tensor in found.items()}, (rows, columns))
+
+    def weight_size(self) -> float:
+        """The root mean square of the weights in its median layer, to two figures."""
+        layers = [own for own in self.parameters() if own.dim() > 1] or list(self.parameters())
+        sizes = [float(own.detach().float().square().mean().sqrt()) for own in layers]
+        return float(f"{statistics.median(sizes or [1.0]):.2g}")
 
     def stages(self) -> dict[str, list[nn.Module]]:
         """Every module, in at most `MOST_STAGES` groups from input to output."""

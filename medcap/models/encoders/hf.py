@@ -36,6 +36,7 @@ class HfEncoder(Encoder):
     """
 
     looked_up = ("config", "image_size", "mean", "std")
+    rounds_margin = False
 
     def __init__(
         self,
@@ -48,6 +49,7 @@ class HfEncoder(Encoder):
         std: Sequence[float] | None = None,
         config: dict[str, Any] | None = None,
         quantize: str | None = None,
+        stretch: bool = True,
     ) -> None:
         check_sizes("encoder", LARGEST_IMAGE, image_size=image_size, resize=resize)  # Before any download.
         with quiet_transformers("encoder=hf") as library, fixed_initialisation():
@@ -59,7 +61,7 @@ class HfEncoder(Encoder):
                 image_size = card["size"] if image_size is None else image_size
                 mean, std = card["mean"] if mean is None else mean, card["std"] if std is None else std
         assert image_size is not None and mean is not None and std is not None
-        super().__init__(image_size, *channel_values(mean, std), resize, quantize)
+        super().__init__(image_size, *channel_values(mean, std), resize, quantize, stretch)
         accept_older_weights(network)
         if kind == "siglip" and pretrained and weights is None:
             self.text_tower = TextTower(name, quantize)

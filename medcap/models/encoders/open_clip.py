@@ -49,6 +49,7 @@ class OpenClipEncoder(Encoder):
         std: Sequence[float] | None = None,
         config: dict[str, Any] | None = None,
         quantize: str | None = None,
+        stretch: bool = True,
     ) -> None:
         check_sizes("encoder", LARGEST_IMAGE, image_size=image_size, resize=resize)  # Before any download.
         library: Any = require("open_clip", "open_clip", "An OpenCLIP encoder, such as encoder=biomedclip,")
@@ -71,7 +72,7 @@ class OpenClipEncoder(Encoder):
         config = _image_tower_config(library, name, config)
         image_size = image_size or config["vision_cfg"]["image_size"]
         mean, std = channel_values(mean, std)
-        super().__init__(image_size, mean, std, resize, quantize)
+        super().__init__(image_size, mean, std, resize, quantize, stretch)
         if weights is None and pretrained:
             weights = find_weights(library, name, tag)
         with fixed_initialisation():

@@ -39,6 +39,7 @@ class TimmEncoder(Encoder):
         mean: Sequence[float] | None = None,
         std: Sequence[float] | None = None,
         quantize: str | None = None,
+        stretch: bool = True,
     ) -> None:
         import timm  # It takes seconds, which other encoders should not pay.
 
@@ -54,7 +55,7 @@ class TimmEncoder(Encoder):
         values = card["mean"] if mean is None else mean, card["std"] if std is None else std
         is_stated = mean is not None or std is not None
         values = channel_values(*values) if is_stated else values
-        super().__init__(image_size or card["input_size"][-1], *values, resize, quantize)
+        super().__init__(image_size or card["input_size"][-1], *values, resize, quantize, stretch)
         self.stage_ends = [f"network.{stage['module']}" for stage in getattr(network, "feature_info", ())]
         self.cut = layer is not None
         self.network: Any = network if layer is None else _cut(network, layer)
