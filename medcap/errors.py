@@ -1,8 +1,10 @@
-"""The error that users see, and the pieces that its messages are made of."""
+"""The error that users see, the pieces that its messages are made of, and the warnings that they are spared."""
 
 import difflib
 import importlib
-from collections.abc import Iterable
+import warnings
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from types import ModuleType
 
 
@@ -24,6 +26,8 @@ def listing(items: Iterable[object], most: int = 10, separator: str = ", ") -> s
 def suggest(given: str, choices: Iterable[str]) -> str:
     """Name the valid choices, the nearest one first."""
     names = sorted(choices)
+    if not names:
+        return "Leave it out."
     near = difflib.get_close_matches(given, names, n=1)
     return (f"Did you mean '{near[0]}'? " if near else "") + f"Choices: {listing(names, 40)}."
 
@@ -37,3 +41,11 @@ def require(module: str, extra: str, purpose: str) -> ModuleType:
             f"{purpose} needs the '{extra}' extra ({error}). "
             f'Install it from your medcap checkout: pip install ".[{extra}]"'
         ) from error
+
+
+@contextmanager
+def quiet_decoders() -> Iterator[None]:
+    """Hide pydicom's and Pillow's warnings. They name no file, and real files break rules on tags all the time."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", module=r"(pydicom|PIL)\.")
+        yield

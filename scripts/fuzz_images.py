@@ -19,9 +19,8 @@ import pydicom
 from PIL import Image
 
 with atheris.instrument_imports(include=["medcap"]):
-    from medcap.cli.tuning import quiet_decoders
     from medcap.contracts import ImageRef
-    from medcap.data.images import load_image
+    from medcap.data.images import load_image, quiet_decoders
     from medcap.data.images.dicom import holds_no_image
     from medcap.errors import MedcapError
 

@@ -3,6 +3,7 @@
 import dataclasses
 import html
 import importlib
+import pkgutil
 import re
 import runpy
 import shlex
@@ -85,6 +86,16 @@ def test_links_also_lead_somewhere_in_plain_markdown():
 
 def anchors(page):
     return [slugify(title, "-") for title in re.findall("^#+ (.*)", page.read_text(encoding="utf-8"), re.M)]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_every_python_name_exists(page):
+    text = page.read_text(encoding="utf-8")
+    names = {f"medcap.{name}" for name in re.findall(r"(?<![\w/.])(?:medcap\.|(?=api\.))([\w.]*\w)", text)}
+    for module, imported in re.findall(r"^from (medcap\S*) import (.*)", text, re.MULTILINE):
+        names |= {f"{module}.{name.strip()}" for name in imported.split(",")}
+    for name in names - {"medcap.api.py"}:
+        pkgutil.resolve_name(name)
 
 
 def test_the_readme_links_to_every_page():

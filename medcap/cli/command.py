@@ -12,8 +12,8 @@ from typing import TypeVar
 
 from medcap.cli.memory import memory_errors
 from medcap.cli.options import describe_options, parse_options
-from medcap.cli.tuning import collecting_rarely, quiet_decoders
-from medcap.errors import MedcapError
+from medcap.cli.tuning import collecting_rarely
+from medcap.errors import MedcapError, quiet_decoders
 
 T = TypeVar("T")
 USER_ERROR = 2

@@ -2,7 +2,6 @@
 
 import gc
 import os
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -29,11 +28,3 @@ def collecting_rarely() -> Iterator[None]:
         yield
     finally:
         gc.set_threshold(*before)
-
-
-@contextmanager
-def quiet_decoders() -> Iterator[None]:
-    """Hide pydicom's and Pillow's warnings. They name no file, and real files break rules on tags all the time."""
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", module=r"(pydicom|PIL)\.")
-        yield

@@ -4,15 +4,31 @@ import io
 import json
 import logging
 import shutil
-import sys
 from collections.abc import Sequence
 from pathlib import Path
 
+from medcap import __version__
 from medcap.errors import MedcapError, listing
+from medcap.progress import Progress
 
 log = logging.getLogger(__name__)
 TIMEOUT_SECONDS = 60
 MEGABYTE = 10**6
+_HEADERS = {"User-Agent": f"medcap/{__version__}"}
+"""Zenodo asks each program to name itself, and at times blocks the default name of the requests library."""
+
+
+class _Bar:
+    """`Progress`, with the methods that pooch asks of a progress bar."""
+
+    def __init__(self, progress: Progress) -> None:
+        self._progress, self.update = progress, progress.advance
+
+    def reset(self) -> None:
+        self._progress.done = 0
+
+    def close(self) -> None:
+        pass
 
 
 def fetch_files(record_url: str, names: Sequence[str], folder: Path, optional: Sequence[str] = ()) -> None:
@@ -20,7 +36,9 @@ def fetch_files(record_url: str, names: Sequence[str], folder: Path, optional: S
     import pooch
 
     try:
-        pooch.HTTPDownloader(timeout=TIMEOUT_SECONDS)(record_url, body := io.BytesIO(), None)
+        pooch.HTTPDownloader(timeout=TIMEOUT_SECONDS, headers=_HEADERS)(
+            record_url, body := io.BytesIO(), None
+        )
         record = json.loads(body.getvalue())
         files = {f["key"]: (f["links"]["self"], f["checksum"], int(f["size"])) for f in record["files"]}
         licence = record.get("metadata", {}).get("license", {}).get("id", "see the record")
@@ -45,10 +63,13 @@ def fetch_files(record_url: str, names: Sequence[str], folder: Path, optional: S
             "Free some space, or choose another data.root."
         )
     log.info("Downloading %d file(s), %.1f MB, to %s. Licence: %s.", len(wanted), size, folder, licence)
-    downloader = pooch.HTTPDownloader(sys.stderr.isatty(), MEGABYTE, timeout=TIMEOUT_SECONDS)
-    for name, (url, checksum, _) in wanted.items():
+    for name, (url, checksum, length) in wanted.items():
         try:
-            pooch.retrieve(url, checksum, name, folder, downloader=downloader)
+            with Progress(f"Bytes of {name}", length) as progress:
+                downloader = pooch.HTTPDownloader(
+                    _Bar(progress), MEGABYTE, timeout=TIMEOUT_SECONDS, headers=_HEADERS
+                )
+                pooch.retrieve(url, checksum, name, folder, downloader=downloader)
         except (OSError, ValueError) as error:  # A wrong checksum is a ValueError.
             raise _failed(url, error) from error
         (folder / name).chmod(folder.stat().st_mode & 0o666)  # pooch leaves it private to its owner.

@@ -222,7 +222,7 @@ def test_pydicoms_warnings_stay_off_the_terminal():
         pydicom.dcmread(SAMPLES / "MR_small_padded.dcm").pixel_array  # noqa: B018
     code = (
         "import sys, pathlib; from medcap.data.discovery import find_images\n"
-        "from medcap.cli.tuning import quiet_decoders; from medcap.data.inspection import _inspect\n"
+        "from medcap.data.images import quiet_decoders; from medcap.data.inspection import _inspect\n"
         "with quiet_decoders():\n"
         "    print(sum(not _inspect(ref)[1] for _, ref in find_images(pathlib.Path(sys.argv[1]))))"
     )

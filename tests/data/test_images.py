@@ -158,7 +158,7 @@ def test_the_largest_image_loads_quietly_and_importing_changes_nothing(tmp_path)
         "import sys, warnings, numpy; from PIL import Image\n"
         "before = [*warnings.filters], Image.MAX_IMAGE_PIXELS\n"
         "from medcap.contracts import ImageRef; from medcap.data.images import load_image\n"
-        "from medcap.cli.tuning import quiet_decoders\n"
+        "from medcap.data.images import quiet_decoders\n"
         "with quiet_decoders(): print(*load_image(ImageRef(sys.argv[1])).size)\n"
         "assert before == (warnings.filters, Image.MAX_IMAGE_PIXELS)"
     )

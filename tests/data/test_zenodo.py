@@ -9,6 +9,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
+from medcap import __version__
 from medcap.errors import MedcapError
 from tests.data import layouts
 
@@ -16,6 +17,9 @@ from tests.data import layouts
 class Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         self.server.asked.append(self.path[1:])
+        if self.headers["User-Agent"] != f"medcap/{__version__}":
+            self.send_error(403)  # As Zenodo does for a library's default name.
+            return
         body = self.server.files.get(self.path[1:])
         if body is None:
             self.send_error(404)

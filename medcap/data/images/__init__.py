@@ -1,5 +1,6 @@
 """Image loading: ordinary formats and DICOM, from files, zips and Parquet."""
 
 from medcap.data.images.loader import LOADER_VERSION, decoding_pool, load_image
+from medcap.errors import quiet_decoders
 
-__all__ = ["LOADER_VERSION", "decoding_pool", "load_image"]
+__all__ = ["LOADER_VERSION", "decoding_pool", "load_image", "quiet_decoders"]
