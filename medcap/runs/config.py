@@ -66,13 +66,19 @@ def choices(config_dirs: Folders = ()) -> dict[str, list[str]]:
     return {group: sorted(names) for group, names in sorted(found.items())}
 
 
-def compose_raw(overrides: Sequence[str], config_dirs: Folders = (), primary: Primary = MAIN) -> DictConfig:
-    """The unresolved config with its `hydra` node, from overrides that `protect` has seen."""
+def compose_raw(
+    overrides: Sequence[str], config_dirs: Folders = (), primary: Primary = MAIN, *, checked: bool = True
+) -> DictConfig:
+    """The unresolved config with its `hydra` node, from overrides that `protect` has seen.
+
+    `checked=False` allows conflicts that the rest of a command's overrides may settle.
+    """
     try:
         composed = compose(overrides, config_dirs, primary)
     except HYDRA_ERRORS as error:
         raise MedcapError(_explain(error, overrides, config_dirs, primary)) from error
-    _refuse_hidden_conflicts(composed, overrides, config_dirs, primary)
+    if checked:
+        _refuse_hidden_conflicts(composed, overrides, config_dirs, primary)
     return composed
 
 

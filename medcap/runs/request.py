@@ -16,7 +16,7 @@ from medcap.runs.folder import RunFolder, with_later_keys
 from medcap.runs.hydra_calls import CONFIG_DIR, Primary
 from medcap.runs.refitting import refit_config
 from medcap.runs.resuming import resumed_config
-from medcap.runs.sweeps.grid import Grid, first_values, hydra_folder, is_hydra_key
+from medcap.runs.sweeps.grid import Grid, hydra_folder, is_hydra_key, probe
 
 log = logging.getLogger(__name__)
 _READ = {
@@ -59,9 +59,9 @@ class Request:
         ):
             # The user's own files may name their own parts, whose keys are left as typed, or ask for a sweep.
             choosing = protect([a for a in self.overrides if not is_path_key(key_of(a))], sweep=True)
-            probe = compose_raw(first_values(choosing, self.config_dirs), self.config_dirs, self.primary)
-            self.outside = outside_groups(OmegaConf.to_container(probe))  # type: ignore[arg-type]
-            self.sweeps |= str(probe.hydra.mode).endswith("MULTIRUN")
+            first = probe(choosing, self.config_dirs, self.primary)
+            self.outside = outside_groups(OmegaConf.to_container(first))  # type: ignore[arg-type]
+            self.sweeps |= str(first.hydra.mode).endswith("MULTIRUN")
 
     def _find_primary(self) -> Primary:
         """medcap's own groups stay on the search path of a user's primary config."""

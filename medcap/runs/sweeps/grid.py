@@ -15,6 +15,7 @@ from medcap.cli.overrides import key_of, literal, protect
 from medcap.errors import MedcapError
 from medcap.runs.config import MAIN, Config, Folders, choices, compose_raw, resolved
 from medcap.runs.hydra_calls import Primary, hydra_main, search_path
+from medcap.runs.sweeps.partial_keys import Lacking, forced, lacking_keys, sets_part
 
 MOST_JOBS = 10_000
 _QUIET = {"hydra/hydra_logging": "none", "hydra/job_logging": "none", "hydra.job.name": "medcap"}
@@ -50,7 +51,7 @@ class Grid:
             raise MedcapError(
                 "hydra.run.dir is for a single run. Name a sweep's folder with out= or hydra.sweep.dir=."
             )
-        composed = compose_raw(first_values(self._given, config_dirs), config_dirs, primary)
+        composed = probe(self._given, config_dirs, primary)
         settings, out = composed.hydra, hydra_folder(composed, "sweep") or composed.get("out")
         self.out = None if out is None else Path(out).expanduser().absolute()
         if settings.job.chdir:
@@ -90,15 +91,37 @@ class Grid:
             raise MedcapError(
                 f"This sweep is over the limit of {MOST_JOBS:,} jobs. Split it, or search with Optuna."
             )
+        self.first_settings = settings_of(first_values(self._lines(), config_dirs))
+        self.lacking = self._find_lacking(set(map(key_of, own)))
         self.first = next(self.configs())
 
-    def configs(self, only: Collection[str] | None = None) -> Iterator[Config]:
-        """Each combination's config, with an interval at its start. `only` names the keys to vary."""
+    def _lines(self) -> list[str]:
+        return [str(override.input_line) for override in self._axes.values()]
+
+    def _combinations(self, only: Collection[str] | None) -> Iterator[tuple[str, ...]]:
         axes = [
             _values(o, self.config_dirs)[: None if only is None or key in only else 1]
             for key, o in self._axes.items()
         ]
-        for overrides in product(*axes):
+        return product(*axes)
+
+    def _find_lacking(self, typed: Collection[str]) -> Lacking:
+        groups = [key for key in self.varied if key in choices([*self.config_dirs, self.primary.folder])]
+        if not groups or not any(map(sets_part, self._lines())):
+            return Lacking((), {})
+        found = {
+            tuple(map(settings_of(job).get, groups)): lacking_keys(job, self.config_dirs, self.primary)
+            for job in self._combinations(groups)
+        }
+        partial = (set.union(*found.values()) - set.intersection(*found.values())).intersection(typed)
+        self._given = forced(self._given, partial)
+        return Lacking(groups, {choice: keys & partial for choice, keys in found.items()})
+
+    def configs(self, only: Collection[str] | None = None) -> Iterator[Config]:
+        """Each combination's config, with an interval at its start. `only` names the keys to vary."""
+        for every in self._combinations(only):
+            lacking = self.lacking.of(settings_of(every))
+            overrides = [override for override in every if key_of(override) not in lacking]
             try:
                 yield resolved(compose_raw(overrides, self.config_dirs, self.primary), "sweep")
             except MedcapError as error:
@@ -114,6 +137,20 @@ class Grid:
     def _default(self, settings: dict[str, str]) -> None:
         given = set(map(key_of, self._given))
         self._given += [f"{key}={value}" for key, value in settings.items() if key not in given]
+
+
+def probe(overrides: Sequence[str], config_dirs: Folders, primary: Primary) -> DictConfig:
+    """The first job's raw config. Keys that it lacks are left out, since another job may have them."""
+    first = first_values(overrides, config_dirs)
+    lacking = lacking_keys(first, config_dirs, primary)
+    kept = [own for own in first if key_of(own) not in lacking or own.startswith("+")]
+    return compose_raw(kept, config_dirs, primary, checked=False)
+
+
+def settings_of(overrides: Sequence[str]) -> dict[str, str]:
+    """One job's values as text, by key."""
+    parsed = OverridesParser.create().parse_overrides(list(overrides))
+    return {o.key_or_group: "null" if o.value() is None else str(o.value()) for o in parsed}
 
 
 def first_values(overrides: Sequence[str], config_dirs: Folders) -> list[str]:

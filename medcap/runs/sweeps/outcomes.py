@@ -21,6 +21,9 @@ class Outcome:
     value: float | None = None
     baseline: float | None = None
     error: str = ""
+    epoch: int | None = None
+    """The epoch that `value` is from, if the model trains in epochs."""
+    phase: str | None = None
 
     def save(self, sweep: Path) -> None:
         write_json(sweep / RECORDS / f"{self.number}.json", asdict(self))

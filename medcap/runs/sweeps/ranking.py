@@ -24,6 +24,10 @@ class Figures(NamedTuple):
     baseline: float | None
     runs: int
     failed: int
+    epoch: str
+    """Each run's chosen epoch."""
+    phase: str
+    """The phase of those epochs. It is given for each run if they differ."""
 
 
 class Row(NamedTuple):
@@ -51,6 +55,7 @@ def ranked(outcomes: Sequence[Outcome], keys: Sequence[str]) -> list[Row]:
 def _figures(jobs: Sequence[Outcome]) -> Figures:
     values = [job.value for job in jobs if job.value is not None]
     baselines = [job.baseline for job in jobs if job.baseline is not None]
+    phases = [job.phase for job in jobs if job.phase]
     return Figures(
         score=max(job.score for job in jobs),
         mean=statistics.mean(values) if values else None,
@@ -60,6 +65,8 @@ def _figures(jobs: Sequence[Outcome]) -> Figures:
         baseline=statistics.mean(baselines) if baselines else None,
         runs=len(values),
         failed=len(jobs) - len(values),
+        epoch=" ".join(str(job.epoch) for job in jobs if job.epoch is not None),
+        phase=" ".join(phases if len(set(phases)) > 1 else phases[:1]),
     )
 
 
@@ -71,7 +78,7 @@ def report(sweep: Path, outcomes: Sequence[Outcome], varied: Sequence[str], show
         ["rank", *keys, *Figures._fields],
         [[row.rank, *row.settings, *row.figures] for row in rows],
     )
-    columns = ("status", "score", "value", "baseline", "error")
+    columns = ("status", "score", "value", "baseline", "error", "epoch", "phase")
     _save(
         sweep / "jobs.csv",
         ["job", "folder", *varied, *columns],
@@ -93,9 +100,13 @@ def _show(rows: Sequence[Row], keys: Sequence[str], repeats: Sequence[str]) -> N
     table = Table("Rank", *keys, "Score", box=None, pad_edge=False, padding=(0, 2, 0, 0))
     for heading in ("Mean", "Std", "Min", "Max", "Image-blind", "Runs", "Failed"):
         table.add_column(heading, justify="right")
-    for rank, settings, (score, *numbers, runs, failed) in rows:
+    chosen = ("Epoch", "Phase") if any(row.figures.epoch for row in rows) else ()
+    for heading in chosen:
+        table.add_column(heading)
+    for rank, settings, (score, *numbers, runs, failed, epoch, phase) in rows:
         figures = ("-" if number is None else f"{number:.4f}" for number in numbers)
-        table.add_row(str(rank or "-"), *map(brief, settings), score, *figures, str(runs), str(failed))
+        last = (str(runs), str(failed), *((epoch or "-", phase or "-") if chosen else ()))
+        table.add_row(str(rank or "-"), *(brief(value) or "-" for value in settings), score, *figures, *last)
     print("\nThe sweep, by validation score" + (f" over {' and '.join(repeats)}" if repeats else ""))
     Console(width=10_000, highlight=False, markup=False, emoji=False).print(table)
 

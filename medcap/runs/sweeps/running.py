@@ -5,7 +5,7 @@ import logging
 import math
 import os
 import traceback
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from itertools import count
@@ -13,13 +13,13 @@ from pathlib import Path
 
 import yaml
 from hydra.core.hydra_config import HydraConfig
-from hydra.core.override_parser.overrides_parser import OverridesParser
 from omegaconf import DictConfig
 
 from medcap.cli.command import command_line, messages
 from medcap.cli.overrides import is_path_key
 from medcap.errors import MedcapError
 from medcap.formats.atomic import write_text
+from medcap.inference.checkpoint import read_header
 from medcap.runs.config import HYDRA_ERRORS, choices, resolved
 from medcap.runs.folder import RunFolder, plain_name
 from medcap.runs.hydra_calls import environment
@@ -27,8 +27,9 @@ from medcap.runs.launch import launch
 from medcap.runs.privacy import without_private_text
 from medcap.runs.processes import placement
 from medcap.runs.sweeps.folder import NAME_LENGTH, SweepRecord, claim, release
-from medcap.runs.sweeps.grid import Grid
+from medcap.runs.sweeps.grid import Grid, settings_of
 from medcap.runs.sweeps.outcomes import RECORDS, Outcome, read_outcomes
+from medcap.runs.sweeps.partial_keys import Lacking, remove_keys
 from medcap.runs.sweeps.ranking import brief, report
 from medcap.training.stopping import Stopped, stopping_at_once
 
@@ -46,14 +47,19 @@ class SweepJob:
     """The jobs that an interrupted sweep had begun."""
     show: bool
     full_error: str | None
+    lacking: Lacking
+    first: Mapping[str, str] | None
+    """The first job's settings, if the sweep runs every combination."""
 
     def __call__(self, composed: DictConfig) -> float:
         hydra = HydraConfig.get()
-        parsed = OverridesParser.create().parse_overrides(list(hydra.overrides.task))
-        values = {o.key_or_group: "null" if o.value() is None else str(o.value()) for o in parsed}
-        outcome = self._outcome(
-            hydra.job.num, {k: v for k, v in values.items() if k not in self.fixed}, hydra.sweep.subdir
-        )
+        values = settings_of(hydra.overrides.task)
+        lacking = self.lacking.of(values)
+        if self.first and any(values[key] != self.first[key] for key in lacking):
+            return math.nan  # It differs from an earlier job only in a key that neither has.
+        remove_keys(composed, lacking)
+        varied = {key: value for key, value in values.items() if key not in (*self.fixed, *lacking)}
+        outcome = self._outcome(hydra.job.num, varied, hydra.sweep.subdir)
         with messages(always=self.show), environment("HYDRA_FULL_ERROR", self.full_error):
             log.info(
                 "\nJob %d: %s", outcome.number, " ".join(f"{k}={v}" for k, v in outcome.settings.items())
@@ -108,8 +114,11 @@ class SweepJob:
         score, metrics = config["select"], run.read_metrics()["val"]
         if metrics[score] is None:
             raise MedcapError(f"No validation image counts for {score}. Choose another select=.")
-        baseline = metrics.get(f"{score}_baseline")
-        return replace(outcome, status="finished", score=score, value=metrics[score], baseline=baseline)
+        outcome = replace(
+            outcome, score=score, value=metrics[score], baseline=metrics.get(f"{score}_baseline")
+        )
+        about = read_header(run.path)["about"]
+        return replace(outcome, status="finished", epoch=about["epoch"], phase=about["phase"])
 
     def _note(self, outcome: Outcome) -> None:
         if (place := placement()) is None or place.rank == 0:
@@ -139,9 +148,8 @@ def run_jobs(
     list(grid.configs(only=choices(grid.config_dirs)))  # A choice that cannot work is refused before any job.
     folder, record = (resumed, SweepRecord.read(resumed)) if resumed else claim(grid, arguments)
     assert record is not None
-    job = SweepJob(
-        folder, record, grid.fixed, read_outcomes(folder), show, os.environ.get("HYDRA_FULL_ERROR")
-    )
+    full_error, first = os.environ.get("HYDRA_FULL_ERROR"), None if grid.optuna else grid.first_settings
+    job = SweepJob(folder, record, grid.fixed, read_outcomes(folder), show, full_error, grid.lacking, first)
     stopped, whole = None, False
     lock = ExitStack()
     lock.enter_context(RunFolder(folder / RECORDS).locked())

@@ -48,6 +48,37 @@ def test_jobs_are_ranked_over_seeds_and_share_the_cache(cli, tmp_path):
     assert (sweep / "ranking.csv").read_bytes() == before
 
 
+@pytest.mark.parametrize("prefix", ["", "++"])
+def test_a_key_that_some_jobs_have_applies_to_those(cli, tmp_path, prefix):
+    keys = [f"{prefix}schedule.unfreeze_epoch=1", "schedule.lr=0.0,0.5", "trainer.max_epochs=2"]
+    said = cli("train", "-m", *SMALL, "schedule=frozen,two_phase", *keys, "out=sweep")
+    runs = sorted((tmp_path / "sweep").glob("0*"))
+    schedules = [yaml.safe_load((run / "config.yaml").read_bytes())["schedule"] for run in runs]
+    assert [(own.get("unfreeze_epoch"), own.get("lr")) for own in schedules] == [
+        (None, None),
+        (1, 0),
+        (1, 0.5),
+    ]
+    table = {(row["schedule"], row["schedule.lr"]): row for row in rows(tmp_path / "sweep/ranking.csv")}
+    for run, row in zip(
+        runs, map(table.get, [("frozen", ""), ("two_phase", "0.0"), ("two_phase", "0.5")]), strict=True
+    ):
+        best = max(rows(run / "history.csv"), key=lambda epoch: float(epoch["val/f1"]))
+        assert (row["epoch"], row["phase"]) == (best["epoch"], best["phase"])
+    assert said.out.partition("The sweep")[2].split("\n")[1].split()[-2:] == ["Epoch", "Phase"]
+
+
+def test_a_whole_part_that_some_jobs_lack_and_a_key_that_none_has(cli, tmp_path):
+    common = ["-m", "model=prior,tagger", "data.size=48", "trainer.max_epochs=1", "out=sweep"]
+    small = ["encoder.pretrained=false", "encoder.image_size=32"]
+    assert "Unknown option 'optim.rate'" in cli("train", *common, *small, "optim.rate=0.5", code=2).err
+    cli("train", *common, *small, "optim.lr=0.5")
+    prior, tagger = (
+        yaml.safe_load(path.read_bytes()) for path in sorted(tmp_path.glob("sweep/0*/config.yaml"))
+    )
+    assert (prior["optim"], prior["encoder"], tagger["optim"]["lr"]) == (None, None, 0.5)
+
+
 def test_folds_are_averaged(cli, tmp_path):
     cli("train", "--multirun", *PRIOR, "data.folds=3", "data.fold=range(3)", "out=sweep")
     (row,) = rows(tmp_path / "sweep/ranking.csv")
