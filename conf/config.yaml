@@ -60,4 +60,5 @@ trainer:
   max_epochs: 10
   accumulate_grad_batches: 1 # split each batch into this many passes, to save memory
   checkpoint_minutes: 15 # also write last.ckpt this often within an epoch
+  timeout_minutes: 30 # a job of several processes ends once none has finished an image or a step for this long
   log_every_n_steps: 10

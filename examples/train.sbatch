@@ -18,7 +18,8 @@ trap 'out_of_time=true; scancel --signal=TERM "$SLURM_JOB_ID"' USR1
 
 # If one task fails or is killed, Slurm ends the rest. After a signal, none leaves until the run is saved.
 # The shell runs a trap only while it is in `wait`, which the signal then cuts short.
-srun --kill-on-bad-exit=1 python -m medcap.train trainer=ddp "$@" &
+# Some Slurm versions, such as 22.05, do not pass --cpus-per-task on to srun.
+srun --kill-on-bad-exit=1 --cpus-per-task="${SLURM_CPUS_PER_TASK:-1}" python -m medcap.train trainer=ddp "$@" &
 step=$!
 wait "$step"
 code=$?

@@ -179,7 +179,8 @@ class RunFolder:
 def with_later_keys(config: dict[str, Any]) -> dict[str, Any]:
     """A saved config in today's format. Format 1 had no callbacks, no scheduler and no Trainer class."""
     later = {"callbacks": config.get("callbacks") or {}, "lr_scheduler": config.get("lr_scheduler")}
-    return {**config, **later, "trainer": {"_target_": "pytorch_lightning.Trainer", **config["trainer"]}}
+    trainer = {"_target_": "pytorch_lightning.Trainer", "timeout_minutes": 30, **config["trainer"]}
+    return {**config, **later, "trainer": trainer}
 
 
 def _git_state() -> dict[str, Any] | None:

@@ -34,7 +34,7 @@ def launch(
     processes = 1 if place else processes_to_start(plan.trainer, device)
     if place is not None and place.rank > 0:
         logging.getLogger("medcap").setLevel(logging.ERROR)
-    with stopping_at_once(), joined(place, device, watch) as world:
+    with stopping_at_once(), joined(place, device, watch, plan.trainer.timeout_minutes) as world:
         if place is not None:
             check_seats(plan.trainer, world.gather(Seat.of(place, device)))
         if run is None and config["out"] is not None:

@@ -9,7 +9,7 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from datetime import timedelta
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 import torch.distributed as distributed
@@ -19,12 +19,12 @@ from torch.distributed.rendezvous import rendezvous
 from medcap.distributed import World
 from medcap.errors import MedcapError
 from medcap.runs.watch import TIDYING_SECONDS, Watch
-from medcap.training.settings import usable_cores
+from medcap.training.settings import TrainerSettings, usable_cores
 from medcap.training.stopping import on_stop_signal
 
 SUPERVISED = "MEDCAP_SUPERVISED"
 PATIENCE = timedelta(hours=12)
-"""How long a rank waits for another, which may be checking every image. A dead rank is noticed at once."""
+"""How long a rank waits for one that is still working, such as on a check of every image."""
 ARRIVAL = timedelta(minutes=5)
 """How long a rank waits for the others to start. Before they have met, only their launcher sees one die."""
 GRACE_SECONDS = TIDYING_SECONDS + 5
@@ -49,8 +49,13 @@ def placement() -> Placement | None:
 
 
 @contextmanager
-def joined(place: Placement | None, device: torch.device, watch: Watch | None = None) -> Iterator[World]:
-    """If the block fails on some ranks only, it raises on all, and their processes end soon after."""
+def joined(
+    place: Placement | None,
+    device: torch.device,
+    watch: Watch | None = None,
+    timeout_minutes: float = TrainerSettings.timeout_minutes,
+) -> Iterator[World]:
+    """If the block fails on some ranks only, or none makes progress, it raises on all, and they end soon after."""
     watch = watch or Watch()
     if os.environ.pop(SUPERVISED, None):
         threading.Thread(target=_die_with_supervisor, daemon=True).start()
@@ -65,8 +70,9 @@ def joined(place: Placement | None, device: torch.device, watch: Watch | None = 
         return
     if device.type == "cuda":
         torch.cuda.set_device(device)
-    _meet(place, device)
+    store = _meet(place, device)
     watch.start(speaks=place.local_rank == 0)
+    watch.limit_stalls(store, timeout_minutes)
     try:
         with watch.reporting():
             yield World(place.rank, place.size, watched=True)
@@ -74,7 +80,7 @@ def joined(place: Placement | None, device: torch.device, watch: Watch | None = 
         watch.close()
 
 
-def _meet(place: Placement, device: torch.device) -> None:
+def _meet(place: Placement, device: torch.device) -> Any:
     if "RANK" not in os.environ:
         _take_address_from_slurm()
     backend = "gloo" if device.type == "cpu" or not distributed.is_nccl_available() else "cpu:gloo,cuda:nccl"
@@ -90,6 +96,7 @@ def _meet(place: Placement, device: torch.device) -> None:
             "reach the first at MASTER_ADDR and a free MASTER_PORT. GLOO_SOCKET_IFNAME chooses the network."
         ) from error
     store.set_timeout(PATIENCE)  # NCCL connects through the store at its first use.
+    return store
 
 
 def _take_address_from_slurm() -> None:

@@ -5,6 +5,7 @@ a gloo group of its own. Every rank reports its ending to the first, a broken co
 the first answers with the ending of the whole job.
 """
 
+import faulthandler
 import logging
 import os
 import queue
@@ -24,6 +25,7 @@ import torch.distributed as distributed
 from medcap.cli.command import user_errors
 from medcap.cli.memory import TRAINING_REMEDY, OutOfMemory, memory_errors
 from medcap.errors import MedcapError
+from medcap.runs.stalls import StallTimer
 from medcap.training.stopping import Stopped
 
 log = logging.getLogger(__name__)
@@ -44,7 +46,8 @@ class Kind(IntEnum):
     STOPPED = 1
     REFUSED = 2
     FAILED = 3
-    LOST = 4
+    HUNG = 4
+    LOST = 5
 
 
 class Ending(NamedTuple):
@@ -86,6 +89,7 @@ class Watch:
         self._verdict: Ending | None = None
         self._decided, self._deciding = threading.Event(), threading.Lock()
         self._reported = False
+        self._timer: StallTimer | None = None
 
     def start(self, speaks: bool) -> None:
         """Call it on every rank of the default group. `speaks` is whether this one prints the job's error."""
@@ -97,6 +101,23 @@ class Watch:
             for rank in range(1, self._size):
                 self._spawn(lambda rank=rank: self._reports.put(self._receive(rank)))  # type: ignore[misc]
             self._spawn(self._judge)
+
+    def limit_stalls(self, store: Any, minutes: float) -> None:
+        """End the job once no rank has made progress for this long. Call it after `start`."""
+        text = (
+            f"gave up: no process of the job has made progress for {minutes:g} minutes, so one has hung or lost its "
+            "node. Each that still runs has printed where it stands. Go on with resume=. If one step or download "
+            "really takes that long, raise trainer.timeout_minutes."
+        )
+        self._timer = StallTimer(
+            store, 60 * minutes, lambda: self._give_up(Ending(Kind.HUNG, 1, text, self._rank))
+        )
+
+    def _give_up(self, ending: Ending) -> None:
+        if not self._rank:
+            self._reports.put(ending)
+        elif not self._decided.wait(3 * AGREEMENT_SECONDS):  # The first rank would have answered by now.
+            self._decide(ending)
 
     @contextmanager
     def reporting(self) -> Iterator[None]:
@@ -113,6 +134,8 @@ class Watch:
         """Leave the group if the ranks agree. Otherwise that could block for good, and the process ends anyway."""
         if self._verdict is None or self._verdict.rank is not None:
             return
+        if self._timer is not None:
+            self._timer.stop(wait=True)
         for thread in self._threads:
             thread.join()
         with suppress(
@@ -196,8 +219,12 @@ class Watch:
             if self._verdict is not None:
                 return
             self._verdict = verdict
+            if self._timer is not None:
+                self._timer.stop()
+            if verdict.kind == Kind.HUNG:
+                faulthandler.dump_traceback(2)
             if verdict.rank is not None:
-                if self._speaks or (verdict.kind, verdict.rank) == (Kind.LOST, 0):
+                if self._speaks or (verdict.kind, verdict.rank) in ((Kind.LOST, 0), (Kind.HUNG, self._rank)):
                     log.error("Rank %d %s", verdict.rank, verdict.text)
                 threading.Thread(target=_exit_after_tidying, args=(verdict.exit_code,), daemon=False).start()
             announce()

@@ -9,6 +9,7 @@ import numpy as np
 
 from medcap.contracts import Truth
 from medcap.errors import MedcapError, require
+from medcap.progress import note_progress
 from medcap.scoring.pair_scorer import Floats, Indices, PairScorer, References
 from medcap.text.normalise import text_2023
 
@@ -68,6 +69,7 @@ class BertScore(PairScorer):
         )
 
     def __call__(self, images: Indices, answers: Indices) -> Floats:
+        note_progress()
         references, answers, starts = self._references.expand(images, answers)
         pairs = [(self._given[a], self._wanted[r]) for a, r in zip(answers, references, strict=True)]
         scores = np.array([not given and not wanted for given, wanted in pairs], dtype=np.float64)

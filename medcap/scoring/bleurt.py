@@ -13,6 +13,7 @@ import numpy as np
 
 from medcap.contracts import Truth
 from medcap.errors import require
+from medcap.progress import note_progress
 from medcap.scoring.pair_scorer import Floats, Indices, PairScorer, References
 from medcap.scoring.pretrained import BATCH, loading, model_folder, torch_and_device
 from medcap.text.normalise import text_2023
@@ -85,6 +86,7 @@ class Bleurt(PairScorer):
         try:
             self._network.to(self._device)
             for start in range(0, len(order), BATCH):
+                note_progress()
                 batch = order[start : start + BATCH]
                 scores[batch] = self._logits([self._joined(*pairs[at]) for at in batch])
         finally:  # The model is kept for the next epoch, and training needs the GPU's memory until then.

@@ -32,6 +32,7 @@ class TrainerSettings:
     accumulate_grad_batches: int
     checkpoint_minutes: float
     log_every_n_steps: int
+    timeout_minutes: float = 30
     _target_: str = "pytorch_lightning.Trainer"
     others: Mapping[str, Any] = field(default_factory=dict)
 
@@ -67,6 +68,7 @@ class TrainerSettings:
                 raise MedcapError(f"trainer.{key}={self.others[key]} would leave the run with no best.ckpt.")
         check_range("trainer.devices", self.devices if isinstance(self.devices, int) else None, -1, 256)
         check_range("trainer.accumulate_grad_batches", self.accumulate_grad_batches, 1, 4096)
+        check_range("trainer.timeout_minutes", self.timeout_minutes, 0.01, 720)
         for name in ("num_nodes", "max_epochs", "log_every_n_steps"):
             if getattr(self, name) < 1:
                 raise MedcapError(f"trainer.{name} must be 1 or more.")

@@ -10,6 +10,7 @@ from pytorch_lightning import Callback
 
 from medcap.errors import MedcapError
 from medcap.models import TinyEncoder
+from medcap.progress import track
 from medcap.runs import watch
 from medcap.train import main
 
@@ -33,6 +34,11 @@ def reach(stage):
             signal.raise_signal(signal.SIGTERM)
         case "busy":
             time.sleep(HOUR)
+        case "frozen":  # As a node that has lost power, which closes no connection.
+            signal.raise_signal(signal.SIGSTOP)
+        case "slow":
+            for _ in track(range(60), "Working", 60):
+                time.sleep(0.2)
         case "stuck":  # As in a collective of NCCL, from which no signal handler runs.
             signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
             time.sleep(HOUR)
@@ -69,10 +75,10 @@ def run_rank(arguments, environment, folder, output):
     with output.open("wb") as file:
         os.dup2(file.fileno(), 1)
         os.dup2(file.fileno(), 2)
-    if "MISHAPS" in environment:
+    if "MISHAPS" in environment and "slow" not in environment["MISHAPS"]:
         leave = torch.distributed.destroy_process_group
         torch.distributed.destroy_process_group = lambda own=None: leave(own) if own else time.sleep(HOUR)
         watch.AGREEMENT_SECONDS = 2
-    if "stuck" in environment.get("MISHAPS", ""):
+    if any(word in environment.get("MISHAPS", "") for word in ("stuck", "frozen")):
         watch.TIDYING_SECONDS = 3
     raise SystemExit(main(arguments))

@@ -24,7 +24,7 @@ SAID = {
 CODES = {"bug": 1, "refusal": 2, "memory": 2, "kill": 1, "stop": 143}
 
 
-def srun(folder, count, *arguments, **more):
+def srun(folder, count, *arguments, awaited=slice(None), **more):
     """Tasks as a bare `srun -n` starts them, which nothing supervises. They are forked, to import torch once."""
     context = multiprocessing.get_context("forkserver")
     context.set_forkserver_preload([mishaps.__name__, "medcap.runs.launch", "torch._dynamo"])
@@ -38,7 +38,7 @@ def srun(folder, count, *arguments, **more):
             command = [*COMMAND, "trainer=cpu", *arguments]
             ranks.append(context.Process(target=mishaps.run_rank, args=(command, own, folder, output)))
             ranks[-1].start()
-        for process in ranks:
+        for process in ranks[awaited]:
             process.join(300)
         return [process.exitcode for process in ranks], "".join(path.read_text("utf-8") for path in outputs)
     finally:
@@ -72,6 +72,23 @@ def test_every_rank_ends_with_the_error_of_the_one_that_failed(tmp_path, stage, 
         assert f"Rank {rank} {SAID[mishap][0]}" in (tmp_path / "run/train.log").read_text("utf-8")
     if stage == "training":
         assert rig.progress(tmp_path / "run") == (1, 0)
+
+
+@pytest.mark.parametrize(("rank", "doing"), [(1, "stuck"), (0, "frozen")])
+def test_a_hung_rank_ends_the_job_with_a_message(tmp_path, rank, doing):
+    mishap, other = json.dumps({"training": {rank: doing}}), 1 - rank
+    codes, said = srun(
+        tmp_path, 2, "trainer.timeout_minutes=0.15", awaited=slice(other, other + 1), MISHAPS=mishap
+    )
+    assert codes[other] == 1 and f"error: Rank {other} gave up" in said, said
+    assert "trainer.timeout_minutes" in said and "most recent call first" in said
+    assert rig.progress(tmp_path / "run") == (1, 0)
+
+
+def test_a_rank_waits_past_the_timeout_for_one_that_works(tmp_path):
+    mishap = json.dumps({"validation": {0: "slow"}})
+    codes, said = srun(tmp_path, 2, "trainer.timeout_minutes=0.15", "trainer.max_epochs=1", MISHAPS=mishap)
+    assert codes == [0, 0], said
 
 
 def test_a_sweep_of_medcaps_own_processes_records_a_killed_rank_and_resumes(cli, tmp_path, monkeypatch):

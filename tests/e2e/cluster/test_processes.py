@@ -242,7 +242,9 @@ def test_the_sbatch_example_requeues_only_at_its_time_limit(tmp_path, out_of_tim
         (tmp_path / name).chmod(0o755)
     (tmp_path / "calls").touch()
     environment = {**os.environ, "PATH": f"{tmp_path}:{os.environ['PATH']}", "SLURM_JOB_ID": "7"}
+    environment["SLURM_CPUS_PER_TASK"] = "8"
     done = subprocess.run(["bash", rig.ROOT / "examples/train.sbatch", "data.root=my data"], env=environment)
     assert (done.returncode, (tmp_path / "calls").read_text("utf-8")) == (code, calls)
     given = (tmp_path / "arguments").read_text("utf-8")
-    assert given.startswith("--kill-on-bad-exit=1\n") and given.endswith("trainer=ddp\ndata.root=my data\n")
+    assert given.startswith("--kill-on-bad-exit=1\n--cpus-per-task=8\npython\n")
+    assert given.endswith("trainer=ddp\ndata.root=my data\n")
