@@ -18,6 +18,7 @@ ARCHITECTURES = {
         **{"num_key_value_heads": 1, "sliding_window": 5},
     },
 }
+GEMMA = {"gemma3_text": {**ARCHITECTURES["llama"], "num_key_value_heads": 1, "head_dim": 8}}
 
 
 def save_language_model(folder, kind="gpt2"):
@@ -31,7 +32,9 @@ def save_language_model(folder, kind="gpt2"):
     tokenizer.train_from_iterator(TEXTS, trainer)
     transformers.PreTrainedTokenizerFast(tokenizer_object=tokenizer, eos_token=END).save_pretrained(folder)
     ids = {"vocab_size": tokenizer.get_vocab_size() + 3, "bos_token_id": 0, "eos_token_id": 0}
-    config = transformers.AutoConfig.for_model(kind, initializer_range=0.4, **ids, **ARCHITECTURES[kind])
+    config = transformers.AutoConfig.for_model(
+        kind, initializer_range=0.4, **ids, **(ARCHITECTURES | GEMMA)[kind]
+    )
     torch.manual_seed(0)
     transformers.AutoModelForCausalLM.from_config(config).save_pretrained(folder)
     return str(folder)

@@ -1,7 +1,7 @@
 _target_: medcap.models.vlm.VlmDecoder
 name: Qwen/Qwen3-VL-2B-Instruct # an image-text-to-text model on the Hugging Face hub, or its folder
 revision: null # a branch, tag or commit; null is the latest. A checkpoint records the commit
-dtype: float32 # of the frozen weights; bfloat16 halves their memory
+dtype: auto # of the frozen weights: float32, bfloat16 or float16; auto is the one that trainer.precision runs in
 prompt: Write a one-sentence caption for this medical image. # after the image and any examples and concepts
 rank: 16 # of the LoRA adapter
 alpha: 32 # the adapter's output is scaled by alpha over rank

@@ -131,3 +131,8 @@ def plain_config(config: Mapping[str, Any]) -> dict[str, Any]:
         }
 
     return dict(json.loads(json.dumps(dict(config), default=str), object_hook=kept))
+
+
+def overflows_in_fp16(config: object) -> bool:
+    """Whether it is the transformers config of a Gemma 3 model, such as MedGemma, whose activations pass 65,504."""
+    return str(getattr(config, "model_type", "")).startswith("gemma3")

@@ -29,6 +29,7 @@ from medcap.runs.choice_settings import may_have_labels, named_columns
 from medcap.runs.config import Config
 from medcap.runs.initial import take_encoder, take_model
 from medcap.runs.loggers import build_trackers
+from medcap.runs.precision import with_base_dtype
 from medcap.scoring import ScoreRules, check_score, per_image
 from medcap.scoring.choices import MEAN_ACCURACY, choice_scores
 from medcap.scoring.registry import check_selectable, reported_scores
@@ -89,6 +90,7 @@ class Plan:
             claim_vocabulary=load_vocabulary(path) if (path := self.settings.claim_vocabulary) else None,
         )
         self.trains = config["model"].get("module") is not None
+        self.config, self.trainer = with_base_dtype(config, self.trainer, trains=self.trains)
         unused = [group for group in _TRAINING_GROUPS if config.get(group)]
         unused += [f"trainer.{key}" for key in self.trainer.others if key != "_target_"]
         if not self.trains and unused:
@@ -145,6 +147,8 @@ class Plan:
         data = self.config["data"]
         unread = {column: ["?"] for column in named_columns(data)}
         predictor = self.predictor(None, unread, has_labels=may_have_labels(data))
+        for tracker in self.trackers:
+            tracker.check(predictor)
         if predictor.encoder is not None:
             check_speed(predictor.encoder.quantized_to, device or torch.device("cpu"))
         if self.trains:

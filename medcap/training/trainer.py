@@ -20,6 +20,7 @@ from pytorch_lightning.strategies import DDPStrategy
 from medcap.components import instantiate
 from medcap.distributed import World
 from medcap.errors import MedcapError
+from medcap.models.hub import overflows_in_fp16
 from medcap.training.callbacks import Checkpointer, EncoderHealth, FinalValidation, HistoryLogger
 from medcap.training.callbacks.checkpointer import LAST
 from medcap.training.compatibility import check_trainer
@@ -75,6 +76,16 @@ def _node_devices(world: World, local_rank: int, device: torch.device) -> list[i
     return list(nodes[world.rank // size]) if regular else [indices[world.rank]]
 
 
+def _precision(settings: TrainerSettings, module: BaseModule, device: torch.device) -> str:
+    precision = settings.precision_on(device)
+    configs = (getattr(part, "config", None) for part in module.predictor.modules())
+    if precision != "16-mixed" or not any(map(overflows_in_fp16, configs)):
+        return precision
+    if settings.precision != "auto":
+        raise MedcapError("Gemma 3 models overflow in fp16. Use trainer.precision=32 or bf16-mixed.")
+    return "32-true"
+
+
 def build_trainer(
     settings: TrainerSettings,
     module: BaseModule,
@@ -118,7 +129,7 @@ def build_trainer(
             accelerator=device.type,
             devices=len(devices) if device.type == "cpu" else devices,
             num_nodes=world.size // len(devices),
-            precision=settings.precision_on(device),
+            precision=_precision(settings, module, device),
             plugins=[*plugins, CheckpointFiles(module), _Launched(world, len(devices))],
             callbacks=list(callbacks),
             **given,

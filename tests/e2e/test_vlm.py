@@ -347,6 +347,32 @@ def test_lower_precision_gives_nearly_the_same_loss(train, option):
     assert {own.dtype for own in adapter(runs[1]).values()} == {torch.float32}
 
 
+@pytest.mark.parametrize(("precision", "dtype"), [("32", torch.float32), ("bf16-mixed", torch.bfloat16)])
+def test_the_frozen_base_is_held_once_in_the_precision_that_it_runs_in(train, monkeypatch, precision, dtype):
+    forward, copies = VlmDecoder.forward, []
+
+    def watched(self, *arguments):
+        frozen = [p for p in self.network.parameters() if not p.requires_grad and p.dim() == 2]
+        assert {p.dtype for p in frozen} == {dtype}
+        held = {p.untyped_storage().data_ptr() for p in frozen}
+
+        def note(saved):
+            is_weight = any(
+                p.shape == saved.T.shape and torch.equal(p.to(saved.dtype), saved.T) for p in frozen
+            )
+            copies.extend([saved.untyped_storage().data_ptr() not in held] * is_weight)
+
+        with torch.autograd.graph.saved_tensors_hooks(
+            lambda t: (t.dim() == 2 and note(t), t)[1], lambda t: t
+        ):
+            return forward(self, *arguments)
+
+    monkeypatch.setattr(VlmDecoder, "forward", watched)
+    monkeypatch.setenv("MEDCAP_ONEDNN", "0")
+    train(*LORA, "trainer.max_epochs=1", f"trainer.precision={precision}")
+    assert copies and not any(copies)
+
+
 def test_the_module_trains_under_a_plain_trainer(base, folder, tmp_path):
     from pytorch_lightning import Trainer
 
@@ -366,7 +392,7 @@ def test_the_module_trains_under_a_plain_trainer(base, folder, tmp_path):
         ("decoder.rank=0", "experiment=vlm_zero_shot"),
         ("decoder.rank=-1", "decoder.rank=-1"),
         ("decoder.targets=[q_prj]", "Did you mean 'q_proj'"),
-        ("decoder.dtype=int4", "float32 or bfloat16"),
+        ("decoder.dtype=int4", "float32, bfloat16 or float16"),
         ("decoder.prompt=<image>", "plain words"),
         ("encoder=tiny", "Leave encoder= out"),
         ("codec=words", "Leave encoder= and codec= out"),

@@ -125,6 +125,24 @@ def test_a_vision_language_model(cli, tmp_path, kind, precision):
     assert_predicts_as_on_a_cpu(tmp_path / "run")
 
 
+@pytest.mark.parametrize("model", ["vlm", "pretrained_lm"])
+def test_gemma_3_never_runs_in_fp16(cli, tmp_path, monkeypatch, model):
+    from tests.language_models import save_language_model
+    from tests.vision_language_models import save_vlm
+
+    if model == "vlm":
+        parts = [f"decoder.name={save_vlm(tmp_path / 'base', 'gemma3')}"]
+    else:
+        parts = [f"decoder.name={save_language_model(tmp_path / 'base', 'gemma3_text')}", "encoder=tiny"]
+    arguments = [f"model={model}", *parts, *DATA, "data.limit=4", "data.workers=0", "search.max_length=3"]
+    arguments += ["trainer.max_epochs=1", "trainer=gpu", f"out={tmp_path / 'run'}"]
+    with simulated_gpu() as gpu, monkeypatch.context() as patch:
+        patch.setattr(torch.cuda, "is_bf16_supported", lambda **unused: False)
+        assert "in fp16" in cli("train", *arguments, "trainer.precision=16-mixed", code=2).err
+        cli("train", *arguments)
+    assert torch.float16 not in gpu.dtypes.get("linear", ()) and (tmp_path / "run/metrics.json").is_file()
+
+
 def test_a_run_moves_between_a_cpu_and_a_gpu(cli, tmp_path, monkeypatch):
     monkeypatch.setattr(optimisation, "FEWEST_FUSED", 1)
     train(

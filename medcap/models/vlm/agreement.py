@@ -9,7 +9,7 @@ from medcap.models.hub import failing_as
 from medcap.models.vlm.decoder import VlmDecoder
 from medcap.models.vlm.encoder import VlmEncoder
 
-TOLERANCES = {torch.float32: 1e-3, torch.bfloat16: 0.1}
+TOLERANCES = {torch.float32: 1e-3, torch.bfloat16: 0.1, torch.float16: 0.1}
 """As shares of the range of the logits."""
 _REMEDY = "medcap cannot run this architecture. Choose another decoder.name."
 

@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 import torch
 
 from medcap.errors import MedcapError, listing, require, suggest
-from medcap.models.hub import failing_as, plain_config, quiet_transformers
+from medcap.models.hub import failing_as, overflows_in_fp16, plain_config, quiet_transformers
 
-DTYPES = {"float32": torch.float32, "bfloat16": torch.bfloat16}
+DTYPES = {"float32": torch.float32, "bfloat16": torch.bfloat16, "float16": torch.float16}
 _FOLDER = "sha256:"
 _MODEL_FILES = (".bin", ".jinja", ".json", ".model", ".safetensors", ".txt")
 _REMEDY = (
@@ -32,12 +32,16 @@ class BaseModel(NamedTuple):
 def load_base(name: str, revision: str | None, dtype: str, options: Mapping[str, Any]) -> BaseModel:
     """`options` replace settings of the processor."""
     if dtype not in DTYPES:
-        raise MedcapError(f"decoder.dtype={dtype} is not a choice. Use float32 or bfloat16.")
+        raise MedcapError(f"decoder.dtype={dtype} is not a choice. Use auto, float32, bfloat16 or float16.")
     require("transformers", "vlm", "model=vlm")
     with quiet_transformers("model=vlm") as library:
         name, revision = _pinned(library, name, revision)
         source = {"trust_remote_code": False} | ({} if Path(name).is_dir() else {"revision": revision})
         config = _config(library, name, source)
+        if dtype == "float16" and overflows_in_fp16(config):
+            raise MedcapError(
+                f"{name} overflows in fp16. Use trainer.precision=32 or bf16-mixed, and decoder.dtype=auto."
+            )
         processor = _processor(library, name, source, options)
         with failing_as(f"Cannot get the weights of {name}", _REMEDY):
             network, report = library.AutoModelForImageTextToText.from_pretrained(
