@@ -30,7 +30,14 @@ def parse_flags(arguments: Sequence[str]) -> Namespace:
         if "=" in word and words[-1:] in (["--cfg"], ["-c"], ["--info"], ["-i"]):
             words.append("job" if "c" in words[-1] else "all")
         words.append(word)
-    flags = parser.parse_intermixed_args(words)
+    flags, unknown = parser.parse_known_intermixed_args(words)
+    if dashed := [word for word in unknown if word.startswith("--") and "=" in word]:
+        raise MedcapError(
+            f"{dashed[0]} is not an option. Type {dashed[0][2:]}, with no hyphens. "
+            "In a sweep file for wandb agent, end the command with ${args_no_hyphens}."
+        )
+    if unknown:
+        parser.error(f"unrecognized arguments: {' '.join(unknown)}")
     flags.inspect = [*(flags.inspect or ()), *([f"--info={flags.info}"] if flags.info else ())]
     if flags.cfg and (flags.cfg != "job" or flags.package):
         flags.inspect += [f"--cfg={flags.cfg}", *([f"--package={flags.package}"] if flags.package else ())]

@@ -17,6 +17,7 @@ from medcap.models.encoders.base import inferring
 from medcap.runs.assembly import checkpoint_meta, new_module, new_predictor, saved_predictor
 from medcap.runs.folder import RunFolder
 from medcap.runs.leakage import short_digests
+from medcap.runs.loggers.sampling import SampleLogger
 from medcap.runs.plan import Plan
 from medcap.runs.results import data_title, score_split, show_next_steps, show_result, write_results
 from medcap.runs.watch import Watch
@@ -42,7 +43,9 @@ class Job:
                 stack.enter_context(self.run.locked())
                 stack.enter_context(self.run.logging())
                 for tracker in self.plan.trackers:
-                    loggers += tracker.start(self.run, self.plan.config)
+                    loggers += tracker.start(
+                        self.run, self.plan.config, self.data.source.corpus.choice_columns
+                    )
                     stack.callback(lambda tracker=tracker: tracker.finish(exit_code))  # type: ignore[misc]
                 (self.run.path / "skipped.csv").unlink(missing_ok=True)
                 write_problems(self.run.path / "skipped.csv", self.data.source.corpus.problems)
@@ -102,6 +105,8 @@ class Job:
         plan, run = self.plan, self.run
         if self.world.on_rank_zero(run.last.is_file):
             predictor, meta = saved_predictor(plan, run.last)
+            for tracker in plan.trackers:
+                tracker.check(predictor)
             module, saved = plan.module(predictor), read_checkpoint(run.last, tensors=False)
             module.meta = meta
             module.restore_progress(saved["progress"])
@@ -129,7 +134,7 @@ class Job:
             history=run.history_file,
             keep_last=plan.settings.keep == "last",
             loggers=loggers,
-            callbacks=plan.callbacks,
+            callbacks=[SampleLogger(module, plan.trackers), *plan.callbacks],
             local_rank=self.local_rank,
         )
 

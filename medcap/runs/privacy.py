@@ -22,4 +22,5 @@ def without_private_text(value: Any, key: str = "") -> Any:
         return value
     is_place = bool(PureWindowsPath(value).anchor) or value.startswith(("~", ".")) or "://" in value
     is_file = len(PureWindowsPath(value).parts) > 1 and os.path.exists(value)  # noqa: PTH110, as it never raises
-    return WITHHELD if _PRIVATE.fullmatch(key) or is_place or is_file else value
+    names_column = "accuracy_" in value
+    return WITHHELD if _PRIVATE.fullmatch(key) or is_place or is_file or names_column else value

@@ -1,20 +1,33 @@
 """The tracker that sends nothing anywhere, and the interface of those that do."""
 
+from collections.abc import Sequence
+
 from pytorch_lightning.loggers import Logger
 
+from medcap.inference import Predictor
 from medcap.runs.config import Config
 from medcap.runs.folder import RunFolder
+from medcap.runs.loggers.content import Samples
 from medcap.runs.results import SplitResult
 
 
 class Tracker:
-    """Opens Lightning loggers for a run, gives them its final results, and closes them with its exit code.
+    """Opens Lightning loggers for a run, gives them samples and final results, and closes them with its exit code.
 
     Only the first rank calls these. Once `start` has returned, `finish` is always called.
     """
 
-    def start(self, run: RunFolder, config: Config) -> list[Logger]:
+    samples = 0
+    """How many validation predictions it shows after each validation."""
+
+    def check(self, predictor: Predictor) -> None:
+        """Refuse a model that it cannot track as it was asked to."""
+
+    def start(self, run: RunFolder, config: Config, choice_columns: Sequence[str]) -> list[Logger]:
         return []
+
+    def show_samples(self, epoch: int, samples: Samples) -> None:
+        """The same records' predictions each time, with their maps."""
 
     def report(self, results: dict[str, SplitResult]) -> None:
         """The final scores and predictions, by split."""

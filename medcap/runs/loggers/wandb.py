@@ -1,28 +1,34 @@
 """`logger=wandb`: one W&B run for each run folder. It never prompts, and its faults never stop the training."""
 
 import logging
-import math
 import os
 import shlex
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from pathlib import Path
+from collections.abc import Sequence
+from contextlib import ExitStack
 from typing import Any
 
-from pytorch_lightning.loggers import Logger, WandbLogger
+from pytorch_lightning.loggers import Logger
 
 from medcap.data.images import load_image
 from medcap.errors import MedcapError
+from medcap.formats.tables import write_table
+from medcap.inference import Predictor
+from medcap.inference.checkpoint import BEST, read_header
 from medcap.runs.config import Config
 from medcap.runs.folder import RunFolder
+from medcap.runs.hydra_calls import environment
 from medcap.runs.loggers.base import Tracker
-from medcap.runs.loggers.content import final_scores, sample_rows
+from medcap.runs.loggers.content import Row, Samples, final_scores, label_rows
+from medcap.runs.loggers.disclosure import Disclosure
+from medcap.runs.loggers.wandb_logger import GuardedLogger
 from medcap.runs.privacy import without_private_text
 from medcap.runs.results import SplitResult
 
 log = logging.getLogger(__name__)
 THUMBNAIL = (256, 256)
 TAG_LENGTH = 64
+NAMES = "wandb_names.csv"
+"""The key to the stand-ins that W&B got. It lies outside the folder that is uploaded."""
 _SETTINGS = {
     # The terminal shows ids and captions, and W&B's metadata holds the command line, paths, host and user.
     "console": "off",
@@ -43,47 +49,6 @@ _SETTINGS = {
 }
 
 
-class _Guarded(WandbLogger):
-    """Lightning's logger, with steps and epochs counted from 1, and with faults that only warn."""
-
-    def __init__(self, run: Any = None, score: str = "", folder: Path = Path()) -> None:
-        super().__init__(save_dir=folder, experiment=run)
-        self.opened, self.broken, self.score, self.best = run is not None, False, score, -math.inf
-        self.step = self.first_step = run.step if run is not None else 0
-        self.latest: dict[str, float] = {}
-
-    def log_metrics(self, metrics: Mapping[str, Any], step: int | None = None) -> None:
-        """Steps that a killed run sent after its last checkpoint are there already, and are not sent again."""
-        self.step = self.step if step is None else step + 1
-        self.latest |= metrics
-        self._send({name: value for name, value in metrics.items() if name != "epoch"}, commit=False)
-
-    def end_epoch(self, epoch: int) -> None:
-        self._send({"epoch": epoch}, commit=True)
-        with self.guard():
-            self.note_best(epoch, self.latest)
-
-    def _send(self, values: dict[str, Any], commit: bool) -> None:
-        if not self.broken and self.step >= self.first_step:
-            with self.guard():  # W&B drops values for a step that the user's own call has already closed.
-                self.experiment.log(values, step=max(self.step, self.experiment.step), commit=commit)
-
-    def note_best(self, epoch: int, values: Mapping[str, float]) -> None:
-        if not self.broken and (score := values.get(f"val/{self.score}", -math.inf)) > self.best:
-            self.best = score
-            self.experiment.summary.update({f"best/{self.score}": score, "best/epoch": epoch})
-
-    @contextmanager
-    def guard(self) -> Iterator[None]:
-        """Survive any fault: Slurm's SIGTERM kills W&B's helper process too, before the checkpoint is written."""
-        try:
-            yield
-        except Exception as error:
-            if not self.broken:
-                log.warning("W&B failed, and gets no more of this run; history.csv has it all. %r", error)
-            self.broken = True
-
-
 class WandbTracker(Tracker):
     def __init__(
         self,
@@ -94,7 +59,8 @@ class WandbTracker(Tracker):
         offline: bool,
         samples: int,
         share_text: bool,
-        share_images: bool,
+        share_images: bool | None,
+        share_checkpoint: bool = False,
     ) -> None:
         if samples < 0:
             raise MedcapError("logger.samples must be 0 or more.")
@@ -108,39 +74,87 @@ class WandbTracker(Tracker):
             )
         self.project, self.entity, self.group, self.tags = project, entity, group, [str(tag) for tag in tags]
         self.offline, self.samples = offline, samples
-        self.share_text, self.share_images = share_text, share_images
-        self.logger = _Guarded()
+        self.share_text, self.share_images, self.share_checkpoint = share_text, share_images, share_checkpoint
+        self.logger, self._staging = GuardedLogger(), ExitStack()
 
-    def start(self, run: RunFolder, config: Config) -> list[Logger]:
+    def check(self, predictor: Predictor) -> None:
+        if self.share_checkpoint and predictor.holds_training_data and not self.share_text:
+            raise MedcapError(
+                "This model's checkpoint holds the training images' ids and their labels or captions. To send those "
+                "to W&B, add logger.share_text=true. Otherwise leave logger.share_checkpoint out."
+            )
+
+    def start(self, run: RunFolder, config: Config, choice_columns: Sequence[str]) -> list[Logger]:
         os.environ.setdefault("WANDB_ERROR_REPORTING", "false")  # An error's text can quote the data.
+        # Until they are uploaded, W&B keeps tables and artifacts in this folder, which by default is in the home.
+        self._staging.enter_context(environment("WANDB_DATA_DIR", str(run.path / "wandb")))
         self._folder = run
+        self.shown = Disclosure.of(config, choice_columns, text=self.share_text, images=self.share_images)
+        self._write_names()
         with self.logger.guard():
-            self.logger = _Guarded(self._connect(run.read_config()), config["select"], run.path)
+            self.logger = GuardedLogger(self._open(run.read_config()), config["select"], run.path, self.shown)
             self.logger.experiment.define_metric("epoch", hidden=True)
             for section in ("val", "encoder"):
                 self.logger.experiment.define_metric(f"{section}/*", step_metric="epoch")
-            for row in run.read_history() if run.history_file.is_file() else ():
-                self.logger.note_best(int(row["epoch"]), row)
+            self.logger.summarise_epochs(run.read_history() if run.history_file.is_file() else ())
         return [self.logger] if self.logger.opened else []
+
+    def show_samples(self, epoch: int, samples: Samples) -> None:
+        with self.logger.guard():
+            if not self.logger.broken:
+                rows = [{"epoch": epoch, **row} for row in samples.rows(self.shown)]
+                self.logger.send(
+                    {"samples/by_epoch": _table(rows), **self._pictures(samples, f"epoch {epoch}, ")}
+                )
+
+    def _pictures(self, samples: Samples, when: str = "") -> Row:
+        """Unlike the pictures in a table, these are files of the W&B run, which upload from wherever it is copied."""
+        import wandb
+
+        pictures = [
+            wandb.Image(picture, caption=f"{when}row {row}", file_type="jpg")
+            for row, picture in samples.pictures(self.shown)
+        ]
+        return {"samples/maps": pictures} if pictures else {}
 
     def report(self, results: dict[str, SplitResult]) -> None:
         import wandb
 
         if self.logger.broken:
             return
+        result = next(iter(results.values()))
+        samples, labels = Samples.of(result, self.samples), label_rows(result, self.shown)
+        rows = samples.rows(self.shown)
+        self._write_names()
         with self.logger.guard():
-            self.logger.experiment.summary.update(final_scores(results))
-            rows = []
-            for record, row in sample_rows(next(iter(results.values())), self.samples, text=self.share_text):
-                if self.share_images:
-                    picture = load_image(record.images[0])
-                    picture.thumbnail(THUMBNAIL)
-                    picture.info.clear()
-                    row["image"] = wandb.Image(picture)
-                rows.append(row)
-            if rows:
-                table = wandb.Table(columns=list(rows[0]), data=[list(row.values()) for row in rows])
-                self.logger.experiment.log({"samples/predictions": table})
+            self.logger.summarise(final_scores(results))
+            for record, row in zip(samples.result.records, rows, strict=True) if self.shown.images else ():
+                picture = load_image(record.cover)
+                picture.thumbnail(THUMBNAIL)
+                picture.info.clear()
+                row["image"] = wandb.Image(picture)
+            tables = {"samples/predictions": rows, "labels/scores": labels}
+            values = {name: _table(own) for name, own in tables.items() if own}
+            if not self._folder.history_file.is_file():  # A model that has no epochs has shown none yet.
+                values |= self._pictures(samples)
+            if values:
+                self.logger.experiment.log(values)
+            if self.share_checkpoint:
+                self._send_checkpoint()
+
+    def _send_checkpoint(self) -> None:
+        import wandb
+
+        run, about = self.logger.experiment, read_header(self._folder.path)["about"]
+        artifact = wandb.Artifact(
+            f"model-{run.id}", "model", metadata={k: about[k] for k in ("epoch", "phase")}
+        )
+        artifact.add_file(str(self._folder.path / BEST), skip_cache=True)
+        run.log_artifact(artifact, aliases=["best"])
+
+    def _write_names(self) -> None:
+        if self.shown.stand_ins:
+            write_table(self._folder.path / NAMES, ("Sent", "Name"), self.shown.stand_ins.items())
 
     def finish(self, exit_code: int) -> None:
         import wandb
@@ -154,8 +168,16 @@ class WandbTracker(Tracker):
                     log.info(
                         "Upload the W&B run later with: %s", shlex.join(["wandb", "sync", *map(str, parts)])
                     )
-        with self.logger.guard():
+        with self._staging, self.logger.guard():
             wandb.teardown(exit_code)  # Ends W&B's helper process, so that a sweep's next job starts afresh.
+
+    def _open(self, config: Config) -> Any:
+        """`wandb agent` chooses a run's id and project itself. They are saved, so that `resume=` finds that run."""
+        run = self._connect(config)
+        if run.sweep_id:
+            place = {"id": run.id, "project": run.project, "entity": run.entity or None}
+            self._folder.write_config({**config, "provenance": config["provenance"] | {"wandb": place}})
+        return run
 
     def _connect(self, config: Config) -> Any:
         import wandb
@@ -172,6 +194,7 @@ class WandbTracker(Tracker):
             "tags": list(dict.fromkeys([*_tags(config), *self.tags])),
             "config": config if self.share_text else without_private_text(config),
             "settings": wandb.Settings(**_SETTINGS),
+            **provenance.get("wandb", {}),
         }
         if mode == "disabled":
             return wandb.init(mode="disabled")
@@ -186,6 +209,12 @@ class WandbTracker(Tracker):
                 log.warning("W&B cannot be used (%s), so this run is logged offline.", error)
                 wandb.teardown()
         return wandb.init(**described, mode="offline", resume="allow")
+
+
+def _table(rows: Sequence[Row]) -> Any:
+    import wandb
+
+    return wandb.Table(columns=list(rows[0]), data=[list(row.values()) for row in rows])
 
 
 def _tags(config: Config) -> list[str]:

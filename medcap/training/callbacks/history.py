@@ -93,7 +93,7 @@ class HistoryLogger(Callback):
         self.module.world.on_rank_zero(self.write_history)
         for logger in trainer.loggers:
             if hasattr(logger, "end_epoch"):
-                logger.end_epoch(row["epoch"])
+                logger.end_epoch(self.rows)
         figures = [f"loss {row['loss/total']:.3f}"] if "loss/total" in row else []
         figures += [f"validation {name} {row[f'val/{name}']:.4f}"] if f"val/{name}" in row else []
         log.info(

@@ -1,6 +1,5 @@
 """W&B, offline or against a mock on the loopback interface, and TensorBoard."""
 
-import json
 import os
 import socket
 import sys
@@ -11,26 +10,12 @@ from medcap.runs.privacy import WITHHELD, without_private_text
 from tests.data.table_sets import write_images
 from tests.e2e.cluster import rig
 from tests.e2e.cluster.rig import SMALL, TWO_PHASES, rows
-from tests.e2e.cluster.wandb_rig import Server, offline_runs
+from tests.e2e.cluster.wandb_rig import offline_runs
 
 RUN = [*SMALL, *TWO_PHASES, "trainer=cpu", "trainer.max_epochs=2", "data.batch_size=8"]
 RUN += ["trainer.log_every_n_steps=1"]
 SECRETS = [b"MRN", b"oncology", b"Dictation", b"sarcoma"]
-
-
-@pytest.fixture(autouse=True)
-def server(tmp_path_factory, monkeypatch):
-    """W&B sees an empty home folder, and no address but the mock's."""
-    home, mock = tmp_path_factory.mktemp("home"), Server()
-    for name in [name for name in os.environ if name.startswith("WANDB_")]:
-        monkeypatch.delenv(name)
-    settings = {"WANDB_BASE_URL": mock.url, "WANDB_ERROR_REPORTING": "false", "WANDB_MODE": "offline"}
-    settings |= {f"WANDB_{kind}_DIR": str(home) for kind in ("CONFIG", "CACHE", "DATA")}
-    for name, value in {**settings, "HOME": str(home), "NETRC": str(home / "netrc"), "NO_PROXY": "*"}.items():
-        monkeypatch.setenv(name, value)
-    yield mock
-    mock.shutdown()
-    mock.server_close()
+pytestmark = pytest.mark.usefixtures("server")
 
 
 @pytest.fixture
@@ -49,9 +34,8 @@ def private_data(tmp_path):
 
 
 def sample_table(run):
-    (path,) = run.glob("wandb/*/files/media/table/**/*.json")
-    table = json.loads(path.read_bytes())
-    return [dict(zip(table["columns"], row, strict=True)) for row in table["data"]]
+    (logged,) = offline_runs(run)
+    return logged.tables("samples/predictions")[-1]
 
 
 def test_a_sweep_whose_middle_job_fails(cli, tmp_path, monkeypatch, server):

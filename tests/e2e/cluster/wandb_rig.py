@@ -6,6 +6,7 @@ import struct
 import threading
 from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 
 from wandb.proto.wandb_internal_pb2 import Record
 
@@ -39,6 +40,20 @@ class Logged:
     summary: dict
     exit_code: int
     kinds: set
+    artifacts: list
+    files: Path
+
+    def logged(self, key):
+        """The files of each table or list of images under this key, in order."""
+        found = [row for row in self.history if f"{key}._type" in row]
+        return [
+            [self.files / name for name in row.get(f"{key}.filenames") or [row[f"{key}.path"]]]
+            for row in found
+        ]
+
+    def tables(self, key):
+        contents = (json.loads(path.read_bytes()) for (path,) in self.logged(key))
+        return [[dict(zip(own["columns"], row, strict=True)) for row in own["data"]] for own in contents]
 
 
 def offline_runs(run):
@@ -51,7 +66,8 @@ def offline_runs(run):
         history = [_values(row.item) for row in by_kind.get("history", [])]
         summary = _values(item for part in by_kind.get("summary", []) for item in part.update)
         code = by_kind["exit"][0].exit_code
-        found.append(Logged(about, _values(about.config.update), history, summary, code, set(by_kind)))
+        more = set(by_kind), by_kind.get("artifact", []), path.parent / "files"
+        found.append(Logged(about, _values(about.config.update), history, summary, code, *more))
     return found
 
 
@@ -93,8 +109,28 @@ class Server(ThreadingHTTPServer):
         if "createRunFiles" in query:
             files = [{"name": name, "uploadUrl": f"{self.url}/files/{name}"} for name in given["files"]]
             return {"data": {"createRunFiles": {"runID": "b", "uploadHeaders": [], "files": files}}}
+        if "Artifact" in query:
+            return {"data": self._artifact_answers(given)}
         viewer = {"id": "u", "entity": "lab", "username": "lab", "flags": "{}", "teams": {"edges": []}}
         return {"data": {"viewer": viewer} if "viewer" in query else {}}
+
+    def _artifact_answers(self, given):
+        """The answer to each step of an artifact's upload. The client reads the one that it asked for."""
+
+        def place(name):
+            return {"uploadUrl": f"{self.url}/artifacts/{name}", "uploadHeaders": []}
+
+        artifact = {"artifact": {"id": "a", "state": "PENDING", "artifactSequence": {"latestArtifact": None}}}
+        manifest = {"artifactManifest": {"id": "m", "file": place("manifest")}}
+        files = [
+            {"node": {**place(own["name"]), **artifact}}
+            for own in given.get("input", given).get("artifactFiles", ())
+        ]
+        return {
+            **dict.fromkeys(("createArtifact", "commitArtifact"), artifact),
+            **dict.fromkeys(("createArtifactManifest", "updateArtifactManifest"), manifest),
+            "createArtifactFiles": {"files": {"edges": files}},
+        }
 
 
 class _Handler(BaseHTTPRequestHandler):

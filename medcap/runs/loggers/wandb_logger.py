@@ -1,0 +1,81 @@
+"""Lightning's W&B logger, with steps and epochs counted from 1, and with faults that only warn."""
+
+import logging
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from pytorch_lightning.loggers import WandbLogger
+
+from medcap.runs.loggers.content import Row, phase_curves
+from medcap.runs.loggers.disclosure import Disclosure
+
+log = logging.getLogger(__name__)
+
+
+class GuardedLogger(WandbLogger):
+    """With no `run` it stands for a W&B run that could not be opened."""
+
+    def __init__(
+        self, run: Any = None, score: str = "", folder: Path = Path(), shown: Disclosure | None = None
+    ) -> None:
+        super().__init__(save_dir=folder, experiment=run)
+        self.opened, self.broken, self.score, self.shown = (
+            run is not None,
+            False,
+            score,
+            shown or Disclosure(),
+        )
+        self.step = self.first_step = run.step if run is not None else 0
+
+    def log_metrics(self, metrics: Mapping[str, Any], step: int | None = None) -> None:
+        self.step = self.step if step is None else step + 1
+        self.send({name: value for name, value in metrics.items() if name != "epoch"})
+
+    def end_epoch(self, history: Sequence[Row]) -> None:
+        with self.guard():
+            self.send({"epoch": history[-1]["epoch"], **self._phase_charts(history)}, commit=True)
+            self.summarise_epochs(history)
+
+    def _phase_charts(self, history: Sequence[Row]) -> dict[str, Any]:
+        """W&B cannot mark a place on a curve, so these charts have a line of its own colour for each phase."""
+        import wandb
+
+        charts = {}
+        for chart, key in phase_curves(self.score).items():
+            name = self.shown.key(key)
+            if points := [[row["epoch"], row[key], row["phase"]] for row in history if key in row]:
+                table = wandb.Table(columns=["epoch", "value", "phase"], data=points)
+                charts[chart] = wandb.plot.line(table, "epoch", "value", "phase", f"{name} by phase")
+        return charts
+
+    def send(self, values: Mapping[str, Any], *, commit: bool = False) -> None:
+        """Steps that a killed run sent after its last checkpoint are there already, and are not sent again."""
+        if not self.broken and self.step >= self.first_step:
+            with self.guard():  # W&B drops values for a step that the user's own call has already closed.
+                step = max(self.step, self.experiment.step)
+                self.experiment.log(self._named(values), step=step, commit=commit)
+
+    def summarise(self, values: Mapping[str, Any]) -> None:
+        if not self.broken:
+            self.experiment.summary.update(self._named(values))
+
+    def summarise_epochs(self, history: Sequence[Row]) -> None:
+        key = f"val/{self.score}"
+        if best := max((row for row in history if key in row), key=lambda row: row[key], default=None):
+            found = {self.score: best[key], "epoch": int(best["epoch"]), "phase": best["phase"]}
+            self.summarise({f"best/{name}": value for name, value in found.items()})
+
+    def _named(self, values: Mapping[str, Any]) -> dict[str, Any]:
+        return {self.shown.key(name): value for name, value in values.items()}
+
+    @contextmanager
+    def guard(self) -> Iterator[None]:
+        """Survive any fault: Slurm's SIGTERM kills W&B's helper process too, before the checkpoint is written."""
+        try:
+            yield
+        except Exception as error:
+            if not self.broken:
+                log.warning("W&B failed, and gets no more of this run; history.csv has it all. %r", error)
+            self.broken = True
