@@ -13,6 +13,7 @@ test: lint
 bench: $(VENV)/.dev
 	$(BIN)/python -m benchmarks.encoder "only=[pass,cold]"
 	$(BIN)/python -m benchmarks.speed
+	$(BIN)/python -m benchmarks.phase_two
 	$(BIN)/python -m benchmarks.scale
 	$(BIN)/python -m benchmarks.serve
 

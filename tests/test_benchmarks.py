@@ -5,7 +5,7 @@ import re
 import pytest
 import torch
 
-from benchmarks import serve, speed
+from benchmarks import phase_two, serve, speed
 from benchmarks.paper_shape import Pair
 from benchmarks.timing import operations, products_of
 from benchmarks.tutorial import END
@@ -29,6 +29,14 @@ def test_a_step_is_checked_for_agreement(pair):
         pair.tutorial.gate.bias += 0.5
     with pytest.raises(MedcapError, match="differ in the loss or its gradients"):
         speed.step(pair, speed.Options(rounds=1))
+
+
+def test_a_phase_two_step_is_timed_only_if_the_losses_agree(capsys):
+    network = ("encoder.name=test_resnet", "encoder.image_size=32", *SMALL[1:3], "data.batch_size=2")
+    phase_two.measure(phase_two.Options(6, 1, network))
+    assert re.search(r"\| Phase-two step \| [\d.]+ \| [\d.]+ \| [\d.]+ \|", capsys.readouterr().out)
+    with pytest.raises(MedcapError, match="differ in the epoch's loss"):
+        phase_two.measure(phase_two.Options(6, 1, (*network, "optim.clip_norm=1e-12", "optim.lr=0.1")))
 
 
 def test_the_limit_replays_the_products_of_both_passes():

@@ -2,7 +2,7 @@
 # DET1, trained on end to end.
 defaults:
   - det1
-  - override /schedule: end_to_end
+  - override /schedule: end_to_end_2017
 
 name: det2
 required: init.model # the det1 run

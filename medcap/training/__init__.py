@@ -6,7 +6,7 @@ from medcap.training.datamodule import DataModule
 from medcap.training.metrics import ConceptF1
 from medcap.training.module import BaseModule
 from medcap.training.optimisation import WarmupCosine
-from medcap.training.schedules import Frozen, Gradual, Schedule, TwoPhase
+from medcap.training.schedules import FineTune, Frozen, Gradual, Schedule, TwoPhase
 from medcap.training.sequence_modules import AttentionModule, NicModule, SequenceModule
 from medcap.training.tagger_module import TaggerModule
 from medcap.training.vlm_module import VlmModule
@@ -17,6 +17,7 @@ __all__ = [
     "BaseModule",
     "ConceptF1",
     "DataModule",
+    "FineTune",
     "Frozen",
     "Gradual",
     "NicModule",

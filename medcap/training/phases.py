@@ -61,6 +61,8 @@ class PhasedModule(EvaluatingModule):
     def setup(self, stage: str) -> None:
         check_trainer(self.trainer)
         self._begun = None
+        limit = self.trainer.max_epochs
+        self.schedule.max_epochs = limit if limit and limit > 0 else None
         self.forget_answers()
         # DDP never synchronises a parameter that was frozen when it wrapped the model, so freezing comes later.
         self.encoder.requires_grad_(self.schedule.trains_encoder)
@@ -99,10 +101,7 @@ class PhasedModule(EvaluatingModule):
             self.state.sums, self.state.row = {}, {}
         self.choose_phase()
         self.train()
-        self.encoder.train(not self.state.frozen)
-        if self.schedule.fixed_statistics:
-            for norm in self._batch_norms():
-                norm.eval()
+        self.encoder.train(not (self.state.frozen or self.schedule.fixed_statistics))
         self._set_rates()
 
     def _check_optimizers(self) -> None:
@@ -142,9 +141,12 @@ class PhasedModule(EvaluatingModule):
             steps = math.ceil(trainer.num_training_batches / trainer.accumulate_grad_batches)
             elapsed = state.epoch - start + (state.batch + 1) / steps
             rates = self.schedule.rates(rates.decoder, len(self._stages), elapsed)
+        if rates.relative and state.weight_size is None:
+            state.weight_size = self.encoder.weight_size()
+        unit = (rates.relative and state.weight_size) or 1.0
         by_parameter: dict[nn.Parameter, float] = {}
         for stage, rate in zip(self._stages.values(), rates.stages, strict=True):
-            by_parameter |= dict.fromkeys(stage, rate or 0.0)
+            by_parameter |= dict.fromkeys(stage, (rate or 0.0) * unit)
             for parameter in stage:
                 parameter.requires_grad_(rate is not None)
         for group in self._optimizer_groups():  # A group that mixes stages takes the highest of their rates.

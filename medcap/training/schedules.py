@@ -11,12 +11,16 @@ class Rates(NamedTuple):
     decoder: float
     stages: Sequence[float | None]
     """From the encoder's input to its output. None keeps a stage frozen."""
+    relative: bool = False
+    """Whether the stages' rates are in units of `Encoder.weight_size`."""
 
 
 class Schedule:
     trains_encoder = True
     fixed_statistics = False
-    """Whether BatchNorm keeps its running statistics while the encoder trains."""
+    """Whether the encoder runs as it does in prediction while it trains, with BatchNorm's statistics fixed."""
+    max_epochs: int | None = None
+    """The Trainer's limit, once it is known."""
 
     def unfreezes(self, scores: Sequence[float]) -> bool:
         """Whether the next epoch trains the encoder, given each epoch's validation score so far, or NaN."""
@@ -38,7 +42,7 @@ class Frozen(Schedule):
 
 
 class TwoPhase(Schedule):
-    """Frozen, then everything at the rate `lr`.
+    """Frozen, then everything at the rate `lr`, as in the 2017 paper.
 
     It switches after `unfreeze_epoch` epochs or, if that is null, `patience` validated epochs with no new best.
     """
@@ -66,6 +70,48 @@ class TwoPhase(Schedule):
             raise MedcapError(
                 f"The encoder would never train: it stays frozen for {earliest} epochs or more, of "
                 f"{max_epochs}. Raise trainer.max_epochs, set a lower schedule.unfreeze_epoch, or use schedule=frozen."
+            )
+
+
+class FineTune(TwoPhase):
+    """Frozen, and then the encoder joins in while the rest of the model goes on at the optimiser's rate.
+
+    The encoder's rate rises to `lr` over `warmup_epochs`, and halves every `half_life` epochs. A null `lr` follows the
+    size of its weights: Adam moves each weight by about the rate, and published weights differ tenfold in size.
+    It waits for a plateau through at most half of the epochs.
+    """
+
+    RELATIVE_RATE = 0.002
+
+    def __init__(
+        self,
+        unfreeze_epoch: int | None,
+        patience: int,
+        lr: float | None,
+        fixed_statistics: bool,
+        warmup_epochs: float,
+        half_life: float | None,
+    ) -> None:
+        super().__init__(unfreeze_epoch, patience, self.RELATIVE_RATE if lr is None else lr, fixed_statistics)
+        if warmup_epochs < 0 or (half_life is not None and half_life <= 0):
+            raise MedcapError("schedule.warmup_epochs must be 0 or more, and schedule.half_life above 0.")
+        self.relative, self.warmup_epochs, self.half_life = lr is None, warmup_epochs, half_life
+
+    def unfreezes(self, scores: Sequence[float]) -> bool:
+        is_half_way = self.max_epochs is not None and len(scores) >= max(1, self.max_epochs // 2)
+        return super().unfreezes(scores) or (self.unfreeze_epoch is None and is_half_way)
+
+    def rates(self, optimiser_rate: float, stages: int, epochs: float) -> Rates:
+        rate = self.lr * _warmth(epochs, self.warmup_epochs) * _decay(epochs, self.half_life)
+        return Rates(optimiser_rate, [rate] * stages, self.relative)
+
+    def check(self, max_epochs: int) -> None:
+        if self.unfreeze_epoch is not None:
+            super().check(max_epochs)
+        elif max_epochs < 2:
+            raise MedcapError(
+                "The encoder would never train, as two phases need two epochs. "
+                "Raise trainer.max_epochs, or use schedule=end_to_end or schedule=frozen."
             )
 
 
@@ -99,10 +145,18 @@ class Gradual(TwoPhase):
         self.layer_decay, self.half_life = layer_decay, half_life
 
     def rates(self, optimiser_rate: float, stages: int, epochs: float) -> Rates:
-        top = self.lr if self.half_life is None else self.lr * 0.5 ** (epochs / self.half_life)
+        top = self.lr * _decay(epochs, self.half_life)
         rates: list[float | None] = []
         for depth in reversed(range(stages)):
             age = epochs - depth * self.epochs_per_stage
-            warmth = min(1.0, age / self.warmup_epochs) if self.warmup_epochs else 1.0
+            warmth = _warmth(age, self.warmup_epochs)
             rates.append(top * self.layer_decay ** (depth + 1) * warmth if age > 0 else None)
         return Rates(top, rates)
+
+
+def _warmth(epochs: float, warmup_epochs: float) -> float:
+    return min(1.0, epochs / warmup_epochs) if warmup_epochs else 1.0
+
+
+def _decay(epochs: float, half_life: float | None) -> float:
+    return 1.0 if half_life is None else float(0.5 ** (epochs / half_life))

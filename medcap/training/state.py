@@ -16,6 +16,8 @@ class RunState:
     step: int = 0
     unfrozen_at: int | None = None
     """How many epochs had finished when the encoder began to train."""
+    weight_size: float | None = None
+    """The encoder's at that time, if its rate follows that."""
     scores: list[float] = field(default_factory=list)
     """Each epoch's last validation score, or NaN if it had none."""
     sums: dict[str, list[float]] = field(default_factory=dict)

@@ -118,6 +118,10 @@ def test_det1_is_the_2017_papers():
 def test_the_other_2017_runs_differ_as_the_paper_says():
     det2, pred1 = differences("det2", "det1", "init.model=run"), differences("pred1", "det1")
     assert (det2["schedule.unfreeze_epoch"], det2["schedule.lr"]) == (0, 1e-5)
+    assert (det2["schedule._target_"], det2["schedule.fixed_statistics"]) == (
+        "medcap.training.TwoPhase",
+        False,
+    )
     assert det2["trainer.max_epochs"] == round(2_658_763 / 10_284)
     assert (pred1["task"], pred1["select"], pred1["codec.stems"], pred1["codec.min_count"]) == (
         "captions",

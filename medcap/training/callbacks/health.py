@@ -90,7 +90,7 @@ class EncoderHealth(Callback):
     def probe(self) -> list[Tensor]:
         records, encoder = self.data.records["train"], self.module.encoder
         images = [records[index].images[0] for index in fixed_sample(len(records), PROBE_IMAGES)]
-        return list(pixel_batches(images, encoder.resize, encoder.image_size, ENCODER_BATCH))
+        return list(pixel_batches(images, encoder.framing, ENCODER_BATCH))
 
     def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         if self.first or not trainer.is_global_zero:
@@ -143,8 +143,11 @@ class EncoderHealth(Callback):
     def _warn(self, kind: str, sign: str) -> None:
         if kind not in self._warned:
             self._warned.add(kind)
+            remedy = "schedule.lr below the rates in history.csv"
+            if kind != "drift" and not self.module.schedule.fixed_statistics:
+                remedy = f"schedule.fixed_statistics=true, or {remedy}"
             log.warning(
                 "End-to-end training may be ruining the encoder: by step %d, %s. "
-                "Lower schedule.lr; schedule=gradual is the gentlest. Each phase's best checkpoint is kept.",
-                *(self.module.state.step, sign),
+                "Set %s. Each phase's best checkpoint is kept.",
+                *(self.module.state.step, sign, remedy),
             )
