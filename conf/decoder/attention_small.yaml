@@ -7,4 +7,6 @@ embedding_size: 256
 hidden_size: 512
 attention_size: 128
 dropout: 0.5
+channel_dropout: ${.dropout}
+prior_bias: true
 standardise: true

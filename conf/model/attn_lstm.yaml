@@ -3,6 +3,8 @@
 defaults:
   - override /encoder: resnet18
   - override /decoder: attention_small
+  - override /codec: attn_lstm/${task}
+  - override /search: attn_lstm/${task}
   - override /loss: standard
   - override /schedule: frozen
   - override /optim: adam
@@ -11,3 +13,4 @@ name: attn_lstm
 model:
   _target_: medcap.inference.SequencePredictor
   module: medcap.training.AttentionModule
+  set_loss: null # the weight of a loss on all of an image's concepts at the first step; null is 1 if their order is random

@@ -53,3 +53,20 @@ class SequenceLoss:
                     name: term.sum() / images for name, term in self.regulariser(attention, real).items()
                 }
         return terms
+
+    def token_weight(self, *, longest: int, images: int, tokens: int) -> float:
+        """About what one token's cross entropy counts for, so that an auxiliary loss can be given the same scale."""
+        weight = longest * images / max(tokens - images, images) if self.weighted else 1
+        return weight / (images if self.per == "image" else tokens)
+
+
+def set_cross_entropy(logits: Tensor, ids: Tensor, lengths: Tensor, specials: int) -> Tensor:
+    """The summed cross entropy of all of each image's concepts, as if each came first.
+
+    `logits` are packed as in `Decoded`, with a step for END. `ids` [B, T] are padded past `lengths` [B]. The first
+    `specials` tokens are left out of the softmax, so this says nothing of when an answer ends.
+    """
+    firsts = (lengths + 1).cumsum(0) - lengths - 1
+    with torch.autocast(logits.device.type, enabled=False):
+        scores = logits[firsts, specials:].float().log_softmax(1)
+        return -(scores.gather(1, (ids - specials).clamp(min=0)) * (ids >= specials)).sum()

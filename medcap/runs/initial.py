@@ -16,6 +16,7 @@ from medcap.runs.privacy import WITHHELD
 
 log = logging.getLogger(__name__)
 _HARMLESS = {"pretrained", "weights", "tag", "dropout", "risk", "generation_batch", "mean", "std", "quantize"}
+_HARMLESS |= {"channel_dropout", "prior_bias", "set_loss"}
 """Settings that leave the weights' meaning alone, or have a check of their own."""
 
 

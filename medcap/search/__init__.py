@@ -6,6 +6,7 @@ from medcap.search.consensus import ConsensusSearch
 from medcap.search.expected_f1 import ExpectedF1Search
 from medcap.search.expected_rouge import ExpectedRougeSearch
 from medcap.search.greedy import GreedySearch
+from medcap.search.marginal import MarginalSearch
 from medcap.search.sampling import SamplingSearch
 
 __all__ = [
@@ -15,6 +16,7 @@ __all__ = [
     "ExpectedRougeSearch",
     "GreedySearch",
     "Hypothesis",
+    "MarginalSearch",
     "SamplingSearch",
     "Search",
 ]

@@ -15,22 +15,30 @@ if TYPE_CHECKING:
 
 
 class GreedySearch(Search):
+    """Among concepts in random order, END is soon the likeliest token, so those answers end at their median length."""
+
     def __call__(self, decoder: Decoder, features: Features, codec: Codec) -> list[Hypothesis]:
         state = decoder.start(features)
         device = next(decoder.parameters()).device
         results = [Hypothesis([], []) for _ in range(features.size)]
         images = torch.arange(features.size)
         history = torch.full((features.size, 1), codec.start)
+        reached = torch.ones(features.size, device=device)
         for _ in range(self.max_length):
             logits, state, *_ = decoder.step(state, sent(history[:, -1], device))
-            scores, tokens = fetched(*self.allowed(logits, history[:, 1:], codec).max(-1))
+            options = self.allowed(logits, history[:, 1:], codec)
+            if codec.shuffles:
+                reached = reached * (1 - options[:, codec.end].exp())
+                options[:, codec.end] = torch.where(reached < 0.5, 0, torch.finfo(options.dtype).min)
+            scores, tokens = fetched(*options.max(-1))
             history = torch.cat([history, tokens[:, None]], dim=1)
             going = (tokens != codec.end).nonzero().squeeze(1)
             if not len(going):
                 break
             if len(going) < len(images):
                 kept = sent(going, device)
-                state, images, history = decoder.reorder(state, kept, kept), images[going], history[going]
+                state, reached = decoder.reorder(state, kept, kept), reached[kept]
+                images, history = images[going], history[going]
             chosen = zip(images.tolist(), history[:, -1].tolist(), scores[going].exp().tolist(), strict=True)
             for image, token, confidence in chosen:
                 results[image].tokens.append(token)

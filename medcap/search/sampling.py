@@ -57,8 +57,7 @@ class SamplingSearch(Search):
         for _ in range(self.max_length):
             logits, state, *_ = decoder.step(state, sent(history[:, -1], device))
             scores = self.allowed(logits, history[:, 1:], codec)
-            uniform = torch.rand(self.samples, scores.shape[1], generator=random).clamp_(min=1e-20)
-            noise = -(-sent(uniform, device).log()).log()
+            noise = gumbel_noise(self.samples, scores.shape[1], random, device)
             noise = noise[sent(places % self.samples, device)]
             tokens = noise.add_(scores, alpha=1 / self.temperature).argmax(1)
             chances, tokens = fetched(scores.gather(1, tokens[:, None]).squeeze(1).exp(), tokens)
@@ -75,6 +74,12 @@ class SamplingSearch(Search):
             state, rows, going = drop_ended(decoder, state, live.view(len(images), -1), device)
             images, places, history, live = images[going], places[rows], history[rows], live[rows]
         return results
+
+
+def gumbel_noise(samples: int, tokens: int, random: torch.Generator, device: torch.device) -> Tensor:
+    """[samples, tokens]. The highest of log-probabilities plus this noise is a random draw from them."""
+    uniform = torch.rand(samples, tokens, generator=random).clamp_(min=1e-20)
+    return -(-sent(uniform, device).log()).log()
 
 
 def drop_ended(

@@ -47,6 +47,8 @@ class Codec:
     """The option that cuts training captions short, and its value."""
     repeats: frozenset[str] | None = None
     """The digests of the repeats that training captions make. None if they were never recorded."""
+    shuffles = False
+    """Whether training gives a target's tokens in a new order in each epoch."""
 
     def __len__(self) -> int:
         raise NotImplementedError
@@ -112,7 +114,7 @@ def _commonest(spellings: Counter[str], least: int) -> list[str]:
 
 
 class ConceptCodec(Vocabulary):
-    """Concepts as tokens, in `file` or `commonest` order. Images with over `max_concepts` are left out of training."""
+    """Concepts as tokens, in `file`, `commonest` or `random` order. Training skips images with over `max_concepts`."""
 
     task: Task = "concepts"
 
@@ -124,12 +126,13 @@ class ConceptCodec(Vocabulary):
         tokens: Sequence[str] = (),
         longest: int = 1,
     ) -> None:
-        if order not in ("file", "commonest"):
-            raise MedcapError(f"codec.order={order} is not a choice. Use file or commonest.")
+        if order not in ("file", "commonest", "random"):
+            raise MedcapError(f"codec.order={order} is not a choice. Use file, commonest or random.")
         check_range("codec.min_count", min_count, 0, MOST_COUNT)
         check_range("codec.max_concepts", max_concepts, 0, MOST_COUNT)
         super().__init__(tokens, longest)
         self.order, self.min_count, self.max_concepts = order, min_count, max_concepts
+        self.shuffles = order == "random"
 
     def fit(self, truths: Sequence[Truth]) -> None:
         self._adopt(
@@ -148,7 +151,7 @@ class ConceptCodec(Vocabulary):
         if self.max_concepts is not None and len(concepts) > self.max_concepts:
             return []
         ids = [self._ids[concept] for concept in concepts if concept in self._ids]
-        return [sorted(ids) if self.order == "commonest" else ids]
+        return [ids if self.order == "file" else sorted(ids)]
 
     def decode(self, ids: Sequence[int]) -> Answer:
         return tuple(dict.fromkeys(self.token(index) for index in ids))

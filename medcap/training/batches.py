@@ -92,6 +92,8 @@ class TrainingSet(Dataset[Batch]):
     seed: int
     live: Need | None = None
     """Without a cache: an encoder that prepares its own pixels, and so is run here."""
+    shuffles: bool = False
+    """As in `Codec`."""
 
     def __getitem__(self, share: MicroBatch) -> Batch:
         targets = [self.targets[index] for index in share.examples]
@@ -104,10 +106,16 @@ class TrainingSet(Dataset[Batch]):
             inputs = {
                 "pixels": torch.stack([view for index in share.examples for view in self._pixels(index)])
             }
-        ids, rows = _padded([target.ids for target in targets]), [t.extras for t in targets if t.extras]
+        ids, rows = _padded(list(map(self._ids, share.examples))), [t.extras for t in targets if t.extras]
         extras = {key: _padded([row[key] for row in rows]) for key in rows[0]} if rows else None
         lengths = torch.tensor([len(target.ids) for target in targets])
         return Batch(inputs, [len(target.images) for target in targets], ids, lengths, share, extras)
+
+    def _ids(self, index: int) -> list[int]:
+        ids = self.targets[index].ids
+        return (
+            np.random.default_rng((self.seed, index, 1)).permutation(ids).tolist() if self.shuffles else ids
+        )
 
     def _pixels(self, index: int) -> list[Tensor]:
         squares = [load_square(image, self.framing) for image in self.targets[index].images]

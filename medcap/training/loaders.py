@@ -36,7 +36,13 @@ class TrainingLoader:
         workers = default_workers(encoder.mean.device) if data.workers is None else data.workers
         loader: DataLoader[Batch] = DataLoader(
             TrainingSet(
-                data.targets, cached[0] if cached else None, encoder.framing, data.augmentation, seed, live
+                data.targets,
+                cached[0] if cached else None,
+                encoder.framing,
+                data.augmentation,
+                seed,
+                live,
+                data.module.codec.shuffles,
             ),
             batch_size=None,
             sampler=[part._replace(seed=data.seed) for part in parts],

@@ -8,8 +8,10 @@ from medcap.contracts import Prediction, Record
 from medcap.errors import MedcapError
 from medcap.inference import SequencePredictor
 from medcap.losses import SelfCriticalLoss, SequenceLoss
+from medcap.losses.sequence import set_cross_entropy
 from medcap.models import Decoded, Features
 from medcap.models.decoders.base import step_mask
+from medcap.text.codecs import SPECIALS
 from medcap.training.batches import Batch
 from medcap.training.module import BaseModule
 from medcap.training.self_critical import SelfCritical
@@ -51,15 +53,16 @@ class SequenceModule(BaseModule):
     ) -> dict[str, Tensor]:
         decoded, targets = self.predictor.teacher_forced(features, batch.ids, batch.lengths)
         self.observe(decoded, batch)
-        terms: dict[str, Tensor] = loss(
-            decoded.logits,
-            decoded.attention,
-            targets,
-            step_mask(batch.lengths + 1, targets.shape[1]),
-            longest=self.predictor.codec.longest,
-            images=batch.share.total_examples,
-            tokens=batch.share.total_ids + batch.share.total_examples,
-        )
+        images, real = batch.share.total_examples, step_mask(batch.lengths + 1, targets.shape[1])
+        counts = {
+            "longest": self.predictor.codec.longest,
+            "images": images,
+            "tokens": batch.share.total_ids + images,
+        }
+        terms: dict[str, Tensor] = loss(decoded.logits, decoded.attention, targets, real, **counts)
+        if self.predictor.set_loss and self._critic is None:
+            summed = set_cross_entropy(decoded.logits, batch.ids, batch.lengths, len(SPECIALS))
+            terms = {**terms, "set": self.predictor.set_loss * loss.token_weight(**counts) * summed}
         return terms
 
     def review(self, records: Sequence[Record], predictions: Sequence[Prediction]) -> None:

@@ -34,6 +34,8 @@ def test_model_a_is_the_2019_papers():
         "decoder.gate": True,
         "decoder.dropout": 0,
         "decoder.standardise": False,
+        "decoder.channel_dropout": 0,
+        "decoder.prior_bias": False,
         "codec.order": "file",
         "codec.max_concepts": 19,
         "codec.min_count": 1,

@@ -5,7 +5,7 @@ import pytest
 from medcap.runs.config import compose_config
 
 CHOICES = [
-    *(("search", f"search={name}") for name in ("greedy", "beam", "expected_f1")),
+    *(("search", f"search={name}") for name in ("greedy", "beam", "expected_f1", "marginal")),
     *(("search", f"task=captions search={name}") for name in ("consensus", "expected_rouge")),
     ("codec", "codec=concepts"),
     ("codec", "task=captions"),

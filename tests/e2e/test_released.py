@@ -21,6 +21,13 @@ RUNS = sorted(path.parent.relative_to(RELEASED).as_posix() for path in RELEASED.
 COMMANDS = json.loads((RELEASED / "format1/commands.json").read_bytes())
 
 
+# The upgrade steps of CHANGELOG.md, which bring back the defaults that these commands relied on.
+EARLIER_DEFAULTS = {
+    "model=attn_lstm": "model=attn_lstm codec=concepts search=greedy decoder.channel_dropout=0 decoder.prior_bias=false",
+    "schedule=two_phase": "schedule=two_phase_2017",
+}
+
+
 @pytest.fixture
 def format1(tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(RELEASED / "format1", tmp_path / "format1"))
@@ -70,7 +77,10 @@ def test_a_released_run_predicts_evaluates_and_resumes(cli, tmp_path, monkeypatc
 @pytest.mark.parametrize("run", COMMANDS)
 def test_a_released_command_gives_the_same_history_and_answers(cli, format1, run):
     needs_the_recorded_dropout(run)
-    cli("train", *COMMANDS[run].split(), "out=again")
+    changelog = (Path(__file__).parents[2] / "CHANGELOG.md").read_text(encoding="utf-8")
+    assert all(step.removeprefix("model=attn_lstm ") in changelog for step in EARLIER_DEFAULTS.values())
+    command = " ".join(EARLIER_DEFAULTS.get(word, word) for word in COMMANDS[run].split())
+    cli("train", *command.split(), "out=again")
     assert_same_result("again", run)
 
 

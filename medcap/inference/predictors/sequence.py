@@ -8,16 +8,28 @@ from torch.nn.utils.rnn import pad_sequence
 
 from medcap.contracts import Evidence, Prediction, Task
 from medcap.errors import MedcapError
+from medcap.features.examples import Examples
 from medcap.inference.predictors.base import Predictor
 from medcap.models import Decoded, Decoder, Encoder, Features
+from medcap.ranges import check_range
 from medcap.search import Hypothesis, Search
 from medcap.text import Codec
 
 
 class SequencePredictor(Predictor):
+    """`set_loss` weighs an auxiliary loss for concepts in random order. None is 1 for those, and otherwise 0."""
+
     encoder: Encoder
 
-    def __init__(self, task: Task, encoder: Encoder, codec: Codec, decoder: Decoder, search: Search) -> None:
+    def __init__(
+        self,
+        task: Task,
+        encoder: Encoder,
+        codec: Codec,
+        decoder: Decoder,
+        search: Search,
+        set_loss: float | None = None,
+    ) -> None:
         super().__init__(task, encoder)
         if not isinstance(decoder, Decoder):
             raise MedcapError(
@@ -25,9 +37,18 @@ class SequencePredictor(Predictor):
             )
         if task not in search.tasks:
             raise MedcapError(f"This search cannot do task={task}. Use search=greedy or search=beam.")
+        check_range("model.set_loss", set_loss, 0, 1000)
+        if set_loss and not codec.shuffles:
+            raise MedcapError("model.set_loss is for task=concepts with codec.order=random. Leave it out.")
+        self.set_loss = float(codec.shuffles) if set_loss is None else set_loss
         search.adapt(codec)
         self.codec, self.decoder, self.search = codec, decoder, search
         self.kinds = decoder.kinds
+
+    def fit(self, train: Examples, val: Examples) -> None:
+        super().fit(train, val)
+        targets = (target for truth in train.truths(self.task) for target in self.codec.targets(truth))
+        self.decoder.fit([*target, self.codec.end] for target in targets)
 
     def prepared(self, features: Features) -> Features:
         """The features as the decoder takes them. Call it before giving them to a search."""

@@ -1,6 +1,6 @@
 """The attention LSTM of Maksoud, Wiliem and Lovell (ImageCLEF 2019), section 3."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import torch
 from torch import Tensor, nn
@@ -30,6 +30,8 @@ class AttentionDecoder(Decoder):
         gate: bool,
         dropout: float,
         standardise: bool,
+        channel_dropout: float = 0.0,
+        prior_bias: bool = False,
     ) -> None:
         super().__init__()
         check_sizes("decoder", LARGEST_WIDTH, embedding_size=embedding_size, attention_size=attention_size)
@@ -44,10 +46,17 @@ class AttentionDecoder(Decoder):
         self.gate = nn.Linear(hidden_size, 1) if gate else None
         self.cell = nn.LSTMCell(width + embedding_size, hidden_size)
         self.dropout = nn.Dropout(dropout)
+        self.channel_dropout, self.prior_bias = nn.Dropout(channel_dropout), prior_bias
         self.reduce = nn.Linear(hidden_size, embedding_size)
         self.project = nn.Linear(embedding_size, vocabulary)
         # The embedding is added to the output, where the default unit variance would drown the LSTM.
         nn.init.uniform_(self.embedding.weight, -0.1, 0.1)
+
+    def fit(self, targets: Iterable[Sequence[int]]) -> None:
+        if self.prior_bias:
+            tokens = torch.tensor([token for target in targets for token in target], dtype=torch.long)
+            counts = tokens.bincount(minlength=self.project.out_features) + 0.1
+            self.project.bias.detach().copy_((counts / counts.sum()).log())
 
     def start(self, features: Features) -> DecoderState:
         grid, hidden, memory = self._first_step(features)
@@ -124,6 +133,10 @@ class AttentionDecoder(Decoder):
     def _first_step(self, features: Features) -> tuple[Tensor, Tensor, Tensor]:
         """The grid, and the LSTM's hidden state and memory after it has seen the mean feature."""
         grid = self.standardise(features["grid"])
+        if (
+            self.channel_dropout.training and self.channel_dropout.p
+        ):  # One mask for all of an image's regions.
+            grid = grid * self.channel_dropout(torch.ones_like(grid[:, :1]))
         # From a zero state the recurrent weights add nothing, so their product is skipped.
         first = linear(
             self.first_input(grid.mean(1)), self.cell.weight_ih, self.cell.bias_ih + self.cell.bias_hh

@@ -1,5 +1,6 @@
 """The interface through which every search drives every decoder."""
 
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -44,6 +45,9 @@ class Decoder(nn.Module):
     """The kinds of feature that it reads."""
     attends: bool = False
     """Whether it reports attention over the grid."""
+
+    def fit(self, targets: Iterable[Sequence[int]]) -> None:
+        """Choose first weights from the training targets, each with its END. It is called once, before training."""
 
     def start(self, features: Features) -> DecoderState:
         """The state before the START token, with one row per image."""

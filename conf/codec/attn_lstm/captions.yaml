@@ -1,0 +1,3 @@
+# What model=attn_lstm takes for task=captions.
+defaults:
+  - /codec/words@_here_

@@ -1,0 +1,3 @@
+# What model=attn_lstm takes for task=concepts.
+defaults:
+  - /codec/concept_sets@_here_
