@@ -5,17 +5,15 @@ import json
 import logging
 import shutil
 from collections.abc import Sequence
+from importlib import metadata
 from pathlib import Path
 
-from medcap import __version__
 from medcap.errors import MedcapError, listing
 from medcap.progress import Progress
 
 log = logging.getLogger(__name__)
 TIMEOUT_SECONDS = 60
 MEGABYTE = 10**6
-_HEADERS = {"User-Agent": f"medcap/{__version__}"}
-"""Zenodo asks each program to name itself, and at times blocks the default name of the requests library."""
 
 
 class _Bar:
@@ -35,10 +33,10 @@ def fetch_files(record_url: str, names: Sequence[str], folder: Path, optional: S
     """Download the named files. Only the caller's names become paths, so nothing lands outside `folder`."""
     import pooch
 
+    # Zenodo asks each program to name itself, and at times blocks the default name of the requests library.
+    headers = {"User-Agent": f"medcap/{metadata.version('medcap')}"}
     try:
-        pooch.HTTPDownloader(timeout=TIMEOUT_SECONDS, headers=_HEADERS)(
-            record_url, body := io.BytesIO(), None
-        )
+        pooch.HTTPDownloader(timeout=TIMEOUT_SECONDS, headers=headers)(record_url, body := io.BytesIO(), None)
         record = json.loads(body.getvalue())
         files = {f["key"]: (f["links"]["self"], f["checksum"], int(f["size"])) for f in record["files"]}
         licence = record.get("metadata", {}).get("license", {}).get("id", "see the record")
@@ -67,7 +65,7 @@ def fetch_files(record_url: str, names: Sequence[str], folder: Path, optional: S
         try:
             with Progress(f"Bytes of {name}", length) as progress:
                 downloader = pooch.HTTPDownloader(
-                    _Bar(progress), MEGABYTE, timeout=TIMEOUT_SECONDS, headers=_HEADERS
+                    _Bar(progress), MEGABYTE, timeout=TIMEOUT_SECONDS, headers=headers
                 )
                 pooch.retrieve(url, checksum, name, folder, downloader=downloader)
         except (OSError, ValueError) as error:  # A wrong checksum is a ValueError.

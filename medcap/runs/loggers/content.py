@@ -34,7 +34,7 @@ class Samples(NamedTuple):
     @classmethod
     def of(cls, whole: SplitResult, most: int) -> "Samples":
         places = fixed_sample(len(whole.records), most)
-        records, predictions = ([part[i] for i in places] for part in (whole.records, whole.predictions))
+        records, predictions = [whole.records[i] for i in places], [whole.predictions[i] for i in places]
         return cls(places, replace(whole, records=records, predictions=predictions))
 
     def rows(self, shown: Disclosure) -> list[Row]:
