@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image, ImageChops, ImageDraw
+from PIL import Image, ImageChops, ImageDraw, ImageFont
 
 from medcap.contracts import Evidence, ImageRef
 from medcap.data.images import load_image
@@ -62,15 +62,20 @@ def overlay(
 
 def map_strip(image: Image.Image, title: str, maps: Sequence[tuple[str, Evidence]], room: int) -> Image.Image:
     """A small copy of the image, and beside it a copy under each map. `room` is how many maps it is wide enough for."""
+    from matplotlib import get_data_path
+
     small = image.resize(
         (max(1, TILE * image.width // max(image.size)), max(1, TILE * image.height // max(image.size)))
     )
+    font = ImageFont.truetype(
+        Path(get_data_path(), "fonts/ttf/DejaVuSans.ttf"), 13
+    )  # Pillow's own has only ASCII.
     strip = Image.new("RGB", ((room + 1) * (TILE + _GAP) - _GAP, TILE + _TITLE_HEIGHT))
     tiles = [(title, small), *((name, overlay(small, evidence)) for name, evidence in maps)]
     for place, (name, tile) in enumerate(tiles):
         cell = Image.new("RGB", (TILE, strip.height))
         cell.paste(tile, (0, _TITLE_HEIGHT))
-        ImageDraw.Draw(cell).text((2, 2), " ".join(name.split())[:64], "white", font_size=13)
+        ImageDraw.Draw(cell).text((2, 2), " ".join(name.split())[:64], "white", font)
         strip.paste(cell, (place * (TILE + _GAP), 0))
     return strip
 

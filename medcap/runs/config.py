@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from copy import deepcopy
 from pathlib import Path
 from typing import Any
@@ -203,13 +203,18 @@ def _explain(error: Exception, overrides: Sequence[str], config_dirs: Folders, p
         base = _without_hydra(compose([a for a in overrides if key_of(a) in groups], config_dirs, primary))
     except HYDRA_ERRORS:
         return str(error)
-    known = {*(key for key, _ in leaves(base) if not key.endswith("_target_")), *groups}
+    return unknown_option(overrides, {*(key for key, _ in leaves(base)), *groups}) or str(error)
+
+
+def unknown_option(overrides: Sequence[str], keys: Iterable[str]) -> str | None:
+    """The message for the first override that sets none of these keys."""
+    known = {key for key in keys if not key.endswith("_target_")}
     for argument in overrides:
         key, group = key_of(argument), key_of(argument).split(".")[0]
         if argument[0] != "+" and key not in known and not key.startswith("hydra") and "_target_" not in key:
             hint = f" Add another of its class's own arguments as +{argument}" * (group in _OPEN_ENDED)
             return f"Unknown option '{key}' for these choices. {_nearby(key, known)}{hint}"
-    return str(error)
+    return None
 
 
 def _refuse_hidden_conflicts(

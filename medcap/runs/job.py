@@ -43,9 +43,7 @@ class Job:
                 stack.enter_context(self.run.locked())
                 stack.enter_context(self.run.logging())
                 for tracker in self.plan.trackers:
-                    loggers += tracker.start(
-                        self.run, self.plan.config, self.data.source.corpus.choice_columns
-                    )
+                    loggers += tracker.start(self.run, self.plan.config, self.data.source.corpus)
                     stack.callback(lambda tracker=tracker: tracker.finish(exit_code))  # type: ignore[misc]
                 (self.run.path / "skipped.csv").unlink(missing_ok=True)
                 write_problems(self.run.path / "skipped.csv", self.data.source.corpus.problems)

@@ -232,3 +232,9 @@ def test_a_numbered_column_is_checked_once_its_name_is_known(data, tmp_path):
 def test_a_sequence_model_says_what_it_does_with_unknown_labels(cli, data, tmp_path):
     said = cli("train", *data, *LABELS, "encoder=tiny", "trainer.max_epochs=1", f"out={tmp_path}/run")
     assert "20 training records have unknown labels" in said.err
+
+
+def test_a_run_that_an_accuracy_chose_has_a_report_with_its_choices(cli, data, tmp_path):
+    cli("train", *MODELS["kernel"], *data, COLUMNS, ALONE, f"out={tmp_path / 'run'}")
+    cli("report", f"runs=[{tmp_path / 'run'}]", f"out={tmp_path / 'run.html'}")
+    assert '["tint: green",""]' in (tmp_path / "run.html").read_text(encoding="utf-8")

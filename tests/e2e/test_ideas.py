@@ -13,7 +13,7 @@ from medcap import api
 from tests.quick import DATA, QUICK, metrics, rows, same, weights
 
 IDEAS = "tests.e2e.ideas"
-TWO_PHASE = ("schedule=two_phase", "schedule.unfreeze_epoch=1", "schedule.lr=0.0002")
+TWO_PHASE = ("schedule=two_phase_2017", "schedule.unfreeze_epoch=1", "schedule.lr=0.0002")
 
 
 @pytest.fixture(autouse=True)

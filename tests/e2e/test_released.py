@@ -23,7 +23,8 @@ COMMANDS = json.loads((RELEASED / "format1/commands.json").read_bytes())
 
 # The upgrade steps of CHANGELOG.md, which bring back the defaults that these commands relied on.
 EARLIER_DEFAULTS = {
-    "model=attn_lstm": "model=attn_lstm codec=concepts search=greedy decoder.channel_dropout=0 decoder.prior_bias=false",
+    "model=attn_lstm": "model=attn_lstm codec=concepts search=greedy "
+    "decoder.channel_dropout=0 decoder.prior_bias=false",
     "schedule=two_phase": "schedule=two_phase_2017",
 }
 

@@ -9,7 +9,7 @@ from medcap.models import AttentionDecoder, Decoder, DecoderState, EncoderSpec, 
 from medcap.search import BeamSearch, GreedySearch
 
 START, END, WORDS = 1, 2, (3, 4, 5)
-CODEC = SimpleNamespace(start=START, end=END, banned=(0, START))
+CODEC = SimpleNamespace(start=START, end=END, banned=(0, START), shuffles=False)
 
 
 class TableDecoder(Decoder):

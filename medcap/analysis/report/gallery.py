@@ -15,9 +15,7 @@ from medcap.contracts import Neighbour, Prediction, Record
 from medcap.data.images import decoding_pool, load_image
 from medcap.errors import MedcapError
 from medcap.progress import Progress
-from medcap.scoring import per_image
 from medcap.scoring.claims import read_claims
-from medcap.scoring.pair_scorer import Floats
 from medcap.text.claims import Vocabulary, contradicts_itself, verdicts
 
 PICTURE_SIDE, NEIGHBOUR_SIDE = 256, 96
@@ -38,7 +36,7 @@ def packed_size(value: object) -> int:
 
 def gallery_data(study: Study, room: int) -> Entry:
     """Entries from best to worst. Those with pictures are spread evenly, and stop short of `room` bytes."""
-    scores = _scores(study)
+    scores, study = study.image_scores(), study.for_gallery()
     order = np.argsort(-scores, kind="stable").tolist()  # Images with no score come last.
     concepts: dict[str, int] = {}
     vocabulary = study.about.rules().vocabulary
@@ -69,19 +67,6 @@ def gallery_data(study: Study, room: int) -> Entry:
                     entries[rank] |= extra
             progress.advance(len(batch))
     return data
-
-
-def _scores(study: Study) -> Floats:
-    name, rules = next(iter(study.titles)), study.about.rules(study.device)
-    truths = {
-        i: truth for i, r in enumerate(study.records) if (truth := r.truth(study.task, name)) is not None
-    }
-    answers = [study.predictions[index].answer for index in truths]
-    scores = np.full(len(study.records), np.nan)
-    scores[list(truths)] = per_image(
-        name, list(truths.values()), answers, skip_empty=study.about.skip_empty, rules=rules
-    )
-    return scores
 
 
 def _spread(count: int) -> Iterator[int]:

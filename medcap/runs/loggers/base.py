@@ -1,9 +1,8 @@
 """The tracker that sends nothing anywhere, and the interface of those that do."""
 
-from collections.abc import Sequence
-
 from pytorch_lightning.loggers import Logger
 
+from medcap.contracts import Corpus
 from medcap.inference import Predictor
 from medcap.runs.config import Config
 from medcap.runs.folder import RunFolder
@@ -23,7 +22,7 @@ class Tracker:
     def check(self, predictor: Predictor) -> None:
         """Refuse a model that it cannot track as it was asked to."""
 
-    def start(self, run: RunFolder, config: Config, choice_columns: Sequence[str]) -> list[Logger]:
+    def start(self, run: RunFolder, config: Config, corpus: Corpus) -> list[Logger]:
         return []
 
     def show_samples(self, epoch: int, samples: Samples) -> None:

@@ -1,12 +1,13 @@
 """From the config's `logger` node to trackers, each of which may be medcap's or any Lightning logger."""
 
 import inspect
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 from pytorch_lightning.loggers import Logger, WandbLogger
 
 from medcap.components import construct, find_class, instantiate
+from medcap.contracts import Corpus
 from medcap.errors import MedcapError
 from medcap.runs.config import Config
 from medcap.runs.folder import RunFolder
@@ -23,7 +24,7 @@ class LightningTracker(Tracker):
         self.settings, self.key = settings, key
         self.takes_folder = "save_dir" in inspect.signature(kind).parameters and "save_dir" not in settings
 
-    def start(self, run: RunFolder, config: Config, choice_columns: Sequence[str]) -> list[Logger]:
+    def start(self, run: RunFolder, config: Config, corpus: Corpus) -> list[Logger]:
         given = {"save_dir": str(run.path)} if self.takes_folder else {}
         self.logger = instantiate(self.settings, Logger, self.key, **given)
         self.logger.log_hyperparams(without_private_text(config))

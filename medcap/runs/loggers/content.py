@@ -107,18 +107,19 @@ def label_rows(result: SplitResult, shown: Disclosure) -> list[Row]:
             [found.answer for _, found in known],
             unknown=[record.unknown for record, _ in known],
         )
-        for number, own in enumerate(scored[:MOST_LABELS], 1):
-            name = f"{result.names[own.label]} ({own.label})" if own.label in result.names else own.label
-            rows.append(_label_row(shown.name(name, f"label_{number}"), own))
+        for own in scored[:MOST_LABELS]:
+            is_named = shown.text and own.label in result.names
+            rows.append(
+                _label_row(
+                    f"{result.names[own.label]} ({own.label})" if is_named else shown.label(own.label), own
+                )
+            )
     for column in result.choices:
         given = [
             (r.choices[column], found.choices.get(column)) for r, found in pairs if r.choices.get(column)
         ]
         scored = per_label([(truth,) for truth, _ in given], [(said,) if said else () for _, said in given])
-        for number, own in enumerate(scored[:MOST_LABELS], 1):
-            rows.append(
-                _label_row(shown.name(f"{column}: {own.label}", f"{shown.column(column)}: {number}"), own)
-            )
+        rows += [_label_row(shown.label(f"{column}: {own.label}"), own) for own in scored[:MOST_LABELS]]
     return rows
 
 

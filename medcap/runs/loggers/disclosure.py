@@ -1,42 +1,61 @@
 """What a tracker may show of the data, and the stand-ins for the names that it may not."""
 
 import re
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from medcap.contracts import Corpus
 from medcap.runs.config import Config
 
 
-@dataclass
+@dataclass(frozen=True)
 class Disclosure:
-    text: bool = False
+    text: bool = True
     """Ids, answers, truths, and the names of labels and choice columns."""
     images: bool = False
-    columns: Sequence[str] = ()
-    stand_ins: dict[str, str] = field(default_factory=dict)
-    """What each stand-in that was used so far stands for."""
+    refit: bool = False
+    """Whether the run trains on its validation split, whose scores must then not pass for honest ones."""
+    columns: dict[str, str] = field(default_factory=dict)
+    """Without `text`, each choice column's stand-in."""
+    labels: dict[str, tuple[str, str]] = field(default_factory=dict)
+    """Likewise for each label and `COLUMN: VALUE`, by its name in upper case: the stand-in, and the name."""
 
     @classmethod
-    def of(cls, config: Config, columns: Sequence[str], *, text: bool, images: bool | None) -> "Disclosure":
-        """The demo set is synthetic, so its text is always shown, and its images unless `images` is False."""
+    def of(cls, config: Config, corpus: Corpus, *, text: bool, images: bool | None) -> "Disclosure":
+        """The demo set is synthetic, so its text is always shown, and its images unless `images` is False.
+
+        Stand-ins are numbered by name over training and validation, so that they agree between folds.
+        """
         is_demo = config["data"]["_target_"] == "medcap.data.Demo"
-        disclosure = cls(text or is_demo, is_demo if images is None else images, columns)
-        for column in columns:
-            disclosure.column(column)
-        return disclosure
+        shown = cls(text or is_demo, is_demo if images is None else images, config["refit"] is not None)
+        if shown.text:
+            return shown
+        records = [record for split in corpus.splits.values() for record in split]
+        kinds = {"label_": {label for own in records for label in own.concepts or ()}}
+        for number, column in enumerate(corpus.choice_columns, 1):
+            shown.columns[column] = f"choice_{number}"
+            kinds[f"choice_{number}: "] = {
+                f"{column}: {own.choices[column]}" for own in records if column in own.choices
+            }
+        for prefix, names in kinds.items():
+            for number, (key, name) in enumerate(
+                sorted({name.upper(): name for name in sorted(names)}.items()), 1
+            ):
+                shown.labels[key] = f"{prefix}{number}", name
+        return shown
 
-    def name(self, name: str, stand_in: str) -> str:
-        if self.text:
-            return name
-        self.stand_ins[stand_in] = name
-        return stand_in
+    def stand_ins(self) -> list[tuple[str, str]]:
+        """Each stand-in, with the name that it stands for."""
+        return [*((own, name) for name, own in self.columns.items()), *self.labels.values()]
 
-    def column(self, name: str) -> str:
-        return self.name(name, f"choice_{self.columns.index(name) + 1}")
+    def label(self, name: str) -> str:
+        """A label that only the model knows, from another run's data, has no number."""
+        return name if self.text else self.labels.get(name.upper(), ("other",))[0]
 
     def key(self, key: str) -> str:
-        """A logged value's name, such as `val/accuracy_plane`, with a stand-in for its choice column."""
-        if self.text or not self.columns:
+        """The name under which a value such as `val/accuracy_plane` is shown."""
+        if self.refit:
+            key = re.sub("^(val|best)/", r"trained_on/\1_", key)
+        if not self.columns:
             return key
         names = "|".join(map(re.escape, sorted(self.columns, key=len, reverse=True)))
-        return re.sub(f"(?<=accuracy_)(?:{names})(?=_|$)", lambda found: self.column(found[0]), key)
+        return re.sub(f"(?<=accuracy_)(?:{names})(?=_|$)", lambda found: self.columns[found[0]], key)

@@ -8,6 +8,7 @@ import numpy as np
 import yaml
 from pytorch_lightning.loggers import Logger, TensorBoardLogger
 
+from medcap.contracts import Corpus
 from medcap.errors import MedcapError, require
 from medcap.inference.checkpoint import read_checkpoint
 from medcap.runs.config import Config
@@ -26,10 +27,13 @@ class _Events(TensorBoardLogger):
 
     step = 0
     curves: Mapping[str, str]
+    shown: Disclosure
 
     def log_metrics(self, metrics: Mapping[str, float], step: int | None = None) -> None:
         self.step = self.step if step is None else step + 1
-        super().log_metrics({name: value for name, value in metrics.items() if name != "epoch"}, self.step)
+        super().log_metrics(
+            {self.shown.key(name): value for name, value in metrics.items() if name != "epoch"}, self.step
+        )
 
     def end_epoch(self, history: Sequence[Row]) -> None:
         row = history[-1]
@@ -45,16 +49,17 @@ class TensorBoardTracker(Tracker):
         self.samples, self.share_images = samples, share_images
         require("torch.utils.tensorboard", "tensorboard", "logger=tensorboard")
 
-    def start(self, run: RunFolder, config: Config, choice_columns: Sequence[str]) -> list[Logger]:
-        self.shown = Disclosure.of(config, choice_columns, text=True, images=self.share_images)
+    def start(self, run: RunFolder, config: Config, corpus: Corpus) -> list[Logger]:
+        self.shown = Disclosure.of(config, corpus, text=True, images=self.share_images)
         step = read_checkpoint(run.last, tensors=False)["progress"]["step"] if run.last.is_file() else 0
         # `purge_step` hides what a killed run logged after its last checkpoint.
         self.logger = _Events(
             run.path, "tensorboard", "", default_hp_metric=False, purge_step=step + 1, flush_secs=30
         )
         self.logger.step, self.logger.curves = step, phase_curves(config["select"])
+        self.logger.shown = self.shown
         charts = {
-            key: ["Multiline", [f"{chart}_{phase}" for phase in PHASES]]
+            self.shown.key(key): ["Multiline", [f"{chart}_{phase}" for phase in PHASES]]
             for chart, key in self.logger.curves.items()
         }
         self.logger.experiment.add_custom_scalars({"phases": charts})

@@ -9,6 +9,7 @@ from typing import Any
 
 from pytorch_lightning.loggers import Logger
 
+from medcap.contracts import Corpus
 from medcap.data.images import load_image
 from medcap.errors import MedcapError
 from medcap.formats.tables import write_table
@@ -84,13 +85,14 @@ class WandbTracker(Tracker):
                 "to W&B, add logger.share_text=true. Otherwise leave logger.share_checkpoint out."
             )
 
-    def start(self, run: RunFolder, config: Config, choice_columns: Sequence[str]) -> list[Logger]:
+    def start(self, run: RunFolder, config: Config, corpus: Corpus) -> list[Logger]:
         os.environ.setdefault("WANDB_ERROR_REPORTING", "false")  # An error's text can quote the data.
         # Until they are uploaded, W&B keeps tables and artifacts in this folder, which by default is in the home.
         self._staging.enter_context(environment("WANDB_DATA_DIR", str(run.path / "wandb")))
         self._folder = run
-        self.shown = Disclosure.of(config, choice_columns, text=self.share_text, images=self.share_images)
-        self._write_names()
+        self.shown = Disclosure.of(config, corpus, text=self.share_text, images=self.share_images)
+        if names := self.shown.stand_ins():
+            write_table(run.path / NAMES, ("Sent", "Name"), names)
         with self.logger.guard():
             self.logger = GuardedLogger(self._open(run.read_config()), config["select"], run.path, self.shown)
             self.logger.experiment.define_metric("epoch", hidden=True)
@@ -125,7 +127,6 @@ class WandbTracker(Tracker):
         result = next(iter(results.values()))
         samples, labels = Samples.of(result, self.samples), label_rows(result, self.shown)
         rows = samples.rows(self.shown)
-        self._write_names()
         with self.logger.guard():
             self.logger.summarise(final_scores(results))
             for record, row in zip(samples.result.records, rows, strict=True) if self.shown.images else ():
@@ -151,10 +152,6 @@ class WandbTracker(Tracker):
         )
         artifact.add_file(str(self._folder.path / BEST), skip_cache=True)
         run.log_artifact(artifact, aliases=["best"])
-
-    def _write_names(self) -> None:
-        if self.shown.stand_ins:
-            write_table(self._folder.path / NAMES, ("Sent", "Name"), self.shown.stand_ins.items())
 
     def finish(self, exit_code: int) -> None:
         import wandb

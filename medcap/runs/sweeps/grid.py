@@ -13,9 +13,9 @@ from omegaconf import DictConfig, OmegaConf
 
 from medcap.cli.overrides import key_of, literal, protect
 from medcap.errors import MedcapError
-from medcap.runs.config import MAIN, Config, Folders, choices, compose_raw, resolved
+from medcap.runs.config import MAIN, Config, Folders, choices, compose_raw, leaves, resolved, unknown_option
 from medcap.runs.hydra_calls import Primary, hydra_main, search_path
-from medcap.runs.sweeps.partial_keys import Lacking, forced, lacking_keys, sets_part
+from medcap.runs.sweeps.partial_keys import Lacking, chosen_parts, forced, lacking_keys, sets_part
 
 MOST_JOBS = 10_000
 _QUIET = {"hydra/hydra_logging": "none", "hydra/job_logging": "none", "hydra.job.name": "medcap"}
@@ -109,11 +109,19 @@ class Grid:
         groups = [key for key in self.varied if key in choices([*self.config_dirs, self.primary.folder])]
         if not groups or not any(map(sets_part, self._lines())):
             return Lacking((), {})
-        found = {
-            tuple(map(settings_of(job).get, groups)): lacking_keys(job, self.config_dirs, self.primary)
+        parts = {
+            tuple(map(settings_of(job).get, groups)): chosen_parts(job, self.config_dirs, self.primary)
             for job in self._combinations(groups)
         }
-        partial = (set.union(*found.values()) - set.intersection(*found.values())).intersection(typed)
+        found = {choice: lacking_keys(self._lines(), own) for choice, own in parts.items()}
+        nowhere = set.intersection(*found.values())
+        known = (key for own in parts.values() for key, _ in leaves(own) if not key.startswith("hydra."))
+        if message := unknown_option([own for own in self._lines() if key_of(own) in nowhere], known):
+            raise MedcapError(message)
+        # Hydra also composes the sweep once with the swept groups at their defaults.
+        unswept = [own for own in first_values(self._lines(), self.config_dirs) if key_of(own) not in groups]
+        by_default = lacking_keys(unswept, chosen_parts(unswept, self.config_dirs, self.primary))
+        partial = (by_default.union(*found.values()) - nowhere).intersection(typed)
         self._given = forced(self._given, partial)
         return Lacking(groups, {choice: keys & partial for choice, keys in found.items()})
 
@@ -142,7 +150,11 @@ class Grid:
 def probe(overrides: Sequence[str], config_dirs: Folders, primary: Primary) -> DictConfig:
     """The first job's raw config. Keys that it lacks are left out, since another job may have them."""
     first = first_values(overrides, config_dirs)
-    lacking = lacking_keys(first, config_dirs, primary)
+    lacking = (
+        lacking_keys(first, chosen_parts(first, config_dirs, primary))
+        if any(map(sets_part, first))
+        else set()
+    )
     kept = [own for own in first if key_of(own) not in lacking or own.startswith("+")]
     return compose_raw(kept, config_dirs, primary, checked=False)
 

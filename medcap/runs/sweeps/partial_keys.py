@@ -30,13 +30,15 @@ def sets_part(override: str) -> bool:
     return "." in key and not (adds_or_deletes or key.startswith("hydra") or {"/", "@"} & set(key))
 
 
-def lacking_keys(overrides: Sequence[str], config_dirs: Folders, primary: Primary) -> set[str]:
-    """The keys that one job's overrides set, and that its chosen parts do not have."""
-    if not (keys := [key_of(override) for override in overrides if sets_part(override)]):
-        return set()
-    base = compose_raw([own for own in overrides if not sets_part(own)], config_dirs, primary, checked=False)
-    plain = OmegaConf.to_container(base)
-    return {key for key in keys if not _has(plain, key.split("."))}
+def chosen_parts(overrides: Sequence[str], config_dirs: Folders, primary: Primary) -> Any:
+    """One job's plain config, before any value within a part is changed."""
+    kept = [own for own in overrides if not sets_part(own)]
+    return OmegaConf.to_container(compose_raw(kept, config_dirs, primary, checked=False))
+
+
+def lacking_keys(overrides: Sequence[str], parts: Any) -> set[str]:
+    """The keys that these overrides set, and that the chosen parts do not have."""
+    return {key_of(own) for own in overrides if sets_part(own) and not _has(parts, key_of(own).split("."))}
 
 
 def _has(node: Any, path: Sequence[str]) -> bool:

@@ -17,7 +17,7 @@ from omegaconf import DictConfig
 
 from medcap.cli.command import command_line, messages
 from medcap.cli.overrides import is_path_key
-from medcap.errors import MedcapError
+from medcap.errors import MedcapError, listing
 from medcap.formats.atomic import write_text
 from medcap.inference.checkpoint import read_header
 from medcap.runs.config import HYDRA_ERRORS, choices, resolved
@@ -56,7 +56,13 @@ class SweepJob:
         values = settings_of(hydra.overrides.task)
         lacking = self.lacking.of(values)
         if self.first and any(values[key] != self.first[key] for key in lacking):
-            return math.nan  # It differs from an earlier job only in a key that neither has.
+            with messages(always=self.show):
+                log.info(
+                    "\nJob %d would repeat an earlier one, as it has no %s.",
+                    hydra.job.num,
+                    listing(sorted(lacking)),
+                )
+            return math.nan
         remove_keys(composed, lacking)
         varied = {key: value for key, value in values.items() if key not in (*self.fixed, *lacking)}
         outcome = self._outcome(hydra.job.num, varied, hydra.sweep.subdir)

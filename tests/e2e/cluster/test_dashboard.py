@@ -127,10 +127,22 @@ def test_own_data_gives_no_image_and_no_name_by_default(cli, tmp_path, own_data)
     assert logged.summary["best/accuracy_choice_1"] == pytest.approx(
         logged.summary["final/val_accuracy_choice_1"]
     )
-    assert {row["label"] for row in logged.tables("labels/scores")[0]} == names.keys() - {"choice_1"}
+    assert {row["label"] for row in logged.tables("labels/scores")[0]} <= names.keys() - {"choice_1"}
+    assert [names[f"choice_1: {number}"] for number in (1, 2)] == ["hiv_ward7: clear", "hiv_ward7: reactive"]
 
     cli("train", *chosen, *own_data, "logger=wandb", "logger.share_images=true", "out=pictures")
     assert [secret for secret in secrets if secret in uploadable(tmp_path / "pictures")] == secrets[3:]
+
+
+def test_a_refit_has_the_same_stand_ins_and_no_validation_score(cli, tmp_path, own_data):
+    cli("train", "model=tagger", *own_data, "logger=wandb", "out=run")
+    cli("train", "refit=run", "out=refit")
+    assert rows(tmp_path / "run/wandb_names.csv") == rows(tmp_path / "refit/wandb_names.csv")
+    (logged,) = offline_runs(tmp_path / "refit")
+    keys = {*logged.summary, *(key for row in logged.history for key in row)}
+    assert "trained_on/val_f1" in keys and not any(
+        key.startswith(("val/", "best/", "final/val")) for key in keys
+    )
 
 
 def test_the_checkpoint_is_sent_on_request(cli, tmp_path, own_data):

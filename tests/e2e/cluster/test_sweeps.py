@@ -79,6 +79,17 @@ def test_a_whole_part_that_some_jobs_lack_and_a_key_that_none_has(cli, tmp_path)
     assert (prior["optim"], prior["encoder"], tagger["optim"]["lr"]) == (None, None, 0.5)
 
 
+def test_a_key_that_every_job_has_and_the_default_part_lacks(cli, tmp_path):
+    common = ["-m", *QUICK, "trainer.max_epochs=2", "out=sweep"]
+    assert (
+        "Did you mean 'schedule.lr'"
+        in cli("train", *common, "schedule=frozen,gradual", "schedule.lrr=0", code=2).err
+    )
+    cli("train", *common, "schedule=two_phase,end_to_end", "schedule.lr=0.0001")
+    configs = (yaml.safe_load(path.read_bytes()) for path in tmp_path.glob("sweep/0*/config.yaml"))
+    assert [config["schedule"]["lr"] for config in configs] == [0.0001] * 2
+
+
 def test_folds_are_averaged(cli, tmp_path):
     cli("train", "--multirun", *PRIOR, "data.folds=3", "data.fold=range(3)", "out=sweep")
     (row,) = rows(tmp_path / "sweep/ranking.csv")
