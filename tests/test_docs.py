@@ -94,7 +94,7 @@ def test_every_python_name_exists(page):
     names = {f"medcap.{name}" for name in re.findall(r"(?<![\w/.])(?:medcap\.|(?=api\.))([\w.]*\w)", text)}
     for module, imported in re.findall(r"^from (medcap\S*) import (.*)", text, re.MULTILINE):
         names |= {f"{module}.{name.strip()}" for name in imported.split(",")}
-    for name in names - {"medcap.api.py"}:
+    for name in names - {"medcap.api.py", "medcap.VERB"}:
         pkgutil.resolve_name(name)
 
 

@@ -6,6 +6,9 @@ from PIL import Image
 
 from medcap.contracts import Box
 
+MOST_SQUARES = 32
+"""A picture that is longer than this many squares is cut first, or scaling would make it huge."""
+
 
 class Framing(NamedTuple):
     """An image is scaled to a square of `resize` pixels, of which the encoder sees the central `size`."""
@@ -24,16 +27,15 @@ class Framing(NamedTuple):
         return (near, near, near + self.size / self.resize, near + self.size / self.resize)
 
     def square(self, picture: Image.Image) -> Image.Image:
-        side, box = self.resize, None
-        if (
-            not self.stretch
-        ):  # Only the part that is kept is scaled, as a very thin picture would become huge.
-            (left, right), (top, bottom) = (self._kept(length, min(picture.size)) for length in picture.size)
-            box = (left, top, right, bottom)
-        return picture.resize((side, side), Image.Resampling.BICUBIC, box)
+        if self.stretch:
+            return picture.resize((self.resize, self.resize), Image.Resampling.BICUBIC)
+        shorter = min(picture.size)
+        picture = self._middle(picture, MOST_SQUARES * shorter)
+        width, height = (self.resize * side // shorter for side in picture.size)
+        return self._middle(picture.resize((width, height), Image.Resampling.BICUBIC), self.resize)
 
-    def _kept(self, length: int, shorter: int) -> tuple[float, float]:
-        """Where the square begins and ends along one side, in the image's own pixels."""
-        scaled = self.resize * length // shorter
-        margin = round((scaled - self.resize) / 2) if self.rounds_margin else (scaled - self.resize) // 2
-        return margin * length / scaled, (margin + self.resize) * length / scaled
+    def _middle(self, picture: Image.Image, longest: int) -> Image.Image:
+        width, height = (min(side, longest) for side in picture.size)
+        spare = picture.width - width, picture.height - height
+        left, top = (round(own / 2) if self.rounds_margin else own // 2 for own in spare)
+        return picture.crop((left, top, left + width, top + height))

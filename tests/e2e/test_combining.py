@@ -145,13 +145,11 @@ def test_a_refit_trains_on_validation_too_and_keeps_the_first_runs_choices(cli, 
 
 
 def test_a_refit_unfreezes_where_its_first_run_did(cli, tmp_path):
-    plateau = ("schedule=two_phase", "schedule.patience=1", "optim.lr=0", "trainer.max_epochs=3", "keep=last")
+    plateau = ("schedule=two_phase", "schedule.patience=1", "optim.lr=0", "trainer.max_epochs=6", "keep=last")
     cli("train", *QUICK, *plateau, f"out={tmp_path / 'first'}")
     cli("train", f"refit={tmp_path / 'first'}", "optim.lr=0.01", f"out={tmp_path / 'again'}")
-    assert [row["phase"] for row in rows(tmp_path / "again/history.csv")] == [
-        "frozen",
-        "frozen",
-        "end_to_end",
+    assert [row["phase"] for row in rows(tmp_path / "again/history.csv")] == 2 * ["frozen"] + 4 * [
+        "end_to_end"
     ]
 
 

@@ -34,7 +34,9 @@ def altered(run, tmp_path):
 
 @pytest.fixture
 def outside_module(tmp_path, monkeypatch):
-    source = "from medcap.search import GreedySearch\nclass Mine(GreedySearch): pass\ndef one(truth, answer): return 1"
+    source = (
+        "from medcap.search import MarginalSearch as S\nclass Mine(S): pass\ndef one(truth, answer): return 1"
+    )
     (tmp_path / "outside_parts.py").write_text(source, encoding="utf-8")
     monkeypatch.syspath_prepend(tmp_path)
     yield "outside_parts"

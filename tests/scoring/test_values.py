@@ -3,6 +3,7 @@
 import math
 import re
 import string
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -75,8 +76,13 @@ def test_rouge1_equals_rouge_score(most):
     ]
     official = per_image("rouge1", truth, answers, rules=ScoreRules(edition=2025))
     assert official == pytest.approx(expected, abs=1e-12)
-    expected[80] = 1  # Without an edition, the Chinese word is read.
-    assert per_image("rouge1", truth, answers) == pytest.approx(expected, abs=1e-12)
+    # Without an edition, the Chinese word is read and "naïve" stays whole.
+    whole = RougeScorer(["rouge1"], tokenizer=SimpleNamespace(tokenize=re.compile(r"\w+").findall))
+    expected = [
+        whole.score_multi(list(map(prepared, wanted)), prepared(answer))["rouge1"].fmeasure
+        for wanted, answer in zip(truth, answers, strict=True)
+    ]
+    assert expected[80] == 1 and per_image("rouge1", truth, answers) == pytest.approx(expected, abs=1e-12)
     assert mean_score("rouge1", [("...",)], [""]) == 1
 
 

@@ -134,6 +134,7 @@ def test_what_a_user_logs_reaches_the_history_and_every_logger(cli, tmp_path):
         "model.module=tests.e2e.ideas.Talkative",
         "+callbacks.mine._target_=tests.e2e.ideas.CountSteps",
     ]
+    arguments += ["schedule.warmup_epochs=0", "schedule.half_life=null"]
     arguments += ["+callbacks.rates._target_=pytorch_lightning.callbacks.LearningRateMonitor"]
     loggers = ["logger=[wandb,tensorboard]", "logger.project=thesis"]
     loggers += ["+logger.plain._target_=pytorch_lightning.loggers.CSVLogger"]

@@ -70,7 +70,7 @@ def test_torchrun_with_one_image_and_moving_statistics(tmp_path):
     launcher = ["-m", "torch.distributed.run", "--nproc-per-node=2", "--master-addr=127.0.0.1"]
     launcher += ["--local-addr=127.0.0.1", f"--master-port={rig.free_port()}"]
     arguments = [*SMALL, *TWO_PHASES, "augment=light", "data.limit=1", "trainer=cpu", "trainer.max_epochs=2"]
-    finish(start(*launcher, "-m", "medcap.train", *arguments))
+    finish(start(*launcher, "-m", "medcap.train", *arguments, "schedule.fixed_statistics=false"))
     (run,) = (tmp_path / "outputs").iterdir()
     assert json.loads((run / "metrics.json").read_bytes())["val"]["images"] == 1
     first, second = (report["state"] for report in rank_reports(run))

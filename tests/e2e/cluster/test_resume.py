@@ -19,7 +19,7 @@ NOISY = [
 ]  # 3 steps an epoch
 LEARNT_LOSS = ["loss._target_=tests.e2e.ideas.TemperedLoss"]
 COUNTING = ["+callbacks.mine._target_=tests.e2e.ideas.CountSteps"]
-SHORT = [*NOISY, *rig.TWO_PHASES, "trainer.max_epochs=2"]
+SHORT = [*NOISY, *rig.TWO_PHASES, "schedule.fixed_statistics=false", "trainer.max_epochs=2"]
 
 
 @pytest.mark.parametrize(

@@ -129,6 +129,7 @@ class Server(ThreadingHTTPServer):
         return {
             **dict.fromkeys(("createArtifact", "commitArtifact"), artifact),
             **dict.fromkeys(("createArtifactManifest", "updateArtifactManifest"), manifest),
+            "project": None,  # No artifact of that name exists yet.
             "createArtifactFiles": {"files": {"edges": files}},
         }
 
