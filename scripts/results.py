@@ -8,15 +8,12 @@ It skips what is already in `out`, and scores each run's test split once.
 import json
 import re
 import shlex
-import statistics
 import sys
 from collections.abc import Sequence
 from contextlib import redirect_stdout
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
-
-import numpy as np
 
 from medcap.__main__ import main as medcap
 from medcap.cli.command import run_command
@@ -25,7 +22,7 @@ from medcap.errors import MedcapError, suggest
 from medcap.formats import by_id
 from medcap.formats.atomic import write_text
 from medcap.formats.split_truth import read_saved
-from medcap.runs.folder import RunFolder
+from medcap.inference.checkpoint import read_header
 from medcap.scoring import paired_difference, per_image
 
 SEEDS = (0, 1, 2)
@@ -48,21 +45,8 @@ CAPTIONS = {
     "best_captions": "experiment=best_captions",
     "safe_captions": "experiment=safe_captions",
 }
-ABLATION = (
-    "encoder=resnet18 decoder.attention_size=128 decoder.standardise=true optim.lr=0.001 data.batch_size=64 "
-    "trainer.max_epochs=5 trainer.precision=bf16-mixed"
-)
-TUNED = (
-    "model=tagger encoder.output_stride=null encoder.resize=136 encoder.image_size=112 augment=light "
-    "trainer.max_epochs=3 keep=last"
-)
-UNFROZEN = "schedule.unfreeze_epoch=1 schedule.lr=0.003"
-SCHEDULES = {"frozen": ("", SEEDS), "two_phase": (UNFROZEN, SEEDS[:1]), "gradual": (UNFROZEN, SEEDS)}
-CURVES = {
-    "F1": ("val/f1", ".3f"),
-    "Drift": ("encoder/drift", ".1%"),
-    "Dead ReLUs": ("encoder/dead_relu", ".1%"),
-}
+PAPER_F1 = {"a": 0.16, "b": 0.15, "c": 0.13, "d": 0.15, "e": 0.12, "f": 0.12}
+"""On the validation split of ImageCLEF 2019."""
 
 
 @dataclass(frozen=True)
@@ -106,39 +90,22 @@ class Study:
     def captions(self) -> list[list[str]]:
         return self.models(CAPTIONS, "rouge1", ("bleu", "cider"))
 
-    def searches(self) -> list[list[str]]:
-        greedy = [self.train(f"attn_lstm-{seed}", f"model=attn_lstm seed={seed}") for seed in SEEDS]
-        sampled = [self.evaluate(run, "expected_f1", "split=val search=expected_f1") for run in greedy]
-        return _compared({"`search=greedy`": greedy, "`search=expected_f1`": sampled})
+    def losses(self) -> list[list[str]]:
+        table = [["`model=attn_lstm`", "F1", "Gap to the image-blind answer", "Image gain", "Epoch"]]
+        for loss, seed in (("standard", 0), *(("weighted", seed) for seed in SEEDS)):
+            name = f"attn_lstm-{seed}" if loss == "standard" else f"{loss}-{seed}"
+            run = self.train(name, f"model=attn_lstm loss={loss} seed={seed}")
+            (score, gain), epoch = _score(_metrics(run), "f1"), read_header(run)["about"]["epoch"]
+            table.append([f"`loss={loss} seed={seed}`", score, _gap_to_blind(run), gain, str(epoch)])
+        return table
 
     def ablation(self) -> list[list[str]]:
-        runs = {
-            model.upper(): [
-                self.train(f"cradle_{model}-{seed}", f"experiment=cradle_{model} {ABLATION} seed={seed}")
-                for seed in SEEDS
-            ]
-            for model in "abcdef"
-        }
-        return _compared(runs)
-
-    def schedules(self) -> list[list[str]]:
-        groups = {
-            name: [
-                self.train(f"{name}-{seed}", f"{TUNED} schedule={name} {more} seed={seed}") for seed in seeds
-            ]
-            for name, (more, seeds) in SCHEDULES.items()
-        }
-        table = [
-            ["Schedule", "Final F1 by seed", "Gap to frozen", *(f"{curve} by epoch" for curve in CURVES)]
-        ]
-        for name, runs in groups.items():
-            epochs = list(zip(*(RunFolder(run).read_history() for run in runs), strict=True))
-            curves = [
-                ", ".join(format(statistics.mean(row[key] for row in rows), style) for rows in epochs)
-                for key, style in CURVES.values()
-            ]
-            finals = ", ".join(f"{_metrics(run)['f1']:.3f}" for run in runs)
-            table.append([f"`{name}`", finals, _gap(runs, groups["frozen"][: len(runs)]), *curves])
+        table = [["Model", "The paper's F1", "F1 on ROCO", "Image gain", "Concepts per image"]]
+        for model, published in PAPER_F1.items():
+            arguments = f"experiment=cradle_{model} +trainer.check_val_every_n_epoch=20"
+            found = _metrics(self.train(f"cradle_{model}", arguments))
+            sizes = "{concepts_mean:.1f} ({concepts_min} to {concepts_max})".format(**found)
+            table.append([model.upper(), f"{published:.2f}", *_score(found, "f1"), sizes])
         return table
 
 
@@ -161,50 +128,23 @@ def _score(metrics: dict[str, Any], name: str) -> list[str]:
     ]
 
 
-def _per_image(run: Path) -> np.ndarray:
-    truth = by_id.read_truth(run / "truth/val.csv", "concepts")
+def _gap_to_blind(run: Path) -> str:
+    """The paired interval is over articles where they are known."""
+    records, about = read_saved(run, "val", "concepts")[0], read_header(run)["about"]
     answers = by_id.read_predictions(run / "predictions/val.csv", "concepts")
-    skips = _metrics(run)["images"] < len(truth)
-    return per_image("f1", list(truth.values()), [answers[name] for name in truth], skip_empty=skips)
-
-
-def _gap(runs: Sequence[Path], reference: Sequence[Path]) -> str:
-    """Each image's F1 is averaged over the seeds, and the interval is over articles where they are known."""
-    if runs == reference:
-        return ""
-    ours, theirs = (np.mean([_per_image(run) for run in side], axis=0) for side in (runs, reference))
-    groups = [record.group for record in read_saved(runs[0], "val", "concepts")[0]]
-    return "{:+.3f} ({:+.3f} to {:+.3f})".format(*paired_difference(ours, theirs, groups))
-
-
-def _compared(groups: dict[str, list[Path]]) -> list[list[str]]:
-    table = [
-        ["", "F1 by seed", "Mean", "Gap to the first", "Image gain", "Its lowest bound", "Concepts per image"]
-    ]
-    for name, runs in groups.items():
-        found = {key: [_metrics(run)[key] for run in runs] for key in _metrics(runs[0])}
-        least, most = min(found["concepts_min"]), max(found["concepts_max"])
-        sizes = f"{statistics.mean(found['concepts_mean']):.1f} ({least} to {most})"
-        table.append(
-            [
-                name,
-                ", ".join(f"{score:.3f}" for score in found["f1"]),
-                f"{statistics.mean(found['f1']):.3f}",
-                _gap(runs, next(iter(groups.values()))),
-                f"{statistics.mean(found['f1_gain']):.3f}",
-                f"{min(found['f1_gain_low']):.3f}",
-                sizes,
-            ]
-        )
-    return table
+    truth, blind = [record.concepts for record in records], tuple(about["blind"]["f1"])
+    ours, theirs = (
+        per_image("f1", truth, given, skip_empty=about["skip_empty"])
+        for given in ([answers[record.id] for record in records], [blind] * len(records))
+    )
+    return "{:+.3f} ({:+.3f} to {:+.3f})".format(
+        *paired_difference(ours, theirs, [own.group for own in records])
+    )
 
 
 def regenerate(options: Options) -> None:
     study = Study(options)
-    makers = {
-        make.__name__: make
-        for make in (study.concepts, study.searches, study.ablation, study.schedules, study.captions)
-    }
+    makers = {make.__name__: make for make in (study.concepts, study.losses, study.ablation, study.captions)}
     for name in options.only or makers:
         if name not in makers:
             raise MedcapError(f"There is no table '{name}'. {suggest(name, makers)}")

@@ -37,7 +37,7 @@ def reach(stage):
         case "frozen":  # As a node that has lost power, which closes no connection.
             signal.raise_signal(signal.SIGSTOP)
         case "slow":
-            for _ in track(range(60), "Working", 60):
+            for _ in track(range(110), "Working", 110):
                 time.sleep(0.2)
         case "stuck":  # As in a collective of NCCL, from which no signal handler runs.
             signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())

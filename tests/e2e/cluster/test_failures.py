@@ -78,7 +78,7 @@ def test_every_rank_ends_with_the_error_of_the_one_that_failed(tmp_path, stage, 
 def test_a_hung_rank_ends_the_job_with_a_message(tmp_path, rank, doing):
     mishap, other = json.dumps({"training": {rank: doing}}), 1 - rank
     codes, said = srun(
-        tmp_path, 2, "trainer.timeout_minutes=0.15", awaited=slice(other, other + 1), MISHAPS=mishap
+        tmp_path, 2, "trainer.timeout_minutes=0.3", awaited=slice(other, other + 1), MISHAPS=mishap
     )
     assert codes[other] == 1 and f"error: Rank {other} gave up" in said, said
     assert "trainer.timeout_minutes" in said and "most recent call first" in said
@@ -87,7 +87,7 @@ def test_a_hung_rank_ends_the_job_with_a_message(tmp_path, rank, doing):
 
 def test_a_rank_waits_past_the_timeout_for_one_that_works(tmp_path):
     mishap = json.dumps({"validation": {0: "slow"}})
-    codes, said = srun(tmp_path, 2, "trainer.timeout_minutes=0.15", "trainer.max_epochs=1", MISHAPS=mishap)
+    codes, said = srun(tmp_path, 2, "trainer.timeout_minutes=0.3", "trainer.max_epochs=1", MISHAPS=mishap)
     assert codes == [0, 0], said
 
 
