@@ -1,6 +1,6 @@
 """A step that trains the encoder, against a plain Lightning loop over the same network. The data is synthetic.
 
-    python -m benchmarks.phase_two [images=128] [rounds=3] [changes=[encoder.image_size=96]]
+    python -m benchmarks.phase_two [images=320] [rounds=3] [changes=[encoder.image_size=96]]
 
 Both sides read and resize their own JPEG files, and medcap's side is the whole `train` command with its callbacks.
 It stops with an error if the two sides' losses differ.
@@ -58,7 +58,7 @@ SETTINGS = (
 
 @dataclass(frozen=True)
 class Options:
-    images: int = option("training images in each side's one epoch", 128)
+    images: int = option("training images in each side's one epoch", 320)
     rounds: int = option("turns that each side takes", 3)
     changes: tuple[str, ...] = option("overrides of model=attn_lstm, whose encoder must be from timm", ())
 

@@ -54,7 +54,7 @@ class Optimisation:
             return group
         own = group["params"]
         plain = isinstance(own, list) and all(
-            isinstance(p, torch.Tensor) and p.is_cpu and p.is_contiguous() and p.dtype == torch.float32
+            isinstance(p, torch.Tensor) and p.is_cpu and _is_dense(p) and p.dtype == torch.float32
             for p in own
         )
         return {**group, "fused": True} if plain and sum(p.numel() for p in own) >= FEWEST_FUSED else group
@@ -86,6 +86,11 @@ class Optimisation:
             ratio = group["lr"] / before
         group.update(lr=rate * ratio, schedule_lr=rate, lr_ratio=ratio)
         return float(before)
+
+
+def _is_dense(weights: torch.Tensor) -> bool:
+    """A convolution's weights are kept channels last. Their gradients and moments then have that layout too."""
+    return weights.is_contiguous() or weights.is_contiguous(memory_format=torch.channels_last)
 
 
 class WarmupCosine(LambdaLR):

@@ -20,7 +20,7 @@ def test_fused_adam_takes_the_usual_steps(monkeypatch, kind, own, fused):
     built = Optimisation({"_target_": f"torch.optim.{kind}", **settings}).build(
         {"a": ours[:1], "b": ours[1:]}
     )
-    assert [group["fused"] for group in built.param_groups] == [fused, None]
+    assert [group["fused"] for group in built.param_groups] == [fused, fused]
     for optimiser, group in ((built, ours), (getattr(torch.optim, kind)(theirs, **settings), theirs)):
         for _ in range(5):
             optimiser.zero_grad()
