@@ -3,14 +3,13 @@
 import logging
 import os
 import shlex
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from typing import Any
 
 from pytorch_lightning.loggers import Logger
 
 from medcap.contracts import Corpus
-from medcap.data.images import load_image
 from medcap.errors import MedcapError
 from medcap.formats.tables import write_table
 from medcap.inference import Predictor
@@ -26,7 +25,6 @@ from medcap.runs.privacy import without_private_text
 from medcap.runs.results import SplitResult
 
 log = logging.getLogger(__name__)
-THUMBNAIL = (256, 256)
 TAG_LENGTH = 64
 NAMES = "wandb_names.csv"
 """The key to the stand-ins that W&B got. It lies outside the folder that is uploaded."""
@@ -87,7 +85,7 @@ class WandbTracker(Tracker):
 
     def start(self, run: RunFolder, config: Config, corpus: Corpus) -> list[Logger]:
         os.environ.setdefault("WANDB_ERROR_REPORTING", "false")  # An error's text can quote the data.
-        # Until they are uploaded, W&B keeps tables and artifacts in this folder, which by default is in the home.
+        # Until they are uploaded, W&B keeps artifacts in this folder, which by default is in the home.
         self._staging.enter_context(environment("WANDB_DATA_DIR", str(run.path / "wandb")))
         self._folder = run
         self.shown = Disclosure.of(config, corpus, text=self.share_text, images=self.share_images)
@@ -102,15 +100,32 @@ class WandbTracker(Tracker):
         return [self.logger] if self.logger.opened else []
 
     def show_samples(self, epoch: int, samples: Samples) -> None:
+        if self.logger.broken:
+            return
         with self.logger.guard():
-            if not self.logger.broken:
-                rows = [{"epoch": epoch, **row} for row in samples.rows(self.shown)]
-                self.logger.send(
-                    {"samples/by_epoch": _table(rows), **self._pictures(samples, f"epoch {epoch}, ")}
-                )
+            rows = [{"epoch": epoch, **row} for row in samples.rows(self.shown)]
+            tables = self._tables({"samples/by_epoch": rows})
+            self.logger.send(tables | self._pictures(samples, f"epoch {epoch}, "))
+
+    def report(self, results: dict[str, SplitResult]) -> None:
+        if self.logger.broken:
+            return
+        result = next(iter(results.values()))
+        samples, labels = Samples.of(result, self.samples), label_rows(result, self.shown)
+        with self.logger.guard():
+            self.logger.summarise(final_scores(results))
+            values = self._tables({"samples/predictions": samples.rows(self.shown), "labels/scores": labels})
+            if not self._folder.history_file.is_file():  # A model that has no epochs has shown none yet.
+                values |= self._pictures(samples)
+            if values:
+                self.logger.experiment.log(values)
+            if self.share_checkpoint:
+                self._send_checkpoint()
+
+    def _tables(self, tables: Mapping[str, Sequence[Row]]) -> Row:
+        return {key: self.logger.table(key, rows) for key, rows in tables.items() if rows}
 
     def _pictures(self, samples: Samples, when: str = "") -> Row:
-        """Unlike the pictures in a table, these are files of the W&B run, which upload from wherever it is copied."""
         import wandb
 
         pictures = [
@@ -118,30 +133,6 @@ class WandbTracker(Tracker):
             for row, picture in samples.pictures(self.shown)
         ]
         return {"samples/maps": pictures} if pictures else {}
-
-    def report(self, results: dict[str, SplitResult]) -> None:
-        import wandb
-
-        if self.logger.broken:
-            return
-        result = next(iter(results.values()))
-        samples, labels = Samples.of(result, self.samples), label_rows(result, self.shown)
-        rows = samples.rows(self.shown)
-        with self.logger.guard():
-            self.logger.summarise(final_scores(results))
-            for record, row in zip(samples.result.records, rows, strict=True) if self.shown.images else ():
-                picture = load_image(record.cover)
-                picture.thumbnail(THUMBNAIL)
-                picture.info.clear()
-                row["image"] = wandb.Image(picture)
-            tables = {"samples/predictions": rows, "labels/scores": labels}
-            values = {name: _table(own) for name, own in tables.items() if own}
-            if not self._folder.history_file.is_file():  # A model that has no epochs has shown none yet.
-                values |= self._pictures(samples)
-            if values:
-                self.logger.experiment.log(values)
-            if self.share_checkpoint:
-                self._send_checkpoint()
 
     def _send_checkpoint(self) -> None:
         import wandb
@@ -206,12 +197,6 @@ class WandbTracker(Tracker):
                 log.warning("W&B cannot be used (%s), so this run is logged offline.", error)
                 wandb.teardown()
         return wandb.init(**described, mode="offline", resume="allow")
-
-
-def _table(rows: Sequence[Row]) -> Any:
-    import wandb
-
-    return wandb.Table(columns=list(rows[0]), data=[list(row.values()) for row in rows])
 
 
 def _tags(config: Config) -> list[str]:

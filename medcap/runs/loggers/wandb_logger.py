@@ -34,21 +34,39 @@ class GuardedLogger(WandbLogger):
         self.send({name: value for name, value in metrics.items() if name != "epoch"})
 
     def end_epoch(self, history: Sequence[Row]) -> None:
+        if self.broken:
+            return
         with self.guard():
             self.send({"epoch": history[-1]["epoch"], **self._phase_charts(history)}, commit=True)
             self.summarise_epochs(history)
 
     def _phase_charts(self, history: Sequence[Row]) -> dict[str, Any]:
-        """W&B cannot mark a place on a curve, so these charts have a line of its own colour for each phase."""
+        """W&B cannot mark a place on a curve, so these charts have a line for each phase."""
         import wandb
 
         charts = {}
         for chart, key in phase_curves(self.score).items():
             name = self.shown.key(key)
-            if points := [[row["epoch"], row[key], row["phase"]] for row in history if key in row]:
-                table = wandb.Table(columns=["epoch", "value", "phase"], data=points)
+            if points := [
+                {"epoch": row["epoch"], "value": row[key], "phase": row["phase"]}
+                for row in history
+                if key in row
+            ]:
+                table = self.table(f"{chart}_table", points)
                 charts[chart] = wandb.plot.line(table, "epoch", "value", "phase", f"{name} by phase")
         return charts
+
+    def table(self, key: str, rows: Sequence[Row]) -> Any:
+        """A table to log under `key`, as a plain file of the run.
+
+        W&B would otherwise make an artifact of it. An artifact records the local path to its files, so that path
+        would be sent, and a copy of an offline run could not upload them.
+        """
+        import wandb
+
+        table = wandb.Table(columns=list(rows[0]), data=[list(row.values()) for row in rows])
+        table.bind_to_run(self.experiment, key, self.step)
+        return table
 
     def send(self, values: Mapping[str, Any], *, commit: bool = False) -> None:
         """Steps that a killed run sent after its last checkpoint are there already, and are not sent again."""

@@ -85,9 +85,7 @@ def test_a_sweep_over_losses_and_schedules_has_phases_samples_and_tables(cli, tm
                 f1_score(*([cui in own for own in side] for side in (truth, given)))
             )
 
-        staged = [Path(entry.local_path) for own in logged.artifacts for entry in own.manifest.contents]
-        assert staged and all(path.is_file() and path.is_relative_to(folder) for path in staged)
-        assert "model" not in {own.type for own in logged.artifacts}
+        assert not logged.artifacts
     assert not list(Path.home().rglob("staging/*"))
 
 

@@ -82,7 +82,8 @@ def test_nothing_of_the_data_is_kept_for_upload_unless_asked(cli, tmp_path, priv
     assert list(closed[0]) == ["row", "rouge1", "predicted_words", "true_words"]
     predictions = rows(tmp_path / "open/predictions/val.csv")
     for row in opened:
-        assert list(predictions[row["row"] - 1].values()) == [row["id"], row["predicted"]] and row["image"]
+        assert list(predictions[row["row"] - 1].values()) == [row["id"], row["predicted"]]
+    assert [bool(offline_runs(tmp_path / name)[0].logged("samples/maps")) for name in kept] == [False, True]
 
 
 @rig.posix
@@ -93,11 +94,11 @@ def test_online_a_resumed_run_is_one_run_and_sends_nothing_private(
     monkeypatch.setenv("WANDB_API_KEY", "0" * 40)
     monkeypatch.setenv("PROBE_TROUBLE", rig.trouble({3: ["signal_self", "SIGTERM"]}))
     monkeypatch.setattr(sys, "argv", ["medcap", *private_data])
-    said = cli("train", *private_data, "logger=wandb", "logger.samples=0", "out=run", code=143).err
+    said = cli("train", *private_data, "logger=wandb", "out=run", code=143).err
     said += cli("train", "resume=run").err
     assert said.count("W&B run: ") == 2 and "offline" not in said and "W&B failed" not in said
     assert len({upsert["name"] for upsert in server.upserts if upsert.get("name")}) == 1
-    assert [row["_step"] for row in server.history] == [1, 2, 3, 4]
+    assert [row["_step"] for row in server.history] == [1, 2, 3, 4, 5]  # The last has the closing table.
     sent = b"\n".join(server.requests)
     machine = [os.fsencode(tmp_path), os.fsencode(sys.prefix), f'"{socket.gethostname()}"'.encode()]
     assert b"loss/total" in sent and [secret for secret in (*SECRETS, *machine) if secret in sent] == []
