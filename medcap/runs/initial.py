@@ -15,8 +15,10 @@ from medcap.runs.config import leaves
 from medcap.runs.privacy import WITHHELD
 
 log = logging.getLogger(__name__)
-_HARMLESS = {"pretrained", "weights", "tag", "dropout", "risk", "generation_batch", "mean", "std", "quantize"}
-_HARMLESS |= {"channel_dropout", "prior_bias", "set_loss"}
+_HARMLESS = {
+    *("pretrained", "weights", "tag", "mean", "std", "quantize"),
+    *("dropout", "channel_dropout", "prior_bias", "set_loss", "risk", "generation_batch"),
+}
 """Settings that leave the weights' meaning alone, or have a check of their own."""
 
 

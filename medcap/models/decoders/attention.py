@@ -133,9 +133,8 @@ class AttentionDecoder(Decoder):
     def _first_step(self, features: Features) -> tuple[Tensor, Tensor, Tensor]:
         """The grid, and the LSTM's hidden state and memory after it has seen the mean feature."""
         grid = self.standardise(features["grid"])
-        if (
-            self.channel_dropout.training and self.channel_dropout.p
-        ):  # One mask for all of an image's regions.
+        if self.channel_dropout.training and self.channel_dropout.p:
+            # One mask serves all of an image's regions.
             grid = grid * self.channel_dropout(torch.ones_like(grid[:, :1]))
         # From a zero state the recurrent weights add nothing, so their product is skipped.
         first = linear(

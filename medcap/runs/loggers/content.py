@@ -11,6 +11,7 @@ from medcap.analysis.overlays import map_strip
 from medcap.contracts import Evidence
 from medcap.data.images import load_image
 from medcap.data.sampling import fixed_sample
+from medcap.inference.choice_decision import choice_token
 from medcap.runs.loggers.disclosure import Disclosure
 from medcap.runs.results import SplitResult
 from medcap.scoring.choices import choice_scores
@@ -119,7 +120,9 @@ def label_rows(result: SplitResult, shown: Disclosure) -> list[Row]:
             (r.choices[column], found.choices.get(column)) for r, found in pairs if r.choices.get(column)
         ]
         scored = per_label([(truth,) for truth, _ in given], [(said,) if said else () for _, said in given])
-        rows += [_label_row(shown.label(f"{column}: {own.label}"), own) for own in scored[:MOST_LABELS]]
+        rows += [
+            _label_row(shown.label(choice_token(column, own.label)), own) for own in scored[:MOST_LABELS]
+        ]
     return rows
 
 

@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass, field
 
 from medcap.contracts import Corpus
+from medcap.inference.choice_decision import choice_token
 from medcap.runs.config import Config
 
 
@@ -34,7 +35,7 @@ class Disclosure:
         for number, column in enumerate(corpus.choice_columns, 1):
             shown.columns[column] = f"choice_{number}"
             kinds[f"choice_{number}: "] = {
-                f"{column}: {own.choices[column]}" for own in records if column in own.choices
+                choice_token(column, own.choices[column]) for own in records if column in own.choices
             }
         for prefix, names in kinds.items():
             for number, (key, name) in enumerate(
