@@ -129,7 +129,7 @@ def test_own_data_gives_no_image_and_no_name_by_default(cli, tmp_path, own_data)
     assert [names[f"choice_1: {number}"] for number in (1, 2)] == ["hiv_ward7: clear", "hiv_ward7: reactive"]
 
     cli("train", *chosen, *own_data, "logger=wandb", "logger.share_images=true", "out=pictures")
-    assert [secret for secret in secrets if secret in uploadable(tmp_path / "pictures")] == secrets[3:]
+    assert [secret for secret in secrets if secret in uploadable(tmp_path / "pictures")] == [b"JFIF"]
 
 
 def test_a_refit_has_the_same_stand_ins_and_no_validation_score(cli, tmp_path, own_data):
