@@ -34,9 +34,9 @@ nav:
       - clusters.md
       - share.md
   - Options: [commands.md, configuration.md, limits.md]
-  - Running: [runs.md, devices.md, loggers.md, export.md, serve.md]
+  - Running: [runs.md, devices.md, loggers.md, privacy.md, export.md, serve.md]
   - Data: [data.md, tables.md, images.md, audit.md]
   - Models: [models.md, concept-models.md, caption-models.md, vision-language.md, encoders.md, self-critical.md]
-  - Judging answers: [scoring.md, claims.md, statistics.md, flags.md, report.md]
+  - Judging answers: [scoring.md, leaks.md, claims.md, statistics.md, flags.md, report.md]
   - Measurements: [results.md, performance.md]
   - Code: [python.md, extending.md, architecture.md]

@@ -5,6 +5,7 @@
 Without `run=` it trains a ResNet-18 tagger on the synthetic demo. It needs the serve extra.
 """
 
+import os
 import re
 import statistics
 import subprocess
@@ -44,9 +45,10 @@ def serving(run: Path) -> Iterator[tuple[httpx.Client, int]]:
     command = [sys.executable, "-m", "medcap.serve", f"runs={run}", "port=0"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
         try:
-            if not (address := re.search(r"http://\S+", server.stdout.readline())):
+            if not (address := re.search(r"(http://\S+?)(?:/\?token=(\S+))? ", server.stdout.readline())):
                 raise MedcapError("The server did not start.")
-            with httpx.Client(base_url=address[0], timeout=None, trust_env=False) as client:
+            headers = {"Authorization": f"Bearer {address[2] or os.environ['MEDCAP_TOKEN']}"}
+            with httpx.Client(base_url=address[1], headers=headers, timeout=None, trust_env=False) as client:
                 yield client, server.pid
         finally:
             server.terminate()

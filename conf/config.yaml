@@ -45,6 +45,8 @@ data:
   folds: 5 # for cross-validation, train and val are pooled and cut into this many folds, by group
   fold: null # the fold to hold out, from 0; null keeps the data's own splits
   fold_as: val # test makes it the test split, and takes validation from the other folds
+  keep_related: true # keeps a study's records and an image's copies in one split, and held-out images out of training
+  allow_shared_patients: false # true accepts a patient on both sides of a split, and scores their images
   slices: 16 # the most slices taken from each series or volume; null takes every file as stored, and its middle frame
   window: null # for DICOM and NIfTI: lung, bone, brain and others for CT, [CENTRE,WIDTH], or range; null is the file's own
 

@@ -19,7 +19,7 @@ from typing import Any, TypeVar, cast
 F = TypeVar("F", bound=Callable[..., None])
 
 _NOW_IN_RUNS = (
-    "job launch leakage plan privacy processes refitting reporting results resuming trained "
+    "job launch plan privacy processes refitting reporting results resuming trained "
     "loggers loggers.base loggers.content loggers.tensorboard loggers.wandb "
     "sweeps sweeps.grid sweeps.outcomes sweeps.ranking sweeps.running"
 )

@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, Any
 from medcap.cli.command import messages, user_errors
 from medcap.cli.options import parse_options
 from medcap.errors import MedcapError, listing
-from medcap.outputs import MODEL, refuse_overwrite
+from medcap.outputs import Outputs
 from medcap.runs import evaluation, exporting
 from medcap.runs.finished import Metrics, Run, Sweep
 
@@ -68,7 +68,7 @@ def build(*arguments: str) -> tuple[BaseModule, DataModule]:
             log.warning(
                 "api.build makes no Trainer and no run folder. Set %s on your own.", listing(sorted(idle))
             )
-        from medcap.runs.assembly import new_module
+        from medcap.runs.assembly import new_module, prepare_data
         from medcap.runs.plan import Plan
 
         plan = Plan(config)
@@ -79,7 +79,7 @@ def build(*arguments: str) -> tuple[BaseModule, DataModule]:
         with _as_a_guest():
             plan.module(plan.predictor(None))  # What cannot work is refused before any data is read.
             data = plan.data_module()
-            data.setup("fit")
+            prepare_data(plan, data)
             return new_module(
                 plan, data, plan.trainer.device(int(os.environ.get("LOCAL_RANK", 0)))
             ).cpu(), data
@@ -87,6 +87,7 @@ def build(*arguments: str) -> tuple[BaseModule, DataModule]:
 
 def save(module: BaseModule, path: str | os.PathLike[str]) -> Path:
     """Write a module's model as a checkpoint, which `medcap.load` and `run=` open."""
+    from medcap.data.cache_home import cache_home
     from medcap.training import BaseModule
     from medcap.training.callbacks.checkpointer import save_model
 
@@ -95,9 +96,10 @@ def save(module: BaseModule, path: str | os.PathLike[str]) -> Path:
             f"api.save takes the module that api.build returned, not a {type(module).__name__}."
         )
     file = Path(path).expanduser()
-    with user_errors():
-        refuse_overwrite(file, (), MODEL)
-        save_model(file, module.checkpoint_header(), module.state_dict())
+    with user_errors(), Outputs((), cache_home()) as outputs:
+        outputs.file(file)
+        outputs.private = not module.meta.provenance.public
+        save_model(outputs.staged(file), module.checkpoint_header(), module.state_dict())
     return file
 
 

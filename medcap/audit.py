@@ -16,7 +16,7 @@ from pathlib import Path
 from medcap.cli.command import run_command
 from medcap.cli.options import option, overrides
 from medcap.formats.atomic import write_json, write_text
-from medcap.outputs import AUDIT_FIGURES, AUDIT_PAGE, Outputs
+from medcap.outputs import Outputs
 
 log = logging.getLogger("medcap.audit")
 
@@ -36,20 +36,21 @@ def audit(options: Options) -> None:
     from medcap.runs.config import compose_data
 
     page, figures = options.out / "audit.html", options.out / "audit.json"
-    outputs = Outputs(())  # No input can pass for an earlier audit.
-    outputs.folder(options.out)
-    outputs.file(page, AUDIT_PAGE)
-    outputs.file(figures, AUDIT_FIGURES)
-    outputs.cache(options.cache_dir)
-    cache_dir = cache_home(options.cache_dir)
-    data = compose_data(options.data)
-    corpus = read_corpus(data, cache_dir)
-    if data.get("limit") is not None:  # A sample hides leaks, so the page must not pass for the whole set's.
-        corpus.name += f" (a sample of up to {data['limit']:,} per split)"
-    options.out.mkdir(parents=True, exist_ok=True)  # Before the slow part, in case it cannot be made.
-    result = audit_corpus(corpus, cache_dir, patient_data=options.patient_data)
-    write_text(page, audit_page(result))
-    write_json(figures, asdict(result))
+    with Outputs((), cache_dir := cache_home(options.cache_dir)) as outputs:  # No input is an earlier audit.
+        outputs.folder(options.out)
+        outputs.file(page)
+        outputs.file(figures)
+        data = compose_data(options.data)
+        corpus = read_corpus(data, cache_dir)
+        if (
+            data.get("limit") is not None
+        ):  # A sample hides leaks, so the page must not pass for the whole set's.
+            corpus.name += f" (a sample of up to {data['limit']:,} per split)"
+        outputs.private = not corpus.public
+        folder = outputs.staged(options.out)  # Before the slow part, in case nothing can be written there.
+        result = audit_corpus(corpus, cache_dir, patient_data=options.patient_data)
+        write_text(folder / page.name, audit_page(result))
+        write_json(folder / figures.name, asdict(result))
     print_audit(result)
     print(f"\nWrote {page} and {figures}")
     if options.patient_data:

@@ -12,6 +12,8 @@ if TYPE_CHECKING:
 
 Task: TypeAlias = Literal["concepts", "captions"]
 SPLITS = ("train", "val", "test")
+UNNAMED = "copies of "
+"""How the name of a group starts if it holds identical images of no known patient."""
 
 Unit: TypeAlias = Literal["file", "folder", "series", "study"]
 """What one record, and so one answer, stands for."""
@@ -70,6 +72,21 @@ def cover_of(images: Sequence[ImageRef]) -> ImageRef:
     return images[len(images) // 2 if len(images) > 2 else 0]
 
 
+class Content(NamedTuple):
+    """Short digests of an image's file and of its pixels. Either shows that two images are copies."""
+
+    file: str
+    pixels: str
+
+
+class Identifier(NamedTuple):
+    """One name of a record's patient, article or study."""
+
+    source: Literal["table", "header", "path", "study"]
+    """Where a patient's name was found. `study` marks a UID or an accession number."""
+    name: str
+
+
 @dataclass(frozen=True, slots=True)
 class Record:
     """One example. A model sees the mean of its images' features."""
@@ -89,6 +106,8 @@ class Record:
     """Concepts that are neither present nor absent. The loss and the scores leave them out."""
     attributes: Mapping[str, str] = field(default_factory=dict, hash=False)
     """Further cells of its row, by column, which define subgroups. No model reads them."""
+    identifiers: tuple[Identifier, ...] = field(default=(), compare=False)
+    """Every name of its patient and its study. If a source gives none, `read_corpus` takes `group`."""
 
     @property
     def cover(self) -> ImageRef:
@@ -116,6 +135,13 @@ class Problem(NamedTuple):
     reason: str
 
 
+class Draw(NamedTuple):
+    """How the splits that the data does not give were drawn."""
+
+    shares: dict[str, float]
+    seed: int
+
+
 @dataclass
 class Corpus:
     """A data set, as every source yields it."""
@@ -137,6 +163,11 @@ class Corpus:
     unit: Unit = "file"
     folder_height: int = 1
     """With `unit="folder"`: how many levels above its files a record's folder lies."""
+    public: bool = False
+    """Whether the data is known to be published. All other data is treated as patients' own."""
+    draw: Draw | None = None
+    partial: dict[str, str] = field(default_factory=dict)
+    """For each split that is known to lack files, a sentence that says which."""
 
 
 @dataclass(frozen=True)

@@ -3,8 +3,8 @@
   python -m medcap.ensemble runs=[RUN,RUN] out=RUN
   python -m medcap.ensemble runs=[SWEEP] out=RUN        # every finished job of a sweep
 
-The runs' weights are chosen on the first run's validation split. Runs that were trained on some of those
-images, as the folds of a cross-validation are, get equal weights.
+The runs' weights are chosen on the images of the first run's validation split that none of them was trained on.
+If too few are left, as with the folds of a cross-validation, the weights are equal and there is no validation score.
 """
 
 import logging
@@ -16,8 +16,7 @@ from pathlib import Path
 from medcap.cli.command import command_line, run_command
 from medcap.cli.options import option, overrides
 from medcap.errors import MedcapError, listing
-from medcap.formats.hub_names import is_hub_name
-from medcap.outputs import guard_run_folder
+from medcap.formats.hub_names import is_on_hub
 
 log = logging.getLogger("medcap.ensemble")
 
@@ -29,16 +28,18 @@ class Options:
     data: tuple[str, ...] = overrides("other data, or changes to the first run's, as in training", "data")
     cache_dir: Path | None = option("where features are kept", None)
     trust: bool = option("let the checkpoints build classes from outside medcap", False)
-    risk: float | None = option("abstain from concepts and choices as model.risk does", None)
+    risk: float | None = option("abstain as model.risk does; otherwise at the runs' strictest risk", None)
+    drop_risk: bool = option("combine runs that abstain into one that does not", False)
 
 
 def ensemble(options: Options) -> int:
     from medcap.cli.overrides import protect
     from medcap.data.corpus import open_source
     from medcap.inference.checkpoint import load_checkpoint
+    from medcap.inference.predictors.ensemble import kept_risk
     from medcap.runs.config import compose_config
+    from medcap.runs.folder import guard_run_folder
     from medcap.runs.launch import launch
-    from medcap.runs.leakage import may_have_seen, tests_on_a_fold
     from medcap.runs.scored_data import data_settings
     from medcap.runs.trained import expand_runs, with_trusted_scores
 
@@ -53,18 +54,9 @@ def ensemble(options: Options) -> int:
         )
     data, trusted = data_settings(about, options.data)
     open_source(data, trusted=trusted or options.trust)
-
-    def seen(split: str) -> bool:
-        return any(may_have_seen(other, data, split) for other in abouts)
-
-    if tests_on_a_fold(data) and seen("test"):  # One run's held-out fold is the others' training data.
-        data["fold"] = None
-    if not (tune := not seen("val")):
-        log.warning(
-            "Some of these runs were trained on the validation images. They get equal weights, and the "
-            "validation score below is too high: judge this ensemble on %s.",
-            "other data, because their test splits differ too" if seen("test") else "a test split",
-        )
+    if data.get("fold_as") == "test" and len({other.data.get("fold") for other in abouts}) > 1:
+        data["fold"] = None  # One run's held-out fold is the others' training data.
+    risk = _risk(options, first.task, [own for member, _ in loaded if (own := kept_risk(member)) is not None])
     paths = [f"{key}={value}" for key in ("out", "cache_dir") if (value := getattr(options, key)) is not None]
     config = compose_config(protect(["model=prior", f"task={first.task}", "name=ensemble", *paths]))
     del loaded, first
@@ -72,18 +64,34 @@ def ensemble(options: Options) -> int:
     select = about.scores[0] if about.scores else config["select"]
     if select == "bertscore":
         config["bertscore_model"] = about.bertscore_model
-    members = [str(run if is_hub_name(run) else run.absolute()) for run in runs]
+    members = [str(run if is_on_hub(run) else run.absolute()) for run in runs]
     model = {"_target_": "medcap.inference.EnsemblePredictor", "runs": members}
-    model_settings = {**model, "trust": options.trust, "tune": tune, "score": select, "risk": options.risk}
+    model_settings = {**model, "trust": options.trust, "tune": True, "score": select, "risk": risk}
     given = [
         f"runs=[{','.join(map(str, options.runs))}]",
         *paths,
         *options.data,
         *["trust=true"] * options.trust,
         *[f"risk={options.risk}"] * (options.risk is not None),
+        *["drop_risk=true"] * options.drop_risk,
     ]
     config |= {"data": data, "select": select, "model": model_settings}
     return launch({**config, "provenance": {"command": command_line("ensemble", *given)}})[1]
+
+
+def _risk(options: Options, task: str, risks: Sequence[float]) -> float | None:
+    """The ensemble's risk, given those of the runs that have one."""
+    if options.drop_risk and (options.risk is not None or not risks):
+        raise MedcapError("drop_risk=true is for runs that keep a risk, and takes no risk=. Leave one out.")
+    if options.drop_risk or options.risk is not None or not risks:
+        return options.risk
+    if task != "concepts":
+        raise MedcapError(
+            "These runs state only what they are sure of, and a vote among captions would not. "
+            "Use one run alone, or add drop_risk=true."
+        )
+    log.info("The ensemble keeps its runs' strictest risk, %g.", min(risks))
+    return min(risks)
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -21,7 +21,7 @@ from medcap.errors import MedcapError
 from medcap.formats import by_id
 from medcap.formats.answers import check_answers_name, write_answers
 from medcap.formats.submissions import check_destination, write_submission
-from medcap.outputs import ANSWERS, SUBMISSION, keep_copy, refuse_overwrite
+from medcap.outputs import Outputs
 from medcap.scoring.merging import most_known, vote
 
 
@@ -37,7 +37,20 @@ class Options:
 
 
 def merge(options: Options) -> None:
+    from medcap.data.cache_home import cache_home
+
     _check(options)
+    with Outputs([*options.inputs, options.ids], cache_home()) as outputs:
+        outputs.file(options.out)
+        rows = _merged(options)
+        if options.edition is None:
+            write_answers(outputs.staged(options.out), options.task, rows)
+        else:
+            write_submission(outputs.staged(options.out), options.task, options.edition, rows)
+    print(f"Wrote {len(rows):,} images to {options.out}")
+
+
+def _merged(options: Options) -> list[tuple[str, Answer]]:
     count = len(options.inputs)
     least = {"union": 1, "intersection": count}.get(options.rule, options.votes or count // 2 + 1)
     inputs = [by_id.read_predictions(path, options.task) for path in options.inputs]
@@ -50,11 +63,7 @@ def merge(options: Options) -> None:
         most_known(cast(Sequence[str], answers)) if options.task == "captions" else vote(answers, least)
         for answers in zip(*columns, strict=True)
     ]
-    if options.edition is None:
-        write_answers(options.out, options.task, zip(ids, merged, strict=True))
-    else:
-        write_submission(options.out, options.task, options.edition, zip(ids, merged, strict=True))
-    print(f"Wrote {len(ids):,} images to {options.out}")
+    return list(zip(ids, merged, strict=True))
 
 
 def _check(options: Options) -> None:
@@ -74,11 +83,6 @@ def _check(options: Options) -> None:
         check_destination(options.out, options.task, options.edition, has_ids=options.ids is not None)
     else:
         check_answers_name(options.out)
-    kind = ANSWERS if options.edition is None else SUBMISSION
-    refuse_overwrite(options.out, [*options.inputs, options.ids], kind)
-    from medcap.data.cache_home import cache_home
-
-    keep_copy(options.out, cache_home())
 
 
 def main(argv: Sequence[str] | None = None) -> int:

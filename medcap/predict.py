@@ -8,11 +8,10 @@ python -m medcap.predict run=RUN input=DIR out=submission.zip edition=2026 ids=t
 """
 
 import logging
-import re
 import sys
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
@@ -24,19 +23,10 @@ from medcap.contracts import Prediction, Unit, cover_of
 from medcap.errors import MedcapError, listing
 from medcap.formats.answers import check_answers_name, write_predictions
 from medcap.formats.by_id import CONFIDENCE_HEADER
-from medcap.outputs import (
-    ANSWERS,
-    CONFIDENCES,
-    EXPLANATIONS,
-    FLAGS,
-    SKIPPED,
-    SUBMISSION,
-    Kind,
-    Outputs,
-    keep_copy,
-)
+from medcap.outputs import Outputs
 
 if TYPE_CHECKING:
+    from medcap.analysis.explanations import Explainer
     from medcap.inference.model import Model
 
 log = logging.getLogger("medcap.predict")
@@ -44,10 +34,10 @@ log = logging.getLogger("medcap.predict")
 
 @dataclass(frozen=True)
 class Options:
-    run: Path = option("a run folder, a checkpoint file, an export, or its OWNER/NAME on the hub")
+    run: Path = option("a run folder, a checkpoint file, an export, or hf:OWNER/NAME for one on the hub")
     input: Path = option("an image or volume, or a folder or zip of them")
     out: Path | None = option("the file to write; without it, predictions are printed", None)
-    per: Unit = option("what gets one answer; DICOM series and studies go by their UIDs", "file")
+    per: Unit | None = option("what gets one answer; otherwise what the model learnt from", None)
     depth: int | None = option(
         "with per=folder, the folders' level below `input`; otherwise as in training", None
     )
@@ -71,63 +61,80 @@ class Options:
 
 
 def predict(options: Options) -> None:
-    outputs = _check_files(options)
-    from medcap.analysis.explanations import Explainer
     from medcap.data.cache_home import cache_home
+    from medcap.runs.trained import run_inputs
+
+    cache = cache_home(options.cache_dir)
+    with Outputs(chain([options.input, options.ids], run_inputs([options.run])), cache) as outputs:
+        _name_files(options, outputs)
+        count, explainer = _predict(options, outputs, cache)
+    if options.out is not None:
+        print(f"Wrote {count:,} predictions to {options.out}")
+    if explainer is not None:
+        explainer.announce(_explanations_folder(options.out or Path()))
+
+
+def _predict(options: Options, outputs: Outputs, cache: Path) -> "tuple[int, Explainer | None]":
+    """Returns the number of answers, and what saved their explanations."""
+    from medcap.analysis.explanations import Explainer
     from medcap.data.corpus import write_problems
+    from medcap.data.discovery import is_lone_file
     from medcap.data.inputs import gather_records
     from medcap.formats.submissions import write_submission
     from medcap.formats.tables import table_writer
     from medcap.progress import track
     from medcap.runs.trained import load_model
 
-    out, edition, cache = options.out, options.edition, cache_home(options.cache_dir)
+    out, edition = options.out, options.edition
     model = load_model(options.run, options.search, trust=options.trust, device=options.device)
     _check_model(options, model)
-    grouping = model.grouping(options.per, options.depth, options.id_field)
+    per = options.per or ("file" if is_lone_file(options.input) else model.about.unit)
+    grouping = model.grouping(per, options.depth, options.id_field)
     records, problems = gather_records(
         options.input, options.ids, cache, grouping, model.sampler(), skip_bad=options.skip_bad
     )
     readable = {name: images for name, images in records.items() if images}
     predictions = track(model.stream(readable.items(), explain=options.explain), "Predicting", len(readable))
-    if out is not None:
-        keep_copy(out, cache)
     explainer = None
     flagged: Counter[tuple[str, ...]] = Counter()
     with ExitStack() as stack:
         if options.explain and out is not None:
             covers = {name: cover_of(images) for name, images in readable.items()}
-            explainer = Explainer(_explanations_folder(out), covers, stack)
+            explainer = Explainer(outputs.staged(_explanations_folder(out)), covers, stack)
             predictions = map(explainer.save, predictions)
         if options.confidences is not None:
-            write = stack.enter_context(table_writer(options.confidences, (*CONFIDENCE_HEADER, "Name")))
+            write = stack.enter_context(
+                table_writer(outputs.staged(options.confidences), (*CONFIDENCE_HEADER, "Name"))
+            )
             predictions = _noting_confidences(predictions, write)
         write_flag = (
-            stack.enter_context(table_writer(options.flags, ("ID", "Flag"))) if options.flags else None
+            stack.enter_context(table_writer(outputs.staged(options.flags), ("ID", "Flag")))
+            if options.flags
+            else None
         )
         predictions = _noting_flags(predictions, flagged, write_flag)
         if out is None:
             _print(predictions)
         elif edition is None:
             write_predictions(
-                out, model.task, predictions, model.about.choices, has_labels=model.about.has_labels
+                outputs.staged(out),
+                model.task,
+                predictions,
+                model.about.choices,
+                has_labels=model.about.has_labels,
             )
         else:  # A submission needs a row for every id, so a skipped image gets an empty answer.
             empty = () if model.task == "concepts" else ""
             rows = ((name, next(predictions).answer if name in readable else empty) for name in records)
-            write_submission(out, model.task, edition, rows)
+            write_submission(outputs.staged(out), model.task, edition, rows)
     for problem in problems:
         log.warning("Skipped %s: %s: %s", *problem)
     _report_flags(flagged, options.flags)
-    if out is not None:
-        _remove_stale(options, out, outputs)
-        if problems:
-            write_problems(_skipped_list(out), problems)
-        print(f"Wrote {len(readable):,} predictions to {out}")
-    if explainer is not None:
-        if any(len(images) > 1 for images in readable.values()):
-            log.info("A map of several images is of their mean features, and is drawn on one of them.")
-        explainer.announce()
+    if out is not None and problems:
+        write_problems(outputs.staged(_skipped_list(out)), problems)
+    if explainer is not None and any(len(images) > 1 for images in readable.values()):
+        log.info("A map of several images is of their mean features, and is drawn on one of them.")
+    return len(readable), explainer
 
 
 def _check_model(options: Options, model: "Model") -> None:
@@ -162,9 +169,8 @@ def _explanations_folder(out: Path) -> Path:
     return out.with_name(f"{out.stem}.explained")
 
 
-def _check_files(options: Options) -> Outputs:
+def _name_files(options: Options, outputs: Outputs) -> None:
     from medcap.analysis.explanations import TABLES
-    from medcap.runs.trained import run_inputs
 
     if options.edition is not None and options.out is None:
         raise MedcapError("A submission is a file. Add out=FILE.")
@@ -179,48 +185,23 @@ def _check_files(options: Options) -> Outputs:
             raise MedcapError(f"explain=true would replace the overlays in {folder}. Choose another out=.")
     if options.out is not None and options.edition is None:
         check_answers_name(options.out)
-    outputs = Outputs(chain([options.input, options.ids], run_inputs([options.run])))
-    outputs.file(options.out, _answers_kind(options) if options.edition is None else SUBMISSION)
-    outputs.file(options.flags, FLAGS)
-    outputs.file(options.confidences, CONFIDENCES)
-    outputs.cache(options.cache_dir)
-    if options.out is not None and options.skip_bad:
-        outputs.file(_skipped_list(options.out), SKIPPED)
-    if options.out is not None and options.explain:
+    for path in (options.out, options.flags, options.confidences):
+        outputs.file(path)
+    if (out := options.out) is None:
+        return
+    skipped, folder = _skipped_list(out), _explanations_folder(out)
+    outputs.file(skipped if options.skip_bad else None)
+    if options.explain:
         outputs.folder(folder)
         for table in TABLES:
-            outputs.file(folder / table, EXPLANATIONS)
-    return outputs
-
-
-def _answers_kind(options: Options) -> Kind:
-    """`ANSWERS`, or predictions with just this model's choice columns. Any other `ID,...` is a user's table."""
-    from medcap.formats.tables.delimited import join_cells
-    from medcap.inference.checkpoint import read_header
-
-    about = {}
-    if options.out and options.out.is_file():
-        with suppress(MedcapError):  # Loading the run reports it.
-            about = read_header(options.run).get("about", {})
-    header = join_cells(["ID", *["CUIs"] * about.get("has_labels", True), *about.get("choices", ())])
-    return ANSWERS._replace(start=ANSWERS.start + b"|" + re.escape(header.encode(errors="surrogateescape")))
-
-
-def _remove_stale(options: Options, out: Path, outputs: Outputs) -> None:
-    """Delete the side outputs of an earlier call, unless they go with another file, as a.csv's do for out=a.zip."""
-    from medcap.analysis.explanations import TABLES, remove_overlays
-
-    others = {out.with_suffix(suffix) for suffix in (".csv", ".tsv", ".txt", ".zip")}
-    if any(path.is_file() and SUBMISSION.matches(path) for path in others - {out, options.ids}):
-        return
-    outputs.remove_stale(_skipped_list(out), SKIPPED)
-    folder = _explanations_folder(out)
-    if not options.explain and not options.input.resolve().is_relative_to(folder.resolve()):
-        remove_overlays(folder)
-        for table in TABLES:
-            outputs.remove_stale(folder / table, EXPLANATIONS)
-        with suppress(OSError):
-            folder.rmdir()
+            outputs.file(folder / table)
+    # An earlier call's side outputs go, unless they belong to another file, as a.csv's do for out=a.zip.
+    others = {out.with_suffix(suffix) for suffix in (".csv", ".tsv", ".txt", ".zip")} - {out, options.ids}
+    is_alone = not any(map(outputs.wrote, others))
+    if is_alone:
+        outputs.supersede(skipped)
+    if options.explain or (is_alone and not options.input.resolve().is_relative_to(folder.resolve())):
+        outputs.supersede(folder)
 
 
 def _noting_confidences(

@@ -24,7 +24,7 @@ from medcap.cli.command import run_command
 from medcap.cli.options import option, overrides
 from medcap.errors import MedcapError, listing
 from medcap.formats.atomic import write_text
-from medcap.outputs import GROUNDING, REPORT, Outputs
+from medcap.outputs import Outputs
 
 if TYPE_CHECKING:
     from medcap.runs.reporting import Reader
@@ -58,6 +58,7 @@ def report(options: Options) -> None:
     if not 0 <= options.megabytes < math.inf:
         raise MedcapError(f"megabytes={options.megabytes} is not valid. Give a number, 0 or more.")
     from medcap.analysis.paper_tables import guard_tables
+    from medcap.data.cache_home import cache_home
     from medcap.runs.reporting import Reader
     from medcap.runs.trained import expand_runs, run_inputs
 
@@ -66,21 +67,22 @@ def report(options: Options) -> None:
         raise MedcapError(
             "by= and sensitivity= are for a report on one run. Leave them out, or give one run."
         )
-    outputs = Outputs(run_inputs(runs, options.data))
-    outputs.file(options.out, REPORT)
-    for table in ("grounding", "grounding_types"):
-        outputs.file(options.out.with_name(f"{options.out.stem}.{table}.csv"), GROUNDING)
-    guard_tables(outputs, options.tables)
-    outputs.cache(options.cache_dir)
-    options.out.parent.mkdir(parents=True, exist_ok=True)  # Before the slow part, in case it cannot be made.
     reader = Reader(**{field.name: getattr(options, field.name) for field in fields(Reader)})
-    if len(runs) == 1:
-        _one_run(reader, runs[0], options)
-    else:
-        _several_runs(reader, runs, options.out, options.tables)
+    with Outputs(run_inputs(runs, options.data), cache_home(options.cache_dir)) as outputs:
+        outputs.file(options.out)
+        for table in ("grounding", "grounding_types"):
+            outputs.file(path := options.out.with_name(f"{options.out.stem}.{table}.csv"))
+            outputs.supersede(path)
+        guard_tables(outputs, options.tables)
+        outputs.staged(options.out)  # Before the slow part, in case nothing can be written there.
+        if len(runs) == 1:
+            summary = _one_run(reader, runs[0], options, outputs)
+        else:
+            summary = _several_runs(reader, runs, options, outputs)
+    print(summary)
 
 
-def _one_run(reader: Reader, run: Path, options: Options) -> None:
+def _one_run(reader: Reader, run: Path, options: Options, outputs: Outputs) -> str:
     from medcap.analysis.paper_tables import paper_tables
     from medcap.analysis.report import run_page, study_terms, write_grounding
     from medcap.runs.results import data_title, split_title
@@ -90,21 +92,27 @@ def _one_run(reader: Reader, run: Path, options: Options) -> None:
     # A caption model's terms are words from patients' text.
     terms = study_terms(study) if options.patient_data or study.task == "concepts" else None
     most = int(options.megabytes * 1e6)
-    write_text(out, run_page(study, terms, patient_data=options.patient_data, most_bytes=most))
-    print(f"Wrote {listing([f'{out} ({out.stat().st_size / 1e6:.1f} MB)', *write_grounding(out, terms)])}")
+    outputs.private = not (study.corpus.public and study.about.provenance.public)
+    page = outputs.staged(out)
+    write_text(page, run_page(study, terms, patient_data=options.patient_data, most_bytes=most))
+    written = [f"{out} ({page.stat().st_size / 1e6:.1f} MB)", *write_grounding(outputs, out, terms)]
     if options.tables:
         source = split_title(study.split, data_title(study.corpus.name, study.corpus.synthetic))
         save_tables(
-            options.tables, paper_tables(study.metrics, study.statistics, study.about.concept_names), source
+            outputs,
+            options.tables,
+            paper_tables(study.metrics, study.statistics, study.about.concept_names),
+            source,
         )
     if options.patient_data:
         log.info(
             "The report may hold patients' images, text and ids. Add patient_data=false for one without."
         )
+    return "\n".join([*study.notices, f"Wrote {listing(written)}"])
 
 
-def _several_runs(reader: Reader, runs: Sequence[Path], out: Path, tables: Path | None) -> None:
-    from medcap.analysis.report import comparison_page, comparison_table, rank_contenders, write_grounding
+def _several_runs(reader: Reader, runs: Sequence[Path], options: Options, outputs: Outputs) -> str:
+    from medcap.analysis.report import comparison_page, comparison_table, rank_contenders
     from medcap.runs.results import data_title, split_title
     from medcap.runs.statistics import save_tables
     from medcap.runs.sweeps.ranking import REPEATS
@@ -115,18 +123,18 @@ def _several_runs(reader: Reader, runs: Sequence[Path], out: Path, tables: Path 
     contenders, score = reader.contenders(runs)
     title, lowest_first = score_title(score), score in LOWER_IS_BETTER
     ranking = rank_contenders(contenders, REPEATS, lowest_first=lowest_first, accuracy=names_accuracy(score))
-    write_text(out, comparison_page(ranking, split=reader.split, score=score, score_title=title))
-    write_grounding(out, None)
-    if not ranking.same_images:
-        log.warning("These runs were not all scored on the same images and labels, so the ranks can mislead.")
-    if reader.split == "val" and (seen := [run.name for run in contenders if run.saw_the_split]):
-        log.warning("Trained on their validation split, so their scores are too high: %s.", listing(seen))
-    for row in ranking.standings:
-        print(f"{row.rank:>3}. {title} {row.value:.4f} ({row.low:.3f} to {row.high:.3f})  {row.title}")
-    print(f"{ranking.resampling}\n\nWrote {out}")
-    if tables:
+    outputs.private = not reader.is_public(runs)
+    page = comparison_page(ranking, split=reader.split, score=score, score_title=title)
+    write_text(outputs.staged(options.out), page)
+    if options.tables:
         source = split_title(reader.split, data_title("the data", any(run.synthetic for run in contenders)))
-        save_tables(tables, [comparison_table(ranking, title)], source)
+        save_tables(outputs, options.tables, [comparison_table(ranking, title)], source)
+    lines = [
+        f"{row.rank or '-':>3}{'.' if row.rank else ' '} {title} {row.value:.4f} "
+        f"({row.low:.3f} to {row.high:.3f})  {row.title}"
+        for row in ranking.standings
+    ]
+    return "\n".join([*lines, ranking.resampling, *ranking.notices, f"\nWrote {options.out}"])
 
 
 def main(argv: Sequence[str] | None = None) -> int:

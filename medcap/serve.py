@@ -19,12 +19,13 @@ from medcap.serving.limits import Limits
 
 @dataclass(frozen=True)
 class Options:
-    runs: tuple[Path, ...] = option("the models: run folders, checkpoints, exported folders or hub names")
+    runs: tuple[Path, ...] = option("the models: run folders, checkpoints, exported folders or hf:OWNER/NAME")
     port: int = option("the port to listen on; 0 takes a free one", 7860)
-    host: str = option("the address to listen on; any but loopback needs a token", "127.0.0.1")
+    host: str = option("the address to listen on", "127.0.0.1")
     token_file: Path | None = option(
-        f"a file with the token that clients send; or set {TOKEN_VARIABLE}", None
+        f"a file with the token that clients send; or set {TOKEN_VARIABLE}, or let medcap make one", None
     )
+    captions: bool = option("allow a model that answers with your own training captions", False)
     max_upload_mb: int = option("the largest request, in MB", Limits.max_upload_mb)
     max_unpacked_mb: int = option("the largest zip once unpacked, in MB", Limits.max_unpacked_mb)
     max_queue: int = option("the most requests in hand; a further one is told 'busy'", Limits.max_queue)
@@ -43,9 +44,12 @@ def serve(options: Options) -> None:
         from medcap.serving.app import create_app
         from medcap.serving.models import load_models
 
-        models = load_models(options.runs, trust=options.trust, device=options.device)
+        models = load_models(
+            options.runs, trust=options.trust, device=options.device, captions=options.captions
+        )
         app = create_app(models, limits, access)
-        print(f"Serving {', '.join(models)} at {address_of(listener)} (Ctrl+C stops it)", flush=True)
+        address = address_of(listener) + f"/?token={access.token}" * access.is_made
+        print(f"Serving {', '.join(models)} at {address} (Ctrl+C stops it)", flush=True)
         run_server(app, listener)
 
 

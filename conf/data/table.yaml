@@ -13,8 +13,8 @@ split_column: null     # holds train, val or test; none draws a split even so
 group_column: null     # the patient or article, kept on one side of a drawn split; none for no groups
 join: null             # what the ids are: file, folder, or a DICOM field such as AccessionNumber; null finds it
 label_separator: null  # between the labels in a cell; null takes ; or | if the column has one, else a comma
-uncertain: null        # what -1 in a 0/1 column means: absent, present or unknown; null is absent, with a warning
-blank: null            # what an empty cell among the labels means: absent or unknown; null is absent
+uncertain: null        # what -1 in a 0/1 column means: absent, present or unknown; null refuses it
+blank: null            # what an empty cell among the labels means: absent or unknown; null is absent, but NA is unknown
 val_share: 0.1         # the share that is held out for validation when the table names no such rows
 test_share: 0.1        # the share that is held out for testing when the table has no split column
 split_seed: 0          # the seed of that split

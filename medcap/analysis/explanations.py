@@ -20,19 +20,15 @@ TABLES = {
     MAPS: ("ID", "Token", "Name", "Gate", "File"),
     NEIGHBOURS: ("ID", "Neighbour", "Similarity", "Answer"),
 }
-_OVERLAY = re.compile(r"\d{5,}_[\w-]*_\d{2,}_[\w-]*\.png")
 
 
 class Explainer:
-    """Saves each prediction's explanation in `folder`, after deleting the overlays and tables of an earlier call."""
+    """Saves each prediction's explanation in `folder`."""
 
     def __init__(self, folder: Path, images: Mapping[str, ImageRef], stack: ExitStack) -> None:
         self.folder, self.images, self._stack = folder, images, stack
         self._tables: dict[str, Callable[[Sequence[object]], object]] = {}
         self._count, self._answered = 0, False
-        remove_overlays(folder)
-        for table in TABLES:
-            (folder / table).unlink(missing_ok=True)
 
     def save(self, found: Prediction) -> Prediction:
         self._count += 1
@@ -54,9 +50,10 @@ class Explainer:
             self._write(NEIGHBOURS, found.id, near.id, round(near.similarity, 6), answer)
         return found
 
-    def announce(self) -> None:
+    def announce(self, folder: Path) -> None:
+        """`folder` is where the files now are."""
         if self._tables:
-            print(f"Wrote the {' and '.join(Path(name).stem for name in self._tables)} to {self.folder}")
+            print(f"Wrote the {' and '.join(Path(name).stem for name in self._tables)} to {folder}")
             log.info("They may hold patients' images, text or ids. Share them only as you would the data.")
         elif not self._answered:
             log.warning(
@@ -72,12 +69,6 @@ class Explainer:
         if table not in self._tables:
             self._tables[table] = self._stack.enter_context(table_writer(self.folder / table, TABLES[table]))
         self._tables[table](row)
-
-
-def remove_overlays(folder: Path) -> None:
-    for old in list(folder.glob("*.png")):
-        if _OVERLAY.fullmatch(old.name):
-            old.unlink()
 
 
 def _safe(text: str) -> str:

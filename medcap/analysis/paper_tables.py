@@ -7,10 +7,11 @@ from typing import Any, Literal, NamedTuple
 
 from medcap.formats.atomic import write_text
 from medcap.formats.tables import write_table
-from medcap.formats.typesetting import LATEX_START, MARKDOWN_START, latex_table, markdown_table
-from medcap.outputs import Kind, Outputs
+from medcap.formats.typesetting import latex_table, markdown_table
+from medcap.outputs import Outputs
 from medcap.scoring.clinical import SMALL_GROUP
 from medcap.scoring.intervals import ENDS
+from medcap.scoring.notices import notices
 from medcap.scoring.summary import SUFFIXES
 from medcap.scoring.titles import images_scored, resampling_note, score_names, score_title
 
@@ -22,9 +23,6 @@ MOST_MATRICES = 50
 _NAMES = ["scores", "labels", "discrimination", "sensitivity", "subgroups", "subgroup_labels", "comparison"]
 _NAMES += [f"confusion_{number + 1}" for number in range(MOST_MATRICES)]
 TABLE_FILES = [f"{name}.{suffix}" for name in _NAMES for suffix in ("csv", "md", "tex")]
-_CSV_STARTS = r"score,value,value_low,|column,label,name,positives,|by,value,(images,groups|small,column),"
-_CSV_STARTS += r"|truth \\ predicted,|rank,run,value,value_low,"
-PAPER_TABLE = Kind("table of statistics", f"{MARKDOWN_START}|{LATEX_START}|{_CSV_STARTS}".encode())
 
 
 class Column(NamedTuple):
@@ -71,21 +69,18 @@ class PaperTable:
 
 
 def guard_tables(outputs: Outputs, folder: Path | None) -> None:
-    """Refuse a folder in which a table would replace a file that medcap did not write."""
+    """Name every table that could be written. Earlier tables of medcap's there leave as the new ones arrive."""
     if folder is not None:
         for name in TABLE_FILES:
-            outputs.file(folder / name, PAPER_TABLE)
+            outputs.file(folder / name)
+            outputs.supersede(folder / name)
 
 
 def write_tables(folder: Path, tables: Sequence[PaperTable], source: str, prefix: str = "") -> None:
-    """`source` names the data in each caption. An earlier table that is not among these is removed."""
+    """`source` names the data in each caption."""
     for table in tables:
         if f"{table.name}.csv" in TABLE_FILES:
             table.write(folder / f"{prefix}{table.name}", source)
-    written = {prefix + table.name for table in tables}
-    for path in (folder / f"{prefix}{name}" for name in TABLE_FILES):
-        if path.stem not in written and path.is_file() and PAPER_TABLE.matches(path):
-            path.unlink()
 
 
 _LABEL = (
@@ -115,7 +110,7 @@ def paper_tables(metrics: Row, statistics: Row, names: Mapping[str, str]) -> lis
     """Every table that has a row. `statistics` is what `clinical_statistics` gives, and `names` are the concepts'."""
     if not metrics["images"]:
         return []
-    method = f"95% intervals in brackets. {resampling_note(metrics)}"
+    method = " ".join(["95% intervals in brackets.", resampling_note(metrics), *notices(metrics)])
 
     def named(rows: Sequence[Row]) -> list[Row]:
         return [
@@ -167,11 +162,11 @@ def paper_tables(metrics: Row, statistics: Row, names: Mapping[str, str]) -> lis
 
 
 def _scores(metrics: Row, method: str) -> PaperTable:
-    rows = []
+    rows, seen = [], [key for key in ("shared_images", "shared_patients", "left_out") if metrics.get(key)]
     for name in score_names(metrics):
         row = {(end[1:] if end not in ENDS else f"value{end}"): metrics[name + end] for end in SUFFIXES}
         row |= {"score": name, "title": score_title(name), "images": images_scored(metrics, name)}
-        rows.append(row | {"resampled": metrics["resampled"]})
+        rows.append(row | {key: metrics[key] for key in ("resampled", *seen)})
     columns = (
         Column("score", None),
         Column("title", "Score", in_csv=False),
@@ -179,7 +174,7 @@ def _scores(metrics: Row, method: str) -> PaperTable:
         Column("baseline", "Image-blind", "number"),
         Column("gain", "Image gain", "estimate"),
         Column("images", "Images", "count"),
-        Column("resampled", None),
+        *(Column(key, None) for key in ("resampled", *seen)),
     )
     return PaperTable("scores", "Scores", method, columns, rows)
 

@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import Any, Literal, TypeVar
 
 from medcap.errors import MedcapError, suggest
-from medcap.formats.hub_names import is_hub_name
 
 T = TypeVar("T")
 _BOOLEANS = {"true": True, "false": False}
@@ -102,9 +101,7 @@ def _without_none(hint: Any) -> Any:
 
 
 def _path(text: str) -> Path:
-    path = Path(text).expanduser() if text.startswith(("~/", "~\\")) else Path(text)
-    # Path drops a leading ./ and a last /, which are what tell it from a name on the hub.
-    return path.absolute() if is_hub_name(path) and not is_hub_name(text) else path
+    return Path(text).expanduser() if text.startswith(("~/", "~\\")) else Path(text)
 
 
 def _convert(key: str, text: str, hint: Any) -> Any:

@@ -8,6 +8,7 @@ from rich.table import Table
 from rich.text import Text
 
 from medcap.contracts import Task
+from medcap.scoring.notices import notices
 from medcap.scoring.titles import SCORE_TITLES as SCORE_TITLES
 from medcap.scoring.titles import resampling_note, score_names, score_title
 
@@ -32,6 +33,8 @@ def print_scores(title: str, task: Task, metrics: Metrics) -> None:
     console.print(title, style="bold", soft_wrap=True)
     console.print(table)
     console.print("\n".join(_details(task, metrics)))
+    for notice in notices(metrics):
+        console.print(notice, soft_wrap=True)
 
 
 def print_table(

@@ -10,3 +10,5 @@ from medcap.data.sources.rocov2 import Rocov2
 from medcap.data.sources.table.source import LabelTable
 
 __all__ = ["Coco", "Demo", "ImageClef", "IuXray", "LabelTable", "Roco", "Rocov2", "Source"]
+PUBLIC_SOURCES = tuple(f"medcap.data.{name}" for name in ("Demo", "ImageClef", "Roco", "Rocov2"))
+"""The sources whose data is known to be published even before it is read. `Corpus.public` says so afterwards."""

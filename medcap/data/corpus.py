@@ -2,23 +2,32 @@
 
 import hashlib
 import logging
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields, replace
-from itertools import chain
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, fields, replace
+from itertools import chain, islice
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from medcap.components import build_component, construct
-from medcap.contracts import Corpus, ImageRef, Problem, Record, Task
+from medcap.contracts import Corpus, Identifier, ImageRef, Problem, Record, Task
 from medcap.data.folds import fold_splits
 from medcap.data.grouping import folder_height
-from medcap.data.inspection import inspect_images
+from medcap.data.inspection import inspect
+from medcap.data.related import (
+    Contents,
+    copies_of,
+    patients_in_several,
+    with_related_groups,
+    without_stock_frames,
+)
 from medcap.data.sampling import fixed_sample
 from medcap.data.series import Sampler
 from medcap.data.source import Source
-from medcap.errors import MedcapError
+from medcap.data.splits import split_by_group
+from medcap.errors import MedcapError, listing
 from medcap.formats.concept_names import read_concept_names, read_semantic_types
 from medcap.formats.tables import write_table
+from medcap.outputs import Outputs
 from medcap.ranges import check_range
 
 log = logging.getLogger(__name__)
@@ -40,6 +49,8 @@ class DataSettings:
     fold_as: str
     slices: int | None = None
     window: str | Sequence[float] | None = None
+    keep_related: bool = True
+    allow_shared_patients: bool = False
 
     def __post_init__(self) -> None:
         Sampler(self.slices, self.window)
@@ -54,7 +65,7 @@ class DataSettings:
 
 
 def open_source(data: Mapping[str, Any], *, trusted: bool = True) -> tuple[Source, DataSettings]:
-    shared = {field.name for field in fields(DataSettings)}
+    shared = {own.name for own in fields(DataSettings)}
     own = {key: value for key, value in data.items() if key not in shared}
     settings = construct(DataSettings, {key: value for key, value in data.items() if key in shared}, "data")
     return build_component(own, Source, "data", trusted=trusted), settings
@@ -67,18 +78,65 @@ def read_corpus(data: Mapping[str, Any], cache_dir: Path, *, trusted: bool = Tru
         corpus.concept_names = corpus.concept_names | read_concept_names(Path(settings.names))
     if settings.types is not None:
         corpus.concept_types = corpus.concept_types | read_semantic_types(Path(settings.types))
-    if settings.fold is not None:
-        corpus.splits = fold_splits(corpus.splits, settings.folds, settings.fold, settings.fold_as)
-    if (limit := settings.limit) is not None:
-        corpus.splits = {
-            name: [rows[i] for i in fixed_sample(len(rows), limit)] for name, rows in corpus.splits.items()
-        }
     if corpus.unit == "folder":
         corpus.folder_height = folder_height(chain.from_iterable(corpus.splits.values()))
-    sampler = Sampler(settings.slices, settings.window)
-    corpus.splits = {name: sampler.sample_records(rows) for name, rows in corpus.splits.items()}
+    corpus.splits = {name: list(map(_identified, rows)) for name, rows in corpus.splits.items()}
+    sampler, limit = Sampler(settings.slices, settings.window), settings.limit
+    if limit is None:
+        corpus.splits = {name: sampler.sample_records(rows) for name, rows in corpus.splits.items()}
+    if settings.keep_related:
+        # A quick trial on a sample does not read every image. Training still leaves its copies out.
+        is_drawn = corpus.draw is not None or settings.fold is not None
+        _group_related(corpus, cache_dir if is_drawn and limit is None else None)
+    if settings.fold is not None:
+        corpus.splits = fold_splits(corpus.splits, settings.folds, settings.fold, settings.fold_as)
+        if corpus.partial.keys() & {"train", "val"}:
+            lack = corpus.partial.get("train") or corpus.partial["val"]
+            corpus.partial |= dict.fromkeys(("train", "val", settings.fold_as), lack)
+    if limit is not None:
+        corpus.splits = {
+            name: sampler.sample_records([rows[i] for i in fixed_sample(len(rows), limit)])
+            for name, rows in corpus.splits.items()
+        }
     sampler.report()
     return corpus
+
+
+def _identified(record: Record) -> Record:
+    if record.identifiers or record.group is None:
+        return record
+    return replace(record, identifiers=(Identifier("table", record.group),))
+
+
+def _group_related(corpus: Corpus, cache_dir: Path | None) -> None:
+    """Join related records' groups, and draw the split again if that changes any. `cache_dir` asks for copies too."""
+    records = list(chain.from_iterable(corpus.splits.values()))
+    contents = inspect(_images(records), cache_dir, warn=False).contents if cache_dir else {}
+    if (linked := with_related_groups(records, contents)) is None:
+        return
+    remaining = iter(linked)
+    corpus.splits = {name: list(islice(remaining, len(rows))) for name, rows in corpus.splits.items()}
+    if corpus.draw is not None:
+        drawn = split_by_group(
+            (row for name in corpus.draw.shares for row in corpus.splits[name]), *corpus.draw
+        )
+        corpus.splits |= drawn
+        log.info(
+            "Some records share a patient, a study or an image, so the split is drawn again with them together: %s.",
+            ", ".join(f"{len(rows):,} {name}" for name, rows in drawn.items()),
+        )
+
+
+def _images(records: Iterable[Record]) -> Iterator[ImageRef]:
+    return (image for record in records for image in record.images)
+
+
+class LeftOut(NamedTuple):
+    """A row of `left_out.csv`."""
+
+    id: str
+    split: str
+    reason: str
 
 
 @dataclass(frozen=True)
@@ -88,6 +146,14 @@ class CheckedData:
     corpus: Corpus
     digests: dict[ImageRef, str]
     other_splits: tuple[str, ...]
+    contents: Contents = field(default_factory=dict)
+    copies: Sequence[LeftOut] = ()
+    """The records that training leaves out, because they are copies of held-out ones."""
+
+    def lacks(self, split: str) -> dict[str, Any]:
+        """What `data.skip_bad` went on without, under the keys of `metrics.json`."""
+        found = {"skipped_images": len(self.corpus.problems), "partial": split in self.corpus.partial}
+        return {key: value for key, value in found.items() if value}
 
     def fingerprint(self, task: Task) -> str:
         """Covers the ids, the labels and the images' content, and not where the files lie."""
@@ -135,10 +201,61 @@ def labelled(corpus: Corpus, split: str, task: Task) -> list[Record]:
     return kept
 
 
-def check_images(corpus: Corpus, splits: Sequence[str], cache_dir: Path, *, skip_bad: bool) -> CheckedData:
+def read_for_training(data: Mapping[str, Any], cache_dir: Path, *, refit: bool = False) -> CheckedData:
+    """The training and validation splits, with nothing to train on that a held-out split has too.
+
+    A refit trains on validation, so only its test split is held out. Test images are only compared, never scored.
+    """
+    corpus, settings = read_corpus(data, cache_dir), open_source(data)[1]
+    if not (corpus.public or settings.allow_shared_patients) and (
+        shared := patients_in_several(corpus.splits)
+    ):
+        raise MedcapError(
+            f"The data puts {len(shared):,} patient(s), article(s) or studies in more than one split, so a model "
+            f"could score well by recognising them: {listing(shared, 5)}. Keep each in one split. With one table, "
+            "data.split_column=none draws such a split. If the split is meant so, as one by date is, add "
+            "data.allow_shared_patients=true."
+        )
+    checked = check_images(
+        corpus, ("train", "val"), cache_dir, skip_bad=settings.skip_bad, keep_related=settings.keep_related
+    )
+    if not settings.keep_related:
+        return checked
+    splits, test = checked.corpus.splits, corpus.splits.get("test", [])
+    contents = {**inspect(_images(test), cache_dir, warn=False).contents, **checked.contents}
+    held_out, copies = {"train": [*splits["val"], *test], **({"val": test} if refit else {})}, []
+    for split, others in held_out.items():
+        found = copies_of(rows := splits[split], others, contents)
+        copies += [
+            LeftOut(rows[at].id, split, f"a copy of the held-out {own.id}") for at, own in found.items()
+        ]
+        splits[split] = [row for at, row in enumerate(rows) if at not in found]
+        if found and not splits[split]:
+            raise MedcapError(
+                f"Every {split} image is a copy of a held-out one, such as {copies[-1].id}. Give each split images "
+                "of its own. With one table, data.split_column=none draws a split that keeps copies together."
+            )
+    if copies:
+        log.info(
+            "%d training record(s) are copies of validation or test images, and are left out: see left_out.csv.",
+            len(copies),
+        )
+    return replace(checked, copies=copies)
+
+
+def check_images(
+    corpus: Corpus, splits: Sequence[str], cache_dir: Path, *, skip_bad: bool, keep_related: bool = True
+) -> CheckedData:
     """Every missing or unreadable image is reported at once, or skipped on request."""
+    partial = {split: lack for split, lack in corpus.partial.items() if split in splits}
+    if partial and not skip_bad:
+        raise MedcapError(
+            f"{'. '.join(dict.fromkeys(partial.values()))}. Download the rest, or go on with a part of the data: "
+            "data.skip_bad=true"
+        )
     records = [record for split in splits for record in corpus.splits.get(split, [])]
-    digests, faults = inspect_images((image for record in records for image in record.images), cache_dir)
+    digests, faults, contents = inspect(_images(records), cache_dir)
+    contents = without_stock_frames(records, contents)
     problems = corpus.problems + [p for row in records for p in problems_of(row.id, row.images, faults)]
     if problems and not skip_bad:
         raise MedcapError(
@@ -158,8 +275,12 @@ def check_images(corpus: Corpus, splits: Sequence[str], cache_dir: Path, *, skip
         return [row for row in whole if row.images]
 
     kept = {split: readable(corpus.splits.get(split, [])) for split in splits}
+    if keep_related and corpus.draw is None:  # Intervals count the copies within a split once.
+        kept = {split: with_related_groups(rows, contents) or rows for split, rows in kept.items()}
     others = tuple(split for split, rows in corpus.splits.items() if rows and split not in splits)
-    return CheckedData(replace(corpus, splits=kept, problems=problems), digests, others)
+    return CheckedData(
+        replace(corpus, splits=kept, problems=problems, partial=partial), digests, others, contents
+    )
 
 
 def problems_of(name: str, images: Sequence[ImageRef], faults: Mapping[ImageRef, str]) -> list[Problem]:
@@ -173,8 +294,10 @@ def describe_problems(problems: Sequence[Problem], cache_dir: Path) -> str:
     lines = [f"{len(problems):,} {'image is' if len(problems) == 1 else 'images are'} missing or unreadable:"]
     lines += [f"  {problem.id}: {problem.image}: {problem.reason}" for problem in problems[:PROBLEMS_SHOWN]]
     if len(problems) > PROBLEMS_SHOWN:
-        write_problems(cache_dir / "bad_images.csv", problems)
-        lines.append(f"  ... the whole list is in {cache_dir / 'bad_images.csv'}")
+        with Outputs((), cache_dir) as outputs:
+            path = cache_dir / f"bad_images_{hashlib.sha256(ascii(problems).encode()).hexdigest()[:8]}.csv"
+            write_problems(outputs.staged(path), problems)
+        lines.append(f"  ... the whole list is in {path}")
     return "\n".join(lines)
 
 

@@ -40,28 +40,49 @@ def find_images(root: Path) -> list[tuple[str, ImageRef]]:
     return sorted(zip(unique_ids(images), (entry.ref for entry in images), strict=True))
 
 
+def is_lone_file(path: Path) -> bool:
+    return path.is_file() and not _is_zip(path.name)
+
+
 def walk_input(root: Path) -> Iterator[Entry]:
-    """`walk_images`, or the one file that `root` names."""
-    if root.is_file() and not _is_zip(root.name):
-        return iter([Entry(normal_name(root.name), ImageRef(str(root.absolute())))])
-    return walk_images(root)
+    """The images to predict for: the one file that `root` names, or those in a folder or a zip.
+
+    A further zip counts as an image that cannot be read, so that what it holds is not passed over in silence.
+    """
+    if is_lone_file(root):
+        yield Entry(normal_name(root.name), ImageRef(str(root.absolute())))
+        return
+    names, others = set(), list[Entry]()
+    for entry in _walk_images(root, others):
+        names.add(entry.name)
+        yield entry
+    yield from (entry for entry in others if _is_zip(entry.name) and _holds_other_images(entry, names))
+
+
+def _holds_other_images(archive: Entry, names: set[str]) -> bool:
+    """A zip that lies beside its own unpacked images, or holds none, loses nothing."""
+    if archive.ref.member is not None:
+        return True
+    try:
+        return any(own.name not in names and _is_image(own) for own in _members(archive.ref.path, "", []))
+    except MedcapError:
+        return True
 
 
 def list_images(root: Path) -> list[Entry]:
     """The images below a folder or in a zip, with a note on the other files."""
-    return sorted(walk_images(root), key=lambda entry: entry.relative)
+    return sorted(_walk_images(root, []), key=lambda entry: entry.relative)
 
 
-def walk_images(root: Path) -> Iterator[Entry]:
-    """`list_images`, unsorted and one at a time."""
-    others = []
+def _walk_images(root: Path, others: list[Entry]) -> Iterator[Entry]:
+    """The images, unsorted and one at a time. The other files are added to `others`."""
     for entry in _files(root, into_zips=False):
         if _is_image(entry):
             yield entry
         else:
-            others.append(entry.relative)
+            others.append(entry)
     if others:
-        names = listing(sorted(others), 3)
+        names = listing(sorted(entry.relative for entry in others), 3)
         log.info(
             "Passed over %d file(s) in %s that hold no image medcap reads: %s.", len(others), root, names
         )
@@ -79,7 +100,13 @@ def _files(root: Path, *, into_zips: bool) -> Iterator[Entry]:
     if root.is_dir():
         for entry in _walk(str(root.absolute()), "", (), litter):
             if into_zips and _is_zip(entry.relative):
-                yield from _members(entry.ref.path, entry.relative + "/", litter)
+                for member in _members(entry.ref.path, entry.relative + "/", litter):
+                    if _is_zip(member.name):
+                        log.warning(
+                            "%s is a zip in a zip, which is not read. Unpack the outer one.", member.ref
+                        )
+                    else:
+                        yield member
             else:
                 yield entry
     else:
@@ -156,8 +183,6 @@ def _members(path: str, prefix: str, litter: list[str]) -> Iterator[Entry]:
             continue
         if any(map(_is_litter, relative.split("/"))):
             litter.append(prefix + relative)
-        elif _is_zip(relative):
-            log.warning("%s holds another zip, %s, which is not read. Unpack the outer one.", path, relative)
         else:
             yield Entry(prefix + relative, ImageRef(path, member))
 

@@ -11,27 +11,45 @@ from collections.abc import Iterable, Sequence
 from contextlib import closing
 from itertools import chain, groupby
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, NamedTuple, TypeVar, cast
 
-from medcap.contracts import ImageRef
+from PIL import Image
+
+from medcap.contracts import Content, ImageRef
 from medcap.data.images.loader import LOADER_VERSION, decode, decoding_pool, read_image, reason, warn_of
 from medcap.data.images.stamps import stamp
 from medcap.data.images.storage import open_bytes
+from medcap.permissions import make_private_file
 from medcap.progress import Progress
 
 T = TypeVar("T")
 log = logging.getLogger(__name__)
 ROWS_AT_ONCE = 500
 _DIGEST_LENGTH = 64
+_VERSION = LOADER_VERSION, 2
+"""Raise the second number when the form of a cached result changes."""
 _CREATE = "CREATE TABLE IF NOT EXISTS digests (key BLOB PRIMARY KEY, digest TEXT) WITHOUT ROWID"
+
+
+class Inspection(NamedTuple):
+    digests: dict[ImageRef, str]
+    """The SHA-256 of each good image's file. A slice or window has its view after that, so that it is cached apart."""
+    faults: dict[ImageRef, str]
+    """The reason for each bad image."""
+    contents: dict[ImageRef, Content]
+    """Of the good images that are not blank."""
 
 
 def inspect_images(
     images: Iterable[ImageRef], cache_dir: Path
 ) -> tuple[dict[ImageRef, str], dict[ImageRef, str]]:
-    """The SHA-256 of each good image's bytes, and the reason for each bad one, both in the given order.
+    """The digests and the faults of `inspect`."""
+    return inspect(images, cache_dir)[:2]
 
-    A slice or window of a file has that file's digest and then its view, so that it is cached apart.
+
+def inspect(images: Iterable[ImageRef], cache_dir: Path, *, warn: bool = True) -> Inspection:
+    """Each mapping is in the given order.
+
     Bad images are tried again each time: permissions and decoders can change while the file does not.
     """
     refs = list(dict.fromkeys(images))
@@ -44,7 +62,7 @@ def inspect_images(
             bad[ref] = reason(error)
     digests = _DigestCache(cache_dir / "images.sqlite")
     # A large set that is good also gets one row for all of it, since a row for each image is slow to find.
-    whole, state = _hash(_columns(refs)), _hash([LOADER_VERSION, stamps]).hex()
+    whole, state = _hash(_columns(refs)), _hash([_VERSION, stamps]).hex()
     known, *results = digests.read({whole: whole}).get(whole, "").split("\0")
     if known == state and len(results) == len(refs):
         good = dict(zip(refs, results, strict=True))
@@ -52,14 +70,16 @@ def inspect_images(
         good = _inspect_new([ref for ref in refs if ref not in bad], stamps, digests, bad)
         if len(refs) > ROWS_AT_ONCE and not bad:
             digests.write([(whole, "\0".join([state, *map(good.__getitem__, refs)]))])
-    warned = defaultdict(list)
-    for ref in [ref for ref, result in good.items() if "\n" in result]:
-        good[ref], *warnings = good[ref].split("\n")
-        for warning in warnings:
+    warned, contents = defaultdict(list), {}
+    for ref, result in good.items():
+        good[ref], pixels, *warnings = result.split("\n")
+        if pixels:
+            contents[ref] = Content(result[:12], pixels)
+        for warning in warnings if warn else ():
             warned[warning].append(ref)
     for warning, named in warned.items():
         warn_of(warning, named)
-    return good, {ref: bad[ref] for ref in refs if ref in bad} if bad else {}
+    return Inspection(good, {ref: bad[ref] for ref in refs if ref in bad} if bad else {}, contents)
 
 
 def _hash(value: Any) -> bytes:
@@ -84,7 +104,7 @@ def _inspect_new(
 ) -> dict[ImageRef, str]:
     """The good images' results in order, from the cache or else afresh. The others are added to `bad`."""
     keys = {
-        ref: _hash((LOADER_VERSION, os.path.abspath(ref.path) + _view_key(ref), stamps[ref.path], ref[1:3]))  # noqa: PTH100 (speed)
+        ref: _hash((_VERSION, os.path.abspath(ref.path) + _view_key(ref), stamps[ref.path], ref[1:3]))  # noqa: PTH100 (speed)
         for ref in refs
     }
     good = digests.read(keys)
@@ -109,7 +129,7 @@ def _inspect_views(views: list[ImageRef]) -> list[tuple[str, str]]:
 
 
 def _inspect(image: ImageRef, digest: str = "") -> tuple[str, str]:
-    """The digest with any warnings on further lines, or else the reason why the image is bad."""
+    """Lines with the file's digest, the pixels' and any warnings, or else the reason why the image is bad."""
     warnings: list[str] = []
     try:
         if not digest:
@@ -117,12 +137,18 @@ def _inspect(image: ImageRef, digest: str = "") -> tuple[str, str]:
                 digest = hashlib.file_digest(cast("io.BufferedIOBase", stream), "sha256").hexdigest()
                 if image.view is None:
                     stream.seek(0)
-                    decode(stream, warnings.append)
+                    picture = decode(stream, warnings.append)
         if image.view is not None:
-            read_image(image, warnings.append)
+            picture = read_image(image, warnings.append)
     except Exception as error:  # Decoders raise every kind of error on a damaged file.
         return "", reason(error)
-    return "\n".join([digest + _view_key(image), *warnings]), ""
+    return "\n".join([digest + _view_key(image), _pixel_digest(picture), *warnings]), ""
+
+
+def _pixel_digest(picture: Image.Image) -> str:
+    """Empty for a picture of one colour, which shows nothing of a patient."""
+    pixels = picture.tobytes()
+    return "" if pixels.startswith(memoryview(pixels)[3:]) else hashlib.sha256(pixels).hexdigest()[:16]
 
 
 class _DigestCache:
@@ -147,7 +173,7 @@ class _DigestCache:
         if self.failed:
             return []
         try:
-            self.path.parent.mkdir(parents=True, exist_ok=True)
+            make_private_file(self.path)
             with closing(sqlite3.connect(self.path, timeout=60)) as database, database:
                 database.execute(_CREATE)
                 database.execute("BEGIN")

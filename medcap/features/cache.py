@@ -36,6 +36,7 @@ from medcap.features.pixels import PREPROCESSING
 from medcap.formats.atomic import PARTIAL_SUFFIX, atomic_write, write_text
 from medcap.models import Encoder, Features
 from medcap.models.encoders.quantization import QUANTIZATION_VERSION
+from medcap.permissions import make_private_folder
 from medcap.progress import Progress, note_progress
 
 log = logging.getLogger(__name__)
@@ -184,7 +185,7 @@ def open_cache(
         return [digest for digest in images if any(digest not in cache[kind].places for kind in kinds)]
 
     if any(world.gather(bool(missing()))):
-        folder.mkdir(parents=True, exist_ok=True)
+        make_private_folder(folder)
         lock = FileLock(folder / "build.lock")
         try:
             world.on_rank_zero(lambda: _claim(lock, folder))

@@ -82,6 +82,8 @@ class Examples:
     """The data's rule for concept F1, as in `Corpus`."""
     rules: ScoreRules = field(default_factory=ScoreRules)
     """The run's rules, for a predictor that tunes itself by a score."""
+    private_words: frozenset[str] = frozenset()
+    """The words of too few patients' captions, which a vocabulary must not have."""
 
     def __len__(self) -> int:
         return len(self.records)

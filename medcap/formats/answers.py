@@ -12,7 +12,7 @@ from medcap.formats.ids import ids_of, respellings, strip_image_suffix
 from medcap.formats.limits import MAX_ANSWER_BYTES, check_limit
 from medcap.formats.tables import Table, columns, headers, labels, read_table, write_table
 from medcap.formats.tables.json_rows import JSON_SUFFIXES
-from medcap.formats.tables.unknowns import finding_names, known_cells, unknown_flags
+from medcap.formats.tables.unknowns import known_cells, unfilled, unknown_flags
 
 log = logging.getLogger(__name__)
 ANSWER_HEADERS: dict[Task, tuple[str, str]] = {"concepts": ("ID", "CUIs"), "captions": ("ID", "Caption")}
@@ -65,7 +65,7 @@ def read_answers(
     `predicted` prefers a column of predictions to one of labels. `ids` decide between several id columns.
     A caption such as `NA` is text with `literal`, and in the organisers' layout. Otherwise it is no caption.
     `choices` names the file's choice columns, which are then never taken for ids or labels.
-    `uncertain` says whether -1 in a 0/1 column is present. With None it is absent, with a warning.
+    `uncertain` says whether -1 in a 0/1 column is present. With None it is refused.
     """
     table = _without_choices(open_answers(path, task, choices), choices)
     keys = columns.id_columns(table)
@@ -76,20 +76,34 @@ def read_answers(
 
 
 def read_unknown(
-    table: Table, ids: Collection[str], choices: Collection[str], *, uncertain: bool, blank: bool
+    table: Table, ids: Collection[str], choices: Collection[str], *, uncertain: bool, blank: str | None
 ) -> tuple[dict[str, frozenset[str]], frozenset[str]]:
-    """By id, the findings that a row marks -1 or leaves blank, as asked. Then the findings that have a 0/1 column."""
+    """By id, the findings that `unknown_flags` gives. Then the findings that have a 0/1 column."""
     table = _without_choices(table, choices)
     keys = columns.id_columns(table)
     taken, guesses = _predicted_columns(table, "concepts", keys, predicted=False)
-    flags = [] if guesses else _finding_columns(table, taken)
-    if not (flags and (uncertain or blank)):
-        return {}, frozenset(finding_names(table, flags).values())
+    if guesses or not (flags := _finding_columns(table, taken)):
+        return {}, frozenset()
     rows, findings = unknown_flags(table, flags, uncertain=uncertain, blank=blank)
     found: dict[str, frozenset[str]] = {}
     for name, own in zip(ids_of(columns.ids_in(table, _likeliest(table, keys, ids))), rows, strict=True):
         found[name] = found[name] | own if name in found else own
     return found, findings
+
+
+def read_unlabelled(table: Table, ids: Collection[str], choices: Collection[str]) -> set[str]:
+    """The ids whose column of labels says only `NA` or the like."""
+    table = _without_choices(table, choices)
+    keys = columns.id_columns(table)
+    taken, guesses = _predicted_columns(table, "concepts", keys, predicted=False)
+    found = (
+        guesses or columns.label_columns(table, taken) or columns.usual(table, _OWN_NAMES["concepts"], taken)
+    )
+    cells = (unfilled(table.column(index), None) for index in found or columns.other_columns(table, taken))
+    if not any(lacking := list(map(all, zip(*cells, strict=True)))):
+        return set()
+    names = ids_of(columns.ids_in(table, _likeliest(table, keys, ids)))
+    return set(names) - {name for name, lacks in zip(names, lacking, strict=True) if not lacks}
 
 
 def read_choices(

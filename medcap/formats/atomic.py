@@ -2,6 +2,7 @@
 
 import json
 import os
+import stat
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -9,7 +10,6 @@ from pathlib import Path
 
 from medcap.aliases import old_names
 from medcap.errors import MedcapError
-from medcap.outputs import refuse_overwrite as refuse_overwrite
 
 PARTIAL_SUFFIX = ".partial"
 
@@ -25,6 +25,8 @@ def atomic_write(path: Path) -> Iterator[Path]:
     partial = path.with_name(f".{path.name[:50]}.{uuid.uuid4().hex[:8]}{PARTIAL_SUFFIX}")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
+        if path.exists():  # The new file is open to those that the old one was.
+            partial.touch(stat.S_IMODE(path.stat().st_mode) | stat.S_IWUSR)
         yield partial
         with partial.open("rb+") as written:
             os.fsync(written.fileno())

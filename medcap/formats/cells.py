@@ -7,6 +7,8 @@ import warnings
 
 MISSING = frozenset(["", "-", "na", "n/a", "nan", "<na>", "null", "none", "\\n"])
 """How pandas, R and databases write an empty cell, in lower case."""
+NOT_KNOWN = MISSING - {"", "-", "none"}
+"""Those of them that do not also mean "nothing was found"."""
 UNCERTAIN = -1
 _YES = "true yes y x present positive pos + ✓ ✔ wahr vrai verdadero vero waar ja oui sí si"
 _NO = "false no n absent negative neg falsch faux falso onwaar nein nee non"

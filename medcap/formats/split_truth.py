@@ -12,7 +12,7 @@ from medcap.formats.answers import read_answers, read_choices, write_answers, wr
 from medcap.formats.atomic import write_json
 from medcap.formats.ids import strip_image_suffix
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _VERSION_KEY = "medcap_truth_format"
 
 
@@ -25,6 +25,8 @@ class TruthNotes:
     """The records that are in the truth for their choice columns alone."""
     choices: list[str] = field(default_factory=list)
     has_labels: bool = True
+    seen: list[str] = field(default_factory=list)
+    """The records that the model had seen, which its scores leave out."""
 
 
 def read_notes(truth: Path) -> TruthNotes | None:
@@ -43,14 +45,15 @@ def read_notes(truth: Path) -> TruthNotes | None:
             content[key] = {strip_image_suffix(name): own for name, own in content[key].items()} | content[
                 key
             ]
-        content["unlabelled"] += list(map(strip_image_suffix, content["unlabelled"]))
+        for key in content.keys() & {"unlabelled", "seen"}:
+            content[key] += list(map(strip_image_suffix, content[key]))
         return TruthNotes(**content)
     except (ValueError, TypeError, KeyError, AttributeError):
         raise MedcapError(f"{path} is damaged. Restore it, or evaluate the run again.") from None
 
 
 def read_saved(folder: Path, split: str, task: Task) -> tuple[list[Record], list[Prediction]]:
-    """The labelled records and their predictions, from the files of a run or an evaluation. They have no images."""
+    """The scored records and their predictions, from the files of a run or an evaluation. They have no images."""
     truth, said = (folder / side / f"{split}.csv" for side in ("truth", "predictions"))
     notes = read_notes(truth) or TruthNotes()
 
@@ -69,7 +72,8 @@ def read_saved(folder: Path, split: str, task: Task) -> tuple[list[Record], list
         raise MedcapError(f"{said} lacks {listing(missing, 3)}. Delete it, and the run is scored anew.")
     manual = texts(path, ()) if (path := truth.with_stem(f"{split}_manual")).is_file() else {}
     records, predictions, unlabelled = [], [], set(notes.unlabelled)
-    for name in truths or true_values:
+    seen = set(notes.seen)
+    for name in (name for name in truths or true_values if name not in seen):
         own = None if name in unlabelled else truths.get(name)
         labels, captions = (own, ()) if task == "concepts" else (None, own or ())
         group, unknown = notes.groups.get(name), frozenset(notes.unknown.get(name, ()))
@@ -90,6 +94,7 @@ def write_truth(
     *,
     has_labels: bool,
     public_groups: bool,
+    seen: Collection[str] = (),
 ) -> None:
     """Write the labelled records in the layout of the predictions, and the notes if there are any."""
     if not (records := [record for record in records if record.labelled(task)]):
@@ -110,6 +115,7 @@ def write_truth(
         [record.id for record in records if has_labels and record.truth(task) is None],
         list(choices),
         has_labels,
+        list(seen),
     )
     if notes == TruthNotes():
         path.with_suffix(".json").unlink(missing_ok=True)

@@ -6,7 +6,7 @@ settings. This builder resolves nothing, and builds only classes of the expected
 
 import inspect
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any, TypeVar
@@ -21,6 +21,7 @@ from medcap.models import Encoder
 from medcap.models.encoders.shortcuts import WithoutRandomWeights
 from medcap.search import Search
 from medcap.text import Codec
+from medcap.text.private_words import without_words
 
 T = TypeVar("T")
 PARTS = ("encoder", "codec", "decoder", "search")
@@ -68,8 +69,12 @@ class Builder:
         encoder: Encoder | None = None,
         *,
         keep_vocabulary: bool = False,
+        private_words: Collection[str] = (),
     ) -> Predictor:
-        """Build from `task`, `model` and the `PARTS`. `truths` fit the codec; `encoder` saves building it again."""
+        """Build from `task`, `model` and the `PARTS`. `encoder` saves building it again.
+
+        `truths` fit the codec, whose vocabulary then has none of the `private_words`.
+        """
         task = recipe["task"]
         model = {key: value for key, value in recipe["model"].items() if key != "module"}
         wanted = inspect.signature(find_class(model, Predictor, "model", trusted=self.trusted)).parameters
@@ -89,8 +94,10 @@ class Builder:
             parts["codec"] = codec = self.component(recipe["codec"], Codec, "codec", **shared)
             if codec.task != task:
                 raise MedcapError(f"This codec is for task={codec.task}. Set that task, or leave codec= out.")
-            if truths is not None:
-                (codec.measure if keep_vocabulary else codec.fit)(truths)
+            if truths is not None and not keep_vocabulary:
+                codec.fit(without_words(truths, private_words))
+            if truths is not None and (keep_vocabulary or private_words):
+                codec.measure(truths)
         if recipe.get("decoder"):
             # A decoder takes the vocabulary's size, or else the codec itself.
             decoder = find_class(recipe["decoder"], nn.Module, "decoder", trusted=self.trusted)

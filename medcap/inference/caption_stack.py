@@ -12,6 +12,7 @@ from torch.nn.functional import normalize
 from medcap.contracts import Record
 from medcap.inference.decision import RATED, fit_logistic, log_odds
 from medcap.inference.groups import group_numbers
+from medcap.inference.memory import shuffled_order
 
 PENALTY = 10.0
 TEMPERATURE = 0.07
@@ -111,6 +112,15 @@ class CaptionStack(nn.Module):
         for own_rows, own_columns in zip(rows.split(4096), columns.split(4096), strict=True):
             votes.index_add_(0, own_columns, shares.T[own_rows])
         return votes.T
+
+    def shuffle_cases(self) -> None:
+        if self:
+            rows, columns = self.state["labels"]
+            order = torch.tensor(
+                shuffled_order(self.state["captions"], [None] * len(self)), device=rows.device
+            )
+            labels = torch.stack([order.argsort()[rows], columns])
+            self.state |= {"captions": self.state["captions"][order], "labels": labels.unique(dim=1)}
 
     def get_extra_state(self) -> Any:
         return {name: tensor.cpu() for name, tensor in self.state.items()}

@@ -1,10 +1,12 @@
 """medcap's checkpoint format: tensors and plain values, enough to predict with no data and no network."""
 
+import hashlib
+import json
 import os
 import sys
 import textwrap
 import zipfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
@@ -15,21 +17,21 @@ import torch
 from medcap import __version__
 from medcap.aliases import old_names
 from medcap.contracts import Answer, Task, Unit
+from medcap.data import PUBLIC_SOURCES
 from medcap.errors import MedcapError, listing
 from medcap.formats.atomic import atomic_write
-from medcap.formats.hub_names import is_hub_name
+from medcap.formats.hub_names import HUB_PREFIX, is_hub_name, is_on_hub
 from medcap.inference.builder import Builder
-from medcap.inference.exported import CONFIG, WEIGHTS, download, read_export
+from medcap.inference.exported import CONFIG, WEIGHTS, download, read_export, recall_provenance
 from medcap.inference.familiarity import Familiarity
 from medcap.inference.predictors.base import Predictor
+from medcap.inference.provenance import Cases, Provenance
 from medcap.scoring import ScoreRules
 from medcap.text.claims import Vocabulary
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 BEST = Path("checkpoints", "best.ckpt")
 LIBRARIES = ("transformers", "timm", "torch")
-UNRECORDED = "unrecorded"
-"""A line of `CheckpointMeta.groups`, which an export has in place of all digests. Runs made from it inherit it."""
 
 
 @dataclass(frozen=True)
@@ -51,8 +53,12 @@ class CheckpointMeta:
     """The run's own claim vocabulary, whole. None means the built-in one."""
     refitted: bool = False
     """Whether it was trained on the validation split too."""
-    seen: str = ""
-    """Short digests of the training images, by which `evaluate` notices one in another split."""
+    provenance: Provenance = field(default_factory=Provenance)
+    seen_validation: list[int] = field(default_factory=list)
+    """The places in the validation split that an earlier model had seen, and that therefore chose nothing."""
+    left_out: dict[str, Any] = field(default_factory=dict)
+    """What training went without, under the keys of `metrics.json`."""
+    is_export: bool = False
     epoch: int | None = None
     phase: str | None = None
     choices: dict[str, list[str]] = field(default_factory=dict)
@@ -65,17 +71,12 @@ class CheckpointMeta:
     """What a training record was."""
     folder_height: int = 1
     """As in `Corpus`, so that `predict` takes the same level of folders."""
-    groups: str = ""
-    """Short digests of the training patients or articles, by which `evaluate` notices one at another site."""
 
-    @property
-    def hides_training(self) -> bool:
-        """Whether it is an export, or was made from one, so that `seen` and `groups` are incomplete."""
-        return UNRECORDED in self.groups.splitlines()
-
-    @property
-    def is_export(self) -> bool:
-        return self.hides_training and "_target_" not in self.data
+    @classmethod
+    def read(cls, header: Mapping[str, Any]) -> "CheckpointMeta":
+        """From what `read_header` gives."""
+        about = header["about"]
+        return cls(**{**about, "provenance": Provenance.read(about["provenance"])})
 
     def rules(self, device: str | None = None) -> ScoreRules:
         """The rules that this model's run was scored by."""
@@ -126,21 +127,33 @@ def add_familiarity(path: Path, familiarity: Familiarity) -> None:
 
 
 def find_checkpoint(run: str | os.PathLike[str]) -> Path:
-    """A checkpoint file, or an export's folder. A name on the hub is downloaded."""
-    if is_hub_name(run):
+    """A checkpoint file, or an export's folder. Only a name that starts with `hf:` is downloaded."""
+    if is_on_hub(run):
         return download(run)
     path = Path(run).expanduser()
     if path.is_file():
         return path.parent if path.name in (CONFIG, WEIGHTS) and (path.parent / CONFIG).is_file() else path
     if not path.is_dir():
-        raise MedcapError(f"There is no run folder or checkpoint file at {path}. Check the path.")
+        hint = f" For a model on the hub, give {HUB_PREFIX}{path.as_posix()}." * is_hub_name(path.as_posix())
+        raise MedcapError(f"There is no run folder or checkpoint file at {path}. Check the path.{hint}")
+    if (path / "config.yaml").is_file() and not all((path / own).is_file() for own in (BEST, "metrics.json")):
+        so_far = f" To use its best epoch so far, name the file: {path / BEST}" * (path / BEST).is_file()
+        raise MedcapError(
+            f"{path} has not finished. Go on with: python -m medcap.train resume={path}\n{so_far.strip()}".strip()
+        )
     if (path / BEST).is_file():
         return path / BEST
-    if (path / "config.yaml").is_file():
-        raise MedcapError(f"{path} has no {BEST} yet. Finish the run with: python -m medcap.train resume=RUN")
     if (path / CONFIG).is_file() or (path / WEIGHTS).is_file():
         return path
     raise MedcapError(f"{path} is not a run folder: it has no {BEST}. In a sweep, name one job's folder.")
+
+
+def model_digest(checkpoint: Path, predictor: Predictor) -> str:
+    """Names one model: its file, and the search that it was loaded with. An export's config covers its weights."""
+    with (checkpoint / CONFIG if checkpoint.is_dir() else checkpoint).open("rb") as file:
+        digest = hashlib.file_digest(file, "sha256")
+    digest.update(json.dumps(predictor.recipe.get("search"), sort_keys=True).encode())
+    return digest.hexdigest()
 
 
 def read_checkpoint(path: Path, *, tensors: bool = True) -> dict[str, Any]:
@@ -156,9 +169,37 @@ def read_checkpoint(path: Path, *, tensors: bool = True) -> dict[str, Any]:
             f"{path} has format {head['format']}, from medcap {head.get('version')}, and this medcap "
             f"reads up to format {FORMAT_VERSION}. Upgrade medcap."
         )
+    if head["format"] < 3:
+        with suppress(
+            KeyError, TypeError, AttributeError
+        ):  # A header that is not whole is reported as it is used.
+            head.update(about=_with_provenance(head["about"]), format=FORMAT_VERSION)
     if path.is_dir():
         _check_export(path, head)
+        head["about"]["provenance"] = recall_provenance(path) or head["about"]["provenance"]
     return dict(content)
+
+
+def _with_provenance(about: Mapping[str, Any]) -> dict[str, Any]:
+    """Formats 1 and 2 kept digests of the training files in `seen`, and of each patient's one name in `groups`."""
+    rest = dict(about)
+    images, lines, source = (
+        rest.pop("seen", ""),
+        rest.pop("groups", "").splitlines(),
+        rest["data"].get("_target_"),
+    )
+    named = [line for line in lines if line.startswith("v1 ")]
+    public = source in PUBLIC_SOURCES or rest["synthetic"]
+    provenance = Provenance(
+        Cases(images, "\n".join(named)),
+        images=len(images.split()),
+        patients=max((line.count(" ") - 1 for line in named), default=0),
+        runs=max(len(lines), 1),
+        complete="unrecorded" not in lines,
+        public=public,
+        common_words=public,
+    )
+    return rest | {"provenance": asdict(provenance), "is_export": not (provenance.complete or source)}
 
 
 def _read_file(path: Path, *, tensors: bool) -> Any:
@@ -179,9 +220,10 @@ def _read_file(path: Path, *, tensors: bool) -> Any:
 def _check_export(folder: Path, head: Mapping[str, Any]) -> None:
     """Its header is text that anyone can edit, and has no checksum. It must not name data for medcap to read."""
     with suppress(KeyError, TypeError, AttributeError):
-        about, recipe, usual = CheckpointMeta(**head["about"]), head["recipe"], asdict(CheckpointMeta())
+        about, recipe, usual = CheckpointMeta.read(head), head["recipe"], vars(CheckpointMeta())
         typed = (isinstance(getattr(about, key), type(own)) for key, own in usual.items() if own is not None)
         is_anonymous = about.is_export and set(about.data) <= {"slices", "window"}
+        is_anonymous &= about.provenance == about.provenance.anonymous()
         if all(typed) and is_anonymous and recipe["task"] in get_args(Task) and recipe["model"]["_target_"]:
             return
     raise MedcapError(f"{folder / CONFIG} is not as medcap.export wrote it. Copy the export again.")
@@ -224,7 +266,7 @@ def load_checkpoint(
             predictor = Builder(trusted=trust, restoring=True).predictor(recipe)
         predictor.load_state_dict(predictor_state(content))
         predictor.familiarity = Familiarity.restore(content.get("familiarity"))
-        about = CheckpointMeta(**content["medcap"]["about"])
+        about = CheckpointMeta.read(content["medcap"])
     except (LookupError, TypeError, ValueError, AttributeError, RuntimeError) as error:
         raise MedcapError(_explain_misfit(path, content["medcap"], error)) from error
     return predictor.eval(), about
@@ -245,13 +287,6 @@ def _explain_misfit(path: Path, head: Mapping[str, Any], error: Exception) -> st
         f"networks of {listing(f'{name} {now[name]}' for name in changed)}: {reason}\nInstall the versions that "
         f"saved it, starting with: pip install {changed[0]}=={saved[changed[0]]}"
     )
-
-
-def load_members(runs: Sequence[str], *, trust: bool) -> tuple[list[Predictor], frozenset[str]]:
-    """An ensemble's members, and the short digests of all their training images."""
-    loaded = [load_checkpoint(run, trust=trust) for run in runs]
-    seen = frozenset(digest for _, about in loaded for digest in about.seen.split())
-    return [predictor for predictor, _ in loaded], seen
 
 
 __getattr__ = old_names(__name__)

@@ -4,14 +4,19 @@ import hashlib
 import json
 import os
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import safetensors.torch
 
+from medcap.data.cache_home import cache_home
 from medcap.errors import MedcapError
+from medcap.formats.atomic import write_json
+from medcap.formats.hub_names import HUB_PREFIX, is_hub_name
 from medcap.inference.packing import Packer, unpack
 from medcap.models.hub import failing_as
+from medcap.permissions import make_private_folder
 
 EXPORT_FORMAT = 1
 CONFIG, WEIGHTS, CARD = "config.json", "model.safetensors", "README.md"
@@ -48,21 +53,40 @@ def read_export(folder: Path, *, tensors: bool = True) -> dict[str, Any]:
 
 
 def download(name: str | os.PathLike[str]) -> Path:
-    """The folder of `OWNER/NAME[@REVISION]` in the hub's cache. Only an export's weights are fetched."""
+    """The folder of `hf:OWNER/NAME[@REVISION]` in the hub's cache. Only an export's weights are fetched."""
     from huggingface_hub import constants, hf_hub_download
 
     constants.HF_HUB_DISABLE_TELEMETRY = True
-    repository, _, revision = Path(name).as_posix().partition("@")
+    if not is_hub_name(plain := Path(name).as_posix().removeprefix(HUB_PREFIX)):
+        raise MedcapError(
+            f"{name} is not the name of a model on the hub. Give {HUB_PREFIX}OWNER/NAME[@REVISION]."
+        )
+    repository, _, revision = plain.partition("@")
 
     def fetch(file: str, revision: str | None) -> Path:
-        with failing_as(
-            f"There is no run folder or checkpoint file at {name}, and the hub gave no {file} of that name",
-            "Check the path. For a model on the hub, check OWNER/NAME@REVISION and the network.",
-        ):
+        with failing_as(f"The hub gave no {file} for {name}", "Check OWNER/NAME@REVISION and the network."):
             return Path(hf_hub_download(repository, file, revision=revision))
 
     _read_config(config := fetch(CONFIG, revision or None), f"{repository} on the hub")
     return fetch(WEIGHTS, config.parent.name).parent  # The cache names that folder after its commit.
+
+
+def remember_provenance(config: bytes, provenance: Mapping[str, Any]) -> None:
+    """Keep in the cache what an export leaves out, so that its maker can still check data against it."""
+    with suppress(OSError, MedcapError):
+        make_private_folder((note := _note(config)).parent)
+        write_json(note, provenance)
+
+
+def recall_provenance(folder: Path) -> Any:
+    """What `remember_provenance` kept for this export, or None."""
+    with suppress(OSError, ValueError):
+        return json.loads(_note((folder / CONFIG).read_bytes()).read_bytes())
+    return None
+
+
+def _note(config: bytes) -> Path:
+    return cache_home() / "exports" / f"v1-{hashlib.sha256(config).hexdigest()[:32]}.json"
 
 
 def _read_config(path: Path, source: str) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """Training records kept inside a model, to compare new images with."""
 
+import hashlib
 from collections.abc import Sequence
 from itertools import starmap
 from typing import Any
@@ -20,12 +21,29 @@ def teaches(record: Record, task: Task, skip_empty: bool) -> bool:
     return truth is not None and (bool(truth) or not skip_empty)
 
 
+def shuffle_cases(model: nn.Module) -> None:
+    """Take a model's kept cases out of the order of their ids, which would match each to its id."""
+    for part in model.modules():
+        if callable(shuffle := getattr(part, "shuffle_cases", None)):
+            shuffle()
+
+
 def informative(train: Examples, task: Task, *, or_choices: bool = False) -> Examples:
     """The records that `teaches` accepts, and with `or_choices` those that have a choice column's value."""
     if task != "concepts":
         return train
     kept = (teaches(own, task, train.skip_empty) or (or_choices and own.choices) for own in train.records)
     return train.subset([index for index, is_kept in enumerate(kept) if is_kept])
+
+
+def shuffled_order(vectors: Tensor, answers: Sequence[object]) -> list[int]:
+    """The cases' places, by a hash of each one's features and answer.
+
+    That order says nothing of the ids, and shuffling again does not change it, so an export answers as its run does.
+    """
+    rows = zip(vectors.half().cpu().numpy(), answers, strict=True)
+    digests = [hashlib.sha256(vector.tobytes() + ascii(answer).encode()).digest() for vector, answer in rows]
+    return sorted(range(len(digests)), key=digests.__getitem__)
 
 
 class Memory(nn.Module):
@@ -94,6 +112,18 @@ class Memory(nn.Module):
     def _neighbour(self, place: int, similarity: float) -> Neighbour:
         truth = self.truths[place]
         return Neighbour(self.ids[place], similarity, truth if self.task == "concepts" else truth[0])
+
+    def shuffle(self) -> list[int]:
+        """Returns each record's former place, by which the owner must reorder whatever it keeps by place."""
+        choices = (self.choices.get(name) for name in self.ids)
+        order = shuffled_order(self.vectors, list(zip(map(list, self.truths), choices, strict=True)))
+        unlabelled = set(self.unlabelled)
+        self.vectors = self.vectors[order]
+        self.ids, self.truths = [self.ids[at] for at in order], [self.truths[at] for at in order]
+        self.unlabelled = [place for place, at in enumerate(order) if at in unlabelled]
+        self.unknown = {name: self.unknown[name] for name in self.ids if name in self.unknown}
+        self.choices = {name: self.choices[name] for name in self.ids if name in self.choices}
+        return order
 
     def forget_ids(self) -> None:
         """Number the records in place of their ids, for an export."""

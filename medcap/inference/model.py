@@ -14,6 +14,7 @@ from typing import Any
 from PIL import Image
 
 from medcap.contracts import ImageRef, Prediction, Task, Unit
+from medcap.data.discovery import is_lone_file
 from medcap.data.grouping import PLURALS, Grouping
 from medcap.data.images.headers import find_header
 from medcap.data.series import Sampler
@@ -69,10 +70,16 @@ class Model:
 
         A file's id is its name without the image suffix, and a PIL image's is its position. With `per`, the paths
         may be folders or zips too, and each file, folder, series or study in them gets one result, sorted by id.
-        `per`, `depth` and `id_field` are those of the `predict` command.
+        A model that learnt from whole folders, series or studies takes that `per` itself, unless it is given a lone
+        file or PIL images. `per`, `depth` and `id_field` are those of the `predict` command.
         """
         given = [images] if isinstance(images, str | os.PathLike | Image.Image) else images
-        grouping, sampler = self.grouping(per, depth, id_field), self.sampler()
+        if per is None and self.about.unit != "file":
+            given = list(given)
+            paths = [Path(own).expanduser() for own in given if isinstance(own, str | os.PathLike)]
+            if given and len(paths) == len(given) and (paths[1:] or not is_lone_file(paths[0])):
+                per = self.about.unit
+        grouping, sampler = self.grouping(per or "file", depth, id_field), self.sampler()
         if per is not None:
             roots = [_path(image, f" with per='{per}'. Give paths") for image in given]
             if not (records := grouping.records(roots, sampler)):
@@ -84,14 +91,11 @@ class Model:
         sampler.report()
         return found
 
-    def grouping(self, per: Unit | None, depth: int | None = None, id_field: str | None = None) -> Grouping:
-        """What gets one answer. A model that was trained on something larger says so."""
-        grouping, unit = Grouping(per or "file", depth, id_field, self.about.folder_height), self.about.unit
+    def grouping(self, per: Unit, depth: int | None = None, id_field: str | None = None) -> Grouping:
+        """What gets one answer. If the model learnt from something else, it says so."""
+        grouping, unit = Grouping(per, depth, id_field, self.about.folder_height), self.about.unit
         if grouping.per != unit and unit != "file":
-            log.warning(
-                "This model was trained on whole %s, but answers for each %s. To answer as in training, add per=%s.",
-                *(PLURALS[unit], grouping.per, unit),
-            )
+            log.info("This model was trained on whole %s, and answers here for each %s.", PLURALS[unit], per)
         elif grouping.per != unit:
             log.info("This model was trained on single files. It sees the mean of each %s's features.", per)
         return grouping

@@ -63,6 +63,10 @@ class Retriever(nn.Module):
         self.memory.fit(train)
         self._adopt([_group(record) for record in train.records], named)
 
+    def shuffle_cases(self) -> None:
+        order = self.memory.shuffle()
+        self._adopt([self._groups[at] for at in order], self._named and [self._named[at] for at in order])
+
     def forget_ids(self) -> None:
         """Number the groups, whose digests would confirm a guessed id. Only its picture then finds a record's own."""
         self._adopt([f"group {number}" for number in self._numbered.tolist()], self._named)

@@ -151,6 +151,9 @@ class KernelRidge(nn.Module):
         """[B, V] estimates of the targets, which may fall outside the targets' range."""
         return torch.addmm(self.offsets, _kernel(self.memory(features)), self.weights)
 
+    def shuffle_cases(self) -> None:
+        self.weights = self.weights[self.memory.shuffle()]
+
     def get_extra_state(self) -> Any:
         return {"weights": self.weights.cpu(), "offsets": self.offsets.cpu()}
 

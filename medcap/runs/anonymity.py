@@ -11,24 +11,24 @@ from huggingface_hub import try_to_load_from_cache
 
 from medcap.cli.overrides import is_path_key
 from medcap.components import is_built_in
-from medcap.contracts import Record
+from medcap.contracts import Identifier
 from medcap.errors import MedcapError, listing
 from medcap.formats.hub_names import is_hub_name
 from medcap.inference import Predictor, PriorPredictor
 from medcap.inference.builder import PARTS
 from medcap.inference.caption_stack import CaptionStack
-from medcap.inference.checkpoint import UNRECORDED, CheckpointMeta
+from medcap.inference.checkpoint import CheckpointMeta
 from medcap.inference.memory import Memory
+from medcap.inference.provenance import Provenance
 from medcap.runs.config import VIEW_KEYS
 from medcap.runs.hydra_calls import CONFIG_DIR
-from medcap.runs.leakage import seen_groups
 from medcap.runs.privacy import WITHHELD, without_private_text
 from medcap.scoring import ScoreRules
+from medcap.scoring.blind import WORD_LISTS
+from medcap.text import SubwordCodec, WordCodec
 
 SHORTEST_ID = 6
 """A shorter id, or one with no digit, cannot be told from a word or a number in a caption."""
-_WORD_LISTS = ("rouge1", "bleu")
-"""These scores' image-blind answers are the commonest words. Any other may be a training caption."""
 _LEARNT = ("tokens", "tokenizer", "choice_values", "members")
 
 
@@ -40,13 +40,19 @@ class Kept:
     captions: list[str]
 
     @classmethod
-    def by(cls, predictor: Predictor) -> "Kept":
+    def by(cls, predictor: Predictor, provenance: Provenance) -> "Kept":
         features, captions = [], []
+        has_words = any(
+            isinstance(getattr(own, "codec", None), WordCodec | SubwordCodec) for own in predictor.modules()
+        )
+        if has_words and not provenance.common_words:
+            captions.append(
+                "Its words were not counted by patient, so its vocabulary may hold a word of one patient's, such as "
+                "a name. A new run with the default codec.min_count has none."
+            )
         for part in predictor.modules():
             if isinstance(part, Memory):
-                cases = (
-                    f"{len(part):,} training cases, in the data's order and numbered in place of their ids"
-                )
+                cases = f"{len(part):,} training cases, numbered in place of their ids"
                 if part.task == "captions":
                     captions.append(
                         f"It keeps the captions, word for word, and the image features of {cases}."
@@ -92,12 +98,17 @@ def anonymous_meta(about: CheckpointMeta, *, captions: bool) -> CheckpointMeta:
     return replace(
         about,
         data={key: about.data.get(key) for key in VIEW_KEYS},
-        seen="",
-        groups=UNRECORDED,
+        provenance=about.provenance.anonymous(),
+        seen_validation=[],
+        is_export=True,
         blind={
             score: answer
             for score, answer in about.blind.items()
-            if captions or not answer or score in _WORD_LISTS or about.choices or not isinstance(answer, str)
+            if captions
+            or not answer
+            or (score in WORD_LISTS and about.provenance.common_words)
+            or about.choices
+            or not isinstance(answer, str)
         },
         scores=[score for score in about.scores if is_public or score != "bertscore"],
         bertscore_model=about.bertscore_model if is_public else ScoreRules.bertscore_model,
@@ -107,7 +118,7 @@ def anonymous_meta(about: CheckpointMeta, *, captions: bool) -> CheckpointMeta:
 def is_public_name(name: str) -> bool:
     """Whether a preset or the hub's cache has a model of this name. A relative path can look just like one."""
     name = name.removeprefix("hf-hub:").removeprefix("hf_hub:")
-    if not is_hub_name(name):
+    if not is_hub_name(name) or os.path.lexists(name.partition("/")[0]):
         return False
     preset = re.compile(rf"name: (hf-hub:)?{re.escape(name)}\s")
     return any(preset.search(path.read_text(encoding="utf-8")) for path in CONFIG_DIR.rglob("*.yaml")) or any(
@@ -159,7 +170,10 @@ def refuse_leaks(content: Any, places: Collection[Path], ids: Collection[str], a
     words = {word for pattern in (r"[^\W_]+", r"\w+", r"\w[\w.-]*\w") for word in re.findall(pattern, text)}
     words = {word for word in words if len(word) >= SHORTEST_ID and re.search(r"\d", word)}
     known = set(map(str.casefold, ids))
-    patients = seen_groups(about, (Record("", (), group=word) for word in words))
+    cases = about.provenance.trained | about.provenance.tuned
+    patients = {
+        own.name for own in cases.known(Identifier(kind, w) for w in words for kind in ("table", "study"))
+    }
     if found := patients | {word for word in words if word.casefold() in known}:
         raise MedcapError(
             f"This model's captions, labels or settings spell out ids of its images or patients: "

@@ -2,26 +2,30 @@
 
 import logging
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
+from functools import reduce
+from operator import or_
 from pathlib import Path
 
 import torch
 
 from medcap.contracts import Record
 from medcap.errors import MedcapError, listing
-from medcap.inference import Predictor, SequencePredictor
+from medcap.inference import Predictor
 from medcap.inference.builder import PARTS
 from medcap.inference.checkpoint import CheckpointMeta, load_checkpoint, read_header
 from medcap.inference.choice_decision import ChoiceValues
+from medcap.inference.memory import shuffle_cases
+from medcap.inference.provenance import Cases, Provenance
 from medcap.models.encoders.base import inferring
-from medcap.runs.initial import with_history
-from medcap.runs.leakage import group_digests, short_digests
 from medcap.runs.plan import Plan
-from medcap.scoring.blind import blind_for_records
-from medcap.scoring.choices import column_values, scored_columns
+from medcap.runs.validation import settle_validation
+from medcap.scoring.blind import WORD_LISTS, blind_for_records
+from medcap.scoring.choices import column_values
 from medcap.scoring.constant_captions import constant_captions
 from medcap.text import Codec
+from medcap.text.private_words import private_words
 from medcap.text.spelling import value_key
 from medcap.training import BaseModule, DataModule
 
@@ -29,24 +33,38 @@ log = logging.getLogger(__name__)
 MOST_VALUES = 4096
 
 
+def prepare_data(plan: Plan, data: DataModule) -> None:
+    """Read a new run's data, and refuse what its model cannot learn from or be chosen by."""
+    data.setup("fit")
+    train, columns = data.records["train"], data.source.corpus.choice_columns
+    plan.check_outputs(columns, any(record.truth(plan.task) is not None for record in train))
+    for column in columns:
+        _choice_values(column, train)
+    settle_validation(plan, data)
+    unknown = sum(bool(record.unknown) for record in train)
+    if unknown and plan.task == "concepts" and plan.learns_sequences:
+        raise MedcapError(
+            f"{unknown:,} training records have unknown labels, which this model would learn as absent. Use "
+            "model=tagger, kernel or knn, which leave them out. If they are absent, say so with data.blank=absent "
+            "and data.uncertain=absent."
+        )
+
+
+def rare_words(plan: Plan, data: DataModule) -> frozenset[str]:
+    """The words that no vocabulary of this run may have."""
+    is_private = plan.task == "captions" and not data.source.corpus.public
+    return private_words(data.records["train"], plan.fewest_patients) if is_private else frozenset()
+
+
 def new_predictor(plan: Plan, data: DataModule, device: torch.device) -> Predictor:
     train, columns = data.records["train"], data.source.corpus.choice_columns
     truths = [truth for record in train if (truth := record.truth(plan.task)) is not None]
-    plan.check_outputs(columns, bool(truths))
     values = {column: _choice_values(column, train) for column in columns}
-    _check_validation(plan, data.records["val"], columns, has_labels=bool(truths))
-    predictor = plan.predictor(truths, values, has_labels=bool(truths))
+    predictor = plan.predictor(truths, values, has_labels=bool(truths), private_words=rare_words(plan, data))
     predictor.concept_names = data.source.corpus.concept_names
     _check_learnt_values(predictor, values)
-    unknown = sum(bool(record.unknown) for record in train)
-    if unknown and plan.task == "concepts" and isinstance(predictor, SequencePredictor):
-        log.warning(
-            "%d training records have unknown labels, which a sequence model learns as absent. The scores leave "
-            "them out. model=tagger, kernel and knn also leave them out of training.",
-            unknown,
-        )
     if predictor.holds_training_data:
-        log.warning("This model's checkpoint holds the training images' ids, features and labels or text.")
+        log.info("This model's checkpoint holds the training images' ids, features and labels or text.")
     return predictor.to(device)
 
 
@@ -61,6 +79,8 @@ def new_module(plan: Plan, data: DataModule, device: torch.device) -> BaseModule
         train, val = data.examples("train"), data.examples("val")
         with inferring(predictor):
             predictor.fit(train, val)
+            if not data.source.corpus.public:
+                shuffle_cases(predictor)
     elif plan.task == "concepts" and predictor.has_labels:
         _check_inherited_concepts(module.codec, data)
     return module
@@ -72,19 +92,24 @@ def checkpoint_meta(plan: Plan, data: DataModule, predictor: Predictor | None = 
     train, val = ([record.truth(task) or () for record in records[split]] for split in ("train", "val"))
     labels = predictor.known_labels() or sorted({concept for truth in train for concept in truth})
     seen = {concept for split in (train, val) for truth in split for concept in truth}
-    meta = CheckpointMeta(
+    blind = blind_for_records(
+        task, records["train"], records["val"], predictor.choice_values, skip_empty=corpus.skip_empty
+    )
+    for name in WORD_LISTS if (rare := rare_words(plan, data)) else ():
+        blind[name] = " ".join(word for word in str(blind[name]).split() if word not in rare)
+    left_out = {"training_copies": len(data.source.copies), "partial_training": "train" in corpus.partial}
+    return CheckpointMeta(
         data=plan.config["data"],
         synthetic=corpus.synthetic,
         skip_empty=corpus.skip_empty,
         concept_names={key: name for key, name in corpus.concept_names.items() if key in seen},
         concept_types={key: name for key, name in corpus.concept_types.items() if key in seen},
-        blind=blind_for_records(
-            task, records["train"], records["val"], predictor.choice_values, skip_empty=corpus.skip_empty
-        )
-        | constant_captions(plan.scores, train, val, plan.rules),
+        blind=blind | constant_captions(plan.scores, train, val, plan.rules),
         scores=plan.scores_of(predictor),
         claim_vocabulary=plan.rules.claim_vocabulary.to_dict() if plan.rules.claim_vocabulary else None,
-        seen=" ".join(sorted(short_digests(data.records["train"], data.store.digests))),
+        provenance=_provenance(plan, data),
+        seen_validation=data.seen_validation,
+        left_out={key: value for key, value in left_out.items() if value},
         refitted=data.refit,
         bertscore_model=plan.rules.bertscore_model,
         unit=corpus.unit,
@@ -92,17 +117,20 @@ def checkpoint_meta(plan: Plan, data: DataModule, predictor: Predictor | None = 
         choices=dict(predictor.choice_values),
         has_labels=predictor.has_labels,
         labels=labels if task == "concepts" else [],
-        groups=_training_groups(plan, records["train"]),
     )
-    earlier = plan.earlier_training
-    if earlier:
-        meta = with_history(meta, earlier, short_digests(records["val"], data.store.digests))
-    if meta.hides_training:
-        log.warning(
-            "This run builds on an export, which does not record its training images. If any are among this "
-            "run's validation or test images, the scores are too high."
-        )
-    return meta
+
+
+def _provenance(plan: Plan, data: DataModule) -> Provenance:
+    train, contents, public = data.records["train"], data.source.contents, data.source.corpus.public
+    own = Provenance(
+        trained=Cases.of(train, contents),
+        tuned=Cases() if data.refit else Cases.of(data.records["val"], contents),
+        images=sum(len({image[:3] for image in record.images}) for record in train),
+        patients=len({record.group for record in train if record.identifiers} - {None}),
+        public=public,
+        common_words=public or plan.task != "captions" or plan.fewest_patients > 1,
+    )
+    return reduce(or_, plan.earlier, own)
 
 
 def saved_predictor(plan: Plan, path: Path) -> tuple[Predictor, CheckpointMeta]:
@@ -123,14 +151,6 @@ def saved_predictor(plan: Plan, path: Path) -> tuple[Predictor, CheckpointMeta]:
     )
 
 
-def _training_groups(plan: Plan, train: Sequence[Record]) -> str:
-    """A model that combines other runs has seen their patients too."""
-    model = plan.config["model"]
-    runs = [*model.get("runs", ()), *filter(None, map(model.get, ("captions_run", "concepts_run")))]
-    texts = [group_digests(train), *(read_header(run)["about"].get("groups", "") for run in runs)]
-    return "\n".join(dict.fromkeys(line for text in texts for line in text.splitlines()))
-
-
 def _choice_values(column: str, train: Sequence[Record]) -> list[str]:
     if not (values := column_values(column, (record.choices for record in train))):
         raise MedcapError(
@@ -142,18 +162,6 @@ def _choice_values(column: str, train: Sequence[Record]) -> list[str]:
             f"{MOST_VALUES:,}. Merge some, or leave it out."
         )
     return values
-
-
-def _check_validation(
-    plan: Plan, val: Sequence[Record], columns: Collection[str], *, has_labels: bool
-) -> None:
-    if has_labels and all(record.truth(plan.task) is None for record in val):
-        raise MedcapError("No validation record has labels. Fill some in, or give data.label_columns=none.")
-    chosen_by = scored_columns(plan.settings.select, columns)
-    if chosen_by and not any(column in record.choices for record in val for column in chosen_by):
-        raise MedcapError(
-            f"No validation record has a value of {listing(chosen_by)}. Fill some in, or choose another select=."
-        )
 
 
 def _check_learnt_values(predictor: Predictor, values: ChoiceValues) -> None:

@@ -16,7 +16,7 @@ from medcap.cli.options import split_list
 from medcap.cli.overrides import key_of, outside_groups, protect, with_absolute_paths
 from medcap.components import escaped
 from medcap.errors import MedcapError, require, suggest
-from medcap.formats.hub_names import is_hub_name
+from medcap.formats.hub_names import is_on_hub
 from medcap.runs.choice_settings import with_default_select
 from medcap.runs.hydra_calls import CONFIG_DIR, Primary, compose, typed_overrides
 
@@ -47,6 +47,8 @@ SHARED_DATA_KEYS = (
     "folds",
     "fold",
     "fold_as",
+    "keep_related",
+    "allow_shared_patients",
     *VIEW_KEYS,
 )
 MAIN, SAVED = Primary(), Primary(name="saved_run")
@@ -115,7 +117,7 @@ def resolved(composed: DictConfig, out: str | None = None) -> Config:
     absolute = with_absolute_paths({**dict.fromkeys(PART_GROUPS), **config})
     for group, key in _RUN_KEYS:
         name = config[group].get(key) if isinstance(config.get(group), dict) else None
-        if isinstance(name, str) and is_hub_name(name):
+        if isinstance(name, str) and is_on_hub(name):
             absolute[group][key] = name
     return absolute
 
@@ -138,6 +140,7 @@ def start_from(saved: Config, arguments: Sequence[str]) -> Primary:
         saved["data"] = {key: value for key, value in saved["data"].items() if key in SHARED_DATA_KEYS}
     if saved.get("data"):  # A run from before these keys showed every file as it was.
         saved["data"] = saved["data"] | {key: saved["data"].get(key) for key in VIEW_KEYS}
+        saved["data"] = {"keep_related": True, "allow_shared_patients": False} | saved["data"]
     if "trainer" in keys:
         saved["trainer"] |= {"accelerator": "auto", "devices": 1, "num_nodes": 1}
     node = {key: value for key, value in saved.items() if value is not None or key not in PART_GROUPS}

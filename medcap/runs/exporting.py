@@ -1,19 +1,24 @@
 """Writes a run's model as a folder to share, for `api.export`."""
 
 import logging
-import tempfile
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from medcap.cli.command import command_line
 from medcap.cli.options import option
 from medcap.errors import MedcapError
-from medcap.formats.hub_names import is_hub_name
-from medcap.outputs import Outputs
+from medcap.formats.hub_names import is_on_hub
+from medcap.outputs import STAGING, Outputs
+
+if TYPE_CHECKING:
+    from medcap.inference import Predictor
+    from medcap.inference.checkpoint import CheckpointMeta
+    from medcap.runs.anonymity import Kept
 
 log = logging.getLogger(__name__)
+_FILES = ("README.md", "LICENSE", "model.safetensors")
 
 
 @dataclass(frozen=True)
@@ -21,6 +26,7 @@ class Options:
     run: Path = option("a run folder or a checkpoint file")
     out: Path = option("a new or empty folder")
     captions: bool = option("allow training captions to be kept word for word", False)
+    cases: bool = option("allow your own data's training cases to be kept, as features and labels", False)
     evaluations: tuple[Path, ...] = option("folders from medcap.evaluate, whose scores go on the card", ())
     licence: str | None = option("the model's licence, such as cc-by-4.0", None)
     data_licence: str | None = option("the training data's licence", None)
@@ -29,36 +35,60 @@ class Options:
 
 
 def export(options: Options, *, show: bool = True) -> Path:
+    from medcap.data.cache_home import cache_home
+
     out = options.out
-    Outputs(()).folder(out)
-    if out.resolve().is_dir() and any(out.resolve().iterdir()):
+    with Outputs((), cache_home()) as outputs:
+        outputs.private = False
+        _name_files(outputs, out)
+        summary = _export(options, outputs)
+    if show:
+        print(summary)
+    return out
+
+
+def _name_files(outputs: Outputs, out: Path) -> None:
+    """The folder may hold only what an interrupted export left. `config.json` arrives last."""
+    outputs.folder(out)
+    left = [path for path in out.resolve().glob("*") if not path.match(STAGING)]
+    if any(path.name == "config.json" or not outputs.wrote(path) or path.name not in _FILES for path in left):
         raise MedcapError(f"{out} is not empty, and an export replaces nothing. Choose a new folder.")
-    from medcap.inference.checkpoint import checkpoint_content, find_checkpoint, load_checkpoint
-    from medcap.inference.exported import CARD, export_files
-    from medcap.runs.anonymity import Kept, anonymous_meta, anonymous_recipe, forget_ids, refuse_leaks
+    outputs.file(out / "config.json")
+    for path in left:
+        outputs.supersede(path)
+
+
+def _export(options: Options, outputs: Outputs) -> str:
+    """Write the files, and return what to tell the user."""
+    from medcap.formats.atomic import atomic_write
+    from medcap.inference.checkpoint import checkpoint_content, find_checkpoint, load_checkpoint, model_digest
+    from medcap.inference.exported import CARD, CONFIG, export_files, remember_provenance
+    from medcap.inference.memory import shuffle_cases
+    from medcap.runs.anonymity import (
+        anonymous_meta,
+        anonymous_recipe,
+        forget_ids,
+        refuse_leaks,
+    )
     from medcap.runs.licences import LICENCE_FILE, Licences
     from medcap.runs.model_card import model_card, predict_options
     from medcap.runs.origin import Origin, base_folders
     from medcap.runs.search_advice import advising_predict
 
-    if is_hub_name(options.run) or (checkpoint := find_checkpoint(options.run)).is_dir():
+    if is_on_hub(options.run) or (checkpoint := find_checkpoint(options.run)).is_dir():
         raise MedcapError(
             f"{options.run} is not a run folder or a checkpoint file. Check the path. An export can be copied as it is."
         )
     with advising_predict(str(options.run)):
         predictor, about = load_checkpoint(checkpoint, trust=options.trust)
-    kept = Kept.by(predictor)
-    if kept.captions and not options.captions:
-        raise MedcapError(
-            f"This model carries training text. {' '.join(kept.captions)} If you may share that text, add "
-            "captions=true. A model from experiment=safe_captions keeps no caption."
-        )
-    if options.captions and predictor.task != "captions":
-        raise MedcapError("This model predicts concepts, and keeps no captions. Leave captions= out.")
+    digest = model_digest(checkpoint, predictor)
+    origin = Origin.read(checkpoint, digest, predictor.recipe, about, options.evaluations)
+    kept = _allowed(options, predictor, about)
     shared = anonymous_meta(about, captions=options.captions)
     if shared.blind != anonymous_meta(about, captions=False).blind:
         kept.captions.append("Its image-blind answers may be training captions, word for word.")
-    origin = Origin.read(checkpoint, predictor.recipe, options.evaluations)
+    if not about.provenance.public:
+        shuffle_cases(predictor)
     ids = forget_ids(predictor) | origin.ids
     needed = base_folders(predictor.recipe, recipe := anonymous_recipe(predictor.recipe))
     predictor.recipe = recipe
@@ -66,23 +96,51 @@ def export(options: Options, *, show: bool = True) -> Path:
     licences = Licences(options.licence, options.data_licence, options.base_licence)
     refuse_leaks([content, licences], set(_places(checkpoint, about.data)), ids, about)
     card = model_card(predictor, about, origin, kept, licences, list(needed))
-    _write_folder(
-        out, {CARD: card.encode(errors="replace"), **(files := export_files(content) | licences.files())}
-    )
+    out, files = options.out, export_files(content) | licences.files()
+    for name, data in {CARD: card.encode(errors="replace"), **files}.items():
+        with atomic_write(outputs.staged(out) / name) as partial:
+            partial.write_bytes(data)
+    remember_provenance(files[CONFIG], asdict(about.provenance))
 
     for sentence in (*kept.captions, *kept.features):
-        log.warning("%s", sentence.replace("It keeps", "The export keeps"))
+        log.info("%s", sentence.replace("It keeps", "The export keeps"))
     for name, folder in needed.items():
         log.warning("The export lacks its base model. To open it, copy or link %s to %s.", folder, out / name)
-    if show:
-        print(
-            f"Wrote {out} ({sum(map(len, files.values())) / 1e6:.1f} MB). Read its {CARD} before you share it."
+    lines = [
+        f"Wrote {out} ({sum(map(len, files.values())) / 1e6:.1f} MB). Read its {CARD} before you share it."
+    ]
+    if LICENCE_FILE in files:
+        lines.append(f"medcap does not know this licence, so add its full text to {out / LICENCE_FILE}.")
+    needs = predict_options(origin)
+    return "\n".join(
+        [*lines, f"  {command_line('predict', run=out, input='IMAGES', out='predictions.csv', **needs)}"]
+    )
+
+
+def _allowed(options: Options, predictor: "Predictor", about: "CheckpointMeta") -> "Kept":
+    """What the export will keep of its training data. Anything that the options do not allow is refused or dropped."""
+    from medcap.runs.anonymity import Kept
+
+    keeps_cases = options.cases or about.provenance.public
+    if not keeps_cases and predictor.familiarity:
+        predictor.familiarity = None
+        log.info(
+            "The export has no sample of training features, so it flags no unfamiliar image. cases=true keeps it."
         )
-        if LICENCE_FILE in files:
-            print(f"The hub does not list this licence, so add its full text to {out / LICENCE_FILE}.")
-        needs = predict_options(about, origin)
-        print(f"  {command_line('predict', run=out, input='IMAGES', out='predictions.csv', **needs)}")
-    return out
+    kept = Kept.by(predictor, about.provenance)
+    if kept.captions and not options.captions:
+        raise MedcapError(
+            f"This model carries training text. {' '.join(kept.captions)} If you may share that text, add "
+            "captions=true. A model from experiment=safe_captions keeps no caption."
+        )
+    if options.captions and predictor.task != "captions":
+        raise MedcapError("This model predicts concepts, and keeps no captions. Leave captions= out.")
+    if kept.features and not keeps_cases:
+        raise MedcapError(
+            f"This model carries cases of your own data. {' '.join(kept.features)} If you may share them, add "
+            "cases=true, and they are stored in a random order. model=tagger keeps none."
+        )
+    return kept
 
 
 def _places(checkpoint: Path, data: Mapping[str, Any]) -> Iterator[Path]:
@@ -91,24 +149,3 @@ def _places(checkpoint: Path, data: Mapping[str, Any]) -> Iterator[Path]:
     for value in data.values():
         paths = (Path(own) for own in (value if isinstance(value, list) else [value]) if isinstance(own, str))
         yield from (path.parent for path in paths if path.is_absolute())
-
-
-def _write_folder(out: Path, files: Mapping[str, bytes]) -> None:
-    """Write the files elsewhere on the same disk, and move them into place once all are whole."""
-    real = out.resolve()
-    nearest = next(folder for folder in (real, *real.parents) if folder.is_dir())
-    try:
-        with tempfile.TemporaryDirectory(".partial", ".", nearest) as temporary:
-            (partial := Path(temporary, "export")).mkdir()
-            for name, content in files.items():
-                (partial / name).write_bytes(content)
-            if nearest == real:  # The folder itself stays, since it may be a mount or the working folder.
-                for name in files:
-                    (partial / name).rename(real / name)
-            else:
-                real.parent.mkdir(parents=True, exist_ok=True)
-                partial.rename(real)
-    except OSError as error:
-        raise MedcapError(
-            f"Cannot write {out}: {error.strerror}. Free some space, or choose another place."
-        ) from error

@@ -11,18 +11,20 @@ from medcap.analysis.paper_tables import guard_tables, paper_tables
 from medcap.cli.options import option
 from medcap.cli.printing import print_scores
 from medcap.contracts import Answer, Task
+from medcap.data.cache_home import cache_home
 from medcap.errors import MedcapError, listing, suggest
 from medcap.formats import by_id
 from medcap.formats.answers import open_answers, read_choices
 from medcap.formats.submissions.editions import Edition, find_edition
 from medcap.formats.submissions.warnings import warn_of_faults
 from medcap.formats.tables import write_table
-from medcap.outputs import LABEL_SCORES, Outputs
+from medcap.outputs import Outputs
 from medcap.runs.score_settings import caption_rules, with_images
 from medcap.runs.scored_files import ScoredFiles, read_scored_files
 from medcap.runs.statistics import save_tables, show_statistics
 from medcap.runs.unknown_truth import UnknownRules
 from medcap.scoring import LabelScores, ScoreRules, blind_answers, check_score, default_scores, per_label
+from medcap.scoring.blind import against_own_constant
 from medcap.scoring.choices import blind_choices, choice_scores, names_accuracy
 from medcap.scoring.clinical import Answered, clinical_statistics
 from medcap.scoring.constant_captions import constant_captions
@@ -62,10 +64,10 @@ class Options:
     images: Path | None = option("the folder or zip of images, for similarity", None)
     trust: bool = option("let the similarity model run the code that comes with it", False)
     uncertain: Literal["absent", "present", "unknown"] | None = option(
-        "what -1 means in the truth's 0/1 columns; otherwise absent, with a warning", None
+        "what -1 means in the truth's 0/1 columns; without it, -1 is refused", None
     )
     blank: Literal["absent", "unknown"] | None = option(
-        "what an empty cell means there; unknown also leaves out labels with no column", None
+        "what an empty cell or NA means there; unknown also leaves out labels with no column", None
     )
 
     @property
@@ -74,6 +76,15 @@ class Options:
 
 
 def score(options: Options, *, show: bool = True) -> dict[str, Any]:
+    given = vars(options).items()
+    inputs = [path for key, path in given if isinstance(path, Path) and key not in ("per_label", "tables")]
+    with Outputs(inputs, cache_home()) as outputs:
+        outputs.file(options.per_label)
+        guard_tables(outputs, options.tables)
+        return _score(options, outputs, show=show)
+
+
+def _score(options: Options, outputs: Outputs, *, show: bool) -> dict[str, Any]:
     task = options.task
     edition = None if options.edition is None else find_edition(options.edition, task)
     names = _score_names(options, edition)
@@ -108,7 +119,8 @@ def score(options: Options, *, show: bool = True) -> dict[str, Any]:
     blind = _blind(options, files, skip_empty, names, rules) if options.baseline_from else None
     stated = _confidences(options, files)
     if options.per_label:
-        _write_per_label(options.per_label, files, stated)
+        _write_per_label(outputs.staged(options.per_label), files, stated)
+        log.info("Wrote each label's scores to %s", options.per_label)
     if files.has_labels:
         whole = len(files.predicted_ids) == len(files.truth_ids)
         official = (
@@ -131,7 +143,9 @@ def score(options: Options, *, show: bool = True) -> dict[str, Any]:
         )
         tables = paper_tables(metrics, statistics, {})
     if options.tables:
-        save_tables(options.tables, tables, f"{options.predictions.name} against {options.truth.name}")
+        save_tables(
+            outputs, options.tables, tables, f"{options.predictions.name} against {options.truth.name}"
+        )
     if options.by:
         metrics["subgroups"] = statistics["subgroups"]
     if idle := [name for name in names if metrics.get(name) is None]:
@@ -179,12 +193,6 @@ def _refuse_unused_options(options: Options, names: Sequence[str]) -> None:
     bertscore = ScoreRules(None, options.bertscore_model, options.bertscore_layer)
     if "bertscore" not in names and bertscore != ScoreRules():
         raise MedcapError("BERTScore is set up but not asked for. Add scores=[bertscore].")
-    given = vars(options).items()
-    outputs = Outputs(
-        [path for key, path in given if isinstance(path, Path) and key not in ("per_label", "tables")]
-    )
-    outputs.file(options.per_label, LABEL_SCORES)
-    guard_tables(outputs, options.tables)
 
 
 def _with_files(options: Options, names: Sequence[str], files: ScoredFiles) -> tuple[str, ...]:
@@ -215,7 +223,7 @@ def _blind(
         blind |= constant_captions(names, train, (), rules)
     if files.choices:
         blind |= blind_choices(files.choices, [row.choices for row in read_choices(table, files.choices)])
-    return blind
+    return against_own_constant(options.task, files.records, blind, files.choices, skip_empty=skip_empty)
 
 
 def _confidences(options: Options, files: ScoredFiles) -> list[dict[str, float]] | None:
@@ -236,7 +244,6 @@ def _write_per_label(path: Path, files: ScoredFiles, stated: list[dict[str, floa
         [files.records[place].unknown for place in kept],
     )
     write_table(path, LabelScores._fields, rows)
-    log.info("Wrote each label's scores to %s", path)
 
 
 def _answered(

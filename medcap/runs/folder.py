@@ -24,10 +24,14 @@ from filelock import FileLock, Timeout
 
 from medcap import __version__
 from medcap.cli.command import command_line
+from medcap.data.cache_home import cache_home
 from medcap.errors import MedcapError
 from medcap.formats.atomic import PARTIAL_SUFFIX, write_text
+from medcap.outputs import Outputs
+from medcap.permissions import closed_bits
+from medcap.runs.stored_data import as_it_was_read
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 PACKAGES = ("torch", "pytorch-lightning", "torchvision", "timm", "hydra-core", "numpy", "pillow")
 
 
@@ -65,17 +69,21 @@ class RunFolder:
         return self.checkpoints / "last.ckpt"
 
     @classmethod
-    def create(cls, config: dict[str, Any], fingerprint: str) -> RunFolder:
-        """Claim `config["out"]`, or a new folder under `outputs/`, and save the config there."""
+    def create(cls, config: dict[str, Any], fingerprint: str, *, private: bool = True) -> RunFolder:
+        """Claim `config["out"]`, or a new folder under `outputs/`, and save the config there.
+
+        A `private` folder is closed to other users. If it is already there, the files in it are.
+        """
         if config["out"] is None:
-            folder = fresh_folder(Path("outputs").absolute(), default_name(config))
+            folder = fresh_folder(Path("outputs").absolute(), default_name(config), private=private)
         else:
             folder = Path(config["out"])
             refuse_used(folder)
-            folder.mkdir(parents=True, exist_ok=True)
+            folder.parent.mkdir(parents=True, exist_ok=True)
+            folder.mkdir(0o777 & ~(closed_bits(folder.parent) * private), exist_ok=True)
         run = cls(folder)
-        try:
-            run.config_file.touch(exist_ok=False)  # Of two commands that start together, one wins.
+        try:  # Of two commands that start together, one wins.
+            run.config_file.touch(0o666 & ~(closed_bits(folder) * private), exist_ok=False)
         except FileExistsError:
             refuse_used(folder)
         versions = {"medcap": __version__, "python": platform.python_version()}
@@ -180,7 +188,7 @@ def with_later_keys(config: dict[str, Any]) -> dict[str, Any]:
     """A saved config in today's format. Format 1 had no callbacks, no scheduler and no Trainer class."""
     later = {"callbacks": config.get("callbacks") or {}, "lr_scheduler": config.get("lr_scheduler")}
     trainer = {"_target_": "pytorch_lightning.Trainer", "timeout_minutes": 30, **config["trainer"]}
-    return {**config, **later, "trainer": trainer}
+    return {**config, **later, "trainer": trainer, "data": as_it_was_read(config["data"])}
 
 
 def _git_state() -> dict[str, Any] | None:
@@ -210,13 +218,18 @@ def refuse_used(folder: Path) -> None:
         raise MedcapError(f"{folder} exists and is not an empty folder. Choose another out=.")
 
 
-def fresh_folder(parent: Path, name: str) -> Path:
+def guard_run_folder(out: str | Path | None, cache_dir: str | Path | None) -> None:
+    """Refuse a place that cannot hold a run. That the folder is new or empty is checked as it is claimed."""
+    Outputs((), cache_home(cache_dir)).folder(None if out is None else Path(out))
+
+
+def fresh_folder(parent: Path, name: str, *, private: bool = False) -> Path:
     """Make `parent/name`, or the first free of `name-2`, `name-3` and so on."""
     parent.mkdir(parents=True, exist_ok=True)
     for number in count(1):
         folder = parent / (name if number == 1 else f"{name}-{number}")
         try:
-            folder.mkdir()
+            folder.mkdir(0o777 & ~(closed_bits(parent) * private))
         except FileExistsError:
             continue
         break

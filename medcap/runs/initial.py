@@ -1,15 +1,14 @@
-"""What a run takes from the checkpoint that `init` names: its weights, and what those have learnt from."""
+"""Takes a run's first weights from the checkpoint that `init` names."""
 
 import logging
 from collections.abc import Collection, Mapping
-from dataclasses import replace
 from typing import Any
 
 from torch import nn
 
 from medcap.errors import MedcapError, listing
 from medcap.inference import Predictor
-from medcap.inference.checkpoint import CheckpointMeta, predictor_state
+from medcap.inference.checkpoint import predictor_state
 from medcap.models.hub import with_current_names
 from medcap.runs.config import leaves
 from medcap.runs.privacy import WITHHELD
@@ -41,23 +40,6 @@ def take_encoder(predictor: Predictor, checkpoint: Mapping[str, Any], *, warn: b
         "encoder",
         _changed(predictor, checkpoint, ("encoder",)),
         warn,
-    )
-
-
-def with_history(meta: CheckpointMeta, earlier: CheckpointMeta, val: Collection[str]) -> CheckpointMeta:
-    """Add the earlier run's training images and groups. `val` has this run's validation images' short digests."""
-    own, theirs = set(meta.seen.split()), set(earlier.seen.split())
-    if leaked := (theirs - own).intersection(val):
-        log.warning(
-            "The run in init was trained on %d of this run's validation images, so the scores on them are too "
-            "high. Start from a run with the same splits and fold.",
-            len(leaked),
-        )
-    return replace(
-        meta,
-        seen=" ".join(sorted(own | theirs)),
-        groups="\n".join(dict.fromkeys([*meta.groups.splitlines(), *earlier.groups.splitlines()])),
-        refitted=meta.refitted or bool(leaked),
     )
 
 

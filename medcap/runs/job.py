@@ -1,25 +1,37 @@
 """One training job, as each of its processes runs it: from checked data to the files of the run folder."""
 
 import logging
+from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 
 import torch
 from pytorch_lightning.loggers import Logger
 
+from medcap.contracts import Prediction, Record
 from medcap.data.corpus import write_problems
 from medcap.data.sampling import fixed_sample
 from medcap.errors import MedcapError
+from medcap.formats.tables import write_table
 from medcap.inference import EnsemblePredictor, Predictor
-from medcap.inference.checkpoint import BEST, add_familiarity, read_checkpoint, save_checkpoint
+from medcap.inference.checkpoint import (
+    BEST,
+    CheckpointMeta,
+    add_familiarity,
+    model_digest,
+    read_checkpoint,
+    save_checkpoint,
+)
 from medcap.inference.familiarity import MOST_RECORDS, Familiarity
+from medcap.inference.memory import shuffle_cases
 from medcap.models.encoders.base import inferring
-from medcap.runs.assembly import checkpoint_meta, new_module, new_predictor, saved_predictor
+from medcap.permissions import private_files
+from medcap.runs.assembly import checkpoint_meta, new_module, new_predictor, rare_words, saved_predictor
 from medcap.runs.folder import RunFolder
-from medcap.runs.leakage import short_digests
 from medcap.runs.loggers.sampling import SampleLogger
 from medcap.runs.plan import Plan
-from medcap.runs.results import data_title, score_split, show_next_steps, show_result, write_results
+from medcap.runs.results import Evaluation, data_title, show_next_steps, show_result, write_results
+from medcap.runs.scored import Scored
 from medcap.runs.watch import Watch
 from medcap.training import DataModule
 from medcap.training.stopping import Stopped
@@ -33,12 +45,14 @@ class Job:
         self, plan: Plan, data: DataModule, run: RunFolder, device: torch.device, local_rank: int = 0
     ) -> None:
         self.plan, self.data, self.run, self.device, self.local_rank = plan, data, run, device, local_rank
-        self.world, self.train, self.val = data.world, data.records["train"], data.records["val"]
+        self.world, self.train, self.val = data.world, data.records["train"], data.source.corpus.splits["val"]
         self.title = data_title(data.source.corpus.name, data.source.corpus.synthetic)
 
     def execute(self, show: bool = True, watch: Watch | None = None) -> None:
         with ExitStack() as stack:
             loggers, exit_code = [], 1
+            if not self.data.source.corpus.public:
+                stack.enter_context(private_files(self.run.path))
             if self.world.is_rank_zero:
                 stack.enter_context(self.run.locked())
                 stack.enter_context(self.run.logging())
@@ -47,11 +61,14 @@ class Job:
                     stack.callback(lambda tracker=tracker: tracker.finish(exit_code))  # type: ignore[misc]
                 (self.run.path / "skipped.csv").unlink(missing_ok=True)
                 write_problems(self.run.path / "skipped.csv", self.data.source.corpus.problems)
+                if self.data.source.copies:
+                    write_table(
+                        self.run.path / "left_out.csv", ("ID", "Split", "Reason"), self.data.source.copies
+                    )
             log.info("Run folder: %s", self.run.path)
             if self.data.refit:
-                log.warning(
-                    "A refit trains on the validation images too. Its closing scores are of a sample of the images "
-                    "that it has learnt, so they are too high: go by the first run's."
+                log.info(
+                    "A refit trains on the validation images too, so it has no validation score of its own."
                 )
             log.info(
                 "Data: %s, %d training and %d validation images", self.title, len(self.train), len(self.val)
@@ -69,27 +86,25 @@ class Job:
             exit_code = 0
 
     def _fit_once(self) -> None:
-        """Fit a model that takes no gradient step. An ensemble inherits its members' training-image digests."""
+        """Fit a model that takes no gradient step."""
         predictor, store = new_predictor(self.plan, self.data, self.device), self.data.store
         train = store.open(predictor.needs(), self.train, cache=predictor.reads_training_images)
-        val = store.open(predictor.needs(), self.val)
+        val = store.open(predictor.needs(), self.data.records["val"], cache=bool(self.data.records["val"]))
         with inferring(predictor):
-            predictor.fit(train, val)
-            if not self.data.refit:
+            predictor.fit(replace(train, private_words=rare_words(self.plan, self.data)), val)
+            if not self.data.source.corpus.public:
+                shuffle_cases(predictor)
+            if val and not self.data.refit:
                 predictor.calibrate(val)
         if not isinstance(predictor, EnsemblePredictor):
             predictor.familiarity = self._familiarity(predictor, cache=True)
-        meta = self.world.on_rank_zero(lambda: checkpoint_meta(self.plan, self.data, predictor))
-        own = set(meta.seen.split())
-        leaked = (predictor.members_seen - own).intersection(short_digests(self.val, store.digests))
-        if leaked and not predictor.saw_validation:  # Otherwise `ensemble` has already warned.
-            log.warning(
-                "This model's members were trained on %d validation images, so its scores on them are too high.",
-                len(leaked),
-            )
-        refitted = meta.refitted or predictor.saw_validation or bool(leaked)
-        meta = replace(meta, seen=" ".join(sorted(own | predictor.members_seen)), refitted=refitted)
-        self.world.on_rank_zero(lambda: save_checkpoint(self.run.path / BEST, predictor, meta))
+        self.world.on_rank_zero(lambda: self._save(predictor))
+
+    def _save(self, predictor: Predictor) -> None:
+        if settled := predictor.settled():
+            config = self.run.read_config()
+            self.run.write_config(config | {"model": config["model"] | settled})
+        save_checkpoint(self.run.path / BEST, predictor, checkpoint_meta(self.plan, self.data, predictor))
 
     def _familiarity(self, predictor: Predictor, *, cache: bool) -> Familiarity | None:
         if (false_alarms := self.plan.settings.false_alarms) is None or not predictor.needs():
@@ -107,6 +122,7 @@ class Job:
                 tracker.check(predictor)
             module, saved = plan.module(predictor), read_checkpoint(run.last, tensors=False)
             module.meta = meta
+            self.data.leave_out_of_validation(meta.seen_validation)
             module.restore_progress(saved["progress"])
             log.info(
                 "Resuming after %d epochs and %d steps of the next.", module.state.epoch, module.state.batch
@@ -162,14 +178,15 @@ class Job:
         if not self.world.is_rank_zero:
             return
         results = {
-            split: score_split(predictor.task, splits[split], found[split], meta, str(self.device))
-            for split in splits
+            split: self._scored(predictor, meta, split, splits[split], found[split]) for split in splits
         }
-        write_results(self.run.path, results)
+        digest = model_digest(self.run.path / BEST, predictor)
+        write_results(self.run.path, results, Evaluation(digest, True, self.data.source.corpus.synthetic))
         for tracker in plan.trackers:
             tracker.report(results)
         for split, result in results.items():
-            log.info("Final %s %s: %.4f", split, plan.settings.select, result.metrics[plan.settings.select])
+            if (value := result.metrics.get(plan.settings.select)) is not None:
+                log.info("Final %s %s: %.4f", split, plan.settings.select, value)
         split = next(iter(results))
         answers = {(own.answer, *own.choices.values()) for own in found[split]}
         if plan.config["encoder"] and len(found[split]) > 1 and len(answers) == 1:
@@ -182,3 +199,21 @@ class Job:
             )
             has_test = "test" in self.data.source.other_splits
             show_next_steps(self.run.path, has_test=has_test, needs_trust=plan.has_outside_parts)
+
+    def _scored(
+        self,
+        predictor: Predictor,
+        meta: CheckpointMeta,
+        split: str,
+        records: Sequence[Record],
+        found: Sequence[Prediction],
+    ) -> Scored:
+        source = self.data.source
+        keep_patients = source.corpus.public or self.plan.data.allow_shared_patients
+        overlap = meta.provenance.overlap(records, source.contents, role=split, keep_patients=keep_patients)
+        if split == "val":
+            overlap = replace(overlap, left_out=overlap.left_out.union(meta.seen_validation))
+        scored = Scored.of(
+            predictor.task, records, found, meta, overlap, is_validation=True, device=str(self.device)
+        )
+        return scored.noting(source.lacks(split))

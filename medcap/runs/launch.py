@@ -7,11 +7,14 @@ from pathlib import Path
 import torch
 
 from medcap.cli.command import command_line
+from medcap.contracts import Task
+from medcap.data.corpus import CheckedData
 from medcap.errors import MedcapError
-from medcap.outputs import guard_run_folder
+from medcap.inference.checkpoint import BEST
+from medcap.runs.assembly import prepare_data
 from medcap.runs.config import Config
 from medcap.runs.devices import Seat, check_launcher, check_seats, processes_to_start
-from medcap.runs.folder import FORMAT_VERSION, RunFolder, refuse_used
+from medcap.runs.folder import FORMAT_VERSION, RunFolder, guard_run_folder, refuse_used
 from medcap.runs.job import Job
 from medcap.runs.plan import Plan
 from medcap.runs.processes import Placement, joined, placement, supervise
@@ -43,8 +46,10 @@ def launch(
             world.on_rank_zero(lambda: _refuse_lost_progress(run, plan))
             world.each(lambda: plan.dry_run(device, scores=world.is_rank_zero))
         data = plan.data_module(world)
+        if run is None or not (run.last.is_file() or (not plan.trains and (run.path / BEST).is_file())):
+            prepare_data(plan, data)
         data.setup("fit")
-        opened = world.on_rank_zero(lambda: _open_folder(config, run, data.source.fingerprint(plan.task)))
+        opened = world.on_rank_zero(lambda: _open_folder(config, run, data.source, plan.task))
         # A CUDA error spoils its process for good, which would fail every later job of a sweep.
         if processes > 1 or (in_sweep and place is None and device.type == "cuda"):
             del data, plan
@@ -95,17 +100,18 @@ def _refuse_lost_progress(run: RunFolder | None, plan: Plan) -> None:
     if run.metrics_file.exists() or (run.history_file.is_file() and len(run.read_history()) > 1):
         raise MedcapError(
             f"{run.last} is missing, and training afresh would replace this run's results. "
-            f"Restore it, or start a new run from the best weights with init.model={run.path}"
+            f"Restore it, or start a new run from the best weights with init.model={run.path / BEST}"
         )
 
 
-def _open_folder(config: Config, run: RunFolder | None, fingerprint: str) -> RunFolder:
+def _open_folder(config: Config, run: RunFolder | None, data: CheckedData, task: Task) -> RunFolder:
+    fingerprint = data.fingerprint(task)
     if run is None:
-        return RunFolder.create(config, fingerprint)
+        return RunFolder.create(config, fingerprint, private=not data.corpus.public)
     if fingerprint != config["provenance"]["data_fingerprint"]:
         raise MedcapError(
             f"The data's images, ids or labels have changed since {run.path} began, so it cannot be resumed. "
-            f"Restore the data, or start a new run from its weights with init.model={run.path}"
+            f"Restore the data, or start a new run from its weights with init.model={run.path / BEST}"
         )
     with run.locked():
         run.write_config(

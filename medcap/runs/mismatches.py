@@ -2,25 +2,19 @@
 
 import logging
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
-from medcap.contracts import Corpus, ImageRef, Record
+from medcap.contracts import Corpus, Record
 from medcap.errors import listing
 from medcap.formats.tables import write_table
 from medcap.formats.tables.headers import name_key
 from medcap.inference.checkpoint import CheckpointMeta
-from medcap.runs.leakage import seen_groups, short_digests
+from medcap.inference.provenance import Overlap
 from medcap.text.spelling import value_key
 
 log = logging.getLogger(__name__)
-_MESSAGES = {
-    "unknown_labels": "%d label(s) of this data are not known to the model, and count as missed: %s.",
-    "unknown_values": "%d value(s) of choice columns are not known to the model, and count as wrong: %s.",
-    "shared_patients": "%d patient(s) or article(s) have the id of one in the run's training data. "
-    "If they are the same, the scores are too high: %s.",
-}
 
 
 @dataclass(frozen=True)
@@ -34,20 +28,22 @@ class Mismatches:
     shared_images: dict[str, int] = field(default_factory=dict)
 
     def counts(self) -> dict[str, int]:
-        counts = {kind: len(names) for kind, names in asdict(self).items()}
-        return counts | {"shared_images": sum(self.shared_images.values())}
+        """Of what the model does not know. `Scored` counts what it has seen."""
+        return {"unknown_labels": len(self.unknown_labels), "unknown_values": len(self.unknown_values)}
 
-    def warn(self, split: str) -> None:
-        for kind, message in _MESSAGES.items():
-            if names := getattr(self, kind):
+    def warn(self) -> None:
+        for names, message in (
+            (
+                self.unknown_labels,
+                "%d label(s) of this data are not known to the model, and count as missed: %s.",
+            ),
+            (
+                self.unknown_values,
+                "%d value(s) of choice columns are not known to the model, and count as wrong: %s.",
+            ),
+        ):
+            if names:
                 log.warning(message, len(names), listing(f"{name} ({n:,})" for name, n in names.items()))
-        if self.shared_images:
-            log.warning(
-                "%d images of this %s are among the run's training images: %s.",
-                self.counts()["shared_images"],
-                "data" if split == "all" else f"{split} split",
-                listing(self.shared_images),
-            )
 
     def write(self, path: Path) -> None:
         """List every name, if there is one."""
@@ -55,19 +51,16 @@ class Mismatches:
             write_table(path, ("Kind", "Name", "Count"), rows)
 
 
-def find_mismatches(
-    about: CheckpointMeta, records: Sequence[Record], digests: Mapping[ImageRef, str]
-) -> Mismatches:
-    """What a checkpoint did not record, such as an older one's labels and patients, is not looked for."""
+def find_mismatches(about: CheckpointMeta, records: Sequence[Record], overlap: Overlap) -> Mismatches:
+    """An older checkpoint did not record its labels, so none is unknown to it."""
     labels = set(map(str.upper, about.labels))
     values = {column: set(map(str.upper, own)) for column, own in about.choices.items()}
-    patients, seen = seen_groups(about, records), set(about.seen.split())
     choices = (pair for record in records for pair in record.choices.items() if pair[0] in values)
     return Mismatches(
         _counted(c for r in records for c in r.concepts or () if labels and c.upper() not in labels),
         _counted(f"{column}={value}" for column, value in choices if value.upper() not in values[column]),
-        _counted(str(record.group) for record in records if record.group in patients),
-        _counted(r.id for r in records for digest in set(short_digests([r], digests)) if digest in seen),
+        _counted(overlap.patients.values()),
+        _counted(records[place].id for place, count in overlap.images.items() for _ in range(count)),
     )
 
 

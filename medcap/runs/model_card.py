@@ -11,9 +11,8 @@ from medcap.formats.typesetting import MARKDOWN_START, markdown_table
 from medcap.inference import Predictor
 from medcap.inference.checkpoint import CheckpointMeta
 from medcap.runs.anonymity import Kept
-from medcap.runs.leakage import recorded_groups
 from medcap.runs.licences import Licences
-from medcap.runs.origin import Origin, Scored
+from medcap.runs.origin import CardScores, Origin
 from medcap.runs.results import split_title
 
 MOST_LABELS = 200
@@ -36,10 +35,10 @@ def model_card(
     licences: Licences,
     base_folders: Sequence[str],
 ) -> str:
-    """`about` is the run's own, whose digests give the data's size."""
+    """`about` is the run's own, whose provenance gives the data's size."""
     stated = zip(("This model", "Its training data", "Its pretrained models"), licences, strict=True)
     sections = {
-        "Use": _use(about, origin, base_folders),
+        "Use": _use(origin, base_folders),
         "Model and data": _model(predictor, about, origin),
         "Scores": _scores(origin.scores, about),
         "Labels": _labels(predictor, about),
@@ -85,15 +84,14 @@ def _table(
     return table.removeprefix(MARKDOWN_START).strip().removeprefix("Table: ")
 
 
-def predict_options(about: CheckpointMeta, origin: Origin) -> dict[str, str]:
-    """What `predict` needs to open the export, and to answer as in training."""
-    per: dict[str, str] = {} if about.unit == "file" else {"per": about.unit}
-    return per | ({"trust": "true"} if origin.outside_classes else {})
+def predict_options(origin: Origin) -> dict[str, str]:
+    """What `predict` needs to open the export."""
+    return {"trust": "true"} if origin.outside_classes else {}
 
 
-def _use(about: CheckpointMeta, origin: Origin, base_folders: Sequence[str]) -> Iterator[str]:
-    needs = "".join(f" {key}={value}" for key, value in predict_options(about, origin).items())
-    yield f"With medcap {__version__} or later. `DIR` is this folder, or its `OWNER/NAME` on the hub."
+def _use(origin: Origin, base_folders: Sequence[str]) -> Iterator[str]:
+    needs = "".join(f" {key}={value}" for key, value in predict_options(origin).items())
+    yield f"With medcap {__version__} or later. `DIR` is this folder, or `hf:OWNER/NAME` for its copy on the hub."
     yield f"```sh\npython -m medcap.predict run=DIR input=IMAGES out=predictions.csv{needs}\n```"
     if origin.outside_classes:
         rows = [(name,) for name in origin.outside_classes]
@@ -103,16 +101,15 @@ def _use(about: CheckpointMeta, origin: Origin, base_folders: Sequence[str]) -> 
 
 
 def _model(predictor: Predictor, about: CheckpointMeta, origin: Origin) -> Iterator[str]:
-    lines = about.groups.splitlines()
-    groups = [len(digests) for _, digests in recorded_groups(about)]
-    images = f"{len(about.seen.split()):,}" if about.seen else "not recorded"
+    seen = about.provenance
+    images, least = f"{seen.images:,}" if seen.images else "not recorded", "at least " * (seen.runs > 1)
     rows = [
         ("Model", type(predictor).__name__),
         ("Data", _SOURCES.get(about.data.get("_target_", ""), "the model's maker's own")),
-        ("Training images", images + ", and those of an export that it builds on" * about.hides_training),
+        ("Training images", least * bool(seen.images) + images),
     ]
-    if groups:
-        rows.append(("Training patients or articles", f"{'at least ' * (len(lines) > 1)}{max(groups):,}"))
+    if seen.patients:
+        rows.append(("Training patients or articles", f"{least}{seen.patients:,}"))
     rows += [("It answers for", PLURALS[about.unit])]
     rows += [("DICOM window", str(window))] if (window := about.data.get("window")) else []
     yield _table("From the run", ("Fact", "Value"), rows)
@@ -122,7 +119,7 @@ def _model(predictor: Predictor, about: CheckpointMeta, origin: Origin) -> Itera
         )
 
 
-def _scores(scores: Sequence[Scored], about: CheckpointMeta) -> Iterator[str]:
+def _scores(scores: Sequence[CardScores], about: CheckpointMeta) -> Iterator[str]:
     if not scores:
         yield "No score is recorded for this checkpoint."
         return
@@ -130,11 +127,11 @@ def _scores(scores: Sequence[Scored], about: CheckpointMeta) -> Iterator[str]:
         "*Image-blind* is the score of the best answer that ignores the image. *Image gain* is what the score "
         "loses when the predictions are shuffled among the images."
     )
-    for split, table, is_own, is_synthetic, shares_training in scores:
+    for split, table, is_own, is_synthetic in scores:
         data = "the run's own data" if is_own else "data that was named to medcap.evaluate"
-        title = split_title(split, data + " (synthetic)" * (about.synthetic if is_own else is_synthetic))
-        if shares_training or (is_own and (split == "train" or (split == "val" and about.refitted))):
-            title += ". The model was trained on some of these images or patients, so the scores are too high"
+        title = split_title(split, data + " (synthetic)" * is_synthetic)
+        if is_own and split == "train":
+            title += ". The model was trained on these images, so the scores are too high"
         elif is_own and split == "val":
             title += ". Any choice of epoch or threshold was made on it, so the scores may be a little high"
         counted = PLURALS[about.unit].title() if is_own else "Images"
@@ -182,4 +179,4 @@ def _limits(predictor: Predictor, about: CheckpointMeta) -> Iterator[str]:
     else:
         yield "It cannot flag images that are unlike its training images."
     if about.unit != "file":
-        yield f"It was trained on whole {PLURALS[about.unit]}. Predict with `per={about.unit}`."
+        yield f"It was trained on whole {PLURALS[about.unit]}, and answers for those unless `per=` says otherwise."

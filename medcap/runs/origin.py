@@ -1,7 +1,5 @@
 """What a run's folder says about its model, for the model card: scores, and the pretrained models behind it."""
 
-import filecmp
-import json
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -12,20 +10,20 @@ from typing import Any, NamedTuple
 from medcap.analysis.paper_tables import PaperTable, paper_tables
 from medcap.errors import MedcapError
 from medcap.formats.tables import read_table
-from medcap.inference.checkpoint import BEST
+from medcap.inference.checkpoint import BEST, CheckpointMeta
 from medcap.runs.anonymity import is_public_name
 from medcap.runs.folder import RunFolder
+from medcap.runs.results import Evaluation
 
 Recipe = Mapping[str, Any]
 
 
-class Scored(NamedTuple):
+class CardScores(NamedTuple):
     split: str
     table: PaperTable
+    """Its note says what the model had seen."""
     is_own_data: bool
     is_synthetic: bool
-    """Known only for other data than the run's own."""
-    shares_training: bool
 
 
 class Base(NamedTuple):
@@ -38,22 +36,30 @@ class Base(NamedTuple):
 
 @dataclass(frozen=True)
 class Origin:
-    scores: list[Scored]
+    scores: list[CardScores]
     bases: list[Base]
     outside_classes: list[str]
     ids: set[str]
     """Of the images that the run has scored."""
 
     @classmethod
-    def read(cls, checkpoint: Path, recipe: Recipe, evaluations: Sequence[Path]) -> "Origin":
-        """A run's scores are those of its best checkpoint, and no other's."""
+    def read(
+        cls, checkpoint: Path, digest: str, recipe: Recipe, about: CheckpointMeta, evaluations: Sequence[Path]
+    ) -> "Origin":
+        """Only scores that record this model's `digest` are taken, and an earlier release's for its best checkpoint."""
         path = checkpoint.resolve()
         run = path.parent.parent if path.parent.name == BEST.parent.name else None
-        own = [run] if run and path.name == BEST.name and RunFolder(run).metrics_file.is_file() else []
-        for folder in evaluations:
-            _check_is_of(path, folder)
-        folders = {folder.resolve(): folder for folder in (*own, *evaluations)}.values()
-        scores = [scored for folder in folders for scored in _scores(folder)]
+        folders: dict[Path, Evaluation] = {}
+        if run and path.name == BEST.name and RunFolder(run).metrics_file.is_file():
+            is_earlier = not (run / "evaluation.json").exists()
+            own = Evaluation(digest, True, about.synthetic) if is_earlier else Evaluation.read(run)
+            folders |= (
+                {run: own} if own and own.model == digest and not (is_earlier and about.refitted) else {}
+            )
+        folders |= {
+            own.resolve(): _evaluation(own, digest) for own in evaluations if own.resolve() not in folders
+        }
+        scores = [scored for pair in folders.items() for scored in _scores(*pair)]
         tables = (file for folder in folders for file in folder.glob("predictions/*.csv"))
         ids = {name for file in tables for name in read_table(file, header=True).column(0)}
         targets = {part["_target_"] for part in _parts(recipe)}
@@ -77,35 +83,28 @@ def _members(recipe: Recipe) -> list[Recipe]:
     return [own for own in recipe["model"].get("members", ()) if isinstance(own, Mapping) and "model" in own]
 
 
-def _check_is_of(checkpoint: Path, folder: Path) -> None:
-    """Scores do not record their model, but those that lie in a run's folder are that run's."""
-    real = folder.resolve()
-    if (real / BEST).is_file():
-        scored = [real / BEST]
-    elif real.parent.name == "evaluations" and (real.parents[1] / BEST).is_file():
-        scored = list((real.parents[1] / BEST).parent.glob("*.ckpt"))
-    else:
-        return
-    if not any(own.resolve() == checkpoint or filecmp.cmp(own, checkpoint, shallow=False) for own in scored):
+def _evaluation(folder: Path, digest: str) -> Evaluation:
+    remedy = "Run medcap.evaluate on this model, and give the folder that it writes."
+    if (found := Evaluation.read(folder)) is None:
         raise MedcapError(
-            f"{folder} holds the scores of another model, which must not go on this one's card. "
-            "Run medcap.evaluate on this model, and give the folder that it writes."
+            f"{folder} has no metrics.json with a record of the model that it scored, as a card needs. {remedy}"
         )
-
-
-def _scores(folder: Path) -> Iterator[Scored]:
-    try:
-        for split, metrics in json.loads(RunFolder(folder).metrics_file.read_bytes()).items():
-            captions = "".join(path.read_text("utf-8") for path in folder.glob("statistics/*_scores.md"))
-            for table in paper_tables({"resampled": "images", **metrics}, {}, {})[:1]:
-                shared = bool(metrics.get("shared_images") or metrics.get("shared_patients"))
-                is_own = "shared_images" not in metrics  # `evaluate` counts them for any other data.
-                yield Scored(split, table, is_own, "synthetic" in captions.lower(), shared)
-    except (FileNotFoundError, NotADirectoryError, ValueError, KeyError, TypeError, AttributeError) as error:
+    if found.model != digest:
         raise MedcapError(
-            f"{folder} has no metrics.json as medcap writes it. "
-            "Give a folder from medcap.evaluate, or restore the file."
-        ) from error
+            f"{folder} holds the scores of another model or search, which must not go on this one's card. {remedy}"
+        )
+    return found
+
+
+def _scores(folder: Path, evaluation: Evaluation) -> Iterator[CardScores]:
+    try:
+        for split, metrics in RunFolder(folder).read_metrics().items():
+            for table in paper_tables({"resampled": "images", **metrics}, {}, {})[:1]:
+                yield CardScores(
+                    "all" if evaluation.whole else split, table, evaluation.own_data, evaluation.synthetic
+                )
+    except (ValueError, KeyError, TypeError, AttributeError) as error:
+        raise MedcapError(f"{folder} has no metrics.json as medcap writes it. Restore the file.") from error
 
 
 def _bases(recipe: Recipe, run: Path | None) -> Iterator[Base]:

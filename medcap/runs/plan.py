@@ -16,10 +16,17 @@ from medcap.data.corpus import open_source
 from medcap.distributed import World
 from medcap.errors import MedcapError, listing
 from medcap.formats.tables.headers import name_key
-from medcap.inference import EnsemblePredictor, Predictor
+from medcap.inference import EnsemblePredictor, Predictor, SequencePredictor
 from medcap.inference.builder import PARTS, Builder
-from medcap.inference.checkpoint import CheckpointMeta, find_checkpoint, predictor_state, read_checkpoint
+from medcap.inference.checkpoint import (
+    CheckpointMeta,
+    find_checkpoint,
+    predictor_state,
+    read_checkpoint,
+    read_header,
+)
 from medcap.inference.choice_decision import ChoiceValues
+from medcap.inference.provenance import Provenance
 from medcap.losses import SelfCriticalLoss
 from medcap.models import Encoder
 from medcap.models.encoders.quantization import check_speed
@@ -34,6 +41,7 @@ from medcap.scoring import ScoreRules, check_score, per_image
 from medcap.scoring.choices import MEAN_ACCURACY, choice_scores
 from medcap.scoring.registry import check_selectable, reported_scores
 from medcap.text.claims import load_vocabulary
+from medcap.text.private_words import FEWEST_PATIENTS
 from medcap.training import Augmentation, BaseModule, DataModule, Schedule
 from medcap.training.callbacks import FinalValidation
 from medcap.training.optimisation import Optimisation
@@ -111,7 +119,7 @@ class Plan:
 
     def check_outputs(self, columns: Collection[str], has_labels: bool, *, exact: bool = True) -> None:
         """Refuse a model or a `select` that does not fit the data. The columns' names are `exact` once it is read."""
-        if columns and (self.task != "concepts" or not (self._takes_choices or self._is_ensemble)):
+        if columns and (self.task != "concepts" or not (self._takes_choices or self.is_ensemble)):
             raise MedcapError(
                 f"This model cannot predict choice columns for task={self.task}. Use task=concepts with "
                 "model=kernel, tagger, knn or prior, or leave data.choice_columns out."
@@ -133,8 +141,16 @@ class Plan:
         return "choice_values" in inspect.signature(self._model_class).parameters
 
     @property
-    def _is_ensemble(self) -> bool:
+    def is_ensemble(self) -> bool:
         return issubclass(self._model_class, EnsemblePredictor)
+
+    @property
+    def learns_sequences(self) -> bool:
+        """Whether it learns each whole answer, so that a label which is not in the answer counts as absent."""
+        is_rewarded = self.trains and issubclass(
+            find_class(self.config["loss"], object, "loss", trusted=True), SelfCriticalLoss
+        )
+        return issubclass(self._model_class, SequencePredictor) and not is_rewarded
 
     def dry_run(self, device: torch.device | None = None, scores: bool = True) -> None:
         """Build everything with an empty vocabulary. It also fetches the encoder's weights.
@@ -203,7 +219,12 @@ class Plan:
         return self.config["init"]["model"] is not None
 
     def predictor(
-        self, truths: Sequence[Truth] | None, choices: ChoiceValues | None = None, *, has_labels: bool = True
+        self,
+        truths: Sequence[Truth] | None,
+        choices: ChoiceValues | None = None,
+        *,
+        has_labels: bool = True,
+        private_words: Collection[str] = (),
     ) -> Predictor:
         """A new predictor, with the weights that `init` names. `truths` is None before the data is read."""
         recipe, builder = dict(self.config), Builder(trusted=True)
@@ -221,7 +242,9 @@ class Plan:
             recipe["model"] = {**recipe["model"], "choice_values": choices, "has_labels": has_labels}
         torch.manual_seed(self.settings.seed)
         has_data, truths = truths is not None, truths if has_labels else None
-        predictor = builder.predictor(recipe, truths, self._encoder, keep_vocabulary=source is not None)
+        predictor = builder.predictor(
+            recipe, truths, self._encoder, keep_vocabulary=source is not None, private_words=private_words
+        )
         if self._initial is not None:
             (take_model if self.starts_from_model else take_encoder)(predictor, self._initial, warn=has_data)
             self._compare_encoders(predictor)
@@ -264,13 +287,30 @@ class Plan:
         module.calibrates = self.settings.refit is None
         return module
 
+    @cached_property
+    def earlier(self) -> list[Provenance]:
+        """What each run that this one builds on has seen: its members, the run in `init`, and the one that it refits.
+
+        An encoder that was never trained has learnt nothing from its run.
+        """
+        model = self.config["model"]
+        runs = [*model.get("runs", ()), *filter(None, map(model.get, ("captions_run", "concepts_run")))]
+        headers = [*map(read_header, runs), *([self._refitted["medcap"]] if self._refitted else [])]
+        found = [CheckpointMeta.read(header).provenance for header in headers]
+        if self._initial is not None:
+            about = CheckpointMeta.read(self._initial["medcap"])
+            in_encoder = about.provenance.in_encoder or about.phase == "end_to_end"
+            if self.starts_from_model:
+                found.append(replace(about.provenance, in_encoder=in_encoder))
+            elif in_encoder:
+                found.append(replace(about.provenance, in_encoder=True, common_words=True))
+        return found
+
     @property
-    def earlier_training(self) -> CheckpointMeta | None:
-        """What the weights that `init` names were trained on. A frozen encoder has learnt nothing from its run."""
-        if self._initial is None:
-            return None
-        about = CheckpointMeta(**self._initial["medcap"]["about"])
-        return about if self.starts_from_model or about.phase == "end_to_end" else None
+    def fewest_patients(self) -> int:
+        """How many patients' private captions must have a word for a vocabulary to take it."""
+        counts = [part.get("min_count") for part in (self.config["codec"] or {}, self.config["model"])]
+        return min([FEWEST_PATIENTS, *(count for count in counts if isinstance(count, int))])
 
     def take_module_weights(self, module: BaseModule) -> None:
         """From `init.model`, take the weights of a loss or a module that this one has too."""

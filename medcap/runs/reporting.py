@@ -25,7 +25,7 @@ from medcap.progress import track
 from medcap.runs.config import leaves
 from medcap.runs.folder import RunFolder
 from medcap.runs.privacy import without_private_text
-from medcap.runs.results import check_sensitivity, score_model
+from medcap.runs.scored import check_sensitivity
 from medcap.runs.scored_data import data_name, data_settings
 from medcap.runs.trained import (
     OpenSplit,
@@ -36,19 +36,18 @@ from medcap.runs.trained import (
     with_trusted_scores,
 )
 from medcap.scoring import ScoreRules, check_score, default_scores
+from medcap.scoring.blind import against_own_constant
 from medcap.scoring.choices import MEAN_ACCURACY, blind_record, choice_scores, scored_columns
+from medcap.scoring.notices import notices
 from medcap.scoring.records import per_record
 from medcap.scoring.titles import score_names, score_title
 
 log = logging.getLogger(__name__)
 # These say where a run went and how it was watched, not what it learnt.
 _BOOKKEEPING = ("name", "out", "provenance", "logger", "cache", "cache_dir", "sweep", "train_sample")
-_NOTICES = {
-    "unknown_labels": "Labels that the model does not know, which count as missed",
-    "unknown_values": "Values of choice columns that the model does not know, which count as wrong",
-    "shared_patients": "Patients or articles with the id of one in training, which may make the scores too high",
-    "shared_images": "Images that the model was trained on, which make the scores too high",
-}
+
+Answers = tuple[Sequence[Record], Sequence[Prediction], CheckpointMeta, Mapping[str, Any]]
+"""The records that count, their predictions, the run, and its counts of what it had seen."""
 
 
 @dataclass(frozen=True)
@@ -78,11 +77,9 @@ class Reader:
         scores = [*filter(None, [self.score]), *about.scores] or default_scores(model.task)
         about = replace(about, scores=list(dict.fromkeys(scores)))
         folder, device = RunFolder(run), str(choose_device(self.device))
-        result = score_model(
-            model.predictor,
-            opened.examples,
-            about,
+        result = opened.score(
             device,
+            about,
             by=self.by,
             sensitivity=self.sensitivity,
             validation=validation,
@@ -100,21 +97,21 @@ class Reader:
                 name=name if self.patient_data else opened.corpus.name,
                 problems=opened.data.corpus.problems,
             ),
-            split=self.split,
+            split="all" if opened.whole else self.split,
             records=result.records,
             predictions=result.predictions,
             metrics=result.metrics,
             titles={name: score_title(name) for name in names},
-            history=_curves(folder),
+            history=_curves(folder, about),
             device=device,
             settings=self._settings([folder.read_config()])[0] if folder.config_file.is_file() else {},
             statistics=result.statistics,
-            notices=_notices(opened) if self.data or self.split == "all" else (),
+            notices=[*notices(result.metrics), *filter(None, [opened.note])],
         )
 
     def contenders(self, runs: Sequence[Path]) -> tuple[list[Contender], str]:
         """The runs, and the score that they are compared by."""
-        abouts = [CheckpointMeta(**read_header(run)["about"]) for run in runs]
+        abouts = [CheckpointMeta.read(read_header(run)) for run in runs]
         configs = [_config(run, about) for run, about in zip(runs, abouts, strict=True)]
         task = configs[0]["task"]
         if others := [run for run, config in zip(runs, configs, strict=True) if config["task"] != task]:
@@ -125,11 +122,12 @@ class Reader:
         table = "truth/val_manual.csv" if score == "secondary_f1" else "truth/val.csv"
         needed = [run / name for run in runs for name in ("metrics.json", "predictions/val.csv", table)]
         saved = self.split == "val" and not self.data and all(path.is_file() for path in needed)
+        saved = saved and not any(about.refitted for about in abouts)
         found = []
         each = zip(runs, _names(runs), abouts, self._settings(configs), strict=True)
         for run, name, about, settings in track(each, "Scoring runs", len(runs)):
-            records, predictions, about = (
-                (*read_saved(run, "val", task), about) if saved else self._new_answers(run)
+            records, predictions, about, said = (
+                _saved_answers(run, task, about) if saved else self._new_answers(run)
             )
             measure = partial(
                 per_record,
@@ -150,14 +148,28 @@ class Reader:
                     groups |= {} if record.group is None else {key: record.group}
             if not scores:
                 raise MedcapError(
-                    f"No {self.split} image of {run} has labels that {score} covers. Choose another split= or score=."
+                    f"No {self.split} image that is new to {run} has labels that {score} covers. "
+                    "Choose another split= or score=."
                 )
-            blind = _blind_prediction(score, about)
+            constants = against_own_constant(
+                task,
+                records,
+                about.blind,
+                about.choices,
+                skip_empty=about.skip_empty,
+                labels=self.split != "val",
+            )
+            blind = _blind_prediction(score, replace(about, blind=constants))
             baseline = None if blind is None else float(np.nanmean(measure([blind] * len(records))))
-            seen = self.split == "train" or (self.split == "val" and about.refitted)
-            history = _curves(RunFolder(run))
-            found.append(Contender(name, settings, scores, baseline, history, about.synthetic, seen, groups))
+            history = _curves(RunFolder(run), about)
+            found.append(
+                Contender(name, settings, scores, baseline, history, about.synthetic, notices(said), groups)
+            )
         return found, score
+
+    def is_public(self, runs: Sequence[Path]) -> bool:
+        """Whether these runs, and the data that they are scored on, are known to be public."""
+        return not self.data and all(CheckpointMeta.read(read_header(run)).provenance.public for run in runs)
 
     @property
     def _reading(self) -> dict[str, Any]:
@@ -181,10 +193,11 @@ class Reader:
         first, *others = (about.rules(device) for about in abouts)
         return score, first if all(own == first for own in others) else ScoreRules(device=device)
 
-    def _new_answers(self, run: Path) -> tuple[Sequence[Record], Sequence[Prediction], CheckpointMeta]:
+    def _new_answers(self, run: Path) -> Answers:
         opened = self._open(self._load(run))
-        about = replace(opened.model.about, synthetic=opened.corpus.synthetic)
-        return opened.examples.records, opened.model.predictor.predict_all(opened.examples), about
+        about, unseen = replace(opened.model.about, synthetic=opened.corpus.synthetic), opened.unseen
+        counts = opened.overlap.counts() | opened.data.lacks(self.split)
+        return unseen.records, opened.model.predictor.predict_all(unseen), about, counts
 
     def _settings(self, configs: Sequence[Mapping[str, Any]]) -> list[dict[str, str]]:
         """Each config as flat text. Private values are replaced by numbers, so that differences still show."""
@@ -206,6 +219,10 @@ class Reader:
         ]
 
 
+def _saved_answers(run: Path, task: Task, about: CheckpointMeta) -> Answers:
+    return *read_saved(run, "val", task), about, RunFolder(run).read_metrics()["val"]
+
+
 def _config(run: Path, about: CheckpointMeta) -> dict[str, Any]:
     """An export has no training settings, so only its task and its parts' classes can be compared."""
     if not about.is_export:
@@ -216,10 +233,13 @@ def _config(run: Path, about: CheckpointMeta) -> dict[str, Any]:
     }
 
 
-def _curves(run: RunFolder) -> History:
-    """The run's history, which is empty for a model that takes no gradient step."""
+def _curves(run: RunFolder, about: CheckpointMeta) -> History:
+    """The run's history, which is empty for a model that takes no gradient step. A refit has no validation curve."""
     try:
-        return run.read_history() if run.history_file.is_file() else ()
+        rows = run.read_history() if run.history_file.is_file() else ()
+        return [
+            {k: v for k, v in row.items() if not (about.refitted and k.startswith("val/"))} for row in rows
+        ]
     except MedcapError:
         log.warning(
             "%s is not as medcap.train wrote it, so the report has no curves for it.", run.history_file
@@ -252,11 +272,3 @@ def _blind_prediction(score: str, about: CheckpointMeta) -> Prediction | None:
     if (answer := about.blind.get(score)) is None:
         return None
     return Prediction(caption=answer) if isinstance(answer, str) else Prediction(concepts=tuple(answer))
-
-
-def _notices(opened: OpenSplit) -> list[str]:
-    counts = opened.mismatches.counts()
-    return [
-        *filter(None, [opened.note]),
-        *(f"{text}: {counts[kind]:,}." for kind, text in _NOTICES.items() if counts[kind]),
-    ]

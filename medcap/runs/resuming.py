@@ -31,6 +31,7 @@ def resumed_config(arguments: Sequence[str], config_dirs: Folders = ()) -> tuple
         if not (key.startswith(_CHANGEABLE) or (key.startswith("data.") and is_path_key(key))):
             raise MedcapError(
                 f"{key} cannot change in a resumed run; trainer, logger, callbacks, the data's paths, data.workers "
-                f"and the cache can. To train on with other settings, start a new run with init.model={run.path}"
+                f"and the cache can. To train on with other settings, start a new run with "
+                f"init.model={run.checkpoints / 'best.ckpt'}"
             )
     return {**apply_overrides(config, changes, config_dirs), "provenance": config["provenance"]}, run

@@ -1,21 +1,24 @@
 """Reads the data that a trained run is scored on: its own, or another site's."""
 
-import logging
-from collections.abc import Sequence
+import functools
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 from medcap.cli.overrides import key_of
-from medcap.contracts import Corpus
+from medcap.contracts import Corpus, Record, Task
 from medcap.data.corpus import read_corpus
+from medcap.data.inspection import inspect
 from medcap.data.sources.table.split_files import files_by_split
 from medcap.errors import MedcapError, listing
 from medcap.inference.checkpoint import CheckpointMeta
 from medcap.runs.config import Config, amended
 from medcap.runs.mismatches import in_models_terms
+from medcap.runs.stored_data import as_it_was_read, is_table
 
-log = logging.getLogger(__name__)
-_TABLE = "medcap.data.LabelTable"
+OWN_SHARE = 0.9
+"""A table is the run's own if the model was trained on this share of its training split."""
 _LATER_TABLE_KEYS = ("encoding", "delimiter", "choice_columns", "blank")
 _SPLITTING_KEYS = ("fold", "folds", "fold_as", "split_seed", "val_share", "test_share")
 _VIEW_KEYS = ("slices", "window")
@@ -32,18 +35,16 @@ def data_settings(about: CheckpointMeta, arguments: Sequence[str]) -> tuple[Conf
             "data=table data.labels=FILE data.images=DIR."
         )
     saved = {**about.data, **({"download": False} if "download" in about.data else {})}
+    if "data" not in keys and not keys & {"data.labels", "data.root"}:
+        saved = as_it_was_read(saved)
     if is_table(saved):
         saved |= {key: None for key in _LATER_TABLE_KEYS if key not in saved and f"data.{key}" in keys}
-    settings = amended("data", saved, arguments)
+    settings = {"keep_related": True, "allow_shared_patients": False} | amended("data", saved, arguments)
     # Whatever the source, its scans are shown to the model as those of training were.
     settings |= {key: saved.get(key) for key in _VIEW_KEYS if key in settings and f"data.{key}" not in keys}
     if is_table(settings) and about.choices and "data" in keys and "data.choice_columns" not in keys:
         settings["choice_columns"] = list(about.choices)
     return settings, "data" in keys
-
-
-def is_table(settings: Config) -> bool:
-    return settings.get("_target_") == _TABLE
 
 
 def is_other_table(about: CheckpointMeta, settings: Config) -> bool:
@@ -58,33 +59,75 @@ def data_name(corpus: Corpus, about: CheckpointMeta, settings: Config) -> str:
     return listing(path.name for path in files_by_split(settings["labels"]).values())
 
 
+class ScoredData(NamedTuple):
+    corpus: Corpus
+    """In the model's spelling."""
+    settings: Config
+    whole: bool
+    """Whether the split that was asked for holds every record, and is the only one."""
+
+
 def read_scored(
-    about: CheckpointMeta, split: str, arguments: Sequence[str], by: Sequence[str], home: Path, *, trust: bool
-) -> tuple[Corpus, Config]:
-    """The corpus, in the model's spelling, and its settings. For `split=all`, that is its only split."""
+    about: CheckpointMeta,
+    task: Task,
+    split: str,
+    arguments: Sequence[str],
+    by: Sequence[str],
+    home: Path,
+    *,
+    trust: bool,
+) -> ScoredData:
+    """No split of another table is drawn, unless the arguments say how. One that gives no split is scored whole."""
     settings, chosen = data_settings(about, arguments)
     given = {key_of(argument).removeprefix("data.") for argument in arguments}
-    if split == "all":
-        if idle := [f"data.{key}" for key in _SPLITTING_KEYS if key in given]:
-            raise MedcapError(f"split=all scores every record, so leave {listing(idle)} out.")
-        unset = {"fold", "limit", "split_column"}.intersection(settings).difference(given)
-        settings |= dict.fromkeys(unset)
-    own: Config = {}
-    if is_table(settings):
-        own = {"attributes": by, "findings": about.labels if arguments else (), "draw_split": split != "all"}
-    try:
-        corpus = read_corpus(settings | own, home, trusted=trust or chosen)
-    except MedcapError as error:
-        kept = [f"data.{key}" for key in _LAYOUT_KEYS if key not in given and settings.get(key) is not None]
-        about_subgroups = any(f"'{name}'" in str(error).partition("Choices")[0] for name in by)
-        if kept and is_other_table(about, settings) and not about_subgroups:
-            hint = f"This table is read with the run's own {listing(kept)}. Give another value, or null."
-            raise MedcapError(f"{error}\n{hint}") from error
-        raise
-    if split == "all":
-        corpus = replace(corpus, splits={split: [r for records in corpus.splits.values() for r in records]})
+    splitting = [f"data.{key}" for key in _SPLITTING_KEYS if key in given]
+
+    def read(unset: Collection[str] = ()) -> Corpus:
+        own: Config = dict.fromkeys(set(unset).intersection(settings) - given)
+        if is_table(settings):
+            own |= {"attributes": by, "findings": about.labels if arguments else (), "draw_split": not unset}
+        try:
+            return read_corpus(settings | own, home, trusted=trust or chosen)
+        except MedcapError as error:
+            kept = [
+                f"data.{key}" for key in _LAYOUT_KEYS if key not in given and settings.get(key) is not None
+            ]
+            about_subgroups = any(f"'{name}'" in str(error).partition("Choices")[0] for name in by)
+            if kept and is_other_table(about, settings) and not about_subgroups:
+                hint = f"This table is read with the run's own {listing(kept)}. Give another value, or null."
+                raise MedcapError(f"{error}\n{hint}") from error
+            raise
+
+    if whole := split == "all":
+        if splitting:
+            raise MedcapError(f"split=all scores every record, so leave {listing(splitting)} out.")
+        corpus = read({"fold", "limit", "split_column"})
+    elif is_other_table(about, settings) and not splitting:
+        corpus = read({"fold", "limit"})
+        records = [record for rows in corpus.splits.values() for record in rows]
+        share = functools.partial(_share_trained_on, about, task, home=home)
+        # The run's own table, moved elsewhere, keeps the split that was drawn for training.
+        if share(records) and share((own := read()).splits.get("train", [])) >= OWN_SHARE:
+            corpus = own
+        else:
+            whole = corpus.splits.keys() == {"train"}
+    else:
+        corpus = read()
+    if whole:
+        partial = {split: ". ".join(corpus.partial.values())} if corpus.partial else {}
+        corpus = replace(
+            corpus, splits={split: [r for rows in corpus.splits.values() for r in rows]}, partial=partial
+        )
     records = corpus.splits.get(split, [])
     if records and (empty := [name for name in by if not any(name in r.attributes for r in records)]):
         remedy = "Fill its column in" if is_table(settings) else "Give a table that has it, with data=table"
         raise MedcapError(f"No record that is scored has a value for by={empty[0]}. {remedy}.")
-    return in_models_terms(corpus, about) if arguments else corpus, settings
+    return ScoredData(in_models_terms(corpus, about) if arguments else corpus, settings, whole)
+
+
+def _share_trained_on(about: CheckpointMeta, task: Task, records: Sequence[Record], home: Path) -> float:
+    """Of the labelled records that have an image which is not blank."""
+    labelled = [own for own in records if own.labelled(task)]
+    contents = inspect((image for record in labelled for image in record.images), home, warn=False).contents
+    shown = [record for record in labelled if any(image in contents for image in record.images)]
+    return len(about.provenance.trained.overlap(shown, contents).images) / max(len(shown), 1)

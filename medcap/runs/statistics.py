@@ -9,6 +9,7 @@ from medcap.analysis.paper_tables import PaperTable, write_tables
 from medcap.cli.printing import print_table
 from medcap.errors import listing
 from medcap.formats.atomic import write_json
+from medcap.outputs import Outputs
 
 log = logging.getLogger(__name__)
 FORMAT_VERSION = 1
@@ -22,9 +23,9 @@ def write_statistics(
     write_tables(folder, tables, source, f"{split}_")
 
 
-def save_tables(folder: Path, tables: Sequence[PaperTable], source: str) -> None:
+def save_tables(outputs: Outputs, folder: Path, tables: Sequence[PaperTable], source: str) -> None:
     if tables:
-        write_tables(folder, tables, source)
+        write_tables(outputs.staged(folder), tables, source)
         log.info("Wrote %s to %s, as .csv, .md and .tex.", listing(table.name for table in tables), folder)
     else:
         log.warning("Nothing has a truth to score against, so there are no tables for %s.", folder)

@@ -3,9 +3,10 @@
 import logging
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from medcap.contracts import Corpus
 from medcap.data.cache_home import cache_home
@@ -17,11 +18,12 @@ from medcap.formats.tables import read_table
 from medcap.inference import Examples
 from medcap.inference.checkpoint import BEST, CheckpointMeta, read_header
 from medcap.inference.model import Model
+from medcap.inference.provenance import Cases, Overlap
 from medcap.inference.retrieval import Retriever
 from medcap.runs.config import amended
-from medcap.runs.leakage import short_digests
 from medcap.runs.mismatches import Mismatches, find_mismatches
-from medcap.runs.scored_data import data_settings, is_other_table, read_scored
+from medcap.runs.scored import Scored, score_model
+from medcap.runs.scored_data import data_settings, read_scored
 from medcap.scoring import ScoreRules
 from medcap.scoring.choices import is_choice_score
 
@@ -54,10 +56,17 @@ def run_inputs(runs: Sequence[Path], data_arguments: Sequence[str] = ()) -> Iter
     """The runs' own files and their data's tables, which no output may replace."""
     for run in runs:
         yield run
-        for own in ("skipped", "predictions/train", "predictions/val", "truth/*", "evaluations/**/*"):
+        for own in (
+            "skipped",
+            "left_out",
+            "predictions/train",
+            "predictions/val",
+            "truth/*",
+            "evaluations/**/*",
+        ):
             yield from run.glob(f"{own}.csv")
         with suppress(MedcapError, KeyError, TypeError):  # Loading the run reports it.
-            about = CheckpointMeta(**read_header(run)["about"])
+            about = CheckpointMeta.read(read_header(run))
             yield from data_files(about.data)
             yield from data_files(data_settings(about, data_arguments)[0]) if data_arguments else ()
 
@@ -82,9 +91,33 @@ class OpenSplit:
     examples: Examples
     corpus: Corpus
     """All the splits, with their images unchecked."""
-    mismatches: Mismatches = field(default_factory=Mismatches)
-    note: str = ""
-    """Says so if only a part of another table is scored, or an export limits the checks."""
+    split: str
+    whole: bool
+    """Whether `split` holds every record of the data."""
+    is_other_data: bool
+    overlap: Overlap
+    mismatches: Mismatches
+    note: str
+    """Says so if an export limits the scores."""
+
+    @property
+    def unseen(self) -> Examples:
+        return self.examples.subset(self.overlap.unseen(len(self.examples)))
+
+    def score(self, device: str, about: CheckpointMeta | None = None, **options: Any) -> Scored:
+        """`options` are those of `score_model`. `about` can ask for other scores than the model's own."""
+        is_validation = self.split == "val" and not self.whole
+        scored = score_model(
+            self.model.predictor,
+            self.examples,
+            about or self.model.about,
+            self.overlap,
+            device,
+            is_validation=is_validation,
+            **options,
+        )
+        counts = self.mismatches.counts() if self.is_other_data or self.whole else {}
+        return scored.noting(counts | self.data.lacks(self.split))
 
 
 def open_split(
@@ -102,24 +135,34 @@ def open_split(
     Each record gets the attributes that `by` names.
     """
     home = cache_home(cache_dir)
-    corpus, settings = read_scored(model.about, split, data_arguments, by, home, trust=trust)
-    data = check_images(corpus, [split], home, skip_bad=settings["skip_bad"])
+    corpus, settings, whole = read_scored(
+        model.about, model.task, split, data_arguments, by, home, trust=trust
+    )
+    data = check_images(
+        corpus, [split], home, skip_bad=settings["skip_bad"], keep_related=settings["keep_related"]
+    )
     if not (records := data.corpus.splits[split]):
         others = f" Its splits: {', '.join(data.other_splits)}. split=all takes every record."
         raise MedcapError(f"{corpus.name} has no {split} images.{others if data.other_splits else ''}")
-    note = ""
-    if data.other_splits and is_other_table(model.about, settings):
-        note = (
-            f"Only the {split} split of this table is scored: {len(records):,} of its "
-            f"{sum(map(len, corpus.splits.values())):,} records. For another site's whole table, give split=all."
-        )
-        log.warning("%s", note)
-    if limits := _export_limits(model):
-        log.warning("%s", limits)
-        note = f"{note} {limits}".lstrip()
-    mismatches = Mismatches() if split == "train" else find_mismatches(model.about, records, data.digests)
-    # A rare label that only the run's own held-out images have is no fault of the data.
-    (mismatches if data_arguments else replace(mismatches, unknown_labels={}, unknown_values={})).warn(split)
+    if whole and split != "all":
+        log.info("This is not the run's own table, and it has no split column, so every record is scored.")
+    overlap = model.about.provenance.overlap(
+        records,
+        data.contents,
+        role="all" if whole else split,
+        keep_patients=corpus.public or settings["allow_shared_patients"],
+    )
+    if split == "val" and not data_arguments:
+        labelled = [place for place, record in enumerate(records) if record.labelled(model.task)]
+        unused = (labelled[at] for at in model.about.seen_validation if at < len(labelled))
+        overlap = replace(overlap, left_out=overlap.left_out.union(unused))
+    if len(overlap.left_out) == len(records):
+        raise MedcapError(_nothing_new(overlap, len(records), "this data" if whole else f"the {split} split"))
+    mismatches = find_mismatches(
+        model.about, records, Overlap() if split == "train" and not whole else overlap
+    )
+    if data_arguments:  # A rare label that only the run's own held-out images have is no fault of the data.
+        mismatches.warn()
     about = replace(
         with_trusted_scores(model.about, trust=trust),
         skip_empty=corpus.skip_empty,
@@ -128,23 +171,28 @@ def open_split(
     )
     store = FeatureStore(home if cache else None, data.digests, skip_empty=corpus.skip_empty)
     examples = store.open(model.predictor.needs(), records)
-    return OpenSplit(replace(model, about=about), data, examples, corpus, mismatches, note)
+    opened = replace(model, about=about), data, examples, corpus, split, whole, bool(data_arguments)
+    return OpenSplit(*opened, overlap, mismatches, _export_limits(model))
+
+
+def _nothing_new(overlap: Overlap, count: int, subject: str) -> str:
+    remedy = "Score it on data that it has not seen: split=test, or another site's with split=all."
+    if len(overlap.images) < count:
+        remedy += " If two sites merely use the same ids for patients, add data.allow_shared_patients=true."
+    return (
+        f"The model was trained or tuned on {len(overlap.images):,} of the {count:,} records of {subject}"
+        f"{', and on the patients of the rest' * (len(overlap.images) < count)}, so none is left to score. {remedy}"
+    )
 
 
 def _export_limits(model: Model) -> str:
     """What scoring cannot do for want of the things that an export leaves out."""
-    about = model.about
-    if not about.hides_training:
-        return ""
-    said = [
-        "An export does not record its training images or patients, so medcap cannot tell whether this data has "
-        "any. If it has, the scores are too high."
-    ]
-    if any(isinstance(part, Retriever) for part in model.predictor.modules()):
+    about, said = model.about, []
+    if about.is_export and any(isinstance(part, Retriever) for part in model.predictor.modules()):
         said.append("Retrieval leaves out a patient's own captions only for an image that it was trained on.")
     if about.is_export and model.task == "captions":
         said += [
-            f"It has no image-blind answer for {name}." for name in about.scores if name not in about.blind
+            f"This export has no image-blind answer for {n}." for n in about.scores if n not in about.blind
         ]
     return " ".join(said)
 
@@ -188,7 +236,7 @@ def validation_for(
             raise MedcapError(f"sensitivity= needs the run's own validation split. {error}") from error
         own = read(data_arguments)
     _check_apart(own, opened)
-    return own.examples
+    return own.unseen
 
 
 def _has_the_runs_validation(run: Path, opened: OpenSplit) -> bool:
@@ -199,13 +247,10 @@ def _has_the_runs_validation(run: Path, opened: OpenSplit) -> bool:
 
 
 def _check_apart(validation: OpenSplit, scored: OpenSplit) -> None:
-    own, others = (set(short_digests(o.examples.records, o.data.digests)) for o in (validation, scored))
-    if own <= others:
+    """A model that records its validation images has left them out already. One from an earlier release has not."""
+    tuned = Cases.of(validation.unseen.records, validation.data.contents)
+    if shared := tuned.overlap(scored.unseen.records, scored.data.contents).images:
         raise MedcapError(
-            "sensitivity= chooses its threshold on the run's validation images, and they are all among those "
-            "to score. Use split=test, or split=all with another site's table."
-        )
-    if shared := own & others:
-        log.warning(
-            "%d of the scored images are also validation images, which set the threshold.", len(shared)
+            f"sensitivity= chooses its threshold on the run's validation images, and {len(shared):,} of the records "
+            "to score are among them. Use split=test, or split=all with another site's table."
         )

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from medcap.contracts import Answer, Truth
 from medcap.errors import MedcapError, listing
-from medcap.formats.answers import read_unknown
+from medcap.formats.answers import read_unknown, read_unlabelled
 from medcap.formats.split_truth import TruthNotes
 from medcap.formats.tables import Table
 
@@ -16,7 +16,10 @@ log = logging.getLogger(__name__)
 
 
 class UnknownRules(NamedTuple):
-    """What -1 and an empty cell mean: absent, present or unknown. None is absent too, but was not chosen."""
+    """What -1 and an empty cell mean: absent, present or unknown.
+
+    `None` means that the user did not set the option. Then -1 is refused, an empty cell is absent and `NA` unknown.
+    """
 
     uncertain: str | None
     blank: str | None
@@ -35,15 +38,16 @@ class UnknownRules(NamedTuple):
     ) -> TruthNotes:
         """The notes, with the table's unknown labels. An image whose labels are all unknown is unlabelled."""
         marked, findings = read_unknown(
-            table, answers, choices, uncertain=self.uncertain == "unknown", blank=self.blank == "unknown"
+            table, answers, choices, uncertain=self.uncertain == "unknown", blank=self.blank
         )
         if not findings and (given := [f"{key}=" for key, value in self._asdict().items() if value]):
             raise MedcapError(f"{table.path} has no 0/1 columns of findings, so leave {listing(given)} out.")
         unlisted = self._without_column(table, findings, answers) if findings else frozenset()
-        if "unknown" not in self:
-            return notes
         unknown = {name: own.difference(truths[name]) for name, own in marked.items()}
         unlabelled = [name for name, own in unknown.items() if own == findings]
+        unlabelled += [] if findings else sorted(read_unlabelled(table, answers, choices))
+        if not (unlabelled or unlisted or any(unknown.values())):
+            return notes
         if unlabelled:
             log.warning(
                 "%s: every label is unknown for %d image(s), so F1 leaves them out: %s.",

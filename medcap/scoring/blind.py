@@ -25,6 +25,8 @@ COUNTED_CAPTIONS = 10_000
 JUDGED_IMAGES = 1_000
 TRIED_CAPTIONS = 400
 CENTRAL_CAPTIONS = 20
+WORD_LISTS = ("rouge1", "bleu")
+"""These scores' image-blind answers are the commonest words. Any other may be a training caption."""
 
 
 def blind_answers(
@@ -64,6 +66,33 @@ def blind_for_records(
         return {"f1": _best_known_concepts(train, val or train, skip_empty)} | found
     truths = ([record.truth(task) or () for record in split] for split in (train, val))
     return blind_answers(task, *truths, skip_empty=skip_empty) | found
+
+
+def against_own_constant(
+    task: Task,
+    records: Sequence[Record],
+    blind: Mapping[str, Answer],
+    columns: Iterable[str],
+    *,
+    skip_empty: bool,
+    labels: bool = True,
+) -> dict[str, Answer]:
+    """A run's image-blind answers, or these records' own best constant answer wherever that scores higher on them.
+
+    `labels` is False for the validation split, which has already chosen the answer for F1. Captions keep theirs.
+    """
+    found = {**blind, **blind_choices(blind_record(columns, blind), [record.choices for record in records])}
+    known = [record for record in records if record.concepts or (record.concepts == () and not skip_empty)]
+    if labels and task == "concepts" and known and "f1" in blind:
+
+        def quality(answer: Answer) -> float:
+            answers = [known_answer(record, answer) for record in known]
+            return score_records("f1", task, known, answers, skip_empty=skip_empty)
+
+        found["f1"] = max(
+            blind["f1"], blind_for_records(task, known, (), skip_empty=skip_empty)["f1"], key=quality
+        )
+    return found
 
 
 def blind_prediction(score: str, columns: Iterable[str], blind: Mapping[str, Answer]) -> Prediction | None:

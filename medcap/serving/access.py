@@ -1,10 +1,11 @@
-"""Who may use the server: this computer's own programs and page, or whoever has the token."""
+"""Who may use the server: whoever has its token, since every account of a shared machine can reach it."""
 
 import hmac
 import ipaddress
 import logging
 import os
 import re
+import secrets
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
@@ -19,11 +20,13 @@ _MAKE_A_TOKEN = 'To make one: python -c "import secrets; print(secrets.token_url
 @dataclass(frozen=True)
 class Access:
     is_local: bool = True
-    token: str | None = field(default=None, repr=False)
+    token: str = field(default_factory=secrets.token_urlsafe, repr=False)
+    is_made: bool = True
+    """Whether medcap made the token, so that the user must be told it."""
 
     @classmethod
     def read(cls, host: str, token_file: Path | None) -> Self:
-        """The token is the file's, or else the environment's. Other users could read one on the command line."""
+        """The file's token, the environment's, or a new one. Other users could read one on the command line."""
         token = os.environ.get(TOKEN_VARIABLE) or None
         if token_file is not None:
             token = token_file.read_text(encoding="utf-8-sig", errors="replace").strip()
@@ -33,13 +36,8 @@ class Access:
                 + _MAKE_A_TOKEN
             )
         if not is_loopback(host):
-            if token is None:
-                raise MedcapError(
-                    f"host={host} lets other computers in, so it needs a token. "
-                    f"Set {TOKEN_VARIABLE} or give token_file=FILE. {_MAKE_A_TOKEN}"
-                )
             log.warning("The token and the images travel unencrypted, unless an HTTPS proxy stands in front.")
-        return cls(is_loopback(host), token)
+        return cls(is_loopback(host)) if token is None else cls(is_loopback(host), token, is_made=False)
 
     def is_foreign(self, host: str, origin: str | None) -> bool:
         """Whether these headers show another site at work, which a browser would let reach a loopback port."""
@@ -47,7 +45,7 @@ class Access:
         return self.is_local and not (is_loopback(name) and origin in (None, f"http://{host}"))
 
     def accepts(self, token: str) -> bool:
-        return self.token is None or hmac.compare_digest(token.encode(), self.token.encode())
+        return hmac.compare_digest(token.encode(), self.token.encode())
 
 
 def is_loopback(host: str) -> bool:

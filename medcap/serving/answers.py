@@ -49,7 +49,11 @@ def answer(run: str, model: Model, images: Sequence[ImageRef], *, explain: bool)
             picture=picture,
             caption_parts=parts,
             maps=[HeatMap(**own) for own in maps],
-            similar=[_similar(model, near) for near in found.neighbours[:MOST_SIMILAR]],
+            similar=[
+                _similar(model, near)
+                for near in found.neighbours[:MOST_SIMILAR]
+                if model.about.provenance.public
+            ],
         )
     return result
 

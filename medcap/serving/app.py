@@ -66,7 +66,7 @@ def create_app(models: Mapping[str, Model], limits: Limits, access: Access) -> F
             message = "The token is missing or wrong. Send it in the header 'Authorization: Bearer TOKEN'."
             raise HTTPException(401, message, {"WWW-Authenticate": "Bearer"})
 
-    private = [Depends(check_token)] if access.token else []
+    private = [Depends(check_token)]
     app = FastAPI(
         title="medcap",
         summary="Concepts and captions for medical images. Research software, and not a medical device.",

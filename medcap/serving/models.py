@@ -8,15 +8,19 @@ from pathlib import Path
 
 from PIL import Image
 
+from medcap.errors import MedcapError
 from medcap.inference.exported import CONFIG, WEIGHTS
 from medcap.inference.model import Model
+from medcap.runs.anonymity import Kept
 from medcap.runs.search_advice import advising_predict
 from medcap.runs.trained import expand_runs
 
 log = logging.getLogger(__name__)
 
 
-def load_models(runs: Sequence[Path], *, trust: bool, device: str) -> dict[str, Model]:
+def load_models(
+    runs: Sequence[Path], *, trust: bool, device: str, captions: bool = False
+) -> dict[str, Model]:
     """Each predicts once, so that a fault shows at the start and the first request is not slow."""
     models: dict[str, Model] = {}
     runs = expand_runs(runs)
@@ -30,6 +34,13 @@ def load_models(runs: Sequence[Path], *, trust: bool, device: str) -> dict[str, 
             log.info("%s is shown as '%s'.", run, name)
         with advising_predict(name):
             models[name] = model = Model.load(run, trust=trust, device=device)
+        if not (captions or model.about.provenance.public) and (
+            said := Kept.by(model.predictor, model.about.provenance).captions
+        ):
+            raise MedcapError(
+                f"{run} can answer with the text of your own training data. {' '.join(said)} If all who get the token "
+                "may read that text, add captions=true. A model from experiment=safe_captions keeps no caption."
+            )
         list(model.stream([("", Image.new("RGB", (224, 224)))]))
     return models
 

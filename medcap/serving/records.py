@@ -101,12 +101,9 @@ def left_out(path: Path) -> str | None:
     """What `predict` says in the terminal of a zip's other files, without their names. One may be a lost slice."""
     if path.suffix != ".zip":
         return None
-    others = sum(entry.name.upper() != "DICOMDIR" for entry in sort_out(list_files(path))[1])
-    names = map(base_name, open_zip(str(path)).namelist())
-    zips = sum(name.lower().endswith(".zip") and not name.startswith(".") for name in names)
-    counts = {"file(s) with no image that medcap reads": others, "inner zip(s)": zips}
-    said = " and ".join(f"{count:,} {what}" for what, count in counts.items() if count)
-    return f"Left out of this zip: {said}." if said else None
+    names = (entry.name.lower() for entry in sort_out(list_files(path))[1])
+    others = sum(name != "dicomdir" and not name.endswith(".zip") for name in names)  # A zip gets an error.
+    return f"Left out of this zip: {others:,} file(s) with no image that medcap reads." if others else None
 
 
 def _is_grouped(image: ImageRef, per: Unit) -> bool:

@@ -59,6 +59,7 @@ class Explanation(Schema):
     """The caption, cut at the words that have maps."""
     maps: list[HeatMap]
     similar: list[SimilarCase]
+    """Empty unless the model's data is public."""
 
 
 class RunAnswer(Schema):

@@ -6,7 +6,7 @@ import sys
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from itertools import chain, pairwise
-from typing import Any
+from typing import Any, cast
 
 import regex
 
@@ -33,6 +33,11 @@ _ANY_WORD = regex.compile(
 _JOINING_SPACE = regex.compile(rf"(?V1)(?<={_TIGHT}) | (?={_TIGHT})")
 # Greek letters are symbols too, as in "β cells".
 _OPENER = regex.compile(r"(^|[.!?] )([\p{Latin}\p{Cyrillic}\p{Armenian}](?!\p{Lu})|\p{Greek}(?=\p{Greek}))")
+
+
+def any_word(text: str) -> re.Pattern[str]:
+    """The pattern of a word in this text. On ASCII the two agree, and the first is far faster."""
+    return _WORD if text.isascii() else cast("re.Pattern[str]", _ANY_WORD)
 
 
 class Codec:
@@ -212,7 +217,8 @@ class WordCodec(Vocabulary):
         self._adopt([UNKNOWN, *_commonest(+spellings, self.min_count)])
         if len(self.tokens) == 1:
             raise MedcapError(
-                f"No word occurs {self.min_count} times in the training captions. Lower codec.min_count."
+                f"No word occurs {self.min_count} times in the training captions, and for several patients. "
+                "Lower codec.min_count."
             )
         if rare := sum(count for word, count in spellings.items() if word.upper() not in self._ids):
             log.info(
@@ -243,6 +249,4 @@ class WordCodec(Vocabulary):
     def _split(self, caption: str) -> list[str]:
         if self.stems:
             return stems_2017(caption)
-        if caption.isascii() or not self.any_script:  # On ASCII the two agree, and this one is far faster.
-            return _WORD.findall(caption)
-        return list(_ANY_WORD.findall(" ".join(caption.split())))
+        return (any_word(caption) if self.any_script else _WORD).findall(" ".join(caption.split()))

@@ -2,7 +2,7 @@
 
 import logging
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -14,7 +14,7 @@ from pytorch_lightning import LightningDataModule, Trainer
 from medcap.aliases import released_data_module_arguments
 from medcap.contracts import Record, Task
 from medcap.data.cache_home import cache_home
-from medcap.data.corpus import CheckedData, check_images, labelled, read_corpus
+from medcap.data.corpus import CheckedData, check_images, labelled, read_corpus, read_for_training
 from medcap.distributed import World
 from medcap.errors import MedcapError
 from medcap.features.examples import Examples, FeatureStore
@@ -32,7 +32,7 @@ log = logging.getLogger(__name__)
 class DataModule(LightningDataModule):
     """`settings` is the config's `data`. Its `batch_size` is split among the ranks and the accumulated passes.
 
-    `refit` trains on the validation split too. The test split is read only to test or to predict.
+    `refit` trains on the validation split too. Training only compares the test split's images with its own.
     """
 
     source: CheckedData
@@ -63,6 +63,7 @@ class DataModule(LightningDataModule):
         self.store = FeatureStore(
             self.home if cache else None, {}, world or World(), rules=rules or ScoreRules()
         )
+        self.seen_validation: list[int] = []
         self._prepared: CheckedData | None = None
         self.records: dict[str, Sequence[Record]] = {}
         self._cached: dict[str, tuple[torch.Tensor, Examples]] = {}
@@ -70,18 +71,18 @@ class DataModule(LightningDataModule):
     def prepare_data(self) -> None:
         """Fetch and read the data, and check the training and validation images."""
         if self._prepared is None and not self.records:
-            self._prepared = self._read("train", "val")
+            self._prepared = self._read_training()
 
     def setup(self, stage: str = "fit") -> None:
         """Give every rank the records that `stage` needs."""
         if "train" not in self.records:
-            data = self.source = self.world.on_rank_zero(lambda: self._prepared or self._read("train", "val"))
+            data = self.source = self.world.on_rank_zero(lambda: self._prepared or self._read_training())
             train, val = (labelled(data.corpus, split, self.task) for split in ("train", "val"))
             data.corpus.splits = {"train": train, "val": val}
             self.records |= {"train": [*train, *val] if self.refit else train, "val": val}
             self.store = replace(self.store, digests=data.digests, skip_empty=data.corpus.skip_empty)
         if stage in ("test", "predict") and stage not in self.records:
-            data = self.world.on_rank_zero(lambda: self._read("test"))
+            data = self.world.on_rank_zero(self._read_test)
             if not (records := data.corpus.splits["test"]):
                 raise MedcapError(f"{data.corpus.name} has no test split. For other images, use medcap.load.")
             self.records[stage] = labelled(data.corpus, "test", self.task) if stage == "test" else records
@@ -89,9 +90,19 @@ class DataModule(LightningDataModule):
         if self.trainer is not None and self.trainer.lightning_module is not getattr(self, "module", None):
             self.serve(cast(BaseModule, self.trainer.lightning_module))
 
-    def _read(self, *splits: str) -> CheckedData:
+    def _read_training(self) -> CheckedData:
+        return read_for_training(self.settings, self.home, refit=self.refit)
+
+    def _read_test(self) -> CheckedData:
         corpus = read_corpus(self.settings, self.home)
-        return check_images(corpus, splits, self.home, skip_bad=self.settings["skip_bad"])
+        return check_images(corpus, ["test"], self.home, skip_bad=self.settings["skip_bad"])
+
+    def leave_out_of_validation(self, places: Collection[int]) -> None:
+        """Keep these records of the validation split out of every choice. `source` still has them."""
+        self.seen_validation, skipped = sorted(places), set(places)
+        self.records["val"] = [
+            own for at, own in enumerate(self.source.corpus.splits["val"]) if at not in skipped
+        ]
 
     def serve(self, module: BaseModule) -> None:
         """Encode the training targets with this module's codec, and follow its encoder and its phase."""

@@ -15,7 +15,7 @@ from medcap.inference.model import Model
 from medcap.inference.predictors.base import Predictor
 from medcap.models.encoders.base import inferring
 from medcap.scoring import ScoreRules
-from medcap.scoring.blind import blind_prediction
+from medcap.scoring.blind import against_own_constant, blind_prediction
 from medcap.scoring.choices import choice_scores
 from medcap.scoring.selection import known_answer, score_predictions
 from medcap.training.batches import Batch, EvaluationBatch
@@ -104,8 +104,11 @@ class EvaluatingModule(LightningModule):
         for name in dict.fromkeys((self.score, *others)):
             if name not in row:
                 row[name] = examples.world.on_rank_zero(partial(score, name, task, records, answers))
+        constants = against_own_constant(
+            task, records, self.meta.blind, columns, skip_empty=examples.skip_empty, labels=split != "val"
+        )
         for name in list(row):
-            if (blind := blind_prediction(name, columns, self.meta.blind)) is not None:
+            if (blind := blind_prediction(name, columns, constants)) is not None:
                 baseline = partial(score, name, task, records, [blind] * len(records))
                 row[f"{name}_baseline"] = examples.world.on_rank_zero(baseline)
         examples.world.on_rank_zero(partial(self.review, records, answers))

@@ -6,7 +6,8 @@ from PIL import Image
 from medcap.analysis.report import Study, run_page, study_terms
 from medcap.contracts import Corpus, Evidence, ImageRef
 from medcap.inference.checkpoint import CheckpointMeta
-from medcap.runs.results import score_split
+from medcap.inference.provenance import Overlap
+from medcap.runs.scored import Scored
 
 
 def grey(path, size=(200, 100)):
@@ -31,7 +32,7 @@ def centre_of_colour(picture):
 def study_of(records, predictions, train=(), **about):
     task, score = ("concepts", "f1") if predictions[0].concepts is not None else ("captions", "rouge1")
     about = CheckpointMeta(scores=[score], **about)
-    metrics = score_split(task, records, predictions, about).metrics
+    metrics = Scored.of(task, records, predictions, about, Overlap(), is_validation=True).metrics
     corpus = Corpus("invented", {"train": list(train), "val": records})
     return Study("by hand", task, about, corpus, "val", records, predictions, metrics, {score: score})
 

@@ -13,10 +13,8 @@ import torch
 import medcap
 from medcap.__main__ import main
 from medcap.data.corpus import read_corpus
-from medcap.inference.checkpoint import CheckpointMeta
 from medcap.inference.predictors.ensemble import Ballot
 from medcap.runs.config import compose_data
-from medcap.runs.leakage import may_have_seen
 from tests.quick import DATA, QUICK, SMALL_DECODER, metrics, rows, weights
 
 TINY = ("data.size=120", "encoder=tiny")
@@ -79,8 +77,8 @@ def test_a_fold_sweep_becomes_an_ensemble_with_equal_weights(cli, tmp_path):
     cli("train", "-m", "model=knn", *TINY, "data.folds=2", "data.fold=0,1", f"out={tmp_path / 'folds'}")
     assert "equal weights" in cli("ensemble", f"runs=[{tmp_path / 'folds'}]", f"out={tmp_path / 'all'}").err
     assert medcap.load(tmp_path / "all").predictor.weights.tolist() == [0.5, 0.5]
-    assert "too high" in cli("evaluate", f"run={tmp_path / 'all'}", "split=val").err
-    assert "too high" not in cli("evaluate", f"run={tmp_path / 'all'}", "split=test").err
+    assert "none is left" in cli("evaluate", f"run={tmp_path / 'all'}", "split=val", code=2).err
+    assert "has seen" not in cli("evaluate", f"run={tmp_path / 'all'}", "split=test").out
     named_again = cli(
         "ensemble", f"runs=[{tmp_path / 'folds'}]", "data=demo", TINY[0], f"out={tmp_path / 'b'}"
     )
@@ -101,23 +99,6 @@ def test_an_ensemble_encodes_only_the_validation_images(cli, runs, tmp_path):
     lists = (tmp_path / "cache").glob("features/*/grid/*.txt")
     encoded = sum(len(path.read_text(encoding="ascii").split()) for path in lists)
     assert encoded == len(rows(tmp_path / "all/predictions/val.csv"))
-
-
-@pytest.mark.parametrize(
-    ("trained", "asked", "val", "test"),
-    [
-        ({}, {"root": "moved", "limit": 5, "folds": 3}, False, False),
-        ({}, {"split_seed": 1}, True, True),
-        ({"fold": 1}, {"fold": 1}, False, False),
-        ({"fold": 1}, {}, True, False),
-        ({"fold": 1, "fold_as": "test"}, {"fold": 0, "fold_as": "test"}, True, True),
-        ({"fold": 1}, {"_target_": "other"}, False, False),
-    ],
-)
-def test_which_splits_a_run_may_have_seen(trained, asked, val, test):
-    data = {"_target_": "source", "root": "here", "split_seed": 0, "fold": None, "folds": 5, "fold_as": "val"}
-    found = [may_have_seen(CheckpointMeta(data | trained), data | asked, split) for split in ("val", "test")]
-    assert found == [val, test]
 
 
 def test_concepts_outside_an_inherited_vocabulary_are_named(cli, tmp_path):
@@ -141,7 +122,7 @@ def test_a_refit_trains_on_validation_too_and_keeps_the_first_runs_choices(cli, 
     )
     assert medcap.load(tmp_path).about.epoch == medcap.load(runs / name).about.epoch
     assert list(json.loads((tmp_path / "metrics.json").read_text(encoding="utf-8"))) == ["train"]
-    assert "too high" in cli("evaluate", f"run={tmp_path}", "split=val").err
+    assert "none is left" in cli("evaluate", f"run={tmp_path}", "split=val", code=2).err
 
 
 def test_a_refit_unfreezes_where_its_first_run_did(cli, tmp_path):
@@ -172,12 +153,14 @@ def test_a_model_made_of_runs_has_seen_what_they_have(cli, runs, tmp_path):
     cli("train", *decoder, *TINY, f"out={writer}")
     cli("train", f"refit={runs / 'knn'}", f"out={refit}")
     guided = ("train", "model=concept_guided", f"model.captions_run={writer}", TINY[0], "search.max_length=4")
-    assert "too high" not in cli(*guided, f"model.concepts_run={runs / 'knn'}", f"out={honest}").err
-    warned = cli(*guided, f"model.concepts_run={refit}", f"out={leaky}").err
-    count = metrics(leaky)["images"]
-    assert f"trained on {count} validation images" in warned
-    assert f"{count} images of this val split" in cli("evaluate", f"run={leaky}", "split=val").err
-    assert "too high: leaky." in cli("report", f"runs=[{honest},{leaky}]", f"out={tmp_path / 'r.html'}").err
+    cli(*guided, f"model.concepts_run={runs / 'knn'}", f"out={honest}")
+    count = metrics(honest)["images"]
+    assert metrics(honest)["shared_images"] == 0
+    assert (
+        f"trained on {count} of its {count}"
+        in cli(*guided, f"model.concepts_run={refit}", f"out={leaky}", code=2).err
+    )
     assert "Refit each" in cli("train", f"refit={honest}", f"out={tmp_path / 'no'}", code=2).err
     cli("ensemble", f"runs=[{runs / 'knn'},{refit}]", f"out={tmp_path / 'all'}")
-    assert medcap.load(tmp_path / "all").about.seen == medcap.load(refit).about.seen
+    seen, own = (medcap.load(run).about.provenance.trained.images for run in (tmp_path / "all", refit))
+    assert seen == own

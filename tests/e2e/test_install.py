@@ -64,8 +64,9 @@ def test_an_install_trains_exports_and_serves_outside_the_checkout(tmp_path, sou
     command = [sys.executable, "-m", "medcap.serve", "runs=[shared]", "port=0"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, **elsewhere) as server:
         try:
-            address = re.search(r"http://127\.0\.0\.1:\d+", server.stdout.readline())[0]
-            with httpx.Client(base_url=address, timeout=60, trust_env=False) as client:
+            address, token = re.search(r"(http://[\d.:]+)/\?token=(\S+)", server.stdout.readline()).groups()
+            headers = {"Authorization": f"Bearer {token}"}
+            with httpx.Client(base_url=address, headers=headers, timeout=60, trust_env=False) as client:
                 assert client.get("/health").json()["status"] == "ok"
                 assert "medcap</title>" in client.get("/").text
                 reply = client.post("/predict", files={"files": (image.name, image.read_bytes())})

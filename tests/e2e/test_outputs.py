@@ -167,8 +167,8 @@ def test_an_earlier_output_or_an_empty_file_is_replaced(cli, here, command):
 )
 def test_a_table_that_only_looks_like_an_earlier_output_is_not_lost(cli, here, command, text):
     write("new.csv", text)
-    copy = cli(*command, "out=new.csv").err.partition("kept as ")[2].splitlines()[0]
-    assert Path(copy).read_text(encoding="utf-8") == text != Path("new.csv").read_text(encoding="utf-8")
+    assert "would destroy" in cli(*command, "out=new.csv", code=2).err
+    assert Path("new.csv").read_text(encoding="utf-8") == text
 
 
 def test_a_clean_rerun_leaves_no_stale_side_output(cli, here):
@@ -180,12 +180,8 @@ def test_a_clean_rerun_leaves_no_stale_side_output(cli, here):
     shutil.copy("img/s3.png", "scans")
     cli(*predict, "ids=new.skipped.csv")
     assert Path("new.skipped.csv").exists()  # It was an input.
-    write("half/skipped.csv", Path("new.skipped.csv").read_text(encoding="utf-8"))
     cli(*predict)
-    cli(*EVALUATE, "out=half")
-    assert [path.name for path in Path().glob("new.*")] == ["new.csv"] and not Path(
-        "half/skipped.csv"
-    ).exists()
+    assert [path.name for path in Path().glob("new.*")] == ["new.csv"]
     write("new.skipped.csv", "my own notes")
     cli(*predict)
     assert Path("new.skipped.csv").exists()

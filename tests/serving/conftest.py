@@ -11,7 +11,7 @@ from medcap.inference.model import Model
 from tests.analysis.browser import chromium
 from tests.data.scans import body, write_slice
 from tests.quick import QUICK, rows
-from tests.serving.rig import HOSTILE, command, identity, manual_commands, voxels, write_study
+from tests.serving.rig import HOSTILE, as_public, command, identity, manual_commands, voxels, write_study
 
 __all__ = ["chromium"]
 
@@ -61,7 +61,7 @@ def server(folder, tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def near(folder):
-    return {"near": medcap.load(folder / "near")}
+    return {"near": as_public(medcap.load(folder / "near"))}
 
 
 @pytest.fixture

@@ -11,6 +11,7 @@ import threading
 import time
 import zipfile
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -25,6 +26,7 @@ from tests.data.scans import body, write_series, write_slice
 MANUAL = Path(__file__).parents[2] / "docs/serve.md"
 SECRETS = ("Quixote", "MRN77", "ACC55", "1.2.826.99", "TRAINEE")
 """A name, a patient id, an accession number, the root of every UID, and the start of every training id."""
+TOKEN = "sixteen-letters!"
 HOSTILE = "=<img src=x onerror=window.ran=1>"
 
 
@@ -71,6 +73,11 @@ def results(client, *files, **options):
     return send(client, *files, **options).raise_for_status().json()["results"]
 
 
+def as_public(model):
+    """As if its data were public, so that the server shows its similar cases."""
+    return replace(model, about=replace(model.about, provenance=replace(model.about.provenance, public=True)))
+
+
 def eventually(condition):
     deadline = time.monotonic() + 20
     while not condition():
@@ -78,8 +85,9 @@ def eventually(condition):
         time.sleep(0.01)
 
 
-def client_of(address):
-    return httpx.Client(base_url=address, timeout=60, trust_env=False)
+def client_of(address, token=None):
+    headers = {"Authorization": f"Bearer {token}"} if token else {}
+    return httpx.Client(base_url=address, timeout=60, trust_env=False, headers=headers)
 
 
 @contextmanager
@@ -99,10 +107,12 @@ def command(line, folder, scratch):
             preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # A background job ignores it.
         )
     try:
-        address = re.search(r"http://127\.0\.0\.1:\d+", process.stdout.readline())
+        address = re.search(r"(http://127\.0\.0\.1:\d+)(?:/\?token=(\S+))?", process.stdout.readline())
         assert address, log.read_text()
-        with client_of(address[0]) as client:
-            yield SimpleNamespace(address=address[0], client=client, log=log, tmp=temporary, pid=process.pid)
+        with client_of(*address.groups()) as client:
+            yield SimpleNamespace(
+                address=address[1], page=address[0], client=client, log=log, tmp=temporary, pid=process.pid
+            )
         process.send_signal(signal.SIGINT)
         assert process.wait(30) == 0
     finally:
@@ -111,10 +121,10 @@ def command(line, folder, scratch):
 
 
 @contextmanager
-def in_thread(models, token=None, **limits):
+def in_thread(models, token=TOKEN, **limits):
     """A client of a server in this process, whose models a test can reach."""
     server = make_server(create_app(models, Limits(**limits), Access(token=token)))
-    with listen("127.0.0.1", 0) as listener, client_of(address_of(listener)) as client:
+    with listen("127.0.0.1", 0) as listener, client_of(address_of(listener), token) as client:
         thread = threading.Thread(target=server.run, args=([listener],))
         thread.start()
         try:

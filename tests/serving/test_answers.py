@@ -23,6 +23,7 @@ from tests.quick import DATA, rows
 from tests.serving.rig import (
     HOSTILE,
     SECRETS,
+    as_public,
     client_of,
     identity,
     in_thread,
@@ -111,10 +112,12 @@ def test_the_picture_is_the_encoders_crop_and_the_maps_cover_it(folder, tmp_path
 
 
 def test_runs_of_any_form_get_plain_names_and_similar_cases_no_ids(cli, folder, tmp_path):
-    cli("export", f"run={folder}/near", f"out={tmp_path}/shared")
+    cli("export", f"run={folder}/near", f"out={tmp_path}/shared", "cases=true")
     cli("train", "model=prior", *DATA, f"out={tmp_path}/prior")
     runs = [folder / "near", folder / "near/checkpoints/best.ckpt", tmp_path / "shared", tmp_path / "prior"]
-    with in_thread(load_models(runs, trust=False, device="cpu")) as client:
+    with in_thread(
+        {name: as_public(own) for name, own in load_models(runs, trust=False, device="cpu").items()}
+    ) as client:
         response, info = send(client, folder / "picture.png", explain=True), client.get("/info")
     answers = response.json()["results"][0]["answers"]
     assert [own["run"] for own in answers] == ["near", "near (2)", "shared", "prior"]
@@ -135,7 +138,7 @@ def test_no_identity_path_or_upload_is_shown_logged_or_kept(server, folder, tmp_
         "crc.zip": (bad_crc, "it is damaged or cut short."),
         "short.zip": (zipped({name: scan[:-100]}), "an image of this study: it is cut short"),
         "syntax.dcm": (scan.replace(b"1.2.840.10008.1.2\0", b"1.2.826.99.1234567"), "Cannot read this file"),
-        "nested.zip": (zipped({"Quixote.zip": b"", "Quixote.txt": b""}), "it holds no image"),
+        "nested.zip": (zipped({"Quixote.zip": b"", "Quixote.txt": b""}), "Cannot read this file"),
         "half.zip": (bad_crc[:200], "not a whole zip"),
         "bzip.zip": (zipped({name: scan}, zipfile.ZIP_BZIP2), "unusual compression"),
         "empty.png": (b"", "the file is empty"),

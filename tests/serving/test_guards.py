@@ -25,6 +25,7 @@ def begun(client, length, content):
     """A request of which only `content` is sent. With no `length`, that is its first chunk."""
     size = f"Content-Length: {length}" if length else "Transfer-Encoding: chunked"
     head = f"POST /predict HTTP/1.1\r\nHost: localhost\r\nContent-Type: multipart/form-data; boundary=x\r\n{size}"
+    head += f"\r\nAuthorization: {client.headers['Authorization']}"
     with socket.create_connection(("127.0.0.1", client.base_url.port), timeout=20) as connection:
         connection.sendall(
             f"{head}\r\n\r\n".encode() + (b"" if length else b"%x\r\n" % len(content)) + content
@@ -59,8 +60,6 @@ def test_loopback_refuses_other_sites(server, folder, headers, status):
 @pytest.mark.parametrize(
     ("argument", "token", "message"),
     [
-        ("host=0.0.0.0", "", "needs a token. Set MEDCAP_TOKEN or give token_file="),
-        ("host=localhost.example", "", "needs a token"),
         ("host=0.0.0.0", "short", "16 or more"),
         ("token_file=absent.txt", "", "absent.txt"),
         ("max_queue=0", "", "max_queue=0 is not valid"),
@@ -89,6 +88,7 @@ def test_the_manuals_token(folder, tmp_path):
     make, start, ask = manual_commands("Let other computers in")
     subprocess.run(make.replace("python", f'"{sys.executable}"'), shell=True, cwd=folder, check=True)
     with command(start, folder, tmp_path) as server:
+        assert server.page == server.address  # A token of the user's own is not printed.
         ask = ask.replace("http://127.0.0.1:7860", f"--noproxy '*' {server.address}")
         assert b'"name":"RUN"' in subprocess.check_output(ask, shell=True, cwd=folder)
         client, open_paths = server.client, ("/", "/health")

@@ -11,7 +11,7 @@ from PIL import Image
 
 import medcap
 from tests.quick import rows
-from tests.serving.rig import HOSTILE, SECRETS, eventually, in_thread, results, zipped
+from tests.serving.rig import HOSTILE, SECRETS, TOKEN, eventually, in_thread, results, zipped
 
 
 @pytest.fixture
@@ -20,14 +20,14 @@ def visit(chromium):
     context, faults = chromium.new_context(), []
 
     def open_page(address, width=1280):
-        page, own = context.new_page(), (f"{str(address).rstrip('/')}/", "data:")
+        page, own = context.new_page(), (re.match(r"http://[^/]+", str(address))[0] + "/", "data:")
         page.set_viewport_size({"width": width, "height": 900})
         page.on("request", lambda request: request.url.startswith(own) or faults.append(request.url))
         page.on("pageerror", lambda error: faults.append(str(error)))
         page.on(
             "console", lambda line: re.search("status of (401|503)", line.text) or faults.append(line.text)
         )
-        page.goto(own[0])
+        page.goto(str(address))
         return page
 
     yield open_page
@@ -52,7 +52,7 @@ def test_a_batch_is_shown_and_saved_as_predict_answers_it(visit, server, folder,
         [row for name, per in sources.items() for row in predicted(run, name, f"per={per}")]
         for run in ("RUN", "OTHER")
     )
-    page = visit(server.address)
+    page = visit(server.page)
     upload(page, [folder / name for name in (*sources, "damaged.dcm")])
     assert status(page, "Done") == "Done: 4 answers, 1 error."
     *cards, damaged = page.locator(".result").all()
@@ -83,7 +83,7 @@ def test_a_batch_is_shown_and_saved_as_predict_answers_it(visit, server, folder,
 
 @pytest.mark.parametrize(("run", "kind"), [("RUN", ".concept"), ("OTHER", ".word")])
 def test_the_keyboard_shows_a_map_on_a_narrow_screen(visit, server, folder, run, kind):
-    page = visit(server.address, width=340)
+    page = visit(server.page, width=340)
     name = f"{HOSTILE}{'long' * 30}.png"
     upload(page, {"name": name, "mimeType": "image/png", "buffer": (folder / "picture.png").read_bytes()})
     status(page, "Done")
@@ -127,7 +127,7 @@ def test_a_token_a_dropped_file_and_the_similar_cases(visit, folder, near):
 
 def test_it_waits_for_a_busy_server_and_refuses_a_large_file(visit, folder, near, gate):
     with in_thread(near, max_queue=1, max_upload_mb=1) as client, ThreadPoolExecutor(1) as pool:
-        page = visit(client.base_url)
+        page = visit(client.base_url.join(f"/?token={TOKEN}"))
         pool.submit(results, client, folder / "picture.png")
         eventually(lambda: gate.records == 1)
         files = {"large.png": bytes(10**6 + 1), "a.zip": (folder / "studies.zip").read_bytes()}
@@ -145,7 +145,7 @@ def test_it_waits_for_a_busy_server_and_refuses_a_large_file(visit, folder, near
 
 def test_the_page_says_what_a_zip_left_out(visit, server, folder, tmp_path):
     (tmp_path / "a.zip").write_bytes(zipped({"IM1": (folder / "scan.dcm").read_bytes(), "IM2": b""}))
-    page = visit(server.address)
+    page = visit(server.page)
     upload(page, [tmp_path / "a.zip"])
     status(page, "Done")
     assert "Left out of this zip: 1 file(s)" in page.inner_text(".result")

@@ -12,6 +12,7 @@ from PIL import Image
 from medcap.contracts import ImageRef
 from medcap.data.images import LOADER_VERSION, decoding_pool, load_image
 from medcap.formats.atomic import atomic_write
+from medcap.permissions import make_private_folder
 from medcap.progress import Progress
 
 SIDE = 21
@@ -38,6 +39,7 @@ def sketch_images(images: Mapping[str, ImageRef], cache_dir: Path) -> NDArray[np
             for index, small in enumerate(batch, start):
                 sketches[index] = small
                 progress.advance()
+    make_private_folder(path.parent)
     with atomic_write(path) as partial, partial.open("wb") as stream:
         np.save(stream, sketches)
     return sketches

@@ -25,6 +25,10 @@ from medcap.scoring.titles import resampling_note
 
 ABSENT = "-"
 MOST_IN_A_TITLE = 3
+NOT_RANKED = (
+    "These runs were not all scored on the same images and labels, so they have no ranks and no gaps. "
+    "To compare them, give them all one table to be scored on, with data.labels= and data.images=."
+)
 
 
 @dataclass(frozen=True)
@@ -36,7 +40,8 @@ class Contender:
     baseline: float | None
     history: History = ()
     synthetic: bool = False
-    saw_the_split: bool = False
+    notices: Sequence[str] = ()
+    """What it had seen of these images, and what is missing from them."""
     groups: Mapping[Hashable, str] = field(default_factory=dict)
     """The patient or article of each image that has one, by the keys of `scores`."""
 
@@ -59,7 +64,8 @@ class Gap(NamedTuple):
 class Standing(NamedTuple):
     """Runs that differ only in their seed or fold. Each image's score is its mean over them."""
 
-    rank: int
+    rank: int | None
+    """None if the runs were not all scored on the same images and labels."""
     title: str
     runs: list[Contender]
     images: int
@@ -82,6 +88,17 @@ class Ranking:
     resampling: str = ""
     """Says what the intervals resample."""
 
+    @property
+    def notices(self) -> list[str]:
+        """What a reader must know, for the terminal, the page and the table."""
+        found = [
+            f"{run.name}: {' '.join(run.notices)}"
+            for row in self.standings
+            for run in row.runs
+            if run.notices
+        ]
+        return found if self.same_images else [NOT_RANKED, *found]
+
 
 def rank_contenders(
     runs: Sequence[Contender], repeats: Collection[str], *, lowest_first: bool = False, accuracy: bool = False
@@ -102,25 +119,27 @@ def rank_contenders(
 
     means = {settings: estimate(own) for settings, own in pooled.items()}
     sign = -1 if lowest_first else 1
-    order = sorted(groups, key=lambda settings: -sign * means[settings][0])
+    same = len({frozenset(scores) for scores in pooled.values()}) == 1
+    order = sorted(groups, key=lambda settings: -sign * means[settings][0] * same)
     standings = []
     for place, settings in enumerate(order):
         own, scores = groups[settings], pooled[settings]
         baselines = [run.baseline for run in own if run.baseline is not None]
         standings.append(
             Standing(
-                1 + sum(sign * other[0] > sign * means[settings][0] for other in means.values()),
+                1 + sum(sign * other[0] > sign * means[settings][0] for other in means.values())
+                if same
+                else None,
                 _title(own, dict(zip(differing, settings, strict=True))),
                 own,
                 len(scores),
                 *means[settings],
                 statistics.stdev(run.mean for run in own) if len(own) > 1 else None,
                 statistics.fmean(baselines) if baselines else None,
-                _gap(scores, pooled[order[0]], units) if place else None,
-                _gap(scores, pooled[order[place - 1]], units) if place else None,
+                _gap(scores, pooled[order[0]], units) if place and same else None,
+                _gap(scores, pooled[order[place - 1]], units) if place and same else None,
             )
         )
-    same = all(scores.keys() == pooled[order[0]].keys() for scores in pooled.values())
     note = resampling_note(resampling(list(map(units.get, set().union(*pooled.values())))))
     return Ranking(standings, differing, [key for key in varied if key in repeats], same, note)
 
@@ -141,6 +160,7 @@ def comparison_table(ranking: Ranking, score_title: str) -> PaperTable:
         Column("images", "Images", "count"),
     )
     note = f"95% intervals in brackets, paired for the gaps. {ranking.resampling}"
+    note = " ".join([note, *ranking.notices])
     return PaperTable("comparison", "Comparison of runs", note, columns, rows)
 
 

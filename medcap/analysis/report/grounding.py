@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 
 from medcap.analysis.report.terms import Term, Terms
 from medcap.formats.tables import write_table
+from medcap.outputs import Outputs
 from medcap.scoring.intervals import RESAMPLES, percentiles
 
 UNTYPED = "(no type)"
@@ -71,8 +72,8 @@ def by_type(terms: Terms) -> list[TypeGrounding]:
     return sorted(rows, key=lambda row: -row.dependence)
 
 
-def write_grounding(page: Path, terms: Terms | None) -> list[Path]:
-    """Write the tables beside the page, and remove those of an earlier report that this one lacks."""
+def write_grounding(outputs: Outputs, page: Path, terms: Terms | None) -> list[Path]:
+    """Write the tables that have rows beside the page."""
     written = []
     for suffix, header, rows in (
         ("grounding", Grounding._fields, by_term(terms) if terms else []),
@@ -81,11 +82,11 @@ def write_grounding(page: Path, terms: Terms | None) -> list[Path]:
         path = page.with_name(f"{page.stem}.{suffix}.csv")
         if rows:
             write_table(
-                path, header, ([round(c, 6) if isinstance(c, float) else c for c in row] for row in rows)
+                outputs.staged(path),
+                header,
+                ([round(c, 6) if isinstance(c, float) else c for c in row] for row in rows),
             )
             written.append(path)
-        else:
-            path.unlink(missing_ok=True)
     return written
 
 

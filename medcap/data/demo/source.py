@@ -12,6 +12,7 @@ from medcap.data.demo.cases import CONCEPTS, FINDINGS, MODALITIES, invent_case
 from medcap.data.source import Source
 from medcap.errors import MedcapError
 from medcap.formats.atomic import write_json
+from medcap.permissions import make_private_folder
 from medcap.progress import track
 from medcap.ranges import check_range
 
@@ -38,7 +39,7 @@ class Demo(Source):
         folder = cache_dir.absolute() / "demo" / f"v{DRAWING_VERSION}-size{self.size}-seed{self.seed}"
         rows = _finished_rows(folder)
         if rows is None:
-            (folder / "images").mkdir(parents=True, exist_ok=True)
+            make_private_folder(folder / "images")
             with FileLock(folder / "drawing.lock"):
                 rows = _finished_rows(folder) or self._draw(folder)
         splits: dict[str, list[Record]] = {split: [] for split in SPLITS}
@@ -52,6 +53,7 @@ class Demo(Source):
             concept_names={concept.cui: concept.name for concept in CONCEPTS},
             concept_types={concept.cui: concept.semantic_type for concept in CONCEPTS},
             synthetic=True,
+            public=True,
             regions={row["id"]: {cui: tuple(box) for cui, box in row["regions"].items()} for row in rows},
         )
 

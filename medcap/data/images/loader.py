@@ -128,6 +128,8 @@ def _what_it_is(head: bytes) -> str:
         return "it is a web page or XML, not an image, as a failed download leaves"
     if head.startswith(b"version https://git-lfs"):
         return "it is a Git LFS pointer, not the image; run git lfs pull"
+    if head.startswith(b"PK\x03\x04"):
+        return "it is a zip among the images, which is not read; unpack it"
     return "it is not a readable JPEG, PNG, TIFF, BMP, GIF, WebP or DICOM image, or NIfTI volume"
 
 

@@ -24,6 +24,7 @@ from medcap.data.images.stamps import stamp
 from medcap.errors import MedcapError, require
 from medcap.formats.atomic import atomic_write
 from medcap.formats.limits import MAX_ANSWER_BYTES, check_limit
+from medcap.permissions import make_private_folder
 
 log = logging.getLogger(__name__)
 COLUMN = "image"
@@ -116,7 +117,7 @@ def _group(path: str, folder: Path, group: int, first_row: int) -> list[bytes | 
     _decodings[folder, group] += 1
     if _decodings[folder, group] % DECODINGS_BEFORE_COPY == 0:
         with suppress(OSError):  # With no room in the cache, reading is only slower.
-            folder.mkdir(parents=True, exist_ok=True)
+            make_private_folder(folder)
             for row, image in enumerate(images, first_row):
                 if image and len(image) <= MAX_ROW_BYTES:
                     (folder / f"{row}.gz").write_bytes(gzip.compress(image, 0, mtime=0))
@@ -144,6 +145,7 @@ def with_small_groups(path: Path, cache_dir: Path) -> Path:
             parquet = require("pyarrow.parquet", "parquet", f"Reading {path}")
             pyarrow = require("pyarrow", "parquet", f"Reading {path}")
             schema, images = pyarrow.schema({COLUMN: pyarrow.binary()}), _images(file)
+            make_private_folder(copy.parent)
             with (
                 atomic_write(copy) as partial,
                 partial.open("wb") as out,

@@ -53,7 +53,7 @@ class ImageClef(Source):
                 "Its name must hold the split and the task, like "
                 "train_concepts.csv. Or name the files: data.train_concepts_file=FILE data.train_dir=DIR."
             )
-        corpus = Corpus("imageclef", {}, skip_empty=self._skips_empty(release, cache_dir))
+        corpus = Corpus("imageclef", {}, public=True, skip_empty=self._skips_empty(release, cache_dir))
         release.read(corpus, cache_dir)
         add_manual_concepts(corpus, files, cache_dir)
         return complete(corpus, self.val_share, self.split_seed)

@@ -60,7 +60,11 @@ class IuXray(Source):
             index = ImageIndex(files, root)
         else:
             index = ImageIndex(files_under(self.images, "images"), Path(self.images))
-        corpus = Corpus("iu_xray", {})
+        # MIMIC-CXR and hospitals' own reports come in an annotation.json too, under other ids.
+        is_iu = _ANNOTATION not in paths or all(
+            r.id.startswith("CXR") for own in splits.values() for r in own
+        )
+        corpus = Corpus("iu_xray", {}, public=is_iu)
         for split, rows in splits.items():
             add_split(corpus, split, rows, index)
         index.report_unlisted()

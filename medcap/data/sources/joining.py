@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from medcap.contracts import SPLITS, Corpus, Problem, Record
+from medcap.contracts import SPLITS, Corpus, Draw, Problem, Record
 from medcap.data.sources.image_index import ImageIndex
 from medcap.data.splits import split_by_group
 from medcap.errors import MedcapError, listing
@@ -67,18 +67,12 @@ def complete(corpus: Corpus, val_share: float, split_seed: int, test_share: floa
         if not (val_share > 0 and test_share >= 0 and val_share + test_share < 1):
             given = " and ".join(f"data.{split}_share={share}" for split, share in shares.items())
             raise MedcapError(f"{given} must leave records for both train and val. Give a share such as 0.1.")
-        drawn = split_by_group(
-            corpus.splits["train"], {"train": 1 - sum(shares.values()), **shares}, split_seed
-        )
+        corpus.draw = Draw({"train": 1 - sum(shares.values()), **shares}, split_seed)
+        drawn = split_by_group(corpus.splits["train"], *corpus.draw)
         corpus.splits.update(drawn)
         log.info(
             "The data has no validation split, so one is drawn with data.split_seed=%d: %s.",
             *(split_seed, ", ".join(f"{len(records):,} {split}" for split, records in drawn.items())),
-        )
-    if {record.concepts for record in corpus.splits.get("val", ())} - {None} == {()}:
-        log.warning(
-            "The validation split has no label at all, so a model that predicts nothing scores an F1 of 1. "
-            "Fill in its labels, or give it other rows."
         )
     corpus.splits = {split: corpus.splits[split] for split in SPLITS if split in corpus.splits}
     return corpus

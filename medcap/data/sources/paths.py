@@ -9,6 +9,7 @@ from medcap.data.images.loader import reason
 from medcap.data.images.storage import open_bytes
 from medcap.errors import MedcapError
 from medcap.formats.atomic import atomic_write
+from medcap.permissions import make_private_folder
 
 
 def existing_folder(path: str, key: str, remedy: str = "") -> Path:
@@ -54,6 +55,7 @@ def on_disk(table: Entry, cache_dir: Path) -> Path:
         / re.sub(r"[^A-Za-z0-9.-]", "_", table.name)
     )
     if not copy.is_file():
+        make_private_folder(copy.parent)
         with atomic_write(copy) as partial:
             partial.write_bytes(data)
     return copy

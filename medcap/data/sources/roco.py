@@ -33,7 +33,7 @@ class Roco(Source):
             raise MedcapError(
                 f"data.subset={self.subset} is not a choice. {suggest(str(self.subset), _SUBSETS)}"
             )
-        corpus = Corpus("roco", {}, skip_empty=True)
+        corpus = Corpus("roco", {}, public=True, skip_empty=True)
         for split, folder in self._folders():
             index = ImageIndex(list_files(folder, into_zips=True), folder)
             concepts, captions = (

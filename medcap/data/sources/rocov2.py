@@ -45,7 +45,7 @@ class Rocov2(Source):
         files = list_files(root, into_zips=True)
         release = Release.recognise(root, files)
         shards = [entry for entry in files if entry.name.endswith(".parquet") and entry.ref.member is None]
-        corpus = Corpus("rocov2", {})
+        corpus = Corpus("rocov2", {}, public=True)
         licences = [entry for entry in files if entry.name == _LICENCES]
         articles = read_articles(on_disk(licences[0], cache_dir)) if licences else {}
         if shards and not (release.labels and any(entry.name.endswith(".jpg") for entry in files)):
@@ -75,7 +75,7 @@ class Rocov2(Source):
 
 
 def _read_shards(corpus: Corpus, shards: list[Entry], articles: dict[str, str], cache_dir: Path) -> None:
-    _check_all_there(shards)
+    corpus.partial = _incomplete_splits(shards)
     for shard in shards:
         path = Path(shard.ref.path)
         if (split := split_of(shard.relative)) is None:
@@ -109,11 +109,12 @@ def _concepts(cell: list[str | None] | str | None) -> tuple[str, ...] | None:
     return tuple(dict.fromkeys(cui.strip().upper() for cui in cuis if cui and cui.strip()))
 
 
-def _check_all_there(shards: list[Entry]) -> None:
-    """Warn of missing shards, as an interrupted download leaves. Each shard's name gives their number."""
+def _incomplete_splits(shards: list[Entry]) -> dict[str, str]:
+    """The splits that lack shards, as after an interrupted download. Each shard's name gives their number."""
     matches = (re.search(r"^(.*)-\d+-of-(\d+)", shard.relative) for shard in shards)
-    for (stem, total), count in Counter((match[1], int(match[2])) for match in matches if match).items():
-        if count < total:
-            log.warning(
-                "Only %d of the %d %s shards are there, so that split is incomplete.", count, total, stem
-            )
+    counts = Counter((match[1], int(match[2])) for match in matches if match)
+    return {
+        split: f"Only {count} of the {total} {stem} shards are there"
+        for (stem, total), count in counts.items()
+        if count < total and (split := split_of(stem))
+    }

@@ -7,7 +7,7 @@ import unicodedata
 from collections.abc import Collection, Sequence
 from itertools import compress
 
-from medcap.errors import MedcapError, listing
+from medcap.errors import MedcapError
 from medcap.formats.cells import MISSING, UNCERTAIN, flag, parse_list, whole_number
 from medcap.formats.limits import MAX_CAPTION_CHARACTERS, check_limit
 from medcap.formats.tables.table import Table
@@ -46,6 +46,7 @@ def label_sets(
     `beside` holds the column's cells in other files of the same data set.
     """
     _refuse_vectors(table, cells)
+    is_chosen = separator is not None
     distinct = {cell: cell if separator or cell.isascii() else _wide_split(cell) for cell in cells}
     if separator is None:
         plain = (cell for cell in (*distinct, *beside) if not cell.startswith(("[", "{")))
@@ -55,18 +56,24 @@ def label_sets(
     sets = {cell: _split(table, text, separator, known) for cell, text in distinct.items()}
     labels = set(known.values())
     joined = sorted(label for label in labels if "," in label or "|" in label)
-    if mixed := [label for label in joined if labels.issuperset(re.split(r"\s*[,|]\s*", label))]:
-        log.warning(
-            "%s separates labels by '%s', so each of these is read as one label: %s. Use one separator.",
-            *(table.path, separator, listing(f"'{label}'" for label in mixed)),
-        )
+    parts = {label.casefold() for label in labels}
+    mixed = [label for label in joined if parts.issuperset(re.split(r"\s*[,|]\s*", label.casefold()))]
+    for row, cell in zip(table.rows, cells if mixed and not is_chosen else (), strict=False):
+        # A list in brackets, or a separator at the end, says that the comma is a part of the label.
+        if (found := set(mixed).intersection(sets[cell])) and not (
+            parse_list(cell) or cell.endswith(separator)
+        ):
+            raise MedcapError(
+                f"{table.path}, line {row.line}: '{min(found)}' would be one label, because the column separates "
+                f"labels by '{separator}', but each of its parts is a label too. Use '{separator}' there. If it is "
+                f"one label, end the cell with '{separator}', or for data=table give data.label_separator."
+            )
     return [sets[cell] for cell in cells]
 
 
 def flag_sets(table: Table, columns: Sequence[int], *, uncertain: bool | None) -> list[tuple[str, ...]]:
-    """The names of each row's ticked columns. With `uncertain=None`, -1 is absent, with a warning."""
+    """The names of each row's ticked columns. `uncertain` says whether -1 is a tick. With None it is refused."""
     found: list[list[str]] = [[] for _ in table.rows]
-    doubts = 0
     for index in sorted(columns, key=lambda index: table.name(index).casefold()):
         name, cells = tidy_label(table.name(index)), table.column(index)
         values = {cell: flag(cell) for cell in dict.fromkeys(cells)}
@@ -77,17 +84,15 @@ def flag_sets(table: Table, columns: Sequence[int], *, uncertain: bool | None) -
                     "where other rows say yes or no. Write 1 or 0 there or, if the column is not a finding, "
                     "name those that are (data.label_columns=[A,B] for data=table)."
                 )
-            doubts += cells.count(cell) if value == UNCERTAIN else 0
+            if value == UNCERTAIN and uncertain is None:
+                raise MedcapError(
+                    f"{table.path}, line {table.rows[cells.index(cell)].line}: '{name}' holds '{cell}', which means "
+                    "uncertain in some tables and absent in others. Say which: absent, present or unknown, by "
+                    "data.uncertain= with data=table, and by uncertain= with score. Predictions need 1 or 0."
+                )
         ticks = {cell for cell, value in values.items() if value == 1 or (value == UNCERTAIN and uncertain)}
         for labels in compress(found, (cell in ticks for cell in cells)):
             labels += [] if name.lower() in NO_FINDING else [name]
-    if doubts and uncertain is None:
-        log.warning(
-            "%s: %d findings are marked uncertain (-1), and count as absent. "
-            "For true labels, choose absent, present or unknown: by data.uncertain= with data=table, "
-            "and by uncertain= with score.",
-            *(table.path, doubts),
-        )
     return list(map(tuple, found))
 
 

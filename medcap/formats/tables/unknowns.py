@@ -6,8 +6,9 @@ from collections.abc import Sequence
 from itertools import compress
 
 from medcap.errors import MedcapError, listing
-from medcap.formats.cells import MISSING, UNCERTAIN, flag, parse_list
+from medcap.formats.cells import MISSING, NOT_KNOWN, UNCERTAIN, flag, parse_list
 from medcap.formats.tables.labels import NO_FINDING, column_text, tidy_label
+from medcap.formats.tables.measurements import refuse_measurements
 from medcap.formats.tables.table import Table
 
 log = logging.getLogger(__name__)
@@ -37,6 +38,7 @@ def choice_cells(table: Table, index: int) -> list[str]:
                 "A column with several values in a row belongs in data.label_columns."
             )
         values[cell] = tidy_label(cell if items is None else "".join(items))
+    refuse_measurements(table, index, [values[cell] for cell in cells if cell])
     return [values[cell] for cell in cells]
 
 
@@ -46,10 +48,17 @@ def finding_names(table: Table, columns: Sequence[int]) -> dict[int, str]:
     return {index: name for index, name in names.items() if name.lower() not in NO_FINDING}
 
 
+def unfilled(cells: Sequence[str], blank: str | None) -> list[bool]:
+    """Which cells mean "not known": by default `NA` and the like, with `blank="unknown"` empty ones too."""
+    if blank == "unknown":
+        return [not cell for cell in known_cells(cells)]
+    return [blank is None and cell.lower() in NOT_KNOWN for cell in cells]
+
+
 def unknown_flags(
-    table: Table, columns: Sequence[int], *, uncertain: bool, blank: bool
+    table: Table, columns: Sequence[int], *, uncertain: bool, blank: str | None
 ) -> tuple[list[frozenset[str]], frozenset[str]]:
-    """Each row's findings that are marked -1 or left blank, as asked, and the names of all the findings.
+    """Each row's findings that are `unfilled` or, with `uncertain`, marked -1, and the names of all the findings.
 
     A ticked `No Finding` says that the row's blanks are absent.
     """
@@ -59,9 +68,10 @@ def unknown_flags(
         normal = [flag(cell) == 1 for cell in table.column(index)]
     found: list[list[str]] = [[] for _ in table.rows]
     for index, name in findings.items():
-        cells = known_cells(table.column(index))
+        cells = table.column(index)
         doubts = {cell for cell in set(cells) if uncertain and flag(cell) == UNCERTAIN}
-        marked = (c in doubts or (blank and not c and not n) for c, n in zip(cells, normal, strict=True))
+        rows = zip(cells, unfilled(cells, blank), normal, strict=True)
+        marked = (cell in doubts or (is_unfilled and not is_normal) for cell, is_unfilled, is_normal in rows)
         for labels in compress(found, marked):
             labels.append(name)
     shared: dict[frozenset[str], frozenset[str]] = {}  # A large table has few distinct sets.

@@ -31,10 +31,6 @@ class Predictor(nn.Module):
     """Whether its checkpoint contains the training records' ids, labels or text."""
     reads_training_images = True
     """Whether `fit` uses the training split's features, so that they are worth caching."""
-    saw_validation = False
-    """For a model that combines other runs: whether they were trained on validation images."""
-    members_seen: frozenset[str] = frozenset()
-    """The short digests of those runs' training images, as in `CheckpointMeta.seen`."""
     calibrated: tuple[str, ...] = ()
     """The prefixes of the `state_dict` keys that `calibrate` sets, which a refit takes from its first run."""
     familiarity: Familiarity | None = None
@@ -62,6 +58,10 @@ class Predictor(nn.Module):
         for module in self.modules():
             if isinstance(module, Standardiser):
                 module.fit(features.split()[0][module.kind] for features in sample)
+
+    def settled(self) -> dict[str, Any]:
+        """The `model` settings that `fit` decided by the data, which the run's config then records."""
+        return {}
 
     def calibrate(self, val: Examples) -> None:
         """Choose thresholds and the like on validation. It is called before each scoring of validation."""

@@ -13,7 +13,7 @@ from medcap.contracts import Prediction, Task
 from medcap.errors import MedcapError, listing
 from medcap.features.examples import Examples, Need
 from medcap.inference.builder import Builder
-from medcap.inference.checkpoint import load_members
+from medcap.inference.checkpoint import load_checkpoint
 from medcap.inference.predictors.base import Predictor
 from medcap.inference.predictors.sequence import SequencePredictor
 from medcap.models import Features
@@ -21,6 +21,7 @@ from medcap.ranges import check_range
 from medcap.scoring.terms import Terms, training_terms
 from medcap.search import ExpectedRougeSearch
 from medcap.search.drafts import Judge
+from medcap.text.private_words import without_words
 
 MOST_CONCEPTS = 2048
 # The caption run's own search is never called, so its limits should not be warned of.
@@ -58,7 +59,7 @@ class ConceptGuidedPredictor(Predictor):
             writer = builder.predictor({**members[0], "search": _UNUSED_SEARCH})
             guide = builder.predictor(members[1])
         else:
-            (writer, guide), self.members_seen = load_members((captions_run, concepts_run), trust=trust)
+            writer, guide = (load_checkpoint(run, trust=trust)[0] for run in (captions_run, concepts_run))
         if not isinstance(writer, SequencePredictor) or writer.task != "captions":
             raise MedcapError(
                 f"model.captions_run={captions_run} does not write captions with a decoder. "
@@ -102,7 +103,7 @@ class ConceptGuidedPredictor(Predictor):
             )
         self.concepts = {concept: column for column, (concept, _) in enumerate(commonest)}
         truths = [record.captions for record in records]
-        self.terms = training_terms(truths, self.min_count)
+        self.terms = training_terms(without_words(truths, train.private_words), self.min_count)
         inputs = self._inputs(sets)
         scatter = (inputs.T @ inputs).toarray() + np.diag([self.penalty] * len(self.concepts) + [0])
         weights = np.linalg.solve(scatter, (inputs.T @ self.terms.values(truths)).toarray())

@@ -1,6 +1,5 @@
 """An ensemble of trained runs."""
 
-import logging
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import accumulate, pairwise, starmap
@@ -15,7 +14,7 @@ from medcap.contracts import Prediction, Task
 from medcap.errors import MedcapError, listing
 from medcap.features.examples import Examples, Need
 from medcap.inference.builder import Builder
-from medcap.inference.checkpoint import load_members
+from medcap.inference.checkpoint import load_checkpoint
 from medcap.inference.choice_decision import UNKNOWN
 from medcap.inference.memory import informative
 from medcap.inference.predictors.base import Predictor
@@ -27,7 +26,6 @@ from medcap.scoring.registry import build_scorer
 from medcap.scoring.selection import score_predictions
 from medcap.text.spelling import value_key
 
-log = logging.getLogger(__name__)
 ROUNDS = 8
 MIXING_STEPS = 200
 SIZE_FACTORS = (1.0, 0.8, 1.25, 0.65, 1.5, 2.0)
@@ -83,24 +81,15 @@ class EnsemblePredictor(Classifier):
         risk: float | None = None,
     ) -> None:
         if builder.restoring:
-            loaded, seen = [builder.predictor(recipe) for recipe in members], frozenset[str]()
+            loaded = [builder.predictor(recipe) for recipe in members]
         else:
-            loaded, seen = load_members(runs, trust=trust)
+            loaded = [load_checkpoint(run, trust=trust)[0] for run in runs]
         if len(loaded) < 2 or any(member.task != task for member in loaded):
             raise MedcapError("An ensemble needs two or more runs, all for concepts or all for captions.")
         super().__init__(task, None, _shared_values(loaded), loaded[0].has_labels, risk)
-        if risk is not None and not tune:
-            raise MedcapError(
-                "risk= is calibrated on validation, which some of these runs were trained on. "
-                "Leave it out, or combine other runs."
-            )
-        cautious = any(_abstains(member) or isinstance(member, ClaimPredictor) for member in loaded)
-        if risk is None and not builder.restoring and cautious:
-            remedy = "add risk=" if tune and task == "concepts" else "use one run alone"
-            log.warning("These runs keep a risk, and their ensemble will not. To keep it, %s.", remedy)
-        self._members, self.members_seen, self.members = loaded, seen, nn.ModuleList(loaded)
+        self._members, self.members = loaded, nn.ModuleList(loaded)
         self.holds_training_data = any(member.holds_training_data for member in loaded)
-        self.tune, self.score, self.saw_validation = tune, score, not tune
+        self.tune, self.score = tune, score
         self.weights, self.size_factor = np.full(len(loaded), 1 / len(loaded)), 1.0
         self.choice_weights = [self.weights.tolist() for _ in self.choice_values]
         first = next((member for member in loaded if member.needs()), loaded[0])
@@ -193,6 +182,13 @@ class EnsemblePredictor(Classifier):
             for member, (first, end) in zip(self._members, pairwise(ends), strict=True)
         ]
         return [Ballot(predictions, self.task) for predictions in zip(*said, strict=True)]
+
+
+def kept_risk(predictor: Predictor) -> float | None:
+    """The risk that a model keeps to by abstaining, if any."""
+    if isinstance(predictor, ClaimPredictor):
+        return predictor.risk
+    return predictor.abstention.risk if isinstance(predictor, Classifier) and predictor.abstention else None
 
 
 def _abstains(member: Predictor) -> TypeGuard[Classifier]:

@@ -70,6 +70,9 @@ class KernelPredictor(Classifier):
     def saved_settings(self) -> dict[str, Any]:
         return {} if self.stack is None else {"use_captions": None}  # A checkpoint has no text tower.
 
+    def settled(self) -> dict[str, Any]:
+        return {"use_captions": bool(self.stack)}
+
     def fit(self, train: Examples, val: Examples) -> None:
         train = informative(train, self.task, or_choices=True)
         records, truths = train.records, train.truths(self.task)
@@ -116,10 +119,9 @@ class KernelPredictor(Classifier):
         try:
             captions = text_features(self._tower, [own.captions[0] for own in sample.records], sample)
         except MedcapError as error:
-            if self._needs_captions:
-                raise
-            log.warning("%s\nTraining goes on without the captions, as with model.use_captions=false.", error)
-            return ()
+            raise MedcapError(
+                f"{error}\nTo train without the captions, add model.use_captions=false."
+            ) from error
         log.info("Learning the concepts from %d training captions too.", len(sample))
         targets = self.decision.incidence(sample.truths(self.task))[:, :MOST_CONCEPTS]
         self.stack.learn_captions(captions, _pooled(sample), targets)

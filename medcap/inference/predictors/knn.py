@@ -80,6 +80,10 @@ class KnnPredictor(Classifier):
         self.memory.fit(informative(train, self.task, or_choices=True))
         self.__dict__.pop("_values", None)
 
+    def shuffle_cases(self) -> None:
+        self.memory.shuffle()
+        self.__dict__.pop("_values", None)
+
     @cached_property
     def _values(self) -> Tensor:
         """[records, columns]: the stored records' values, by number."""

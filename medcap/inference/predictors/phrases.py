@@ -122,6 +122,10 @@ class PhrasePredictor(Predictor):
         options = [*stock, sentence] if sentence else list(filter(allowed, whole)) or list(whole)
         return max(options, key=lambda text: judge.score(Draft(tail=text)))
 
+    def shuffle_cases(self) -> None:
+        """Its head moves the captions, which the composer knows by their places."""
+        self.__dict__.pop("composer", None)
+
     def get_extra_state(self) -> Any:
         return self.terms._asdict()
 

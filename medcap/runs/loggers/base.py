@@ -7,7 +7,7 @@ from medcap.inference import Predictor
 from medcap.runs.config import Config
 from medcap.runs.folder import RunFolder
 from medcap.runs.loggers.content import Samples
-from medcap.runs.results import SplitResult
+from medcap.runs.scored import Scored
 
 
 class Tracker:
@@ -28,7 +28,7 @@ class Tracker:
     def show_samples(self, epoch: int, samples: Samples) -> None:
         """The same records' predictions each time, with their maps."""
 
-    def report(self, results: dict[str, SplitResult]) -> None:
+    def report(self, results: dict[str, Scored]) -> None:
         """The final scores and predictions, by split."""
 
     def finish(self, exit_code: int) -> None:

@@ -14,7 +14,7 @@ from medcap.runs.folder import RunFolder
 from medcap.runs.loggers.base import Tracker
 from medcap.runs.loggers.content import final_scores
 from medcap.runs.privacy import without_private_text
-from medcap.runs.results import SplitResult
+from medcap.runs.scored import Scored
 
 
 class LightningTracker(Tracker):
@@ -30,7 +30,7 @@ class LightningTracker(Tracker):
         self.logger.log_hyperparams(without_private_text(config))
         return [self.logger]
 
-    def report(self, results: dict[str, SplitResult]) -> None:
+    def report(self, results: dict[str, Scored]) -> None:
         self.logger.log_metrics(final_scores(results))
 
     def finish(self, exit_code: int) -> None:

@@ -13,7 +13,7 @@ from medcap.data.images import load_image
 from medcap.data.sampling import fixed_sample
 from medcap.inference.choice_decision import choice_token
 from medcap.runs.loggers.disclosure import Disclosure
-from medcap.runs.results import SplitResult
+from medcap.runs.scored import Scored
 from medcap.scoring.choices import choice_scores
 from medcap.scoring.labels import LabelScores, per_label
 from medcap.scoring.records import per_record
@@ -30,10 +30,10 @@ class Samples(NamedTuple):
 
     places: Sequence[int]
     """Where they are in their split."""
-    result: SplitResult
+    result: Scored
 
     @classmethod
-    def of(cls, whole: SplitResult, most: int) -> "Samples":
+    def of(cls, whole: Scored, most: int) -> "Samples":
         places = fixed_sample(len(whole.records), most)
         records, predictions = [whole.records[i] for i in places], [whole.predictions[i] for i in places]
         return cls(places, replace(whole, records=records, predictions=predictions))
@@ -84,7 +84,7 @@ def _is_telling(evidence: Evidence) -> bool:
     return any(map(str.isalpha, word)) and word not in stop_words()
 
 
-def final_scores(results: Mapping[str, SplitResult]) -> dict[str, float]:
+def final_scores(results: Mapping[str, Scored]) -> dict[str, float]:
     return {
         f"final/{split}_{name}": value
         for split, result in results.items()
@@ -98,7 +98,7 @@ def phase_curves(score: str) -> dict[str, str]:
     return {"phases/score": f"val/{score}", "phases/loss": "loss/total"}
 
 
-def label_rows(result: SplitResult, shown: Disclosure) -> list[Row]:
+def label_rows(result: Scored, shown: Disclosure) -> list[Row]:
     """The scores of the commonest labels, and of each choice column's values. Captions have none."""
     pairs, rows = list(zip(result.records, result.predictions, strict=True)), []
     if result.task == "concepts" and result.has_labels:

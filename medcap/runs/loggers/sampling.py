@@ -9,7 +9,7 @@ from medcap.data.sampling import fixed_sample
 from medcap.models.encoders.base import inferring
 from medcap.runs.loggers.base import Tracker
 from medcap.runs.loggers.content import Samples
-from medcap.runs.results import SplitResult
+from medcap.runs.scored import Scored
 from medcap.training import BaseModule
 
 
@@ -31,7 +31,7 @@ class SampleLogger(Callback):
         with inferring(predictor):
             found = [one for features in examples for one in predictor.predict(features, explain=True)]
         about = meta.concept_names, list(meta.choices), meta.has_labels
-        return Samples(places, SplitResult(predictor.task, examples.records, found, {}, *about))
+        return Samples(places, Scored(predictor.task, examples.records, found, {}, *about))
 
     def on_validation_end(self, trainer: Trainer, *unused: Any) -> None:
         """The scores are logged by now, so the samples share their step."""

@@ -16,7 +16,7 @@ from medcap.runs.folder import RunFolder
 from medcap.runs.loggers.base import Tracker
 from medcap.runs.loggers.content import Row, Samples, final_scores, label_rows, phase_curves
 from medcap.runs.loggers.disclosure import Disclosure
-from medcap.runs.results import SplitResult
+from medcap.runs.scored import Scored
 from medcap.training.state import PHASES
 
 log = logging.getLogger(__name__)
@@ -77,7 +77,7 @@ class TensorBoardTracker(Tracker):
                 f"samples/row_{row}", np.asarray(picture), self.logger.step, dataformats="HWC"
             )
 
-    def report(self, results: dict[str, SplitResult]) -> None:
+    def report(self, results: dict[str, Scored]) -> None:
         self.logger.log_metrics(final_scores(results))
         result = next(iter(results.values()))
         samples = Samples.of(result, self.samples)

@@ -22,7 +22,7 @@ from medcap.runs.loggers.content import Row, Samples, final_scores, label_rows
 from medcap.runs.loggers.disclosure import Disclosure
 from medcap.runs.loggers.wandb_logger import GuardedLogger
 from medcap.runs.privacy import without_private_text
-from medcap.runs.results import SplitResult
+from medcap.runs.scored import Scored
 
 log = logging.getLogger(__name__)
 TAG_LENGTH = 64
@@ -107,7 +107,7 @@ class WandbTracker(Tracker):
             tables = self._tables({"samples/by_epoch": rows})
             self.logger.send(tables | self._pictures(samples, f"epoch {epoch}, "))
 
-    def report(self, results: dict[str, SplitResult]) -> None:
+    def report(self, results: dict[str, Scored]) -> None:
         if self.logger.broken:
             return
         result = next(iter(results.values()))

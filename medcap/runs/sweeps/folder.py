@@ -9,10 +9,18 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
+from medcap.data import PUBLIC_SOURCES
 from medcap.errors import MedcapError
 from medcap.formats.atomic import write_json
-from medcap.outputs import guard_run_folder
-from medcap.runs.folder import default_name, fresh_folder, plain_name, slurm_job, was_requeued
+from medcap.permissions import closed_bits
+from medcap.runs.folder import (
+    default_name,
+    fresh_folder,
+    guard_run_folder,
+    plain_name,
+    slurm_job,
+    was_requeued,
+)
 from medcap.runs.sweeps.grid import Grid
 from medcap.runs.sweeps.outcomes import RECORDS
 
@@ -52,8 +60,9 @@ def claim(grid: Grid, arguments: Sequence[str]) -> tuple[Path, SweepRecord]:
     again = record and (record.arguments, record.working_folder) == (list(arguments), str(Path.cwd()))
     if record and again and (was_requeued() or (grid.out and not record.finished)):
         return folder, record
+    private = settings["data"]["_target_"] not in PUBLIC_SOURCES or "data" in grid.varied
     if grid.out is None:
-        folder = fresh_folder(folder.parent, folder.name)
+        folder = fresh_folder(folder.parent, folder.name, private=private)
     hint = f", or go on with that sweep: resume={folder}" if record and not record.finished else "."
     used = MedcapError(
         f"{folder} is not an empty folder, and medcap never overwrites a run. Choose another out={hint}"
@@ -61,7 +70,9 @@ def claim(grid: Grid, arguments: Sequence[str]) -> tuple[Path, SweepRecord]:
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise used
     try:
-        (folder / RECORDS).mkdir(parents=True)  # Of two commands that start together, one wins.
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        folder.mkdir(0o777 & ~(closed_bits(folder.parent) * private), exist_ok=True)
+        (folder / RECORDS).mkdir()  # Of two commands that start together, one wins.
     except FileExistsError:
         raise used from None
     group = f"{plain_name(folder.name)[:NAME_LENGTH]}-{job or uuid.uuid4().hex[:6]}"

@@ -24,6 +24,8 @@ class Outcome:
     epoch: int | None = None
     """The epoch that `value` is from, if the model trains in epochs."""
     phase: str | None = None
+    truth: str = ""
+    """A digest of the ids and labels that `value` was scored on."""
 
     def save(self, sweep: Path) -> None:
         write_json(sweep / RECORDS / f"{self.number}.json", asdict(self))

@@ -37,17 +37,29 @@ class Row(NamedTuple):
 
 
 def ranked(outcomes: Sequence[Outcome], keys: Sequence[str]) -> list[Row]:
-    """Different scores are ranked apart, and equal means share a rank."""
+    """Different scores are ranked apart, and equal means share a rank.
+
+    A row is ranked only if most rows of its score were scored on the same images and labels as it was.
+    """
     groups: dict[tuple[str, ...], list[Outcome]] = {}
     for outcome in outcomes:
         groups.setdefault(tuple(outcome.settings.get(key, "") for key in keys), []).append(outcome)
     table = {settings: _figures(jobs) for settings, jobs in groups.items()}
+    truths = {key: {job.truth for job in jobs if job.value is not None} for key, jobs in groups.items()}
     rows = []
     for settings, own in table.items():
+        rivals = {
+            key: other.mean
+            for key, other in table.items()
+            if other.score == own.score and other.mean is not None
+        }
         means = [
-            other.mean for other in table.values() if other.score == own.score and other.mean is not None
+            mean
+            for key, mean in rivals.items()
+            if truths[key] == truths[settings] or "" in truths[key] | truths[settings]
         ]
-        rank = None if own.mean is None else 1 + sum(mean > own.mean for mean in means)
+        is_ranked = own.mean is not None and len(means) > len(rivals) / 2
+        rank = 1 + sum(mean > (own.mean or 0) for mean in means) if is_ranked else None
         rows.append(Row(rank, settings, own))
     return sorted(rows, key=lambda row: (row.rank is None, row.figures.score, row.rank or 0))
 
@@ -109,6 +121,8 @@ def _show(rows: Sequence[Row], keys: Sequence[str], repeats: Sequence[str]) -> N
         table.add_row(str(rank or "-"), *(brief(value) or "-" for value in settings), score, *figures, *last)
     print("\nThe sweep, by validation score" + (f" over {' and '.join(repeats)}" if repeats else ""))
     Console(width=10_000, highlight=False, markup=False, emoji=False).print(table)
+    if any(row.rank is None and row.figures.runs for row in rows):
+        print("A row with a score and no rank was scored on other images or labels than the rest.")
 
 
 def brief(value: str) -> str:

@@ -1,6 +1,7 @@
 """Runs a sweep's jobs, so that one's failure neither stops nor hides the others."""
 
 import gc
+import hashlib
 import logging
 import math
 import os
@@ -19,6 +20,7 @@ from medcap.cli.command import command_line, messages
 from medcap.cli.overrides import is_path_key
 from medcap.errors import MedcapError, listing
 from medcap.formats.atomic import write_text
+from medcap.formats.split_truth import read_saved
 from medcap.inference.checkpoint import read_header
 from medcap.runs.config import HYDRA_ERRORS, choices, resolved
 from medcap.runs.folder import RunFolder, plain_name
@@ -31,6 +33,7 @@ from medcap.runs.sweeps.grid import Grid, settings_of
 from medcap.runs.sweeps.outcomes import RECORDS, Outcome, read_outcomes
 from medcap.runs.sweeps.partial_keys import Lacking, remove_keys
 from medcap.runs.sweeps.ranking import brief, report
+from medcap.scoring.choices import scored_columns
 from medcap.training.stopping import Stopped, stopping_at_once
 
 log = logging.getLogger(__name__)
@@ -118,13 +121,20 @@ class SweepJob:
             config = {**resolved(composed, str(run.path)), "provenance": provenance}
             launch(config, in_sweep=True, show=self.show)
         score, metrics = config["select"], run.read_metrics()["val"]
-        if metrics[score] is None:
+        if metrics.get(score) is None:
             raise MedcapError(f"No validation image counts for {score}. Choose another select=.")
         outcome = replace(
             outcome, score=score, value=metrics[score], baseline=metrics.get(f"{score}_baseline")
         )
         about = read_header(run.path)["about"]
-        return replace(outcome, status="finished", epoch=about["epoch"], phase=about["phase"])
+        records, _ = read_saved(run.path, "val", config["task"])
+        columns = scored_columns(score, about.get("choices", ()))
+        truths = (
+            (r.id, [r.choices.get(c) for c in columns] or sorted(r.truth(config["task"]) or ()))
+            for r in records
+        )
+        digest = hashlib.sha256(ascii(sorted(map(ascii, truths))).encode()).hexdigest()[:16]
+        return replace(outcome, status="finished", epoch=about["epoch"], phase=about["phase"], truth=digest)
 
     def _note(self, outcome: Outcome) -> None:
         if (place := placement()) is None or place.rank == 0:

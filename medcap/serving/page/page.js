@@ -1,6 +1,6 @@
 // Taking files, sending them one at a time, and saving the table.
 const UNREACHABLE = "The server does not answer. Check that it is running, and that the file is not a folder: zip a folder first.";
-let info, token = "", csvHeader = "", sending = null;
+let info, token = new URLSearchParams(location.search).get("token") ?? "", csvHeader = "", sending = null;
 let jobs = []; // Each has a file, its options, its place on the page, and its results once it is done.
 
 const authorisation = () => (token ? { Authorization: "Bearer " + token } : {});

@@ -2,6 +2,7 @@
 
 import logging
 import math
+import re
 from collections import defaultdict
 from collections.abc import Mapping
 from contextlib import ExitStack
@@ -95,7 +96,8 @@ class HistoryLogger(Callback):
             if hasattr(logger, "end_epoch"):
                 logger.end_epoch(self.rows)
         figures = [f"loss {row['loss/total']:.3f}"] if "loss/total" in row else []
-        figures += [f"validation {name} {row[f'val/{name}']:.4f}"] if f"val/{name}" in row else []
+        split = "trained-on" if self.module.meta.refitted else "validation"
+        figures += [f"{split} {name} {row[f'val/{name}']:.4f}"] if f"val/{name}" in row else []
         log.info(
             "Epoch %d/%d%s: %s, %s left",
             *(row["epoch"], trainer.max_epochs, "" if state.frozen else " (end to end)"),
@@ -104,4 +106,8 @@ class HistoryLogger(Callback):
 
     def write_history(self) -> None:
         columns = list(dict.fromkeys(key for row in self.rows for key in row))
-        write_table(self.path, columns, ([row.get(key, "") for key in columns] for row in self.rows))
+        # A refit trains on its validation split, whose scores must not pass for those of new images.
+        header = (
+            [re.sub("^val/", "trained_on/", key) for key in columns] if self.module.meta.refitted else columns
+        )
+        write_table(self.path, header, ([row.get(key, "") for key in columns] for row in self.rows))

@@ -50,17 +50,21 @@ def test_the_manuals_commands(cli, clinic):
 
 
 def test_the_card_and_the_terminal_say_what_is_kept(cli, trained):
-    said = cli("export", f"run={trained('ensemble')}", "out=new/folder").err
+    said = cli("export", f"run={trained('ensemble')}", "out=new/folder", "cases=true").err
     matter, page = card("new/folder")
     for text in (said, page):
         assert "features and the labels of 24 training cases" in text and "to flag unfamiliar" in text
-    assert "Training images</td><td>24<" in page and "patients or articles</td><td>12<" in page
+    assert (
+        "Training images</td><td>at least 24<" in page and "patients or articles</td><td>at least 12<" in page
+    )
     assert "sign3" in page and "<td>plane</td><td>axial; coronal</td>" in page
     assert "not a medical device" in page and "synthetic" not in page
     assert "license" not in matter and page.count("not stated") == 3
-    cli("export", f"run={trained('knn')}", "out=knn")
+    cli("export", f"run={trained('knn')}", "out=knn", "cases=true")
     (found,) = medcap.load("knn").predict(trained("knn").parent / f"scans/{IDS[4]}.png")
-    assert found.neighbours[0].id == "training case 5"
+    assert (
+        re.fullmatch(r"training case \d+", found.neighbours[0].id) and found.neighbours[0].similarity > 0.999
+    )
 
 
 def test_the_card_names_public_base_models_and_no_others(cli, trained):
@@ -111,14 +115,20 @@ def test_captions_that_spell_out_an_id_or_a_path_are_refused(cli, tmp_path, note
 
 def test_outside_parts_need_trust_and_may_hide_neither_paths_nor_ids(cli, trained, data):
     assert "trust=true" in cli("export", f"run={trained('outside')}", "out=shared", code=2).err
-    assert "trust=true" in cli("export", f"run={trained('outside')}", "out=shared", "trust=true").out
+    assert (
+        "trust=true"
+        in cli("export", f"run={trained('outside')}", "out=shared", "trust=true", "cases=true").out
+    )
     with pytest.raises(medcap.MedcapError, match="trust=true"):
         medcap.load("shared")
     own = (f"encoder._target_={OUTSIDE}.OwnEncoder", "+encoder.table_file=mine.csv")
     cli("train", "model=kernel", *TINY, *own, *data, "out=path")
-    assert "encoder.table_file holds a path" in cli("export", "run=path", "out=a", "trust=true", code=2).err
+    assert (
+        "encoder.table_file holds a path"
+        in cli("export", "run=path", "out=a", "trust=true", "cases=true", code=2).err
+    )
     cli("train", "model=prior", f"model._target_={OUTSIDE}.Hoarder", *data, "out=ids")
-    assert "forget_ids()" in cli("export", "run=ids", "out=a", "trust=true", code=2).err
+    assert "forget_ids()" in cli("export", "run=ids", "out=a", "trust=true", "cases=true", code=2).err
 
 
 def test_a_local_base_model_is_asked_for_by_name(cli, trained):
@@ -131,7 +141,7 @@ def test_a_local_base_model_is_asked_for_by_name(cli, trained):
 
 
 def test_out_replaces_nothing_and_a_failure_leaves_nothing(cli, trained, monkeypatch):
-    run = f"run={trained('kernel')}"
+    run = f"run={trained('tagger')}"
     Path("mine").mkdir()
     Path("mine/README.md").write_text("mine", encoding="utf-8")
     for out, message in (
@@ -147,7 +157,7 @@ def test_out_replaces_nothing_and_a_failure_leaves_nothing(cli, trained, monkeyp
     write = Path.write_bytes
 
     def full_disk(path, content):
-        if path.name == "config.json":
+        if "config.json" in path.name:
             raise OSError(errno.ENOSPC, "No space left on device")
         return write(path, content)
 
@@ -157,7 +167,7 @@ def test_out_replaces_nothing_and_a_failure_leaves_nothing(cli, trained, monkeyp
             assert "No space left" in cli("export", run, f"out={out}", code=2).err
     assert sorted(map(str, Path().rglob("*"))) == ["empty", "mine", "mine/README.md"]
     assert (
-        api.export(trained("kernel"), "out=empty") == Path("empty")
+        api.export(trained("tagger"), "out=empty") == Path("empty")
         and len(list(Path("empty").iterdir())) == 3
     )
     assert "copied as it is" in cli("export", "run=empty", "out=again", code=2).err
@@ -208,12 +218,16 @@ def test_a_damaged_or_newer_export_is_refused(cli, tmp_path, damage, message):
     assert message in cli("predict", "run=shared", f"input={released}/format1/images", code=2).err
 
 
-def test_scoring_an_export_says_what_it_cannot_check(cli, trained, data):
-    cli("export", f"run={trained('kernel')}", "out=shared")
+def test_scoring_an_export_elsewhere_says_what_it_cannot_check(cli, trained, data, monkeypatch):
+    cli("export", f"run={trained('kernel')}", "out=shared", "cases=true")
+    cli("evaluate", "run=shared", *data, "split=val", "out=here")
+    assert metrics("here")["shared_images"] == 0
+    monkeypatch.setenv("MEDCAP_CACHE", "elsewhere")
     assert "data=table data.labels=FILE" in cli("evaluate", "run=shared", code=2).err
     assert "use the run itself" in cli("evaluate", "run=shared", *data, "sensitivity=0.9", code=2).err
-    assert "cannot tell whether" in cli("evaluate", "run=shared", *data, "split=val").err
+    assert "cannot tell whether" in cli("evaluate", "run=shared", *data, "split=val").out
     found, own = metrics("outputs/evaluations/val"), metrics(trained("kernel"))
+    del own["shared_images"], own["shared_patients"]
     assert {key: found[key] for key in own} == own and not Path("shared/evaluations").exists()
     assert found["shared_images"] is None and found["shared_patients"] is None
     cli("report", "runs=shared", *data, "out=one.html")
@@ -224,7 +238,7 @@ def test_scoring_an_export_says_what_it_cannot_check(cli, trained, data):
 
 def test_scoring_exported_captions_says_what_differs(cli, trained, data):
     cli("export", f"run={trained('nic')}", "out=nic")
-    assert "no image-blind answer for cider" in cli("evaluate", "run=nic", *data, "split=val", "out=a").err
+    assert "no image-blind answer for cider" in cli("evaluate", "run=nic", *data, "split=val", "out=a").out
     assert metrics("a")["rouge1_baseline"] == metrics(trained("nic"))["rouge1_baseline"]
     assert metrics("a")["cider_baseline"] is None
     assert "word for word" in cli("export", f"run={trained('nic')}", "out=whole", "captions=true").err
@@ -232,23 +246,24 @@ def test_scoring_exported_captions_says_what_differs(cli, trained, data):
     assert metrics("b")["cider_baseline"] == metrics(trained("nic"))["cider_baseline"]
     said = cli("export", f"run={trained('vlm_retrieval')}", "out=vlm", "captions=true").err
     Path(said.rpartition(" to ")[2].strip(".\n")).symlink_to(trained("nic").parent / "vlm_base")
-    assert "a patient's own captions only" in cli("evaluate", "run=vlm", *data, "split=val").err
+    assert "a patient's own captions only" in cli("evaluate", "run=vlm", *data, "split=val").out
 
 
-def test_runs_built_on_an_export_inherit_its_weights_and_its_doubt(cli, trained, data):
+def test_runs_built_on_an_export_inherit_its_weights_and_its_doubt(cli, trained, data, monkeypatch):
     for name in ("attn_lstm", "kernel", "knn"):
-        cli("export", f"run={trained(name)}", f"out={name}")
+        cli("export", f"run={trained(name)}", f"out={name}", "cases=true")
+    monkeypatch.setenv("MEDCAP_CACHE", "elsewhere")
     for out, source in (("a", "attn_lstm"), ("b", trained("attn_lstm"))):
-        said = cli("train", *RECIPES["attn_lstm"], *data, f"init.model={source}", f"out={out}").err
-        assert ("builds on an export" in said) == (out == "a")
+        said = cli("train", *RECIPES["attn_lstm"], *data, f"init.model={source}", f"out={out}").out
+        assert ("cannot tell whether" in said) == (out == "a")
     for key in ("resume", "refit"):
         assert "init.model=" in cli("train", f"{key}=attn_lstm", code=2).err
     assert same(weights("a"), weights("b"))
-    assert "cannot tell whether" in cli("evaluate", "run=a", "split=val").err
-    said = cli("ensemble", "runs=[kernel,knn]", *data, "data.choice_columns=plane", "out=both").err
-    assert "builds on an export" in said
-    cli("export", "run=both", "out=again")
-    assert "and those of an export that it builds on" in card("again")[1]
+    assert "cannot tell whether" in cli("evaluate", "run=a", "split=val").out
+    said = cli("ensemble", "runs=[kernel,knn]", *data, "data.choice_columns=plane", "out=both").out
+    assert "cannot tell whether" in said
+    cli("export", "run=both", "out=again", "cases=true")
+    assert "cannot tell whether" in card("again")[1]
 
 
 def test_help_does_not_import_torch():
@@ -257,20 +272,19 @@ def test_help_does_not_import_torch():
     assert "base_licence" in done.stdout and "torch" not in done.stderr
 
 
-def test_another_runs_scores_stay_off_the_card(cli):
+def test_an_earlier_releases_run_keeps_its_own_score_and_its_evaluations_need_running_again(cli):
     for name in ("knn", "kernel"):
         shutil.copytree(RELEASED / "format1" / name, name)
         Path(name, "evaluations/val").mkdir(parents=True)
         shutil.copy(f"{name}/metrics.json", f"{name}/evaluations/val")
-    for other in ("kernel", "kernel/evaluations/val"):
-        assert "another model" in cli("export", "run=knn", "out=a", f"evaluations={other}", code=2).err
-    cli("export", "run=knn", "out=a", "evaluations=[knn,./knn]")
-    shutil.copy("knn/checkpoints/best.ckpt", "copy.ckpt")
-    cli("export", "run=copy.ckpt", "out=b", "evaluations=knn/evaluations/val")
-    assert [card(name)[1].count("Validation split") for name in "ab"] == [1, 1]
+    export = ("export", "run=knn", "out=a", "cases=true")
+    for other in ("kernel", "kernel/evaluations/val", "knn/evaluations/val"):
+        assert "Run medcap.evaluate" in cli(*export, f"evaluations={other}", code=2).err
+    cli(*export, "evaluations=[knn,./knn]")
+    assert card("a")[1].count("Validation split") == 1
 
 
-def test_a_study_models_card_and_hint_speak_of_studies(cli):
+def test_a_study_models_card_speaks_of_studies(cli):
     table = ["id,labels,split"]
     for case in range(8):
         write_series(Path(f"scans/{case}"), body(case), StudyInstanceUID=f"1.2.{case}")
@@ -278,12 +292,12 @@ def test_a_study_models_card_and_hint_speak_of_studies(cli):
     Path("labels.csv").write_text("\n".join(table), encoding="utf-8")
     data = ("data=table", "data.labels=labels.csv", "data.images=scans", "data.slices=2")
     cli("train", "model=knn", "model.k=3", "encoder=tiny", *data, "out=run")
-    assert "out=predictions.csv per=study" in cli("export", "run=run", "out=a").out
-    assert "out=predictions.csv per=study" in card("a")[1] and ">Studies</th>" in card("a")[1]
+    cli("export", "run=run", "out=a", "cases=true")
+    assert "trained on whole studies" in card("a")[1] and ">Studies</th>" in card("a")[1]
 
 
 def test_a_searchs_warning_names_the_command_that_takes_its_option(cli):
-    said = cli("export", f"run={RELEASED}/format1/transformer", "out=a").err
+    said = cli("export", f"run={RELEASED}/format1/transformer", "out=a", "captions=true").err
     assert "predict takes search.no_repeat_ngram=0." in said and "Add search." not in said
 
 

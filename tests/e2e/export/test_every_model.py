@@ -27,6 +27,8 @@ RELEASED = ROOT / "tests/e2e/released"
 OLD = sorted(path.parent.name for path in RELEASED.glob("format1/*/config.yaml"))
 NEW = [*RECIPES, "ensemble"]
 QUOTING = {"knn_captions", "prior_captions", "best_captions", "vlm_retrieval", "old_phrases"}
+UNCOUNTED = {"old_captions", "old_transformer", "old_pretrained_lm", "old_concept_guided"}
+"""Their releases did not count words by patient."""
 COLLEAGUE = """
 import json, sys
 def refuse(event, arguments):
@@ -76,7 +78,11 @@ def handed_over(clinic, trained, tmp_path_factory):
         wanted = {name: answers(name, run) for name, run in runs.items()}
         for name, run in runs.items():
             api.export(
-                run, f"out=exports/{name}", f"captions={name in QUOTING}", f"trust={name == 'outside'}"
+                run,
+                f"out=exports/{name}",
+                f"captions={name in QUOTING | UNCOUNTED}",
+                "cases=true",
+                f"trust={name == 'outside'}",
             )
     for name in ("vlm", "vlm_retrieval"):
         base = re.search(r"`(base-\w+)`", (home / "exports" / name / "README.md").read_text("utf-8"))[1]

@@ -22,7 +22,7 @@ def hub(cli, trained, tmp_path, monkeypatch):
     """`lab/model` is the kernel model, and was the LSTM at `v1`. Yields the paths that were asked for."""
     files, asked = {"/lab/other/resolve/main/config.json": (COMMITS["main"], b'{"model_type": "gpt2"}')}, []
     for (tag, commit), name in zip(COMMITS.items(), ("kernel", "attn_lstm"), strict=True):
-        cli("export", f"run={trained(name)}", f"out={tag}")
+        cli("export", f"run={trained(name)}", f"out={tag}", "cases=true")
         for path in Path(tag).iterdir():
             files |= {
                 f"/lab/model/resolve/{at}/{path.name}": (commit, path.read_bytes()) for at in (tag, commit)
@@ -60,18 +60,17 @@ def hub(cli, trained, tmp_path, monkeypatch):
 
 def test_a_hub_name_opens_wherever_a_run_does_and_then_offline(cli, hub, clinic, trained, monkeypatch):
     image = clinic / f"scans/{IDS[-1]}.png"
-    for name, run in (("lab/model", "kernel"), ("lab/model@v1", "attn_lstm")):
+    for name, run in (("hf:lab/model", "kernel"), ("hf:lab/model@v1", "attn_lstm")):
         assert medcap.load(name).predict(image) == medcap.load(trained(run)).predict(image)
-    cli("predict", "run=lab/model", f"input={clinic}/scans", "out=found.csv")
+    cli("predict", "run=hf:lab/model", f"input={clinic}/scans", "out=found.csv")
     assert rows("found.csv")[24:] == rows(trained("kernel") / "predictions/val.csv")
     monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
     hub.clear()
     data = data_in(clinic)
-    cli("evaluate", "run=lab/model", *data, "split=val", "out=scores")
+    cli("evaluate", "run=hf:lab/model", *data, "split=val", "out=scores")
     assert metrics("scores")["f1"] == metrics(trained("kernel"))["f1"]
-    said = cli("train", *RECIPES["attn_lstm"], *data, "init.model=lab/model@v1", "out=tuned").err
-    assert "builds on an export" in said
-    cli("ensemble", "runs=[lab/model@v1,tuned]", *data, "out=both")
+    cli("train", *RECIPES["attn_lstm"], *data, "init.model=hf:lab/model@v1", "out=tuned")
+    cli("ensemble", "runs=[hf:lab/model@v1,tuned]", *data, "out=both")
     assert hub == [] and metrics("both")["images"] == 8
 
 
@@ -79,6 +78,7 @@ def test_a_path_is_not_sent_to_the_hub_and_no_other_models_weights_are_fetched(c
     Path("runs").mkdir()
     paths = (
         "frist",
+        "lab/model",
         "runs/frist",
         "outputs/frist",
         "a/b/c",
@@ -95,14 +95,12 @@ def test_a_path_is_not_sent_to_the_hub_and_no_other_models_weights_are_fetched(c
             medcap.load(path)
     for path in ("./a/b", "a/b/"):
         assert "Check the path" in cli("evaluate", f"run={path}", code=2).err
-    assert "Check the path" in cli("export", "run=lab/model", "out=again", code=2).err
+    assert "Check the path" in cli("export", "run=hf:lab/model", "out=again", code=2).err
     assert hub == []
-    with pytest.raises(
-        medcap.MedcapError, match="no run folder or checkpoint file at lab/absent, and the hub"
-    ):
-        medcap.load("lab/absent")
+    with pytest.raises(medcap.MedcapError, match=r"The hub gave no config\.json for hf:lab/absent"):
+        medcap.load("hf:lab/absent")
     with pytest.raises(medcap.MedcapError, match=r"nor one that medcap\.export wrote"):
-        medcap.load("lab/other")
+        medcap.load("hf:lab/other")
     assert hub and all(path.endswith("/config.json") for path in hub)
 
 

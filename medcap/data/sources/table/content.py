@@ -11,8 +11,9 @@ from medcap.data.sources.table.roles import Asked, Columns, Roles, find_roles, g
 from medcap.errors import MedcapError, listing
 from medcap.formats.cells import MISSING, split_name
 from medcap.formats.ids import whole_id
-from medcap.formats.tables import Table, columns
+from medcap.formats.tables import Table, columns, headers
 from medcap.formats.tables.labels import caption_cells, captions_in, column_text, flag_sets, label_sets
+from medcap.formats.tables.measurements import refuse_measurements
 
 log = logging.getLogger(__name__)
 
@@ -96,10 +97,20 @@ def read_splits(table: Table, roles: Roles, *, strict: bool = True) -> Sequence[
 
 
 def read_groups(table: Table, roles: Roles) -> list[str]:
-    if not roles.group:
+    return _names_in(table, roles.group)
+
+
+def read_studies(table: Table, roles: Roles, key: int) -> list[str]:
+    """Each row's accession number or UID. A column such as `study` or `case` may count within each patient."""
+    names = [name for name in headers.STUDY_NAMES if name.startswith("accession") or name.endswith("uid")]
+    names.remove("uid")
+    return _names_in(table, columns.usual(table, names, [key, *roles.all()]))
+
+
+def _names_in(table: Table, found: Sequence[int]) -> list[str]:
+    if not found:
         return [""] * len(table.rows)
-    cells = column_text(table, roles.group[0])
-    return ["" if cell.lower() in MISSING else whole_id(cell) for cell in cells]
+    return ["" if cell.lower() in MISSING else whole_id(cell) for cell in column_text(table, found[0])]
 
 
 def blank_rows(table: Table, roles: Roles, places: Sequence[int]) -> bool:
@@ -116,8 +127,11 @@ def read_concepts(
         label_sets(table, cell_text(table, roles, index), separator, beside=_elsewhere(table, index, tables))
         for index in roles.labels
     ]
+    for index, sets in zip(roles.labels, found, strict=True):
+        if all(len(own) < 2 for own in sets):
+            refuse_measurements(table, index, [label for own in sets for label in own])
     if len(found) > 1:
-        _warn_of_pooling(table, roles.labels, found)
+        _refuse_pooling(table, roles.labels, found)
     if roles.flags:
         found.append(flag_sets(table, roles.flags, uncertain=uncertain))
     if len(found) > 1:
@@ -144,15 +158,15 @@ def _elsewhere(table: Table, index: int, tables: Sequence[Table]) -> list[str]:
     return [cell for other, place in places if place is not None for cell in other.column(place)]
 
 
-def _warn_of_pooling(table: Table, indices: list[int], found: list[list[tuple[str, ...]]]) -> None:
+def _refuse_pooling(table: Table, indices: list[int], found: list[list[tuple[str, ...]]]) -> None:
     """Columns such as `label 1` and `label 2` are meant to share names. Others are separate questions."""
+    if set(indices) <= set(columns.label_columns(table, ())):
+        return
     uses = Counter(label.upper() for sets in found for label in set(chain.from_iterable(sets)))
-    numbered = set(indices) <= set(columns.label_columns(table, ()))
-    shared = [label for label, count in uses.items() if count > 1 and (label.isdecimal() or not numbered)]
-    if shared:
+    if shared := sorted(label for label, count in uses.items() if count > 1):
         names = [table.name(index) for index in indices]
-        log.warning(
-            "%s: the values of %s are pooled, so each of %s is one label whichever column holds it. To keep "
-            "them apart, write the column's name in each cell, such as '%s %s', or train on one column.",
-            *(table.path, listing(names), listing(sorted(shared), 5), names[0], min(shared)),
+        raise MedcapError(
+            f"{table.path}: {listing(names)} share the values {listing(shared, 5)}, so each would be one label "
+            "whichever column holds it. If the columns are separate questions, give them as data.choice_columns. "
+            "If they are one list, call them label 1, label 2 and so on."
         )

@@ -16,13 +16,15 @@ def group_in_path(path: str) -> str:
     return match[1] if (match := _IN_PATH.search(path)) else ""
 
 
+def stand_in_names(names: Sequence[set[str]]) -> set[str]:
+    """Of each record's values of one field, those that an anonymiser gave to everyone."""
+    everyone = set().union(*names)
+    return everyone if len(everyone) == 1 < len(names) else set(filter(_PLACEHOLDER.fullmatch, everyone))
+
+
 def real_patients(patients: Sequence[set[str]]) -> list[set[str]]:
-    """Each record's PatientIDs, less those that an anonymiser gave to everyone."""
-    everyone = set().union(*patients)
-    stand_ins = (
-        everyone if len(everyone) == 1 < len(patients) else set(filter(_PLACEHOLDER.fullmatch, everyone))
-    )
-    if stand_ins:
+    """Each record's PatientIDs, less the stand-ins."""
+    if stand_ins := stand_in_names(patients):
         log.warning(
             "The DICOM PatientID '%s' does not tell patients apart. Give the table a patient_id column.",
             min(stand_ins),

@@ -15,7 +15,7 @@ from medcap.data.sources.file_names import split_of
 from medcap.data.sources.table.dicom_fields import field_keyword, read_fields
 from medcap.data.sources.table.lookup import Finder, Lookup, Target
 from medcap.errors import MedcapError, listing
-from medcap.formats.cells import parse_list
+from medcap.formats.cells import parse_list, whole_number
 from medcap.formats.tables import Table, columns, headers
 from medcap.formats.tables.headers import name_key
 
@@ -29,6 +29,7 @@ FIELDS = (
     "PatientID",
 )
 """The header fields that are tried unasked, the narrowest first."""
+STUDY_FIELDS = ("StudyInstanceUID", "SeriesInstanceUID", "AccessionNumber")
 _TRIAL_ROWS = 1000
 
 
@@ -44,7 +45,7 @@ class Export:
         self.entries = list_images(root)
         if not self.entries:
             raise MedcapError(f"{root} holds no images. Set data.images to the folder or zip that has them.")
-        keywords = {*self.ways, *fields, "PatientID", "StudyInstanceUID"} - {"file", "folder"}
+        keywords = {*self.ways, *fields, "PatientID", *STUDY_FIELDS} - {"file", "folder"}
         self.fields = read_fields(self.entries, sorted(keywords))
         self.lookup = cache(self._lookup)
 
@@ -114,7 +115,7 @@ def choose_join(table: Table, candidates: Sequence[int], export: Export, *, sear
 
 
 def _other_keys(table: Table, taken: Sequence[int]) -> list[int]:
-    """Columns that could hold ids. Labels can match folders, and ages can match numbered files, by chance."""
+    """Columns that could hold ids. Labels can match folders, and ages or row numbers numbered files, by chance."""
     found = []
     for index in columns.other_columns(table, taken):
         key, cells = name_key(table.name(index)), table.column(index)
@@ -124,9 +125,18 @@ def _other_keys(table: Table, taken: Sequence[int]) -> list[int]:
         varied = len(set(cells)) == len(cells) or (
             len(set(cells)) * 10 > len(cells) and any(re.search(r"\d\D|\D\d|\d{5}", cell) for cell in cells)
         )
-        if key not in headers.TEXT_NAMES and (named or varied):
+        if key not in headers.TEXT_NAMES and (named or varied) and not _is_counter(cells):
             found.append(index)
     return found
+
+
+def _is_counter(cells: Sequence[str]) -> bool:
+    """Whether these are the numbers of the rows, in any order, and perhaps with some rows deleted since."""
+    texts = {whole_number(cell).rstrip(".") for cell in cells if cell}
+    if len(texts) < 2 or not all(text.isdecimal() and len(text) < 10 for text in texts):
+        return False
+    numbers = set(map(int, texts))
+    return max(numbers) - min(numbers) < 2 * len(numbers)
 
 
 def _best_join(

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
 
-from medcap.contracts import SPLITS, Problem, Record
+from medcap.contracts import Identifier, Problem, Record
 from medcap.data.sources.table.groups import group_in_path, link_groups, real_patients
 from medcap.data.sources.table.join import Export
 from medcap.data.sources.table.lookup import Target
@@ -32,6 +32,7 @@ class Entry:
     unknown: frozenset[str]
     captions: tuple[str, ...]
     group: str
+    study: str
     choices: Mapping[str, str]
     attributes: Mapping[str, str]
 
@@ -101,7 +102,18 @@ def find_groups(
     return groups
 
 
-def pooled(rows: Sequence[Entry], group: str | None) -> Record:
+def refuse_mixed_studies(rows: Sequence[Entry], export: Export) -> None:
+    """Rows that differ, and that all join to the same several studies, cannot be matched to their own."""
+    said = {(row.concepts and frozenset(row.concepts), row.unknown, row.captions) for row in rows}
+    if len(said) > 1 and (count := len(export.values("StudyInstanceUID", rows[0].target.images))) > 1:
+        raise MedcapError(
+            f"{_places(rows)}: these rows differ, and '{rows[0].target.id}' joins each to the same {count} studies, "
+            "so medcap cannot tell which row is of which study. Give the table a column of accession numbers or "
+            "StudyInstanceUIDs."
+        )
+
+
+def pooled(rows: Sequence[Entry], group: str | None, identifiers: tuple[Identifier, ...] = ()) -> Record:
     """One record from its rows. A label is present if any row has it, and else unknown if any row doubts it."""
     first = rows[0]
     name, images = first.target.id, first.target.images
@@ -118,7 +130,7 @@ def pooled(rows: Sequence[Entry], group: str | None) -> Record:
         attributes = _agreed(rows, [row.attributes for row in rows])
     if unknown and (concepts is None or not unknown.isdisjoint(concepts)):
         unknown = frozenset() if concepts is None else unknown.difference(concepts)
-    return Record(name, images, concepts, captions, group, None, choices, unknown, attributes)
+    return Record(name, images, concepts, captions, group, None, choices, unknown, attributes, identifiers)
 
 
 def unjoined(entries: Sequence[Entry], root: Path) -> list[Problem]:
@@ -155,13 +167,6 @@ def report(
             log.warning("%s: the choice column '%s' is empty in every row.", source, name)
     if captions and (blank := [record.id for record in records if not record.captions]):
         log.warning("%d record(s) in %s have no caption: %s.", len(blank), source, listing(blank, 5))
-    sides = [{record.group for record in splits.get(split, [])} - {None} for split in SPLITS]
-    if shared := sorted(map(str, sides[0] & sides[1] | sides[0] & sides[2] | sides[1] & sides[2])):
-        log.warning(
-            "%s puts %d patient(s) or article(s) in more than one split, which flatters scores: %s. "
-            "With one table, data.split_column=none draws a split that keeps each on one side.",
-            *(source, len(shared), listing(shared, 5)),
-        )
 
 
 def _respellings(words: Iterable[str], key: Callable[[str], str], place: str) -> dict[str, str]:

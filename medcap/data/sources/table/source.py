@@ -13,12 +13,12 @@ from medcap.data.sources.joining import complete
 from medcap.data.sources.table import content, records
 from medcap.data.sources.table.attributes import find_attributes, read_attribute
 from medcap.data.sources.table.content import Content
+from medcap.data.sources.table.identifiers import find_identifiers
 from medcap.data.sources.table.join import Export, Join, choose_join, join_rows, report_joins, unit_of
 from medcap.data.sources.table.records import Entry
 from medcap.data.sources.table.roles import Asked, Columns, Roles, given_names, roles_like
 from medcap.data.sources.table.split_files import files_by_split
 from medcap.data.sources.table.unknown_labels import (
-    Unknown,
     with_absent_columns,
     with_unknown,
     without_unfilled,
@@ -106,8 +106,11 @@ class LabelTable(Source):
         corpus = Corpus("table", {}, choice_columns=tuple(roles.choices))
         rows, column = records.rows_by_id(entries), first.name(roles.group[0]) if roles.group else None
         groups = records.find_groups(rows, export, column, guess=self.group_column is None)
-        for own, group in zip(rows, groups, strict=True):
-            corpus.splits.setdefault(own[0].split or "train", []).append(records.pooled(own, group))
+        has_patients = self.group_column is None or bool(roles.group)
+        identifiers = find_identifiers(rows, export, patients=has_patients)
+        for own, group, names in zip(rows, groups, identifiers, strict=True):
+            records.refuse_mixed_studies(own, export)
+            corpus.splits.setdefault(own[0].split or "train", []).append(records.pooled(own, group, names))
         records.report(source, corpus.splits, roles.choices, captions=bool(roles.captions))
         corpus.problems = records.unjoined(entries, export.root)
         corpus.unit = unit_of(join, [own[0].target for own in rows], export)
@@ -116,7 +119,7 @@ class LabelTable(Source):
         if not self.draw_split:
             return corpus
         is_split = entries[0].split is not None
-        if not is_split and self.group_column is None and not any(groups):
+        if not is_split and self.group_column is None and not any(groups) and not any(identifiers):
             log.warning(
                 "%s names no patient or article, so the split treats all rows as unrelated. If some are "
                 "related, add a patient_id column. If none is, set data.group_column=none.",
@@ -162,11 +165,11 @@ class LabelTable(Source):
         targets = join_rows(table, join, export, split)
         splits = [split] * count if split else content.read_splits(table, roles, strict=self.draw_split)
         labels = without_unfilled(table, read, splits)
-        unknown: Unknown = [frozenset()] * count
-        if "unknown" in (self.uncertain, self.blank):
-            labels, unknown = with_unknown(
-                table, read, labels, uncertain=self.uncertain == "unknown", blank=self.blank == "unknown"
-            )
+        if self.uncertain == "unknown" and read.concepts is not None and not (roles.flags or self.findings):
+            raise MedcapError(f"{table.path} has no 0/1 columns, so leave data.uncertain out.")
+        labels, unknown = with_unknown(
+            table, read, labels, uncertain=self.uncertain == "unknown", blank=self.blank
+        )
         choices = {name: choice_cells(table, index) for name, index in roles.choices.items()}
         attributes = {
             name: read_attribute(table, name, place, targets, export)
@@ -183,6 +186,7 @@ class LabelTable(Source):
                 with_absent_columns(table, read, unknown, self.findings),
                 read.captions,
                 content.read_groups(table, roles),
+                content.read_studies(table, roles, join.column),
                 records.by_row(choices, count),
                 records.by_row(attributes, count),
             )

@@ -7,7 +7,7 @@ from itertools import chain
 from medcap.data.sources.table.content import Content, blank_rows, cell_text
 from medcap.errors import listing
 from medcap.formats.tables import Table
-from medcap.formats.tables.unknowns import known_cells, unknown_flags
+from medcap.formats.tables.unknowns import unfilled, unknown_flags
 from medcap.text.spelling import value_key
 
 log = logging.getLogger(__name__)
@@ -30,24 +30,28 @@ def without_unfilled(table: Table, content: Content, splits: Sequence[str | None
 
 
 def with_unknown(
-    table: Table, content: Content, labels: Labels, *, uncertain: bool, blank: bool
+    table: Table, content: Content, labels: Labels, *, uncertain: bool, blank: str | None
 ) -> tuple[Labels, Unknown]:
-    """Each row's labels and unknown labels, where -1 or a blank means unknown.
+    """Each row's labels and unknown labels. `uncertain` is whether -1 means unknown, and `blank` is `data.blank`.
 
     A row in which every label is unknown becomes unlabelled.
     """
     roles = content.roles
-    if uncertain and not roles.flags:
-        log.warning("%s has no 0/1 columns, so data.uncertain=unknown changes nothing.", table.path)
     unknown, findings = unknown_flags(table, roles.flags, uncertain=uncertain, blank=blank)
     listed = frozenset(chain.from_iterable(filter(None, labels))) - findings if roles.labels else frozenset()
-    if blank and roles.labels:
-        cells = (known_cells(cell_text(table, roles, index)) for index in roles.labels)
+    cells = (unfilled(cell_text(table, roles, index), blank) for index in roles.labels)
+    if any(lacking := list(map(all, zip(*cells, strict=True)))):
         widened = {names: names | listed for names in set(unknown)}
-        rows = zip(unknown, map(any, zip(*cells, strict=True)), strict=True)
-        unknown = [names if filled else widened[names] for names, filled in rows]
+        unknown = [widened[names] if lacks else names for names, lacks in zip(unknown, lacking, strict=True)]
     count, pairs = len(findings | listed), zip(labels, unknown, strict=True)
-    return [None if not found and 0 < len(names) == count else found for found, names in pairs], unknown
+    kept = [None if not found and 0 < len(names) == count else found for found, names in pairs]
+    if lost := kept.count(None) - labels.count(None):
+        log.info(
+            "%s: the labels of %d row(s) are not known, so training and scores leave them out.",
+            table.path,
+            lost,
+        )
+    return kept, unknown
 
 
 def with_absent_columns(table: Table, content: Content, unknown: Unknown, findings: Sequence[str]) -> Unknown:

@@ -1,0 +1,107 @@
+"""Records that must stay on one side of a split: those of one patient or study, and copies of one image."""
+
+from collections import Counter, defaultdict
+from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
+from dataclasses import replace
+from itertools import chain
+from typing import TypeAlias, TypeVar
+
+from medcap.contracts import UNNAMED, Content, Identifier, ImageRef, Record
+from medcap.data.sources.table.groups import link_groups
+from medcap.formats.ids import loose
+
+T = TypeVar("T", bound=Hashable)
+Contents: TypeAlias = Mapping[ImageRef, Content]
+MOST_SHARERS = 5
+"""A picture that lies among different images in more studies than this is a stock frame, such as a logo."""
+
+
+def own_images(records: Sequence[Record], contents: Contents) -> list[list[Content]]:
+    """For each record, the images that make it what it is: not its blank ones, nor its stock frames."""
+    found = [[contents[image] for image in record.images if image in contents] for record in records]
+    stock = _stock_frames([image.pixels for image in own] for own in found if len(own) > 1)
+    return [[image for image in own if image.pixels not in stock] or own for own in found] if stock else found
+
+
+def without_stock_frames(records: Sequence[Record], contents: Contents) -> Contents:
+    """For when a part of these records will be compared, which alone may be too small to show a stock frame."""
+    kept = set(chain.from_iterable(own_images(records, contents)))
+    return {image: content for image, content in contents.items() if content in kept}
+
+
+def with_related_groups(records: Sequence[Record], contents: Contents) -> list[Record] | None:
+    """The records, in groups that also join those that share an identifier or an image. None if nothing changes."""
+    groups = _group_keys(records)
+    pictures = [[image.pixels for image in own] for own in own_images(records, contents)]
+    by_group: defaultdict[str | int, list[str]] = defaultdict(list)
+    for group, own in zip(groups, pictures, strict=True):
+        by_group[group] += own
+    copied = _spanning(pictures, groups) - _stock_frames(by_group.values())
+    names = [list(map(_loosely, record.identifiers)) for record in records]
+    shared = _spanning(names, groups)
+    if not (copied or shared):
+        return None
+    first = {key: record.id for record, own in zip(records, pictures, strict=True) for key in own}
+    linked = link_groups(
+        [[record.group] if record.group is not None else [] for record in records],
+        *(
+            [[name.name for name in own if name in shared and name.source == source] for own in names]
+            for source in sorted({name.source for name in shared})
+        ),
+        [[UNNAMED + first[key] for key in own if key in copied] for own in pictures],
+    )
+    return [replace(record, group=group) for record, group in zip(records, linked, strict=True)]
+
+
+def copies_of(records: Sequence[Record], others: Sequence[Record], contents: Contents) -> dict[int, Record]:
+    """By its place, each of `records` that has an image of one of `others`, with that other record."""
+    images = own_images([*records, *others], contents)
+    owners = {
+        image.pixels: other
+        for other, own in zip(others, images[len(records) :], strict=True)
+        for image in own
+    }
+    return {
+        place: owners[image.pixels]
+        for place, own in enumerate(images[: len(records)])
+        for image in own
+        if image.pixels in owners
+    }
+
+
+def patients_in_several(splits: Mapping[str, Sequence[Record]]) -> list[str]:
+    """One name for each patient, article or study that has records in more than one split."""
+    records = [(split, record) for split, own in splits.items() for record in own]
+    names = [list(map(_loosely, record.identifiers)) for _, record in records]
+    shared = _spanning(names, [split for split, _ in records])
+    return sorted(
+        {
+            record.group or record.identifiers[0].name
+            for (_, record), own in zip(records, names, strict=True)
+            if not shared.isdisjoint(own)
+        }
+    )
+
+
+def _group_keys(records: Sequence[Record]) -> list[str | int]:
+    return [place if record.group is None else record.group for place, record in enumerate(records)]
+
+
+def _loosely(identifier: Identifier) -> Identifier:
+    return Identifier(identifier.source, loose(identifier.name))
+
+
+def _spanning(keys: Sequence[Iterable[T]], sides: Sequence[Hashable]) -> set[T]:
+    """The keys that occur on more than one side. Both arguments have an item for each record."""
+    first: dict[T, Hashable] = {}
+    return {
+        key
+        for own, side in zip(keys, sides, strict=True)
+        for key in own
+        if first.setdefault(key, side) != side
+    }
+
+
+def _stock_frames(studies: Iterable[Collection[str]]) -> set[str]:
+    distinct = {frozenset(own) for own in studies if len(own) > 1}
+    return {key for key, count in Counter(chain.from_iterable(distinct)).items() if count > MOST_SHARERS}

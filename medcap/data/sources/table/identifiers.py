@@ -1,0 +1,40 @@
+"""Every name of each record's patient and study: from the table, the DICOM headers and the path."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+from medcap.contracts import Identifier
+from medcap.data.sources.table.groups import group_in_path, stand_in_names
+from medcap.data.sources.table.join import STUDY_FIELDS, Export
+from medcap.data.sources.table.records import Entry
+
+MOST_STUDIES = 10
+"""An accession number that more studies share is a stand-in."""
+
+
+def find_identifiers(
+    records: Sequence[Sequence[Entry]], export: Export, *, patients: bool
+) -> list[tuple[Identifier, ...]]:
+    """Each record is given as its rows. Without `patients`, only studies are named."""
+    found: list[list[Identifier]] = [[] for _ in records]
+    for own, rows in zip(found, records if patients else (), strict=False):
+        own += [Identifier("table", row.group) for row in rows if row.group]
+        own += [Identifier("path", name)] if (name := group_in_path(rows[0].target.path)) else []
+    keywords = [*["PatientID"] * patients, *STUDY_FIELDS] if export.fields else []
+    values = {key: [export.values(key, rows[0].target.images) for rows in records] for key in keywords}
+    values["the table's"] = [{row.study for row in rows if row.study} for rows in records]
+    for key, names in values.items():
+        idle = stand_in_names(names)
+        if key == "AccessionNumber":
+            idle |= _of_many_studies(names, values["StudyInstanceUID"])
+        for own, named in zip(found, names, strict=True):
+            own += [Identifier("header" if key == "PatientID" else "study", n) for n in sorted(named - idle)]
+    return [tuple(dict.fromkeys(own)) for own in found]
+
+
+def _of_many_studies(numbers: Sequence[set[str]], studies: Sequence[set[str]]) -> set[str]:
+    named: defaultdict[str, set[str]] = defaultdict(set)
+    for own, uids in zip(numbers, studies, strict=True):
+        for number in own:
+            named[number] |= uids
+    return {number for number, uids in named.items() if len(uids) > MOST_STUDIES}
