@@ -12,6 +12,8 @@ if TYPE_CHECKING:
 
 Task: TypeAlias = Literal["concepts", "captions"]
 SPLITS = ("train", "val", "test")
+UNNAMED = "copies of "
+"""Starts the name of a group of identical images with no known patient."""
 
 Unit: TypeAlias = Literal["file", "folder", "series", "study"]
 """What one record, and so one answer, stands for."""

@@ -108,13 +108,12 @@ def _several_runs(reader: Reader, runs: Sequence[Path], out: Path, tables: Path 
     from medcap.runs.results import data_title, split_title
     from medcap.runs.statistics import save_tables
     from medcap.runs.sweeps.ranking import REPEATS
-    from medcap.scoring.choices import names_accuracy
-    from medcap.scoring.registry import LOWER_IS_BETTER
+    from medcap.scoring.registry import LOWER_IS_BETTER, score_bounds
     from medcap.scoring.titles import score_title
 
     contenders, score = reader.contenders(runs)
     title, lowest_first = score_title(score), score in LOWER_IS_BETTER
-    ranking = rank_contenders(contenders, REPEATS, lowest_first=lowest_first, accuracy=names_accuracy(score))
+    ranking = rank_contenders(contenders, REPEATS, lowest_first=lowest_first, bounds=score_bounds(score))
     write_text(out, comparison_page(ranking, split=reader.split, score=score, score_title=title))
     write_grounding(out, None)
     if not ranking.same_images:

@@ -28,7 +28,7 @@ from medcap.formats.atomic import write_json
 from medcap.formats.split_truth import read_saved
 from medcap.inference.checkpoint import CheckpointMeta, read_header
 from medcap.runs.config import Config, compose_config
-from medcap.scoring import check_score, paired_difference
+from medcap.scoring import check_score, paired_difference, score_bounds
 from medcap.scoring.choices import MEAN_ACCURACY
 from medcap.scoring.intervals import mean_with_interval, resampling
 from medcap.scoring.records import per_record
@@ -120,8 +120,8 @@ def compare(
     groups = [records[place].group for place in kept]
     figures = {
         recipe: {
-            "score": mean_with_interval(own[kept], groups),
-            "gap": paired_difference(own[kept], first[kept], groups),
+            "score": mean_with_interval(own[kept], groups, score_bounds(name)),
+            "gap": paired_difference(own[kept], first[kept], groups, score_bounds(name)),
         }
         for recipe, own in values.items()
     }

@@ -90,9 +90,9 @@ def score_split(
 
 
 def check_sensitivity(predictor: Predictor, about: CheckpointMeta, sensitivity: float) -> None:
-    if not 0 < sensitivity <= 1:
+    if not 0 < sensitivity < 1:
         raise MedcapError(
-            f"sensitivity={sensitivity} is not valid. Give a share above 0 and at most 1, such as 0.9."
+            f"sensitivity={sensitivity} is not valid. Give a share above 0 and below 1, such as 0.9."
         )
     if predictor.task != "concepts" or not predictor.needs():
         raise MedcapError(

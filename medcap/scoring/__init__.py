@@ -4,7 +4,7 @@ from medcap.aliases import keep_old_modules
 from medcap.scoring.blind import blind_answers
 from medcap.scoring.intervals import paired_difference
 from medcap.scoring.labels import LabelScores, per_label
-from medcap.scoring.registry import ScoreRules, check_score, default_scores
+from medcap.scoring.registry import ScoreRules, check_score, default_scores, score_bounds
 from medcap.scoring.summary import mean_score, per_image, score_records, summarise
 
 __all__ = [
@@ -17,6 +17,7 @@ __all__ = [
     "paired_difference",
     "per_image",
     "per_label",
+    "score_bounds",
     "score_records",
     "summarise",
 ]

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from medcap.contracts import Truth
-from medcap.scoring.ngrams import count_ngrams, lengths, row_sums, shared_columns
+from medcap.scoring.ngrams import count_ngrams, lengths, paired_sums, shared_columns
 from medcap.scoring.pair_scorer import Floats, Indices, PairScorer, References
 from medcap.text.normalise import stems_2017
 
@@ -33,7 +33,10 @@ class NgramMatches:
     def matches(self, images: Indices, answers: Indices) -> Floats:
         """Clipped at the most that any one reference has."""
         return np.stack(
-            [row_sums(ceiling[images].minimum(given[answers])) for ceiling, given in self._counts]
+            [
+                paired_sums(lambda a, b: a.minimum(b), ceiling, images, given, answers)
+                for ceiling, given in self._counts
+            ]
         )
 
     def totals(self, answers: Indices) -> Indices:

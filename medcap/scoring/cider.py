@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from medcap.contracts import Truth
-from medcap.scoring.ngrams import Counts, count_ngrams, lengths, row_sums, shared_columns
+from medcap.scoring.ngrams import Counts, count_ngrams, lengths, paired_sums, row_sums, shared_columns
 from medcap.scoring.pair_scorer import Floats, Indices, PairScorer, References
 from medcap.text.normalise import text_2023
 
@@ -39,8 +39,7 @@ class Cider(PairScorer):
         references, answers, starts = self._references.expand(images, answers)
         similarity = np.zeros(len(references))
         for wanted, given, wanted_norms, given_norms in self._orders:
-            rows = wanted[references]
-            clipped = row_sums(rows.minimum(given[answers]).multiply(rows))
+            clipped = paired_sums(lambda a, b: a.minimum(b).multiply(a), wanted, references, given, answers)
             similarity += clipped / (wanted_norms[references] * given_norms[answers])
         gap = self._reference_lengths[references] - self._answer_lengths[answers]
         similarity *= np.exp(-(gap**2) / (2 * SIGMA**2))

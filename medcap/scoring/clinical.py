@@ -1,5 +1,6 @@
 """The figures that a clinical paper gives beside its main score, as the plain values of `statistics/SPLIT.json`."""
 
+import logging
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -9,15 +10,17 @@ from typing import Any
 import numpy as np
 
 from medcap.contracts import Prediction, Record, Task
+from medcap.errors import listing
 from medcap.scoring import diagnostic
 from medcap.scoring.choices import choice_scores, scored_columns
-from medcap.scoring.intervals import UNDEFINED, resampling, score_with_interval, stored
+from medcap.scoring.intervals import mean_with_interval, resampling, stored
 from medcap.scoring.outcomes import Outcomes, Probabilities, choice_outcomes, label_outcomes
 from medcap.scoring.pair_scorer import Floats
 from medcap.scoring.records import accuracy_with_interval, per_record
-from medcap.scoring.registry import LATEST, ScoreRules
+from medcap.scoring.registry import LATEST, ScoreRules, score_bounds
 from medcap.scoring.subgroups import subgroups
 
+log = logging.getLogger(__name__)
 SMALL_GROUP = 30
 """A subgroup with fewer patients, articles or images than this is marked."""
 MOST_CURVES = 18
@@ -76,14 +79,23 @@ def clinical_statistics(
         )
     if sensitivity is not None and validation is not None:
         chosen = {part.column: diagnostic.thresholds_for(part, sensitivity) for part in validation.outcomes()}
+        without = []
         for part in parts:
             own = chosen.get(part.column, {})
             found["at_sensitivity"] += diagnostic.label_rows(part.at(own), own, rankings=False)
-        if without := len(found["labels"]) - len(found["at_sensitivity"]):
+            without += [
+                f"{part.column}: {label}" if part.column else label
+                for label in part.labels
+                if label.upper() in part.probabilities and label.upper() not in own
+            ]
+        if without:
+            needed = diagnostic.positives_needed(sensitivity)
+            unit = resampling([record.group for record in validation.records])["resampled"]
             found["notes"].append(
-                f"Labels with no threshold for this sensitivity, for want of a validation positive or of "
-                f"probabilities: {without:,}."
+                f"No threshold for {listing(without)}: sensitivity={sensitivity} needs at least {needed:,} "
+                f"positive {unit} in the validation split. Add positives, or ask for a lower sensitivity."
             )
+            log.warning("%s", found["notes"][-1])
     return found
 
 
@@ -157,7 +169,7 @@ def _subgroups(
                 )
                 kept = np.flatnonzero(~np.isnan(own))
                 units = [members[place].group for place in kept]
-                row |= stored(name, score_with_interval(own[kept], units) if len(kept) else UNDEFINED)
+                row |= stored(name, mean_with_interval(own[kept], units, score_bounds(name)))
             answers = [predictions[place].choices for place in places]
             for name in choice_scores(columns):
                 row |= stored(name, accuracy_with_interval(scored_columns(name, columns), members, answers))

@@ -25,7 +25,7 @@ class CocoBleu(PairScorer):
     """Cumulative BLEU of a whole corpus, which is no mean of its captions' scores.
 
     A pair's value is therefore the BLEU of all the pairs in the call, plus that pair's first-order effect on it (its
-    influence function). The values average to the corpus BLEU, and resampling them gives its interval.
+    influence function). The values average to the corpus BLEU, and their spread gives its interval.
     """
 
     def __init__(self, truth: Sequence[Truth], answers: Sequence[str], order: int) -> None:

@@ -13,8 +13,8 @@ from medcap.scoring.intervals import (
     Estimate,
     effective_groups,
     influence_interval,
+    interval_ends,
     stored,
-    wilson,
 )
 from medcap.scoring.outcomes import Outcomes
 from medcap.scoring.pair_scorer import Floats, Indices
@@ -23,6 +23,7 @@ RATES = ("sensitivity", "specificity", "ppv", "npv")
 RANKINGS = ("auroc", "average_precision", "brier")
 """The figures that need probabilities."""
 ROC_POINTS = 100
+_ROUNDING = 1e-9
 Flags = NDArray[np.bool_]
 
 
@@ -48,12 +49,28 @@ def label_rows(
     return rows
 
 
+def positives_needed(sensitivity: float) -> int:
+    """The fewest positive patients, n, for which the rank ceil(sensitivity (n + 1)) is at most n."""
+    return max(math.ceil((sensitivity - _ROUNDING) / (1 - sensitivity)), 1)
+
+
 def thresholds_for(outcomes: Outcomes, sensitivity: float) -> dict[str, float]:
-    """For each label with a positive, the highest threshold at which these records have this sensitivity."""
+    """For each label with enough positives, the threshold that gives new patients this sensitivity on average.
+
+    Of n positive patients, it is the probability of rank ceil(sensitivity (n + 1)) from the top, because a new one
+    is as likely to fall into any of the n + 1 gaps. A patient's k positive images count 1 / k each.
+    """
     thresholds = {}
     for place, label in enumerate(outcomes.labels):
-        if (rated := outcomes.rated(place)) and len(found := np.sort(rated[1][rated[0]])):
-            thresholds[label.upper()] = float(found[-max(math.ceil(sensitivity * len(found) - 1e-9), 1)])
+        if not (rated := outcomes.rated(place)):
+            continue
+        truth, chances, codes = rated
+        _, patients, sizes = np.unique(codes[truth], return_inverse=True, return_counts=True)
+        if len(sizes) >= positives_needed(sensitivity):
+            order = np.argsort(-chances[truth])
+            ranks = np.cumsum(1 / sizes[patients[order]])
+            last = np.searchsorted(ranks[:-1], sensitivity * (len(sizes) + 1) - _ROUNDING)
+            thresholds[label.upper()] = float(chances[truth][order[last]])
     return thresholds
 
 
@@ -106,7 +123,8 @@ def _rate(errors: Any, base: Floats, change: Any) -> list[list[float]]:
         variance = (
             errors.multiply(errors).sum(axis=0) - 2 * wrong * products + wrong**2 * squares
         ) / cases**2
-        return list(np.column_stack([1 - wrong, *wilson(1 - wrong, variance, cases**2 / squares)]).tolist())
+        ends = interval_ends(1 - wrong, variance, cases**2 / squares)
+        return list(np.column_stack([1 - wrong, *ends]).tolist())
 
 
 def _rankings(truth: Flags, chances: Floats, codes: Indices) -> tuple[Estimate, Estimate, Estimate]:

@@ -1,7 +1,11 @@
-"""95% intervals, which resample whole patients or articles where those are known.
+"""95% intervals, which count a patient or an article as one case where those are known.
 
-A mean gets a percentile bootstrap. A share gets Wilson's interval at the sample size that its variance under that
-same resampling implies. The variance has a closed form, so thousands of labels need no draws.
+A small sample can miss a rare failure altogether, and its own spread then says too little. So each end of an interval
+comes from the sample plus one imagined case, most of which has the worst score for that end: the lowest possible for
+the low end, the highest for the high end. The end is a quantile of that larger sample's mean under random (Dirichlet)
+weights, as in the Bayesian bootstrap. A beta distribution with the same mean and variance stands in for the draws.
+
+For 0s and 1s this is the Clopper-Pearson interval with a milder continuity correction.
 """
 
 import math
@@ -12,6 +16,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from scipy import special
 
+from medcap.contracts import UNNAMED
 from medcap.errors import MedcapError
 from medcap.scoring.pair_scorer import Floats, Indices
 
@@ -19,13 +24,22 @@ Groups: TypeAlias = Sequence[str | None]
 """Each record's patient or article. A record with None is a group of its own."""
 Estimate: TypeAlias = tuple[float, float, float]
 """A value and its interval. Whatever is undefined is NaN."""
+Bounds: TypeAlias = tuple[float, float]
+"""The lowest and the highest value that a score can take."""
 
+ZERO_TO_ONE: Bounds = (0.0, 1.0)
+UNBOUNDED: Bounds = (-math.inf, math.inf)
 RESAMPLES = 1000
 ENDS = ("", "_low", "_high")
 """The suffixes under which an estimate is stored."""
-UNDEFINED = (math.nan,) * 3
-_DRAWS_AT_ONCE = 250_000
-_Z = float(special.ndtri(0.975))
+UNDEFINED: Estimate = (math.nan,) * 3
+_TAIL = 0.025
+_WORST = 0.85
+"""The share of the imagined case that has the worst score. The rest has the best score in the sample.
+
+Clopper-Pearson has 1 and Jeffreys has 0.5. At 0.8, the exact binomial coverage falls below 93%."""
+_MANY = 200
+"""With more varied cases than this, the worst score moves from the bound towards the worst in the sample."""
 _ARTICLE = re.compile(r"PMC\d+", re.IGNORECASE)
 
 
@@ -39,7 +53,8 @@ def group_codes(groups: Groups) -> Indices:
 def resampling(groups: Groups) -> dict[str, Any]:
     """What the intervals resample, and how many of those there are, as `metrics.json` says it."""
     named = {group for group in groups if group is not None}
-    unit = "images" if not named else "articles" if all(map(_ARTICLE.fullmatch, named)) else "patients"
+    known = [group for group in named if not group.startswith(UNNAMED)]
+    unit = "images" if not known else "articles" if all(map(_ARTICLE.fullmatch, known)) else "patients"
     return {"resampled": unit, "groups": len(named) + sum(group is None for group in groups)}
 
 
@@ -53,60 +68,70 @@ def exact_mean(values: Floats) -> float:
     return math.fsum(values.tolist()) / len(values)
 
 
-def mean_with_interval(values: Floats, groups: Groups | None = None) -> Estimate:
-    """The order of the values changes nothing. A single group of several records has no interval."""
+def mean_with_interval(
+    values: Floats, groups: Groups | None = None, bounds: Bounds | None = None
+) -> Estimate:
+    """The order of the values changes nothing. `bounds` default to 0 and 1 if every value lies between those.
+
+    There is no interval for a single group of several records, nor for equal values that are `UNBOUNDED`.
+    """
+    if not len(values):
+        return UNDEFINED
     mean, order = exact_mean(values), np.argsort(values)
     codes = np.arange(len(values)) if groups is None else group_codes(groups)
     sums, sizes = np.bincount(codes[order], values[order]), np.bincount(codes)
-    count, grouped = len(sizes), len(sizes) < len(values)
-    if grouped and count == 1:
+    if len(sizes) == 1 < len(values):
         return mean, math.nan, math.nan
-    if values.min() == values.max():
-        return mean, mean, mean
-    order = np.lexsort((sizes, sums))
-    sums, sizes = sums[order], sizes[order]
-    random, step, means = np.random.default_rng(0), max(_DRAWS_AT_ONCE // count, 1), []
-    for done in range(0, RESAMPLES, step):
-        drawn = random.integers(count, size=(min(step, RESAMPLES - done), count))
-        means.append(sums.take(drawn).sum(axis=1) / (sizes.take(drawn).sum(axis=1) if grouped else count))
-    return mean, *percentiles(np.concatenate(means), count if grouped else None)
+    means, count = sums / sizes, effective_groups(codes)
+    variance = math.fsum(np.square(sums - mean * sizes).tolist()) / len(values) ** 2
+    seen = min(float(means.min()), mean), max(float(means.max()), mean)
+    lowest, highest = bounds or _usual_bounds(values)
+    if math.isinf(highest - lowest):
+        return mean, *_unbounded_ends(mean, variance, count, seen)
+    # Cases that tie at the commonest value say nothing of how far off the others can be.
+    varied = len(means) - np.unique(means.round(12), return_counts=True)[1].max()
+    reach = (_MANY / max(varied, _MANY)) ** 4
+    worst = seen[0] - reach * max(seen[0] - lowest, 0), seen[1] + reach * max(highest - seen[1], 0)
+    low, high = interval_ends(mean, variance, count, worst, seen)
+    return mean, min(max(float(low), lowest), mean), max(min(float(high), highest), mean)
+
+
+def _usual_bounds(values: Floats) -> Bounds:
+    return ZERO_TO_ONE if values.min() >= 0 and values.max() <= 1 else UNBOUNDED
+
+
+def _unbounded_ends(mean: float, variance: float, groups: float, seen: Bounds) -> tuple[float, float]:
+    """The sample's own extremes stand in for the bounds. Student's t widens the interval of very few groups."""
+    if math.isclose(*seen, abs_tol=1e-15):
+        return math.nan, math.nan
+    low, high = interval_ends(mean, variance, groups, seen, seen)
+    freedom = max(groups - 1, 1)
+    half = float(special.stdtrit(freedom, 1 - _TAIL)) * math.sqrt(variance * (freedom + 1) / freedom)
+    return min(float(low), mean - half), max(float(high), mean + half)
 
 
 def percentiles(drawn: Floats, groups: int | None) -> tuple[float, float]:
     """The 95% interval of bootstrap draws. Those of few groups are too narrow, so it reaches as far as Student's t."""
-    tail = 0.025
+    tail = _TAIL
     if groups is not None and groups > 1:
         tail = special.ndtr(special.stdtrit(groups - 1, tail) * (groups / (groups - 1)) ** 0.5)
     low, high = np.quantile(drawn, [tail, 1 - tail])
     return float(low), float(high)
 
 
-def score_with_interval(values: Floats, groups: Groups) -> Estimate:
-    """As `mean_with_interval`, but a sample that is all 0 or all 1 keeps an interval of some width."""
-    if values.min() == values.max() and values[0] in (0, 1):
-        return share_with_interval(values, group_codes(groups))
-    return mean_with_interval(values, groups)
-
-
-def paired_difference(a: Floats, b: Floats, groups: Groups | None = None) -> Estimate:
-    """The mean of `a - b` over the images that both scored, and its interval."""
+def paired_difference(
+    a: Floats, b: Floats, groups: Groups | None = None, bounds: Bounds | None = None
+) -> Estimate:
+    """The mean of `a - b` over the images that both scored, and its interval. `bounds` are those of the score."""
     if len(a) != len(b):
         raise ValueError(f"Paired scores must cover the same images, not {len(a)} and {len(b)}.")
     differences = np.asarray(a, dtype=np.float64) - b
     shared = np.flatnonzero(~np.isnan(differences))
     if not len(shared):
         raise MedcapError("No image has a score on both sides. Compare predictions for the same images.")
-    return mean_with_interval(
-        differences[shared], None if groups is None else [groups[i] for i in shared.tolist()]
-    )
-
-
-def share_with_interval(values: Floats, codes: Indices) -> Estimate:
-    """The mean of values from 0 to 1. For 0s and 1s with no groups, the interval is Wilson's own."""
-    if not len(values):
-        return UNDEFINED
-    mean = exact_mean(values)
-    return influence_interval(mean, (values - mean) / len(values), codes, effective_groups(codes))
+    lowest, highest = bounds or _usual_bounds(np.array([a, b])[:, shared])
+    own = None if groups is None else [groups[i] for i in shared.tolist()]
+    return mean_with_interval(differences[shared], own, (lowest - highest, highest - lowest))
 
 
 def effective_groups(codes: Indices) -> float:
@@ -116,18 +141,30 @@ def effective_groups(codes: Indices) -> float:
 
 def influence_interval(value: float, influence: Floats, codes: Indices, groups: float) -> Estimate:
     """`influence` is the derivative of the value by each record's weight. A group's records move together."""
-    low, high = wilson(value, np.square(np.bincount(codes, influence)).sum(), groups)
+    low, high = interval_ends(value, np.square(np.bincount(codes, influence)).sum(), groups)
     return value, float(low), float(high)
 
 
-def wilson(share: Any, variance: Any, groups: Any) -> tuple[Floats, Floats]:
-    """Wilson's interval at the effective sample size share (1 - share) / variance, for numbers or arrays.
+def interval_ends(
+    mean: Any, variance: Any, groups: Any, worst: Bounds = ZERO_TO_ONE, seen: Bounds = ZERO_TO_ONE
+) -> tuple[Floats, Floats]:
+    """The interval of a mean with this sampling variance and effective number of groups, for numbers or arrays.
 
-    That ratio is 0 / 0 for a sample that is all right, and unsteady for one with few errors. So one more group is
-    added to both sides, whose images all agree. With no error, the size is then the number of groups.
+    `worst` is the imagined case's score for each end, and `seen` are the sample's lowest and highest scores.
     """
-    share = np.clip(share, 0, 1)
-    size = groups * (groups * share * (1 - share) + 0.25) / (groups**2 * np.maximum(variance, 0) + 0.25)
-    centre = (share + _Z**2 / (2 * size)) / (1 + _Z**2 / size)
-    half = _Z * np.sqrt(share * (1 - share) / size + (_Z / (2 * size)) ** 2) / (1 + _Z**2 / size)
-    return np.clip(centre - half, 0, share), np.clip(centre + half, share, 1)
+    low = _low_end(mean, variance, groups, worst[0], seen[1])
+    return low, 0 - _low_end(-mean, variance, groups, -worst[1], -seen[0])
+
+
+def _low_end(mean: Any, variance: Any, groups: Any, worst: float, best: float) -> Floats:
+    span = best - worst
+    if span < 1e-12:
+        return np.asarray(mean)
+    share = np.clip((mean - worst) / span, 0, 1)
+    # On a scale from 0 to 1, scores vary the most when each is 0 or 1.
+    spread = np.clip(groups * variance / span**2, 0, share * (1 - share))
+    centre = (groups * share + 1 - _WORST) / (groups + 1)
+    square = (groups * (spread + share**2) + 1 - _WORST) / (groups + 1)
+    size = (groups + 2) * centre * (1 - centre) / (square - centre**2) - 1
+    quantile = special.betaincinv(size * centre, size * (1 - centre), _TAIL)
+    return np.asarray(np.where(share > 0, np.minimum(worst + span * quantile, mean), mean))

@@ -1,6 +1,6 @@
 """Sparse counts of words and n-grams, one row to a text."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import chain
 from typing import Any, TypeAlias
 
@@ -11,6 +11,7 @@ from medcap.scoring.pair_scorer import Floats, Indices
 
 Counts: TypeAlias = Any
 """A SciPy CSR array, which has no type stubs."""
+ENTRIES_AT_ONCE = 1_000_000
 
 
 def lengths(texts: Sequence[Sequence[str]]) -> Indices:
@@ -40,6 +41,19 @@ def shared_columns(left: Counts, right: Counts) -> tuple[Counts, Counts]:
     """Drop the n-grams that only one side has: they never match, and most long ones are such."""
     shared = np.flatnonzero((left.sum(axis=0) > 0) & (right.sum(axis=0) > 0))
     return left[:, shared], right[:, shared]
+
+
+def paired_sums(
+    combine: Callable[[Counts, Counts], Counts], left: Counts, lefts: Indices, right: Counts, rights: Indices
+) -> Floats:
+    """For each k, the sum of `combine` of row `lefts[k]` of `left` and row `rights[k]` of `right`.
+
+    A row is copied for every pair that it is in, so the pairs go in batches of about `ENTRIES_AT_ONCE` counts.
+    """
+    entries = np.cumsum(np.diff(left.indptr)[lefts] + np.diff(right.indptr)[rights], dtype=np.int64)
+    cuts = np.flatnonzero(np.diff(entries // ENTRIES_AT_ONCE)) + 1
+    batches = zip(np.split(lefts, cuts), np.split(rights, cuts), strict=True)
+    return np.concatenate([row_sums(combine(left[own], right[other])) for own, other in batches])
 
 
 def row_sums(counts: Counts) -> Floats:

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from medcap.contracts import Truth
-from medcap.scoring.ngrams import Counts, count_ngrams, lengths, row_sums, shared_columns
+from medcap.scoring.ngrams import Counts, count_ngrams, lengths, paired_sums, shared_columns
 from medcap.scoring.pair_scorer import Floats, Indices, PairScorer, References
 from medcap.text.normalise import rouge_words, text_2023
 
@@ -46,7 +46,7 @@ class _Overlap(PairScorer):
         self._truth_sizes, self._answer_sizes = lengths(truth), lengths(answers)
 
     def __call__(self, images: Indices, answers: Indices) -> Floats:
-        common = row_sums(self._truth[images].multiply(self._answers[answers]))
+        common = paired_sums(lambda a, b: a.multiply(b), self._truth, images, self._answers, answers)
         return np.asarray(2 * common / np.maximum(self._truth_sizes[images] + self._answer_sizes[answers], 1))
 
     def exact_means(self, answers: Indices) -> tuple[Floats, Floats] | None:

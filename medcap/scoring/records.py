@@ -9,14 +9,14 @@ import numpy as np
 from medcap.contracts import Answer, Prediction, Record, Task
 from medcap.errors import MedcapError
 from medcap.scoring.choices import choice_scores, per_record_accuracy, scored_columns
+from medcap.scoring.gain import gain_with_interval
 from medcap.scoring.intervals import (
     UNDEFINED,
+    ZERO_TO_ONE,
     Estimate,
     exact_mean,
-    group_codes,
     mean_with_interval,
     resampling,
-    share_with_interval,
     stored,
 )
 from medcap.scoring.pair_scorer import Floats
@@ -112,8 +112,8 @@ def accuracy_with_interval(
     columns: Sequence[str], records: Sequence[Record], answers: Sequence[Mapping[str, str]]
 ) -> Estimate:
     values = _pooled(_right(columns, records, answers))
-    known = ~np.isnan(values)
-    return share_with_interval(values[known], group_codes([record.group for record in records])[known])
+    known = np.flatnonzero(~np.isnan(values))
+    return mean_with_interval(values[known], [records[i].group for i in known.tolist()], ZERO_TO_ONE)
 
 
 def _accuracy_figures(
@@ -123,22 +123,21 @@ def _accuracy_figures(
     answers: Sequence[Mapping[str, str]],
     blind: Mapping[str, Answer],
 ) -> dict[str, Any]:
-    value, low, high = accuracy_with_interval(columns, records, answers)
     shares = _pooled(np.array([_gain_shares(column, records, answers) for column in columns]))
     known = np.flatnonzero(~np.isnan(shares))
-    gain = (
-        mean_with_interval(shares[known], [records[i].group for i in known.tolist()])
-        if len(known)
-        else UNDEFINED
+    pairs = list(zip(records, answers, strict=True))
+    said = (
+        {value_key(answer.get(c, "")) for record, answer in pairs if record.choices.get(c)} for c in columns
     )
-    if value == 1 and gain[0] > 0:  # No resample of a perfect sample has an error, but new images may.
-        gain = gain[0], min(gain[1], gain[0] - (value - low)), gain[2]
-    figures = stored(name, (value, low, high)) | stored(f"{name}_gain", gain)
+    gain = (0.0, 0.0, 0.0) if len(known) else UNDEFINED
+    if any(len(own) > 1 for own in said):  # Shuffling equal answers changes nothing.
+        right, groups = _pooled(_right(columns, records, answers)), [records[i].group for i in known.tolist()]
+        gain = gain_with_interval(shares[known], right[known], groups, ZERO_TO_ONE)
+    figures = stored(name, accuracy_with_interval(columns, records, answers)) | stored(f"{name}_gain", gain)
     usual = {c: str(blind[own]) for c in columns if (own := choice_scores([c])[1]) in blind}
     baseline = None
     if len(usual) == len(columns) and len(known):
         baseline = accuracy_with_interval(columns, records, [usual] * len(records))[0]
-    pairs = zip(records, answers, strict=True)
     given = [bool(answer.get(c)) for record, answer in pairs for c in columns if record.choices.get(c)]
     answered = sum(given) / len(given) if given else None
     return figures | {

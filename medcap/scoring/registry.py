@@ -12,13 +12,15 @@ from medcap.errors import MedcapError, require, suggest
 from medcap.scoring.bertscore import BertScore
 from medcap.scoring.bleu import Bleu
 from medcap.scoring.bleurt import Bleurt
+from medcap.scoring.choices import names_accuracy
 from medcap.scoring.cider import Cider
 from medcap.scoring.claims import ClaimF1, Consistency, UnsupportedFindings, read_claims
 from medcap.scoring.coco import CocoBleu, RougeL
 from medcap.scoring.custom import CustomScore, load_function
+from medcap.scoring.intervals import UNBOUNDED, ZERO_TO_ONE, Bounds
 from medcap.scoring.overlap import ConceptF1, Rouge1, concept_set, secondary_concepts
 from medcap.scoring.pair_scorer import PairScorer
-from medcap.scoring.similarity import MEDIMAGEINSIGHTS, Similarity
+from medcap.scoring.similarity import MEDIMAGEINSIGHTS, WEIGHT, Similarity
 from medcap.text.claims import Vocabulary, load_vocabulary
 from medcap.text.scripts import is_latin, spaced
 
@@ -29,6 +31,7 @@ SCORES: dict[Task, tuple[str, ...]] = {
     "captions": ("rouge1", "bleu", "cider", *CLAIM_SCORES, *COCO_SCORES, "bertscore", "bleurt", "similarity"),
 }
 LOWER_IS_BETTER = ("unsupported_findings",)
+_BOUNDS = {"cider": (0.0, 10.0), "similarity": (0.0, WEIGHT), "bleurt": UNBOUNDED}
 _EXTRAS = {"bertscore": ("bert_score", "BERTScore"), "bleurt": ("sentencepiece", "BLEURT")}
 
 
@@ -66,6 +69,12 @@ def default_scores(task: Task) -> tuple[str, ...]:
 def reported_scores(task: Task) -> tuple[str, ...]:
     """The scores that every run reports."""
     return default_scores(task) + (CLAIM_SCORES if task == "captions" else ())
+
+
+def score_bounds(name: str) -> Bounds:
+    """The range of a score. BLEURT is a regression's output and has none, and that of a user's own is unknown."""
+    built_in = names_accuracy(name) or any(name in names for names in SCORES.values())
+    return _BOUNDS.get(name, ZERO_TO_ONE) if built_in else UNBOUNDED
 
 
 def check_score(task: Task, name: str) -> None:

@@ -15,14 +15,20 @@ MOST_NUMBERS = 8
 """More distinct numbers than this are binned. Fewer are codes or grades."""
 MOST_BINS = 6
 MOST_VALUES = 20
-# A number with a decimal point or comma, or a DICOM age such as 045Y.
-_NUMBER = re.compile(r"([-+]?\d{1,15}(?:[.,]\d+)?)|(\d{3})([YMWD])")
+# A number with a decimal point or comma and perhaps an exponent, or a DICOM age such as 045Y.
+_NUMBER = re.compile(r"([-+]?(?:\d{1,15}(?:[.,]\d*)?|[.,]\d+)(?:[eE][-+]?0?\d{1,2})?)|(\d{3})([YMWD])")
+# A number such as 4E2 may be a ward or a room.
+_CODE = re.compile(r"\d+[eE]\d+")
+# Full-width forms, the minus sign and the Arabic decimal mark. Python itself reads the digits of any script.
+_TO_ASCII = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)} | {0x2212: ord("-"), 0x066B: ord(".")}
 _IN_A_YEAR = {"Y": 1, "M": 12, "W": 52.18, "D": 365.25}
 
 
 def subgroups(cells: Sequence[str]) -> dict[str, Indices]:
     """The places of each group's records: numbers in order, then text from the commonest, then the blanks."""
     numbers = {cell: value for cell in set(cells) if (value := _number(cell)) is not None}
+    if any(cell and cell not in numbers for cell in cells):
+        numbers = {cell: value for cell, value in numbers.items() if not _CODE.fullmatch(cell)}
     if len(set(numbers.values())) > MOST_NUMBERS:
         edges = _edges([numbers[cell] for cell in cells if cell in numbers])
         titles = [f"under {edges[0]:.12g}"]
@@ -46,7 +52,7 @@ def subgroups(cells: Sequence[str]) -> dict[str, Indices]:
 
 
 def _number(cell: str) -> float | None:
-    if not (match := _NUMBER.fullmatch(cell)):
+    if not (match := _NUMBER.fullmatch(cell.translate(_TO_ASCII).strip())):
         return None
     return float(match[1].replace(",", ".")) if match[1] else int(match[2]) / _IN_A_YEAR[match[3]]
 

@@ -11,13 +11,14 @@ import numpy as np
 from medcap.contracts import Answer, Record, Task, Truth
 from medcap.errors import MedcapError
 from medcap.scoring.bleu import Bleu
-from medcap.scoring.gain import gain_shares
+from medcap.scoring.gain import gain_shares, gain_with_interval
 from medcap.scoring.intervals import Groups, exact_mean, mean_with_interval, resampling
 from medcap.scoring.overlap import concept_set
 from medcap.scoring.pair_scorer import Floats
 from medcap.scoring.registry import (
     CLAIM_SCORES,
     LATEST,
+    LOWER_IS_BETTER,
     SCORES,
     ScoreRules,
     build_scorer,
@@ -25,6 +26,7 @@ from medcap.scoring.registry import (
     counts_image,
     default_scores,
     reads_any_script,
+    score_bounds,
 )
 from medcap.scoring.unknowns import KnownLabelsOnly, Unknown
 from medcap.text.scripts import is_latin, spaced
@@ -54,6 +56,7 @@ class _Scored:
         ]
         groups, unknown = groups or [None] * len(truth), unknown or [()] * len(truth)
         self.places.sort(key=lambda at: (truth[at], answers[at], groups[at] or "", sorted(unknown[at])))
+        self.name = name
         self.groups = [groups[place] for place in self.places]
         self.images = np.arange(len(self.places))
         self.values: Floats = np.zeros(0)
@@ -77,9 +80,13 @@ class _Scored:
         """One value for each of `SUFFIXES`."""
         if not self.places:
             return (None,) * len(SUFFIXES)
-        gain = mean_with_interval(gain_shares(self.scorer, self.answers, self.values), self.groups)
+        bounds = score_bounds(self.name)
+        score, gain = mean_with_interval(self.values, self.groups, bounds), (0.0, 0.0, 0.0)
+        if (self.answers != self.answers[0]).any():  # Shuffling equal answers changes nothing.
+            shares, lower = gain_shares(self.scorer, self.answers, self.values), self.name in LOWER_IS_BETTER
+            gain = gain_with_interval(shares, self.values, self.groups, bounds, lower_is_better=lower)
         baseline = None if self.blind is None else exact_mean(self.scorer(self.images, self.blind))
-        figures = *mean_with_interval(self.values, self.groups), *gain, baseline
+        figures = *score, *gain, baseline
         return tuple(None if value is None or math.isnan(value) else value for value in figures)
 
 

@@ -85,12 +85,16 @@ def test_the_figures_are_those_of_the_predicted_confidences(cli, tmp_path):
 
     away, home, found = chances("EXPORT2"), chances("EXPORT"), statistics(SITE2, "all")
     truth, rated = [case.nodule for case in LISTED], [away[case.accession] for case in LISTED]
-    own, chosen = (
-        next(r for r in found[key] if r["label"] == "Nodule") for key in ("labels", "at_sensitivity")
-    )
+    own = next(row for row in found["labels"] if row["label"] == "Nodule")
     assert own["auroc"] == pytest.approx(roc_auc_score(truth, rated))
     assert own["sensitivity"] == pytest.approx(recall_score(truth, [case.nodule for case in AWAY]))
-    # Of three validation positives, a sensitivity of 0.9 needs the lowest.
+    # Three validation positives are too few for a sensitivity of 0.9, and 0.65 needs the lowest of them.
+    assert found["at_sensitivity"] == [] and "at least 9 positive patients" in found["notes"][-1]
+    site = "split=all", "data.labels=SITE2.csv", "data.images=EXPORT2"
+    cli("evaluate", "run=RUN", *site, "sensitivity=0.65", f"out={tmp_path / 'lower'}")
+    chosen = next(
+        r for r in statistics(tmp_path / "lower", "all")["at_sensitivity"] if r["label"] == "Nodule"
+    )
     lowest = min(home[row["ID"]] for row in rows("RUN/truth/val.csv") if row["CUIs"])
     assert chosen["threshold"] == pytest.approx(lowest, abs=1e-4)
 

@@ -45,9 +45,16 @@ def needs_the_recorded_dropout(run):
         pytest.skip("this PyTorch draws other dropout masks than the one that trained the stored run")
 
 
+def assert_same_metrics(run, released):
+    """All but the ends of the intervals, which the releases computed in another way."""
+    wanted = {key: value for key, value in metrics(released).items() if not key.endswith(("_low", "_high"))}
+    assert metrics(released).keys() <= metrics(run).keys()
+    assert {key: metrics(run)[key] for key in wanted} == pytest.approx(wanted)
+
+
 def assert_same_result(run, released):
     assert rows(f"{run}/predictions/val.csv") == rows(f"{released}/predictions/val.csv")
-    assert {key: metrics(run)[key] for key in metrics(released)} == pytest.approx(metrics(released))
+    assert_same_metrics(run, released)
     if Path(released, "history.csv").is_file():
         for new, old in zip(rows(f"{run}/history.csv"), rows(f"{released}/history.csv"), strict=True):
             assert new.pop("phase") == old.pop("phase")
@@ -66,7 +73,7 @@ def test_a_released_run_predicts_evaluates_and_resumes(cli, tmp_path, monkeypatc
         found.id: found.answer for found in model.predict([f"images/{name}.png" for name in saved])
     } == saved
     cli("evaluate", f"run={run}", "split=val", "out=again")
-    assert {key: metrics("again")[key] for key in metrics(run)} == pytest.approx(metrics(run))
+    assert_same_metrics("again", run)
     if Path(run, "history.csv").is_file():
         history = rows(f"{run}/history.csv")
         cli("train", f"resume={run}", f"trainer.max_epochs={len(history) + 1}")

@@ -1,6 +1,7 @@
 """The clinical figures against scikit-learn and scipy, on synthetic answers."""
 
 import itertools
+from collections import Counter
 from dataclasses import replace
 
 import numpy as np
@@ -134,12 +135,13 @@ def test_the_curves_and_the_confusion_matrix_equal_scikit_learns():
     assert scores["accuracy_plane"] == pytest.approx(metrics.accuracy_score(truth, said))
 
 
-def test_with_no_patients_a_rates_interval_is_wilsons_and_aurocs_is_as_wide_as_a_bootstraps():
+def test_with_no_patients_a_rates_interval_is_a_betas_and_aurocs_is_as_wide_as_a_bootstraps():
     answered = study(grouped=False)
     row = clinical_statistics(answered, ["f1"])["labels"][0]
     truth, said, chances = arrays(answered, "Mass")
-    wilson = stats.binomtest(int(said[truth].sum()), int(truth.sum())).proportion_ci(method="wilson")
-    assert (row["sensitivity_low"], row["sensitivity_high"]) == pytest.approx(tuple(wilson))
+    hits, misses = said[truth].sum(), (~said[truth]).sum()
+    wanted = stats.beta.ppf([0.025, 0.975], hits + np.array([0.15, 0.85]), misses + np.array([0.85, 0.15]))
+    assert (row["sensitivity_low"], row["sensitivity_high"]) == pytest.approx(tuple(wanted))
     drawn = np.random.default_rng(0).integers(len(truth), size=(300, len(truth)))
     for key, score in (
         ("auroc", metrics.roc_auc_score),
@@ -149,14 +151,21 @@ def test_with_no_patients_a_rates_interval_is_wilsons_and_aurocs_is_as_wide_as_a
         assert row[f"{key}_high"] - row[f"{key}_low"] == pytest.approx(3.92 * spread, rel=0.15)
 
 
-def test_the_threshold_for_a_sensitivity_comes_from_validation_alone():
-    validation, test = study(1), study(2)
+@pytest.mark.parametrize("grouped", [False, True])
+def test_the_threshold_for_a_sensitivity_comes_from_validation_alone(grouped):
+    validation, test = study(1, grouped=grouped), study(2)
     rows = clinical_statistics(test, ["f1"], sensitivity=0.9, validation=validation)["at_sensitivity"]
     assert len(rows) == 6
     for row in rows:
-        truth, _, chances = arrays(validation, row["label"])
-        _, rates, thresholds = metrics.roc_curve(truth, chances, drop_intermediate=False)
-        assert row["threshold"] == thresholds[np.argmax(rates >= 0.9)]
+        truth, _, chances = arrays(validation, label := row["label"])
+        known = [r for r in validation.records if (label not in r.unknown if label in LABELS else r.choices)]
+        patients = [r.group or r.id for r in known]
+        positives = Counter(itertools.compress(patients, truth))
+        weights = [1 / max(positives[own], 1) for own in patients]
+        _, rates, thresholds = metrics.roc_curve(
+            truth, chances, sample_weight=weights, drop_intermediate=False
+        )
+        assert row["threshold"] == thresholds[np.argmax(rates >= 0.9 * (1 + 1 / len(positives)) - 1e-9)]
         truth, _, chances = arrays(test, row["label"])
         wanted = reference(truth, chances >= row["threshold"], chances)
         assert all(
@@ -209,9 +218,7 @@ def test_one_patient_gives_no_interval_and_a_perfect_sample_gives_a_wide_one():
     scores = summarise_records(
         "concepts", records, [Prediction(choices=r.choices) for r in records], [], ["c"]
     )
-    assert scores["accuracy_c_low"] == pytest.approx(
-        stats.binomtest(10, 10).proportion_ci(method="wilson").low
-    )
+    assert scores["accuracy_c_low"] == pytest.approx(stats.beta.ppf(0.025, 10.15, 0.85))
     assert scores["resampled"] == "articles"
 
 
@@ -230,6 +237,11 @@ def test_one_patient_gives_no_interval_and_a_perfect_sample_gives_a_wide_one():
             },
         ),
         (["2", "1", "1.0", "10"], {"1": 2, "2": 1, "10": 1}),
+        (
+            ["2.00E+01", "20", "2e1", "\uff12\uff10\uff0e\uff10", "\u22125", ".5"],
+            {"-5": 1, "0.5": 1, "20": 4},
+        ),
+        (["4E2", "4W2", "1E+999"], {"1E+999": 1, "4E2": 1, "4W2": 1}),
         (["F", "f", "F", "M"], {"F": 3, "M": 1}),
         (["0"] * 200 + [f"0,{n}" for n in range(1, 10)], {"under 0.2": 201, "0.2 to under 0.4": 2}),
         ([f"v{n:02}" for n in range(25)], {f"v{n:02}": 1 for n in range(20)} | {"(other)": 5}),

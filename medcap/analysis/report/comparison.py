@@ -13,14 +13,7 @@ from medcap.analysis.pages import PALETTE, line_chart, render
 from medcap.analysis.paper_tables import Column, PaperTable
 from medcap.analysis.report.curves import History, curve
 from medcap.scoring import paired_difference
-from medcap.scoring.intervals import (
-    Estimate,
-    group_codes,
-    mean_with_interval,
-    resampling,
-    share_with_interval,
-    stored,
-)
+from medcap.scoring.intervals import Bounds, Estimate, mean_with_interval, resampling, stored
 from medcap.scoring.titles import resampling_note
 
 ABSENT = "-"
@@ -84,9 +77,13 @@ class Ranking:
 
 
 def rank_contenders(
-    runs: Sequence[Contender], repeats: Collection[str], *, lowest_first: bool = False, accuracy: bool = False
+    runs: Sequence[Contender],
+    repeats: Collection[str],
+    *,
+    lowest_first: bool = False,
+    bounds: Bounds | None = None,
 ) -> Ranking:
-    """`repeats` are the settings that make a run a repeat of another. An `accuracy` gets Wilson's interval."""
+    """`repeats` are the settings that make a run a repeat of another. `bounds` are the score's range."""
     keys = dict.fromkeys(key for run in runs for key in run.settings)
     varied = [key for key in keys if len({run.settings.get(key) for run in runs}) > 1]
     differing = [key for key in varied if key not in repeats]
@@ -98,7 +95,7 @@ def rank_contenders(
 
     def estimate(scores: Mapping[Hashable, float]) -> Estimate:
         values, own = np.array([*scores.values()]), list(map(units.get, scores))
-        return share_with_interval(values, group_codes(own)) if accuracy else mean_with_interval(values, own)
+        return mean_with_interval(values, own, bounds)
 
     means = {settings: estimate(own) for settings, own in pooled.items()}
     sign = -1 if lowest_first else 1
@@ -116,8 +113,8 @@ def rank_contenders(
                 *means[settings],
                 statistics.stdev(run.mean for run in own) if len(own) > 1 else None,
                 statistics.fmean(baselines) if baselines else None,
-                _gap(scores, pooled[order[0]], units) if place else None,
-                _gap(scores, pooled[order[place - 1]], units) if place else None,
+                _gap(scores, pooled[order[0]], units, bounds) if place else None,
+                _gap(scores, pooled[order[place - 1]], units, bounds) if place else None,
             )
         )
     same = all(scores.keys() == pooled[order[0]].keys() for scores in pooled.values())
@@ -176,14 +173,17 @@ def _pool(runs: Sequence[Contender]) -> dict[Hashable, float]:
 
 
 def _gap(
-    own: Mapping[Hashable, float], other: Mapping[Hashable, float], units: Mapping[Hashable, str]
+    own: Mapping[Hashable, float],
+    other: Mapping[Hashable, float],
+    units: Mapping[Hashable, str],
+    bounds: Bounds | None,
 ) -> Gap | None:
     shared = [image for image in own if image in other]
     groups = list(map(units.get, shared))
     if resampling(groups)["groups"] < 2:
         return None
     first, second = (np.array([side[image] for image in shared]) for side in (own, other))
-    return Gap(*paired_difference(first, second, groups), len(shared))
+    return Gap(*paired_difference(first, second, groups, bounds), len(shared))
 
 
 def _title(runs: Sequence[Contender], settings: Mapping[str, str]) -> str:

@@ -49,7 +49,11 @@ def test_copies_of_a_patients_image_do_not_make_a_gap_clear():
     grouped = [replace(own, groups={image: f"p{image // 8}" for image in own.scores}) for own in runs]
     by_image, by_patient = (rank_contenders(own, ()) for own in (runs, grouped))
     assert by_image.standings[1].to_best.clear and not by_patient.standings[1].to_best.clear
-    wanted = stats.ttest_1samp(-gaps, 0).confidence_interval()
+    weights = stats.dirichlet.rvs([*np.ones(30), 0.85, 0.15], 20_000, random_state=0)
+    low, high = (
+        weights @ [*-gaps, *ends] for ends in ([-gaps.max(), -gaps.min()], [-gaps.min(), -gaps.max()])
+    )
+    wanted = np.quantile(low, 0.025), np.quantile(high, 0.975)
     assert by_patient.standings[1].to_best[1:3] == pytest.approx(wanted, abs=0.04)
     assert "resample patients (30)" in comparison_page(by_patient, split="val", score="f1", score_title="F1")
     assert rank_contenders(runs, (), lowest_first=True).standings[0].title == "loss=b"

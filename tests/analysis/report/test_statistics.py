@@ -3,6 +3,7 @@
 import csv
 import json
 import re
+from collections import Counter
 
 import numpy as np
 import pytest
@@ -88,11 +89,14 @@ def test_evaluate_gives_scikit_learns_figures_for_the_models_own_probabilities(c
     assert ((chances >= row["threshold"]) == answers).all()
     chosen = found["at_sensitivity"][0]
     assert chosen["sensitivity"] == pytest.approx(recall_score(truth, chances >= chosen["threshold"]))
-    truth, chances, _ = glow(rated(folder, run, "val"))
+    positives = [pair for pair in rated(folder, run, "val") if pair[0]["glow"] == "1"]
+    truth, chances, _ = glow(positives)
+    sizes = Counter(row["patient"] for row, _ in positives)
+    weights = [1 / sizes[row["patient"]] for row, _ in positives]
     assert (
-        recall_score(truth, chances > chosen["threshold"] + 1e-6)
-        < 0.9
-        <= recall_score(truth, chances > chosen["threshold"] - 1e-6)
+        recall_score(truth, chances > chosen["threshold"] + 1e-6, sample_weight=weights)
+        < 0.9 * (1 + 1 / len(sizes))
+        <= recall_score(truth, chances > chosen["threshold"] - 1e-6, sample_weight=weights)
     )
     assert float(rows(tmp_path / "statistics/test_discrimination.csv")[0]["auroc_low"]) == row["auroc_low"]
     assert "above 0" in cli("evaluate", f"run={run}", "sensitivity=90", code=2).err
