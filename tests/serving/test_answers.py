@@ -193,6 +193,7 @@ def test_twenty_clients_each_get_their_own_answer_or_busy(server, folder):
 @pytest.mark.skipif(not shutil.which("curl"), reason="curl is not on PATH")
 def test_the_manuals_request(server, folder, predicted):
     line = manual_commands("Start it")[1].replace("http://127.0.0.1:7860", f"--noproxy '*' {server.address}")
+    line = line.replace("Bearer TOKEN", server.client.headers["Authorization"])
     (result,) = json.loads(subprocess.check_output(line, shell=True, cwd=folder))["results"]
     (expected,) = predicted("OTHER", "scan.dcm")
     assert (result["id"], result["answers"][1]["caption"]) == (expected["ID"], expected["Caption"])
@@ -214,8 +215,9 @@ def test_what_a_zip_leaves_out_is_counted_but_not_named(server, folder):
     usual = {"DICOMDIR": b"", ".DS_Store": b"", "__MACOSX/._a.zip": b""}
     lost = {"Quixote/IM2": b"", "MRN77.webp": b"RIFF", "MRN77.ZIP": zipped(study)}
     response = send(server.client, ("a.zip", zipped(study | usual)), ("b.zip", zipped(study | usual | lost)))
-    whole, partial = response.json()["results"]
-    note = "Left out of this zip: 2 file(s) with no image that medcap reads and 1 inner zip(s)."
+    whole, partial, inner = response.json()["results"]
+    note = "Left out of this zip: 2 file(s) with no image that medcap reads."
+    assert "it is a zip among the images" in inner["error"]
     assert (whole["note"], partial["note"]) == (None, note) and partial["answers"]
     assert next(csv.DictReader([response.json()["csv_header"], partial["csv_row"]]))["Note"] == note
     assert [secret for secret in SECRETS if secret in response.text + server.log.read_text()] == []

@@ -17,8 +17,8 @@ from numpy.typing import NDArray
 from medcap.analysis.report.terms import Term, Terms
 from medcap.formats.tables import write_table
 from medcap.outputs import Outputs
-from medcap.scoring.intervals import RESAMPLES, percentiles
 
+DRAWS = 1000
 UNTYPED = "(no type)"
 
 
@@ -107,15 +107,23 @@ def _beyond(f1: NDArray[np.float64], shuffled: NDArray[np.float64]) -> NDArray[n
 
 
 def _interval(term: Term) -> tuple[float, float] | tuple[None, None]:
-    """A 95% bootstrap interval of the dependence. Groups with one tally are alike, so only their number is drawn."""
-    if not term.scores.support or not term.scores.predicted:
+    """A 95% Bayesian bootstrap interval of the dependence. Groups with one tally are alike, so they share a weight.
+
+    A few cases that are all right prove little. So, as for the scores, one more case is imagined: a miss for the
+    low end, and a hit for the high end.
+    """
+    if not term.scores.support or term.scores.predicted in (0, term.images):
         return 0.0, 0.0
     tallies, counts = map(np.array, zip(*sorted(term.tallies.items()), strict=True))
-    groups, grouped = int(counts.sum()), tallies[:, 0].max() > 1
-    if grouped and groups == 1:
+    if counts.sum() == 1:
         return None, None
-    drawn = np.random.default_rng(0).multinomial(groups, counts / groups, RESAMPLES)
-    images, support, predicted, correct = (drawn @ tallies).T
-    total = np.maximum(support + predicted, 1)
-    values = _beyond(2 * correct / total, 2 * support * predicted / (np.maximum(images, 1) * total))
-    return percentiles(values, groups if grouped else None)
+    weights = np.random.default_rng(0).gamma([*counts, 1], size=(DRAWS, len(counts) + 1))
+
+    def end(imagined: tuple[int, int, int, int], tail: float) -> float:
+        images, support, predicted, correct = (weights @ np.vstack([tallies, imagined])).T
+        total = support + predicted
+        return float(
+            np.quantile(_beyond(2 * correct / total, 2 * support * predicted / (images * total)), tail)
+        )
+
+    return end((1, 1, 0, 0), 0.025), end((1, 1, 1, 1), 0.975)

@@ -44,6 +44,12 @@ def test_a_common_guess_has_a_high_f1_and_still_ranks_below_a_concept_that_is_se
     assert (rows["K"].f1, rows["K"].dependence, rows["K"].dependence_high) == (1, 0, 0)
 
 
+def test_a_concept_that_is_right_in_a_few_cases_has_a_wide_interval():
+    few, many = (by_term(terms_of(own, own))[0] for own in (["A"] * n + [""] * 100 for n in (3, 60)))
+    assert (few.dependence, many.dependence, few.dependence_high) == pytest.approx((1, 1, 1))
+    assert few.dependence_low < 0.6 and 0.9 < many.dependence_low < 1
+
+
 def test_types_pool_their_concepts_whatever_the_case():
     truths, answers = ["ab", "ac", "c", "c"], ["A", "A", "", ""]
     organ, untyped = by_type(terms_of(truths, answers, concept_types={"A": "Organ", "b": "Organ"}))
