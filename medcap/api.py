@@ -96,7 +96,7 @@ def save(module: BaseModule, path: str | os.PathLike[str]) -> Path:
             f"api.save takes the module that api.build returned, not a {type(module).__name__}."
         )
     file = Path(path).expanduser()
-    with user_errors(), Outputs((), cache_home()) as outputs:
+    with user_errors(), Outputs((), cache_home(), "model") as outputs:
         outputs.file(file)
         outputs.private = not module.meta.provenance.public
         save_model(outputs.staged(file), module.checkpoint_header(), module.state_dict())

@@ -49,12 +49,13 @@ class Outputs:
     Args:
         inputs: The files that the command reads. They are listed only if an output exists.
         cache: The folder that holds the record of what medcap wrote.
+        kind: Only an output of the same kind is replaced, so that no table takes the place of a model.
     """
 
-    def __init__(self, inputs: Iterable[Path | None], cache: Path) -> None:
+    def __init__(self, inputs: Iterable[Path | None], cache: Path, kind: str = "tables and pages") -> None:
         self.private = True
         """Whether new outputs are closed to other users."""
-        self._inputs, self._written = inputs, _Written(cache / "outputs.sqlite")
+        self._inputs, self._written = inputs, _Written(cache / "outputs.sqlite", kind)
         self._claimed: dict[Path, bool] = {}
         """Each output so far, and whether it is a file."""
         self._staged: dict[Path, Path] = {}
@@ -166,8 +167,8 @@ class Outputs:
             )
         if real.is_file() and real.stat().st_size and not self.wrote(real):
             raise MedcapError(
-                f"{named} exists, and writing would destroy it: medcap has no record of writing it as it is now. "
-                "Choose another name, or delete that file first."
+                f"{named} exists, and writing would destroy it: medcap has no record of it as an earlier output of "
+                "this kind. Choose another name, or delete that file first."
             )
 
     def _claim(self, path: Path, *, is_file: bool) -> Path:
@@ -201,8 +202,8 @@ class Outputs:
 class _Written:
     """A digest of the path and the bytes of each output. Without it, medcap only refuses to replace its own files."""
 
-    def __init__(self, path: Path) -> None:
-        self.path = path
+    def __init__(self, path: Path, kind: str) -> None:
+        self.path, self.kind = path, kind
 
     def has(self, path: Path) -> bool:
         with suppress(sqlite3.Error, OSError), self._open() as database:
@@ -227,10 +228,10 @@ class _Written:
             database.execute("CREATE TABLE IF NOT EXISTS written (digest BLOB PRIMARY KEY) WITHOUT ROWID")
             yield database
 
-    @staticmethod
-    def _digest(path: Path, content: Path) -> bytes:
+    def _digest(self, path: Path, content: Path) -> bytes:
         with content.open("rb") as file:
-            return hashlib.sha256(bytes(path) + hashlib.file_digest(file, "sha256").digest()).digest()
+            parts = self.kind, str(path), hashlib.file_digest(file, "sha256").hexdigest()
+        return hashlib.sha256(ascii(parts).encode()).digest()
 
 
 @contextmanager

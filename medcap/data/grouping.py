@@ -71,7 +71,7 @@ class Grouping:
             alone.append((entry, sampler.sample(entry.relative, [(entry.ref, header)])))
             if self.per != "file" and not isinstance(header, NiftiHeader):
                 strays.append(entry.relative)
-        self._report_strays(strays, is_all=not groups and len(strays) == len(alone))
+        self._report_strays(strays, is_all=not groups and len(strays) == len(alone) > 1)
         sampler.report()
         # As in a table's join, a folder's name serves only if no other folder has it.
         uses = (
@@ -122,7 +122,7 @@ class Grouping:
             return "/".join(parts[: -self.height])
         if self.per == "file" or not isinstance(header, DicomHeader):
             return None
-        return (header.study if self.per == "study" else header.series) or None
+        return (header.study or header.accession if self.per == "study" else header.series) or None
 
     def _outermost(self, rows: Iterable[tuple[bytes, bytes]]) -> Iterator[tuple[str, bytes]]:
         """A folder holds its subfolders' files too, as it does in training."""

@@ -52,7 +52,7 @@ def _shuffled_groups(records: Iterable[Record], seed: int, least: int, purpose: 
     if len(groups) < least:
         raise MedcapError(
             f"There are too few patients, articles or images ({len(groups)}) for {purpose}. "
-            "Add data, or check the column that groups them."
+            "Copies of one image count once. Add data, or check the column that groups them."
         )
 
     def place(key: str) -> bytes:

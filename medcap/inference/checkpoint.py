@@ -173,7 +173,7 @@ def read_checkpoint(path: Path, *, tensors: bool = True) -> dict[str, Any]:
         with suppress(
             KeyError, TypeError, AttributeError
         ):  # A header that is not whole is reported as it is used.
-            head.update(about=_with_provenance(head["about"]), format=FORMAT_VERSION)
+            head["about"] = _with_provenance(head["about"])
     if path.is_dir():
         _check_export(path, head)
         head["about"]["provenance"] = recall_provenance(path) or head["about"]["provenance"]

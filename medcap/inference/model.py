@@ -16,7 +16,7 @@ from PIL import Image
 from medcap.contracts import ImageRef, Prediction, Task, Unit
 from medcap.data.discovery import is_lone_file
 from medcap.data.grouping import PLURALS, Grouping
-from medcap.data.images.headers import find_header
+from medcap.data.images.headers import find_header, may_have_header
 from medcap.data.series import Sampler
 from medcap.distributed import choose_device
 from medcap.errors import MedcapError, listing
@@ -71,14 +71,12 @@ class Model:
         A file's id is its name without the image suffix, and a PIL image's is its position. With `per`, the paths
         may be folders or zips too, and each file, folder, series or study in them gets one result, sorted by id.
         A model that learnt from whole folders, series or studies takes that `per` itself, unless it is given a lone
-        file or PIL images. `per`, `depth` and `id_field` are those of the `predict` command.
+        file, or pictures that name no study. `per`, `depth` and `id_field` are those of the `predict` command.
         """
         given = [images] if isinstance(images, str | os.PathLike | Image.Image) else images
         if per is None and self.about.unit != "file":
             given = list(given)
-            paths = [Path(own).expanduser() for own in given if isinstance(own, str | os.PathLike)]
-            if given and len(paths) == len(given) and (paths[1:] or not is_lone_file(paths[0])):
-                per = self.about.unit
+            per = self.about.unit if _may_group(given, self.about.unit) else None
         grouping, sampler = self.grouping(per or "file", depth, id_field), self.sampler()
         if per is not None:
             roots = [_path(image, f" with per='{per}'. Give paths") for image in given]
@@ -129,6 +127,16 @@ class Model:
         return replace(
             prediction, names={concept: known[concept] for concept in concepts if concept in known}
         )
+
+
+def _may_group(images: Sequence[Input], unit: Unit) -> bool:
+    """Whether these are paths that can form such units. Loose pictures name no series or study."""
+    paths = [Path(own).expanduser() for own in images if isinstance(own, str | os.PathLike)]
+    if len(paths) < len(images):
+        return False
+    if not all(map(is_lone_file, paths)):
+        return True
+    return len(paths) > 1 and (unit == "folder" or any(may_have_header(ImageRef(str(own))) for own in paths))
 
 
 def _path(image: Input, remedy: str) -> Path:

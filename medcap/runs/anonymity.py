@@ -40,16 +40,8 @@ class Kept:
     captions: list[str]
 
     @classmethod
-    def by(cls, predictor: Predictor, provenance: Provenance) -> "Kept":
+    def by(cls, predictor: Predictor) -> "Kept":
         features, captions = [], []
-        has_words = any(
-            isinstance(getattr(own, "codec", None), WordCodec | SubwordCodec) for own in predictor.modules()
-        )
-        if has_words and not provenance.common_words:
-            captions.append(
-                "Its words were not counted by patient, so its vocabulary may hold a word of one patient's, such as "
-                "a name. A new run with the default codec.min_count has none."
-            )
         for part in predictor.modules():
             if isinstance(part, Memory):
                 cases = f"{len(part):,} training cases, numbered in place of their ids"
@@ -74,6 +66,17 @@ class Kept:
                 "with no labels, to flag unfamiliar images."
             )
         return cls(list(dict.fromkeys(features)), list(dict.fromkeys(captions)))
+
+
+def rare_words_kept(predictor: Predictor, provenance: Provenance) -> list[str]:
+    """A sentence for `Kept.captions`, if its vocabulary may hold a word of one patient's."""
+    codecs = (getattr(part, "codec", None) for part in predictor.modules())
+    if provenance.common_words or not any(isinstance(own, WordCodec | SubwordCodec) for own in codecs):
+        return []
+    return [
+        "Its words were not counted by patient, so its vocabulary may hold a word of one patient's, such as a name. "
+        "A new run with the default codec.min_count has none."
+    ]
 
 
 def forget_ids(predictor: Predictor) -> set[str]:

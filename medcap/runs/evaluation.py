@@ -38,7 +38,9 @@ def evaluate(options: Options, *, show: bool = True) -> dict[str, Any]:
     from medcap.runs.trained import check_validation, load_model, open_split, run_inputs, validation_for
 
     out, split = options.out, options.split
-    with Outputs(run_inputs([options.run], options.data), cache_home(options.cache_dir)) as outputs:
+    with Outputs(
+        run_inputs([options.run], options.data), cache_home(options.cache_dir), "evaluation"
+    ) as outputs:
         if out is not None:
             _name_results(outputs, out, split)
         model = load_model(options.run, options.search, trust=options.trust, device=options.device)

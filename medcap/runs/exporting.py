@@ -38,7 +38,7 @@ def export(options: Options, *, show: bool = True) -> Path:
     from medcap.data.cache_home import cache_home
 
     out = options.out
-    with Outputs((), cache_home()) as outputs:
+    with Outputs((), cache_home(), "export") as outputs:
         outputs.private = False
         _name_files(outputs, out)
         summary = _export(options, outputs)
@@ -119,7 +119,7 @@ def _export(options: Options, outputs: Outputs) -> str:
 
 def _allowed(options: Options, predictor: "Predictor", about: "CheckpointMeta") -> "Kept":
     """What the export will keep of its training data. Anything that the options do not allow is refused or dropped."""
-    from medcap.runs.anonymity import Kept
+    from medcap.runs.anonymity import Kept, rare_words_kept
 
     keeps_cases = options.cases or about.provenance.public
     if not keeps_cases and predictor.familiarity:
@@ -127,7 +127,8 @@ def _allowed(options: Options, predictor: "Predictor", about: "CheckpointMeta") 
         log.info(
             "The export has no sample of training features, so it flags no unfamiliar image. cases=true keeps it."
         )
-    kept = Kept.by(predictor, about.provenance)
+    kept = Kept.by(predictor)
+    kept.captions.extend(rare_words_kept(predictor, about.provenance))
     if kept.captions and not options.captions:
         raise MedcapError(
             f"This model carries training text. {' '.join(kept.captions)} If you may share that text, add "

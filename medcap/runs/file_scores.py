@@ -223,7 +223,9 @@ def _blind(
         blind |= constant_captions(names, train, (), rules)
     if files.choices:
         blind |= blind_choices(files.choices, [row.choices for row in read_choices(table, files.choices)])
-    return against_own_constant(options.task, files.records, blind, files.choices, skip_empty=skip_empty)
+    return against_own_constant(
+        options.task, files.records, blind, files.choices, skip_empty=skip_empty, labels=False
+    )
 
 
 def _confidences(options: Options, files: ScoredFiles) -> list[dict[str, float]] | None:

@@ -79,7 +79,7 @@ def against_own_constant(
 ) -> dict[str, Answer]:
     """A run's image-blind answers, or these records' own best constant answer wherever that scores higher on them.
 
-    `labels` is False for the validation split, which has already chosen the answer for F1. Captions keep theirs.
+    `labels=False` keeps the answer for F1, as for the validation split that chose it. Captions keep theirs.
     """
     found = {**blind, **blind_choices(blind_record(columns, blind), [record.choices for record in records])}
     known = [record for record in records if record.concepts or (record.concepts == () and not skip_empty)]

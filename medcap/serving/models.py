@@ -34,9 +34,7 @@ def load_models(
             log.info("%s is shown as '%s'.", run, name)
         with advising_predict(name):
             models[name] = model = Model.load(run, trust=trust, device=device)
-        if not (captions or model.about.provenance.public) and (
-            said := Kept.by(model.predictor, model.about.provenance).captions
-        ):
+        if not (captions or model.about.provenance.public) and (said := Kept.by(model.predictor).captions):
             raise MedcapError(
                 f"{run} can answer with the text of your own training data. {' '.join(said)} If all who get the token "
                 "may read that text, add captions=true. A model from experiment=safe_captions keeps no caption."

@@ -215,7 +215,9 @@ def test_loading_many_doubtful_files_names_only_a_few(tmp_path, caplog):
 
 def test_a_command_warns_once_for_all_files_and_again_from_its_cache(cli, tmp_path):
     for number in range(30):
-        write_dicom(tmp_path / "scans" / f"s{number}.dcm", RAMP + number, WindowCenter=-900, WindowWidth=400)
+        write_dicom(
+            tmp_path / "scans" / f"s{number}.dcm", np.roll(RAMP, number), WindowCenter=-900, WindowWidth=400
+        )
     rows = "".join(f"s{number}.dcm,{'AB'[number % 2]}\n" for number in range(30))
     (tmp_path / "labels.csv").write_text(f"image,labels\n{rows}", encoding="utf-8")
     data = ("data=table", f"data.labels={tmp_path / 'labels.csv'}", f"data.images={tmp_path / 'scans'}")

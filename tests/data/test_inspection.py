@@ -101,7 +101,14 @@ def test_a_damaged_memory_costs_only_a_warning(tmp_path, refs, caplog):
 
 def test_a_large_set_is_remembered_whole_until_one_file_changes(tmp_path, refs, monkeypatch, caplog):
     monkeypatch.setattr(inspection, "ROWS_AT_ONCE", 5)
-    monkeypatch.setattr(inspection, "decode", lambda file, warn: file.name == refs[7].path and warn("is odd"))
+    decode = inspection.decode
+
+    def warning_of_one(file, warn):
+        if file.name == refs[7].path:
+            warn("is odd")
+        return decode(file, warn)
+
+    monkeypatch.setattr(inspection, "decode", warning_of_one)
     inspect_images(refs, tmp_path / "cache")
     caplog.clear()
     with monkeypatch.context() as patch:

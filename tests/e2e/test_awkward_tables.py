@@ -77,11 +77,11 @@ def test_missing_marks_are_no_captions(save, train, folder):
 
 
 @pytest.mark.parametrize("cell", ["", "No Finding", "Mass"])
-def test_validation_with_no_label_is_named(save, train, cell):
+def test_validation_with_no_label_is_refused(save, train, cell):
     save(
         "t.csv", "image,labels,split", lambda name, n: f"{name},Mass,train" if n < 9 else f"{name},{cell},val"
     )
-    assert ("no label at all" in train("t.csv")[0]) == (cell != "Mass")
+    assert ("Fill in their labels" in train("t.csv", code=2 * (cell != "Mass"))[0]) == (cell != "Mass")
 
 
 @pytest.mark.parametrize("mark", "；，、｜،")
@@ -92,11 +92,16 @@ def test_full_width_separators(save, train, mark):
 
 @pytest.mark.parametrize(
     ("names", "values", "pooled"),
-    [("left,right", ("Mild", "Severe"), True), ("label1,label2", "23", True), ("label1,label2", "AB", False)],
+    [
+        ("left,right", ("Mild", "Severe"), True),
+        ("label1,label2", "23", False),
+        ("label1,label2", "AB", False),
+    ],
 )
-def test_pooled_columns_are_named(save, train, names, values, pooled):
+def test_columns_that_share_values_are_refused_unless_they_are_numbered(save, train, names, values, pooled):
     save("t.csv", f"image,{names}", lambda name, n: f"{name},{values[n % 2]},{values[n // 6]}")
-    assert ("are pooled, so" in train("t.csv", f"data.label_columns=[{names}]")[0]) == pooled
+    said = train("t.csv", f"data.label_columns=[{names}]", code=2 * pooled)[0]
+    assert ("share the values MILD, SEVERE" in said) == pooled
 
 
 def test_any_column_that_matches_the_images_serves(save, train):

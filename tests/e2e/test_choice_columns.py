@@ -101,13 +101,17 @@ def test_each_model_gives_one_value_for_each_column(runs, folder, name, mark):
         assert name == "prior" or scores[score] > 0.8
     about = medcap.load(runs[name + mark]).about
     assert about.choices["tint"][0] == "red" and about.has_labels == bool(mark)
-    assert about.scores[0] == ("f1" if mark else "accuracy") and len(about.groups.split()) == 2 + 40
+    assert about.scores[0] == ("f1" if mark else "accuracy") and about.provenance.patients == 40
     assert sorted(about.labels) == (["speckles", "stripes"] if mark else [])
 
 
 def test_labels_that_are_not_named_are_found_beside_the_choices(data, tmp_path):
+    with pytest.raises(MedcapError, match=r"(?s)data\.uncertain=.*data\.label_columns=none"):
+        api.train(*data, COLUMNS, *MODELS["knn"], f"out={tmp_path / 'refused'}")
     for name, options in (("accuracy", ()), ("f1", ("select=f1",))):
-        about = api.train(*data, COLUMNS, *MODELS["knn"], *options, f"out={tmp_path / name}").model.about
+        about = api.train(
+            *data, COLUMNS, "data.uncertain=absent", *MODELS["knn"], *options, f"out={tmp_path / name}"
+        ).model.about
         assert about.scores[0] == name and "f1" in about.scores
         assert sorted(about.labels) == ["speckles", "stripes"]
 
@@ -226,12 +230,7 @@ def test_a_numbered_column_is_checked_once_its_name_is_known(data, tmp_path):
     with pytest.raises(MedcapError, match="accuracy_tint"):
         api.train(*arguments, "select=accuracy_light", f"out={tmp_path}/b")
     with pytest.raises(MedcapError, match="'empty'"):
-        api.train(*data, "model=prior", "data.choice_columns=[tint,empty]", f"out={tmp_path}/c")
-
-
-def test_a_sequence_model_says_what_it_does_with_unknown_labels(cli, data, tmp_path):
-    said = cli("train", *data, *LABELS, "encoder=tiny", "trainer.max_epochs=1", f"out={tmp_path}/run")
-    assert "20 training records have unknown labels" in said.err
+        api.train(*data, "model=prior", "data.choice_columns=[tint,empty]", ALONE, f"out={tmp_path}/c")
 
 
 def test_a_run_that_an_accuracy_chose_has_a_report_with_its_choices(cli, data, tmp_path):

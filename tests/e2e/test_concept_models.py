@@ -92,7 +92,9 @@ def test_cross_validation_scores_each_pooled_image_once_and_no_test_image(cli, t
 
 def test_a_model_that_calls_every_study_normal_says_so(cli, tmp_path):
     images = write_images(tmp_path / "images", [f"{n}.png" for n in range(12)])
-    lines = [f"{n},{'Fracture' * (n == 0)},{'train' if n < 9 else 'val'}" for n in range(12)]
+    lines = [
+        f"{n},{'Fracture' * (n == 0)}{'Cyst' * (n == 9)},{'train' if n < 9 else 'val'}" for n in range(12)
+    ]
     (tmp_path / "labels.csv").write_text("\n".join(["id,labels,split", *lines]), encoding="utf-8")
     data = ("data=table", f"data.labels={tmp_path}/labels.csv", f"data.images={images}")
     trained = cli("train", "model=tagger", "encoder=tiny", "optim.lr=0", *data, f"out={tmp_path}/run")

@@ -4,7 +4,7 @@ import pytest
 
 from tests.quick import QUICK
 
-LEAK = "of this run's validation images"
+LEAK = "builds on were trained on"
 
 
 @pytest.fixture
@@ -18,18 +18,18 @@ def test_the_same_settings_and_splits_give_no_warning(cli, first, caplog):
     assert "was trained" not in caplog.text
 
 
-def test_validation_images_that_the_first_run_learnt_are_named_through_a_chain_of_runs(cli, first, caplog):
+def test_validation_images_that_the_first_run_learnt_are_known_through_a_chain_of_runs(cli, first, caplog):
     cli("train", *QUICK, f"init.model={first}", "data.limit=4", f"out={first}2")
     assert LEAK not in caplog.text
-    cli("train", *QUICK, f"init.model={first}2", "data.fold=1", f"out={first}3")
-    assert f"trained on 8 {LEAK}" in caplog.text
+    refused = cli("train", *QUICK, f"init.model={first}2", "data.fold=1", f"out={first}3", code=2)
+    assert f"{LEAK} 8 of its 8" in refused.err
 
 
 @pytest.mark.parametrize(("schedule", "leaks"), [("frozen", False), ("end_to_end", True)])
-def test_an_encoder_has_seen_its_runs_images_only_if_it_was_trained(cli, tmp_path, caplog, schedule, leaks):
+def test_an_encoder_has_seen_its_runs_images_only_if_it_was_trained(cli, tmp_path, schedule, leaks):
     cli("train", *QUICK, f"schedule={schedule}", f"out={tmp_path / 'first'}")
-    cli("train", *QUICK, f"init.encoder={tmp_path / 'first'}", "data.fold=1", f"out={tmp_path / 'run'}")
-    assert (LEAK in caplog.text) == leaks
+    later = f"init.encoder={tmp_path / 'first'}", "data.fold=1", f"out={tmp_path / 'run'}"
+    assert (LEAK in cli("train", *QUICK, *later, code=2 * leaks).err) == leaks
 
 
 def test_a_setting_that_changes_what_the_weights_mean_is_named(cli, first, caplog):

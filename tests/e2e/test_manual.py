@@ -134,12 +134,15 @@ def test_tracking_resuming_and_a_search(follow, tmp_path, monkeypatch):
 
 def test_sharing_a_model(follow, cli, monkeypatch):
     """One request stands in for the server's endless loop."""
-    replies = []
+    replies, token = [], "sixteen-letters!"
+    monkeypatch.setenv("MEDCAP_TOKEN", token)
 
     def serve_once(app, listener):
         with TestClient(app, base_url=server.address_of(listener)) as client:
             upload = {"files": ("scan.dcm", Path("NEW_SCANS/scan.dcm").read_bytes())}
-            replies.append(client.post("/predict", files=upload))
+            replies.append(
+                client.post("/predict", files=upload, headers={"Authorization": f"Bearer {token}"})
+            )
 
     monkeypatch.setattr(server, "run_server", serve_once)
     write_dicom(Path("NEW_SCANS/scan.dcm"), 5)

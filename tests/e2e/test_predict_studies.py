@@ -111,8 +111,8 @@ def test_renamed_turned_zipped_and_nifti_copies_get_the_same_answer(run, export,
 
 
 def test_a_model_of_studies_says_when_it_answers_for_files(cli, run, export):
-    outcome = cli("predict", f"run={run.path}", f"input={export / 'case3'}")
-    assert "trained on whole studies" in outcome.err and "per=study" in outcome.err
+    outcome = cli("predict", f"run={run.path}", f"input={export / 'case3'}", "per=file")
+    assert "trained on whole studies, and answers here for each file" in outcome.err
     assert len(outcome.out.splitlines()) == 7 and "1 record(s) are only a localiser" in outcome.err
 
 
@@ -134,7 +134,7 @@ def test_choice_columns_reach_every_output(cli, run, export, tmp_path):
     }
     assert max(sizes, key=sizes.get) == "size: S" and sum(sizes.values()) == pytest.approx(1, abs=1e-4)
     (tmp_path / "mine.csv").write_text("ID,CUIs,age\nA3,B,40\n", encoding="utf-8")
-    assert "not an earlier" in cli(*predict, f"out={tmp_path / 'mine.csv'}", code=2).err
+    assert "would destroy" in cli(*predict, f"out={tmp_path / 'mine.csv'}", code=2).err
     assert "no place for size" in cli(*predict, f"out={tmp_path / 's.txt'}", "edition=2019", code=None).err
 
 

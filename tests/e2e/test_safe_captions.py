@@ -83,9 +83,10 @@ def test_the_script_that_judges_by_vqa_meds_labels(tmp_path, capsys):
     ]
 
 
-def test_an_ensemble_says_that_it_loses_the_risk(cli, tmp_path):
+def test_an_ensemble_loses_the_risk_only_on_request(cli, tmp_path):
     arguments, runs = table(tmp_path, CAPTIONS), [tmp_path / "a", tmp_path / "b"]
     for run, risk in zip(runs, (0.05, 0.3), strict=True):
         cli("train", *arguments, f"model.risk={risk}", f"out={run}")
-    outcome = cli("ensemble", f"runs=[{runs[0]},{runs[1]}]", f"out={tmp_path / 'both'}")
-    assert "their ensemble will not. To keep it, use one run alone" in outcome.err
+    both = "ensemble", f"runs=[{runs[0]},{runs[1]}]", f"out={tmp_path / 'both'}"
+    assert "drop_risk=true" in cli(*both, code=2).err
+    cli(*both, "drop_risk=true")

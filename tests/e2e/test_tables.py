@@ -30,7 +30,7 @@ def workbook_and_export(folder):
     workbook(Studies=[["Audit 2024"], ["Accession No.", "Findings", "Set"], *rows]).save(
         folder / "labels.xlsx"
     )
-    return folder / "labels.xlsx", 14
+    return folder / "labels.xlsx", 12
 
 
 @pytest.mark.parametrize("write", [spreadsheet_and_pictures, workbook_and_export])

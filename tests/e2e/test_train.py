@@ -69,7 +69,7 @@ def test_training_evaluate_and_score_give_the_same_numbers(cli, run, tmp_path, t
     files = f"truth={run / 'truth/val.csv'}", f"predictions={run / 'predictions/val.csv'}"
     names = ["scores=[rouge1,bleu,cider,claim_f1,consistency,unsupported_findings]"] * (task == "captions")
     scored = json.loads(cli("score", f"task={task}", *files, *names, "json=true").out)
-    assert scored == {
+    assert scored | {"shared_images": 0, "shared_patients": 0, "left_out": 0} == {
         key: None if key.endswith("_baseline") else value for key, value in metrics(run).items()
     }
 
@@ -287,12 +287,12 @@ def test_evaluate_notices_a_training_image_in_the_test_split(cli, tmp_path):
     train, test = (
         sorted((tmp_path / f"roco/data/{s}/radiology/images").iterdir()) for s in ("train", "test")
     )
-    for number, path in enumerate(test):
-        Image.new("L", (30 + number, 20)).save(path)
+    for number, path in enumerate([*train, *test]):
+        Image.linear_gradient("L").resize((30 + number, 20)).save(path)
     cli("train", "model=prior", "data=roco", f"data.root={tmp_path / 'roco'}", f"out={tmp_path / 'run'}")
-    assert "training images" not in cli("evaluate", f"run={tmp_path / 'run'}").err
+    assert "has seen" not in cli("evaluate", f"run={tmp_path / 'run'}").out
     shutil.copy(train[0], test[0])
-    assert "1 images of this test split are among" in cli("evaluate", f"run={tmp_path / 'run'}").err
+    assert "has seen 1 of these images" in cli("evaluate", f"run={tmp_path / 'run'}").out
 
 
 def test_a_loss_that_is_not_finite_stops_the_run(cli, tmp_path):

@@ -168,15 +168,16 @@ def test_nor_does_a_later_one_where_the_patient_or_the_picture_is_known(cli, tra
     assert {own.id[0] for own in copy.neighbours} == set("023") and len(unseen.neighbours) == 8
     similarities = [own.similarity for own in unseen.neighbours]
     assert similarities == sorted(similarities, reverse=True)
-    (folder / "again.csv").write_text(
-        "image,caption,labels,patient\n4a.png,A cyst.,sign,p2\n", encoding="utf-8"
+    Image.open(folder / "4a.png").rotate(90).save(tmp_path / "new.png")
+    (tmp_path / "again.csv").write_text(
+        "image,caption,labels,patient\nnew.png,A cyst.,sign,p2\n", encoding="utf-8"
     )
-    page = tmp_path / "report.html"
-    cli("report", f"runs={run}", *data(folder, "again.csv"), "split=all", f"out={page}")
+    page, again = tmp_path / "report.html", (*data(tmp_path, "again.csv"), "data.allow_shared_patients=true")
+    cli("report", f"runs={run}", *again, "split=all", f"out={page}")
     shown = [patient for patient in "0123" if f"Image {patient}a showing" in page.read_text(encoding="utf-8")]
     assert shown and "2" not in shown
     model = medcap.load(run)
-    opened = open_split(model, "all", data(folder, "again.csv"), trust=False, cache_dir=None, cache=False)
+    opened = open_split(model, "all", again, trust=False, cache_dir=None, cache=False)
     (found,) = model.predictor.predict_all(opened.examples)
     assert {own.id[0] for own in found.neighbours} == set("013")
 

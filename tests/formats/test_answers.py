@@ -39,7 +39,7 @@ def pairs(path, task="concepts"):
         f"Bild;Befund\na.1;{A} {B}\na.2;No Finding\na.3;{B}",
         f'"id","cui"\n"1","a.1","{A};{B}"\n"2","a.2",NA\n"3","a.3","{B}"',
         f"a.1,{A};{B},train\na.2,,val\na.3,{B},test",
-        f"id;{A};{B};No Finding\na.1;1,0;yes;0\na.2;-1;FALSE;1\na.3;;1.0;0",
+        f"id;{A};{B};No Finding\na.1;1,0;yes;0\na.2;0;FALSE;1\na.3;;1.0;0",
         f"id,label 1,label 2\na.1,{A},{B}\na.2,,\na.3,{B},",
     ],
 )

@@ -123,9 +123,12 @@ def test_without_a_tower_or_captions_it_goes_on_or_is_refused(siglip, cli, tmp_p
     shutil.copytree(siglip, "model", ignore=shutil.ignore_patterns("*token*", "spiece*"))
     recipe, insist = ("experiment=best_concepts", "encoder.image_size=32"), "model.use_captions=true"
     offline = *recipe, "data.size=160", "encoder.name=model", "cache=false"
-    assert "goes on without the captions" in cli("train", *offline, "out=plain").err
+    assert "model.use_captions=false" in cli("train", *offline, "out=refused", code=2).err
+    cli("train", *offline, "model.use_captions=false", "out=plain")
     assert "Cannot load the text tower" in cli("train", *offline, insist, "out=a", code=2).err
     few = *recipe, "data.size=48", f"encoder.name={siglip}"
+    cli("train", *few, "out=few")
+    assert "use_captions: false" in (tmp_path / "few/config.yaml").read_text(encoding="utf-8")
     assert "needs 100 training records" in cli("train", *few, insist, "out=b", code=2).err
     assert "pretrained SigLIP" in cli("train", *recipe, "encoder=tiny", insist, "out=c", code=2).err
     assert "not valid" in cli("train", *few, "model.use_captions=all", "out=d", code=2).err

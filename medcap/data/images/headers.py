@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 _TIMES = ("TemporalPositionIdentifier", "EchoNumbers", "InstanceNumber")
 _KEYWORDS = (
-    *("StudyInstanceUID", "SeriesInstanceUID", "SOPInstanceUID"),
+    *("StudyInstanceUID", "SeriesInstanceUID", "SOPInstanceUID", "AccessionNumber"),
     *("SeriesDescription", "ImageType", "Modality"),
     *("ImageOrientationPatient", "ImagePositionPatient", "SliceLocation", *_TIMES),
     *("PhotometricInterpretation", "NumberOfFrames"),
@@ -58,6 +58,7 @@ class DicomHeader(NamedTuple):
     """The time point, echo, instance number and UID, which order slices that their positions do not."""
     frames: int
     places: tuple[Place, ...]
+    accession: str = ""
 
 
 class NiftiHeader(NamedTuple):
@@ -106,6 +107,7 @@ def _summary(dataset: Dataset, name_field: str | None) -> DicomHeader:
     frames = max(1, int(dataset.get("NumberOfFrames") or 1))
     return DicomHeader(
         study=text("StudyInstanceUID"),
+        accession=text("AccessionNumber"),
         series=text("SeriesInstanceUID"),
         name=text(name_field),
         is_grey=text("PhotometricInterpretation").startswith("MONOCHROME"),

@@ -118,7 +118,7 @@ def test_a_sweep_is_ranked_as_the_sweep_ranked_itself(cli, sweep, tmp_path, open
 def test_images_are_paired_by_their_labels_as_well_as_their_ids(cli, attention, tmp_path):
     other = train(tmp_path / "other", "model=prior", *DATA, "data.seed=1")
     done = cli("report", f"runs=[{attention},{other}]", f"out={tmp_path / 'r.html'}")
-    assert "not all scored on the same images" in done.err
+    assert "not all scored on the same images" in done.out
 
 
 def test_mistakes_are_named(cli, attention, retrieval, tmp_path):

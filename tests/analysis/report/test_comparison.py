@@ -38,8 +38,8 @@ def test_folds_and_seeds_share_a_row_and_ties_share_a_rank():
 def test_runs_on_other_images_are_not_paired():
     ranking = rank_contenders([run("a", [1, 1], data="a"), run("b", [0, 1], first=5, data="b")], ())
     page = comparison_page(ranking, split="val", score="f1", score_title="F1")
-    assert ranking.standings[1].to_best is None
-    assert "not all scored on the same images" in page and "too few shared images" in page
+    assert [(row.rank, row.to_best) for row in ranking.standings] == [(None, None)] * 2
+    assert "not all scored on the same images" in page and "Gap to the first" not in page
 
 
 def test_copies_of_a_patients_image_do_not_make_a_gap_clear():

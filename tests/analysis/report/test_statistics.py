@@ -104,7 +104,7 @@ def test_evaluate_gives_scikit_learns_figures_for_the_models_own_probabilities(c
 
 def test_a_runs_own_files_give_its_figures_again_and_name_no_patient(run):
     scored = api.score(f"truth={run / 'truth/val.csv'}", f"predictions={run / 'predictions/val.csv'}")
-    assert scored == {
+    assert scored | {"shared_images": 0, "shared_patients": 0, "left_out": 0} == {
         key: None if key.endswith("_baseline") else value for key, value in metrics(run).items()
     }
     assert scored["groups"] == 20 and "secret" not in (run / "truth/val.json").read_text(encoding="utf-8")
@@ -156,6 +156,6 @@ def test_runs_with_choices_alone_are_logged_reported_and_compared_by_patient(cli
     wanted = [metrics(run)["accuracy"] for run in runs]
     assert [float(first["value"]), float(second["gap"])] == pytest.approx([wanted[0], wanted[1] - wanted[0]])
     assert float(first["value_low"]) == pytest.approx(metrics(runs[0])["accuracy_low"])
-    assert float(first["baseline"]) == pytest.approx(wanted[1])
+    assert float(first["baseline"]) == pytest.approx(metrics(runs[0])["accuracy_baseline"])
     assert "one run" in cli("report", *both, "by=[sex]", code=2).err
     assert "has no f1" in cli("report", *both, "score=f1", code=2).err

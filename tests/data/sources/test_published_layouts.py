@@ -222,11 +222,12 @@ def test_a_download_that_was_cut_short_is_named(name, file, root, load):
         load("rocov2")
 
 
-def test_a_missing_or_doubled_shard_is_reported(root, load, caplog):
+def test_a_missing_or_doubled_shard_is_reported(root, load):
     layouts.rocov2_parquet(root)
     (root / "data/train-00001-of-00002.parquet").unlink()
-    assert len(load("rocov2").splits["train"]) == 5
-    assert "Only 1 of the 2 data/train shards" in caplog.text
+    corpus = load("rocov2")
+    assert len(corpus.splits["train"]) == 5
+    assert corpus.partial == {"train": "Only 1 of the 2 data/train shards are there"}
     shutil.copy(root / "data/train-00000-of-00002.parquet", root / "data/train copy.parquet")
     with pytest.raises(MedcapError, match="ROCOv2_2023_train_000001"):
         load("rocov2")

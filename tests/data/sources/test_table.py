@@ -4,6 +4,7 @@ import unicodedata
 import pydicom
 import pytest
 
+from medcap.data.related import patients_in_several
 from medcap.errors import MedcapError
 from tests.data.table_sets import load_table, records_of, workbook, write_dicom, write_images
 
@@ -28,7 +29,7 @@ def load(tmp_path, caplog):
         (",File Name,Finding\n0,007.png,Mass\n1,007.png,Edema\n2,008.jpg,\n3,009.png,edema", {}),
         (
             "path;Sex;Mass;Edema\nC:\\old\\007.png;1;1,0;yes\nC:\\old\\008.jpg;0;-1;\nC:\\old\\009.png;1;0;TRUE",
-            {},
+            {"uncertain": "absent"},
         ),
         (
             "id,Mass,Edema,AP\n7.0,-1,1,1\n8.0,0,0,1\n9.0,0,1,0",
@@ -82,9 +83,9 @@ def test_a_drawn_split_keeps_patients_whole_and_ignores_row_order(load):
     assert [len({int(r.id[1:]) // 2 for r in records}) for records in splits.values()] == [16, 2, 2]
 
 
-def test_a_leak_in_a_given_split_is_named(load, caplog):
-    load("id,labels,patient,split\n7,a,P1,train\n8,a,P1,val\n9,a,P2,val")
-    assert "1 patient(s) or article(s) in more than one split, which flatters scores: P1." in caplog.text
+def test_a_leak_in_a_given_split_is_named(load):
+    corpus = load("id,labels,patient,split\n7,a,P1,train\n8,a,P1,val\n9,a,P2,val")
+    assert patients_in_several(corpus.splits) == ["P1"]
 
 
 def test_a_path_never_settles_for_another_patients_file(load):

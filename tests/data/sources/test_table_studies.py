@@ -91,7 +91,7 @@ CHEXPERT = "Path,Sex,No Finding,Edema,Mass\na,F,,1.0,-1.0\nb,M,1.0,,\nc,M,,,0.0\
 @pytest.mark.parametrize(
     ("options", "unknown", "last"),
     [
-        ({}, ["", "", "", ""], ()),
+        ({"uncertain": "absent"}, ["", "", "", ""], ()),
         ({"uncertain": "unknown"}, ["Mass", "", "", "Edema"], ()),
         ({"blank": "unknown", "uncertain": "present"}, ["", "", "Edema", "Mass"], ("Edema",)),
         ({"uncertain": "unknown", "blank": "unknown"}, ["Mass", "", "Edema", ""], None),

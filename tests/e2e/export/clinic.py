@@ -56,7 +56,7 @@ def secrets(folder):
     digests = [hashlib.sha256(f"group {name.casefold()}".encode()).hexdigest()[:12] for name in PATIENTS]
     for checkpoint in folder.glob("*/checkpoints/best.ckpt"):
         about = torch.load(checkpoint, weights_only=True)["medcap"]["about"]
-        digests += re.findall(r"[0-9a-f]{12,}", f"{about['seen']} {about['groups']}")
+        digests += re.findall(r"[0-9a-f]{12,}", str(about["provenance"]).replace("\\n", " "))
     return {OWNER, folder.parent.name, "labels.csv", *IDS, *PATIENTS, *COLUMNS.values(), *digests}
 
 

@@ -128,8 +128,8 @@ def test_the_search_finds_what_a_checkpoint_holds(clinic, trained):
     folder = trained("vlm_retrieval") / "checkpoints"
     found = found_in(folder, secrets(clinic))
     assert {OWNER, "labels.csv", "Wardperson", IDS[0]} <= found
-    # Each training image has a digest, and each patient a salted and a plain one. One more is the salt.
-    assert sum(bool(re.fullmatch(r"[0-9a-f]+", name)) for name in found) == 24 + 12 + 12 + 1
+    # Each image has two digests and each patient a salted one, with a salt for each split. Retrieval has 12 more.
+    assert sum(bool(re.fullmatch(r"[0-9a-f]+", name)) for name in found) == 2 * 32 + 16 + 2 + 12
 
 
 @pytest.mark.parametrize("form", ["utf-16", "utf-32", "escaped", torch.uint8, torch.int64, torch.float32])

@@ -49,6 +49,7 @@ def read_content(
     """Find the columns, and read each row's labels and captions. `choices` has the fields of `Asked`.
 
     A task needs only labels or captions. So if faulty columns of the other were not asked for, they are dropped.
+    Labels beside choice columns are not, since the same model would have learnt them.
     """
     asked = Asked(*choices)
     try:
@@ -60,11 +61,25 @@ def read_content(
         ):
             with suppress(MedcapError):
                 roles = find_roles(table, key, *fewer)
-                if own is None and stands_alone(table, roles, named=other is not None):
+                if (
+                    own is None
+                    and not (lost == "labels" and roles.choices)
+                    and stands_alone(table, roles, named=other is not None)
+                ):
                     found = read_columns(table, roles, separator, uncertain, tables)
                     log.warning("The table's %s cannot be read, so it gives none. %s", lost, error)
                     return found
+        if asked.labels is None and given_names(asked.choices) and _has_choices_alone(table, key, asked):
+            raise MedcapError(
+                f"{error}\nTo learn the choice columns alone, add data.label_columns=none."
+            ) from error
         raise
+
+
+def _has_choices_alone(table: Table, key: int, asked: Asked) -> bool:
+    with suppress(MedcapError):
+        return bool(find_roles(table, key, *asked._replace(labels="none")).choices)
+    return False
 
 
 def describe(table: Table, roles: Roles, key: int) -> str:
