@@ -1,4 +1,4 @@
-"""Run folders as earlier releases wrote them, on synthetic images. They are never regenerated.
+"""Run folders as earlier releases wrote them, on synthetic images, with relative paths. They are never regenerated.
 
 `commands.json` has the arguments that made each run. A run in `stopped` got SIGTERM in the middle of an epoch,
 and the run of the same name beside it is the unbroken one. `names.txt` lists each module's released names.
