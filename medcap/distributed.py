@@ -66,8 +66,6 @@ class World:
         distributed.all_reduce(total)
         return total.tolist()
 
-    lead, leads = on_rank_zero, is_rank_zero  # The released names.
-
 
 def choose_device(name: str, index: int = 0) -> torch.device:
     """`auto` is a CUDA device when there is one."""

@@ -9,7 +9,6 @@ from rich.text import Text
 
 from medcap.contracts import Task
 from medcap.scoring.notices import notices
-from medcap.scoring.titles import SCORE_TITLES as SCORE_TITLES
 from medcap.scoring.titles import resampling_note, score_names, score_title
 
 Metrics = Mapping[str, Any]

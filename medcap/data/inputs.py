@@ -59,13 +59,3 @@ def gather_records(
     return {
         name: tuple(image for image in found.get(name, ()) if image not in faults) for name in ids
     }, problems
-
-
-def gather_inputs(
-    source: Path, ids_file: Path | None, cache_dir: Path, *, skip_bad: bool
-) -> tuple[dict[str, ImageRef | None], list[Problem]]:
-    """`gather_records` for whole files, with None for a missing or unreadable one."""
-    records, problems = gather_records(
-        source, ids_file, cache_dir, Grouping("file"), Sampler(None, None), skip_bad=skip_bad
-    )
-    return {name: images[0] if images else None for name, images in records.items()}, problems

@@ -1,7 +1,7 @@
 """Files of ids with their concepts, captions or choices: truth, predictions and submissions, read leniently."""
 
 import logging
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -136,16 +136,6 @@ def read_cells(
     return {name: cell for name, cell in reversed(list(pairs)) if cell}
 
 
-def choice_layout(path: Path | str) -> tuple[tuple[str, ...], bool]:
-    """The choice columns of a file that `write_predictions` wrote, and whether it has a column of concepts.
-
-    Only the header tells, so a user's `ID,labels` gives one choice column. Use it on medcap's own files.
-    """
-    header = read_table(path).header or ()
-    has_labels = header[:2] in ANSWER_HEADERS.values()
-    return header[1 + has_labels :], has_labels
-
-
 def check_answers_name(path: Path) -> None:
     """Refuse a name under which the CSV of `write_answers` would be taken for something else."""
     if path.suffix.lower() in (".zip", ".xlsx", *JSON_SUFFIXES):
@@ -170,13 +160,6 @@ def write_predictions(
         for found in predictions
     )
     write_table(path, [*ANSWER_HEADERS[task][: 1 + has_labels], *choices], rows)
-
-
-def write_choices(
-    path: Path | str, choices: Collection[str], rows: Iterable[tuple[str, Mapping[str, str]]]
-) -> None:
-    """Ids with their choice columns alone. An unknown value is blank."""
-    write_table(path, ["ID", *choices], ([name, *(own.get(c, "") for c in choices)] for name, own in rows))
 
 
 def read_ids(path: Path | str) -> list[str]:

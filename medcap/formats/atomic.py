@@ -8,7 +8,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from medcap.aliases import old_names
 from medcap.errors import MedcapError
 
 PARTIAL_SUFFIX = ".partial"
@@ -48,6 +47,3 @@ def write_text(path: Path, text: str) -> None:
 
 def write_json(path: Path, value: object) -> None:
     write_text(path, json.dumps(value, indent=2, allow_nan=False) + "\n")
-
-
-__getattr__ = old_names(__name__)

@@ -1,6 +1,5 @@
 """Predictors, the features that they read, and checkpoints to and from them."""
 
-from medcap.aliases import keep_old_modules
 from medcap.features.examples import Examples, Need
 from medcap.inference.predictors.base import Predictor
 from medcap.inference.predictors.claims import ClaimPredictor
@@ -29,5 +28,3 @@ __all__ = [
     "TaggerPredictor",
     "VlmPredictor",
 ]
-
-keep_old_modules(__name__)

@@ -15,7 +15,6 @@ from typing import Any, get_args
 import torch
 
 from medcap import __version__
-from medcap.aliases import old_names
 from medcap.contracts import Answer, Task, Unit
 from medcap.data import PUBLIC_SOURCES
 from medcap.errors import MedcapError, listing
@@ -287,6 +286,3 @@ def _explain_misfit(path: Path, head: Mapping[str, Any], error: Exception) -> st
         f"networks of {listing(f'{name} {now[name]}' for name in changed)}: {reason}\nInstall the versions that "
         f"saved it, starting with: pip install {changed[0]}=={saved[changed[0]]}"
     )
-
-
-__getattr__ = old_names(__name__)

@@ -185,9 +185,14 @@ class RunFolder:
 
 
 def with_later_keys(config: dict[str, Any]) -> dict[str, Any]:
-    """A saved config in today's format. Format 1 had no callbacks, no scheduler and no Trainer class."""
+    """A saved config in today's format. Format 1 had no callbacks, no scheduler and no Trainer class.
+
+    It also kept its tracker in `medcap.app`.
+    """
     later = {"callbacks": config.get("callbacks") or {}, "lr_scheduler": config.get("lr_scheduler")}
     trainer = {"_target_": "pytorch_lightning.Trainer", "timeout_minutes": 30, **config["trainer"]}
+    if (tracker := str((config.get("logger") or {}).get("_target_"))).startswith("medcap.app."):
+        later["logger"] = config["logger"] | {"_target_": tracker.replace("medcap.app.", "medcap.runs.")}
     return {**config, **later, "trainer": trainer, "data": as_it_was_read(config["data"])}
 
 

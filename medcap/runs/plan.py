@@ -192,8 +192,6 @@ class Plan:
             world=world,
         )
 
-    rehearse = dry_run  # The released name.
-
     @property
     def has_outside_parts(self) -> bool:
         """Whether the checkpoint will need `trust=true`."""

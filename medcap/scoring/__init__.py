@@ -1,6 +1,5 @@
 """ImageCLEF's scores, with intervals and the controls that show whether a model looks at the image."""
 
-from medcap.aliases import keep_old_modules
 from medcap.scoring.blind import blind_answers
 from medcap.scoring.intervals import paired_difference
 from medcap.scoring.labels import LabelScores, per_label
@@ -21,5 +20,3 @@ __all__ = [
     "score_records",
     "summarise",
 ]
-
-keep_old_modules(__name__)

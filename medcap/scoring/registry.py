@@ -6,7 +6,6 @@ from typing import cast
 
 from PIL.Image import Image
 
-from medcap.aliases import old_names
 from medcap.contracts import Answer, Task, Truth
 from medcap.errors import MedcapError, require, suggest
 from medcap.scoring.bertscore import BertScore
@@ -169,6 +168,3 @@ def build_scorer(
                 device=rules.device,
             )
     return CustomScore(name, truth, answers)
-
-
-__getattr__ = old_names(__name__)

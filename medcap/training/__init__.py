@@ -1,6 +1,5 @@
 """Gradient training: the LightningModules, the DataModule, schedules and callbacks."""
 
-from medcap.aliases import keep_old_modules
 from medcap.training.augmentation import Augmentation
 from medcap.training.datamodule import DataModule
 from medcap.training.metrics import ConceptF1
@@ -28,5 +27,3 @@ __all__ = [
     "VlmModule",
     "WarmupCosine",
 ]
-
-keep_old_modules(__name__)

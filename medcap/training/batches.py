@@ -9,7 +9,6 @@ import torch
 from torch import Tensor
 from torch.utils.data import Dataset
 
-from medcap.aliases import old_names
 from medcap.contracts import ImageRef, Record, Task
 from medcap.distributed import World
 from medcap.features.examples import CachedFeatures, Examples, Need
@@ -128,6 +127,3 @@ class TrainingSet(Dataset[Batch]):
 def _padded(rows: Sequence[list[int]]) -> Tensor:
     longest = max(map(len, rows))
     return torch.tensor([row + [0] * (longest - len(row)) for row in rows], dtype=torch.long)
-
-
-__getattr__ = old_names(__name__)

@@ -11,7 +11,6 @@ from typing import Any, cast
 import torch
 from pytorch_lightning import LightningDataModule, Trainer
 
-from medcap.aliases import released_data_module_arguments
 from medcap.contracts import Record, Task
 from medcap.data.cache_home import cache_home
 from medcap.data.corpus import CheckedData, check_images, labelled, read_corpus, read_for_training
@@ -42,7 +41,6 @@ class DataModule(LightningDataModule):
     target_counts: list[int]
     """How many of them each training record gave."""
 
-    @released_data_module_arguments
     def __init__(
         self,
         settings: Mapping[str, Any],
