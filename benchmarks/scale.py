@@ -34,7 +34,7 @@ MODELS = {
     "tagger": TRAINED,
     "kernel": "",
     "knn": "",
-    "phrases": "",
+    "phrases": "model.guess_findings=true",  # The made-up captions have nothing to be sure of.
 }
 HEADINGS = (
     "Model",

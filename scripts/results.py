@@ -43,6 +43,7 @@ CAPTIONS = {
     "pretrained_lm": "model=pretrained_lm trainer.precision=bf16-mixed",
     "knn_captions": "model=knn task=captions",
     "best_captions": "experiment=best_captions",
+    "guessed_findings": "experiment=best_captions model.guess_findings=true",
     "safe_captions": "experiment=safe_captions",
 }
 PAPER_F1 = {"a": 0.16, "b": 0.15, "c": 0.13, "d": 0.15, "e": 0.12, "f": 0.12}

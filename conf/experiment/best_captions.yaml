@@ -1,5 +1,5 @@
 # @package _global_
-# The caption recipe with the best ROUGE-1. It guesses findings: see safe_captions. Needs the hf extra.
+# The caption recipe with the best ROUGE-1. It states only the findings that it is sure of. Needs the hf extra.
 defaults:
   - override /model: phrases
   - override /encoder: siglip_base

@@ -2,12 +2,23 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice
 from typing import NamedTuple
 
 from medcap.search.drafts import Draft, Judge
-from medcap.text.phrases import ARTICLES, END, PREPOSITIONS, SIDES, VERB, Kind, Phrase, PhraseBook, Role
+from medcap.text.phrases import (
+    ARTICLES,
+    END,
+    PREPOSITIONS,
+    SIDES,
+    VERB,
+    Kind,
+    Phrase,
+    PhraseBook,
+    Role,
+    as_sentence,
+)
 
 CHOICES = 16
 PER_HEAD = 3
@@ -48,9 +59,12 @@ class _Sentence(NamedTuple):
 
 
 class Composer:
-    """Joins phrases into the sentence with the best expected ROUGE-1 plus `fluency` times its `ease`."""
+    """Joins phrases into the sentence with the best expected ROUGE-1 plus `fluency` times its `ease`.
 
-    def __init__(self, book: PhraseBook, width: int, fluency: float) -> None:
+    A sentence may end on the heads that often end one in the book, and on `endings`.
+    """
+
+    def __init__(self, book: PhraseBook, width: int, fluency: float, endings: Iterable[str] = ()) -> None:
         self.book, self.width, self.fluency = book, width, fluency
         self._joints: defaultdict[str | Kind, dict[str, float]] = defaultdict(dict)
         for before, counts in book.joints.items():
@@ -58,11 +72,17 @@ class Composer:
                 share = count / (counts.total() + 1)
                 if share > (LEAST_END_SHARE if joint == END else LEAST_JOINT_SHARE):
                     self._joints[before][joint] = math.log(share)
+        for head in endings:
+            self._joints[head].setdefault(END, math.log(LEAST_END_SHARE))
 
     def __call__(
-        self, judge: Judge, neighbours: Sequence[int], allowed: Callable[[str], bool] = bool
+        self,
+        judge: Judge,
+        neighbours: Sequence[int],
+        allowed: Callable[[str], bool] = bool,
+        accepted: Callable[[str], bool] = bool,
     ) -> str | None:
-        """A sentence from the `allowed` phrases of these records of the book, or None if they make none."""
+        """An `accepted` sentence from the `allowed` phrases of these records of the book, or None if they make none."""
         pools, beam, finished = self._pools(judge, neighbours, allowed), [_Sentence()], list[_Sentence]()
         for slot in _FORM:
             grown = [
@@ -81,10 +101,9 @@ class Composer:
             for sentence in finished
             if (ease := self._ease(sentence, END)) is not None
         ]
-        if not merits:
-            return None
-        text = " ".join(phrase.text for phrase in max(merits, key=lambda pair: pair[0])[1].phrases)
-        return f"{text[0].upper()}{text[1:]}."
+        merits.sort(key=lambda pair: -pair[0])
+        texts = (as_sentence(phrase.text for phrase in sentence.phrases) for _, sentence in merits)
+        return next(filter(accepted, texts), None)
 
     def _pools(
         self, judge: Judge, neighbours: Sequence[int], allowed: Callable[[str], bool]

@@ -5,7 +5,7 @@ It reads sentences of one form: "Axial CT | of the chest | after surgery | showi
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from enum import Enum
 from functools import partial
 from itertools import pairwise
@@ -81,7 +81,7 @@ class PhraseBook:
     """The phrases of some records' captions, and which may follow which."""
 
     def __init__(self, truths: Sequence[Truth], *, accents: bool = True) -> None:
-        self._split = partial(rouge_words, accents=accents)
+        self.split = partial(rouge_words, accents=accents)
         self.joints: defaultdict[str | Kind, Counter[str]] = defaultdict(Counter)
         """How often each preposition, a verb or `END` follows a head, and a kind."""
         self.pairs: set[tuple[str, str]] = set()
@@ -89,7 +89,7 @@ class PhraseBook:
         self._spellings: defaultdict[str, Counter[str]] = defaultdict(Counter)
         self._texts: defaultdict[Kind, Counter[str]] = defaultdict(Counter)
         self._nouns: Counter[str] = Counter()
-        self.words = [{word for caption in truth for word in self._split(caption)} for truth in truths]
+        self.words = [{word for caption in truth for word in self.split(caption)} for truth in truths]
         self.kinds = [
             {kind for caption in truth for text in _SENTENCE_END.split(caption) for kind in self._read(text)}
             for truth in truths
@@ -133,7 +133,7 @@ class PhraseBook:
     def _wordings(self, kind: Kind, texts: Counter[str]) -> list[Phrase]:
         trusted = (text for text, count in texts.most_common(WORDINGS) if count > 1 or _is_simple(text))
         return [
-            Phrase(" ".join(map(self._spelling, _UNIT.findall(text))), tuple(self._split(text)), kind)
+            Phrase(" ".join(map(self._spelling, _UNIT.findall(text))), tuple(self.split(text)), kind)
             for text in dict.fromkeys(self._with_article(kind, text) for text in trusted)
         ]
 
@@ -150,6 +150,11 @@ class PhraseBook:
         ):
             return f"{kind.preposition} the {noun}"
         return text
+
+
+def as_sentence(phrases: Iterable[str]) -> str:
+    text = " ".join(phrases)
+    return f"{text[0].upper()}{text[1:]}."
 
 
 def _cut(units: list[str]) -> Iterator[tuple[Role, list[str], str | None]]:

@@ -25,6 +25,7 @@ COMMANDS = json.loads((RELEASED / "format1/commands.json").read_bytes())
 EARLIER_DEFAULTS = {
     "model=attn_lstm": "model=attn_lstm codec=concepts search=greedy "
     "decoder.channel_dropout=0 decoder.prior_bias=false",
+    "model=phrases": "model=phrases model.guess_findings=true",
     "schedule=two_phase": "schedule=two_phase_2017",
 }
 

@@ -6,15 +6,21 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property, partial
 from typing import Any
 
-from medcap.contracts import Prediction, Task
+from scipy import sparse
+from torch import Tensor
+
+from medcap.contracts import Prediction, Task, Truth
 from medcap.errors import MedcapError
 from medcap.features.examples import Examples
 from medcap.inference.claim_head import ClaimHead
 from medcap.inference.predictors.base import Predictor
 from medcap.inference.ridge import KernelRidge
+from medcap.inference.sureness import Sureness
 from medcap.models import Encoder, Features
 from medcap.ranges import check_range
+from medcap.scoring.pair_scorer import Floats
 from medcap.scoring.terms import Terms, training_terms
+from medcap.search.cautious import CautiousWriter
 from medcap.search.composing import WITNESSES, Composer
 from medcap.search.drafts import Draft, Judge
 from medcap.text.claims import Claim
@@ -24,15 +30,21 @@ log = logging.getLogger(__name__)
 WIDENINGS = (1, 2, 4)
 SHOWN_NEIGHBOURS = 5
 LEAST_READ_SHARE = 0.1
+TRIAL_IMAGES = 32
+NOTHING_SURE = "Medical image."
 CHECKED_FACETS = ("modality", "plane", "region", "side")
 
 
 class PhrasePredictor(Predictor):
     """Estimates each word's value by kernel ridge regression, then joins phrases that contain the best words.
 
-    If the neighbours' phrases make no sentence it tries more neighbours, and finally returns a whole caption.
-    A stock caption, which several neighbours share, also competes whole, since a composed sentence has one form and
-    repeats no word. With `min_probability`, a phrase may name only a modality, plane, region or side that likely.
+    If the neighbours' phrases make no sentence it tries more neighbours. A stock caption, which several neighbours
+    share, also competes whole, since a composed sentence has one form and repeats no word. With `min_probability`, a
+    phrase may name only a modality, plane, region or side that likely.
+
+    Without `guess_findings`, the regression also scores the captions' statements, and a caption has only neutral words
+    and sure statements. With it any phrase will do, and the last resort is a neighbour's whole caption. It is on by
+    default here, and off in the config, because a stored recipe that lacks the key guessed.
     """
 
     holds_training_data = True
@@ -48,6 +60,7 @@ class PhrasePredictor(Predictor):
         width: int,
         fluency: float,
         min_probability: float | None = None,
+        guess_findings: bool = True,
     ) -> None:
         super().__init__(task, encoder)
         if task != "captions":
@@ -65,19 +78,49 @@ class PhrasePredictor(Predictor):
         self.terms = Terms([], 1.0)
         self.min_probability = min_probability or 0.0
         self.claims = ClaimHead(encoder.spec, min_count, CHECKED_FACETS) if min_probability else None
+        self.guess_findings = guess_findings
+        self.sureness: Sureness | None = None
 
     @cached_property
     def composer(self) -> Composer:
         book = PhraseBook(self.head.memory.truths, accents=self.terms.accents)
         return Composer(book, self.width, self.fluency)
 
+    @cached_property
+    def writer(self) -> CautiousWriter:
+        assert self.sureness is not None
+        truths, reader = self.head.memory.truths, self.sureness.reader
+        return CautiousWriter(truths, reader, self.width, self.fluency, accents=self.terms.accents)
+
     def fit(self, train: Examples, val: Examples) -> None:
         truths = train.truths(self.task)
         self.terms = training_terms(truths, self.min_count)
-        self.head.fit(train, self.terms.values(truths))
+        self._forget_phrases()
         if self.claims is not None:
             self.claims.fit(train)
-        self.__dict__.pop("composer", None)
+        if self.guess_findings:
+            self._fit_to_guess(train, truths)
+        else:
+            self._fit_to_be_sure(train, truths)
+
+    def _fit_to_be_sure(self, train: Examples, truths: Sequence[Truth]) -> None:
+        self.sureness = Sureness.of(truths, train.rules.vocabulary)
+        made, length = self.sureness.targets(truths), self.terms.typical_length
+        # A statement is scaled to a word's value, so that it weighs no more in the choice of the penalty.
+        rows, scores = self.head.fit(train, sparse.hstack([self.terms.values(truths), made / length], "csr"))
+        self.sureness.calibrate(self._parts(scores)[1], made[rows].toarray())
+        captions = [found.caption for found in self.predict_all(train.sample(TRIAL_IMAGES))]
+        if captions.count(NOTHING_SURE) > len(captions) / 2:
+            raise MedcapError(
+                "model=phrases has nothing to say of most training images: it is sure of none of their captions' "
+                'sentences, and finds no opening such as "CT of the chest". It knows radiology in English. Put '
+                "your captions' modalities and regions in claim_vocabulary=FILE, give more images, or "
+                "add model.guess_findings=true if the captions may state findings that are not there."
+            )
+
+    def _fit_to_guess(self, train: Examples, truths: Sequence[Truth]) -> None:
+        self.sureness = None
+        self.head.fit(train, self.terms.values(truths))
         kinds = self.composer.book.kinds
         read = sum(any(kind.role is Role.VERB for kind in own) for own in kinds)
         if read < LEAST_READ_SHARE * len(kinds):
@@ -93,10 +136,20 @@ class PhrasePredictor(Predictor):
         similarities = memory(features)
         nearest = similarities.topk(min(self.neighbours * WIDENINGS[-1], len(memory))).indices.tolist()
         shown = memory.nearest(similarities, SHOWN_NEIGHBOURS)
-        judges = (Judge(self.terms, values) for values in self.head(features).double().cpu().numpy())
+        values, scores = self._parts(self.head(features))
+        judges = (Judge(self.terms, own) for own in values)
         rated = self.claims(features) if self.claims is not None else [{}] * features.size
-        captions = map(self._caption, judges, nearest, (partial(self._is_likely, own) for own in rated))
+        likely = (partial(self._is_likely, own) for own in rated)
+        if self.sureness is None:
+            captions = map(self._guess, judges, nearest, likely)
+        else:
+            captions = map(self._sure_caption, judges, nearest, map(self.sureness, scores), likely)
         return [Prediction(caption=text, neighbours=own) for text, own in zip(captions, shown, strict=True)]
+
+    def _parts(self, estimates: Tensor) -> tuple[Floats, Floats]:
+        """The regression's values of the words, and its scores of the statements."""
+        rows, words = estimates.double().cpu().numpy(), len(self.terms.columns)
+        return rows[:, :words], rows[:, words:] * self.terms.typical_length
 
     def _is_likely(self, probabilities: Mapping[Claim, float], text: str) -> bool:
         """Whether each claim is likely, or a kind or part of what is: the liver, in a picture of the abdomen."""
@@ -112,7 +165,16 @@ class PhrasePredictor(Predictor):
             if facet in CHECKED_FACETS and status == "affirmed"
         )
 
-    def _caption(self, judge: Judge, nearest: list[int], allowed: Callable[[str], bool]) -> str:
+    def _sure_caption(
+        self, judge: Judge, nearest: list[int], sure: frozenset[str], likely: Callable[[str], bool]
+    ) -> str:
+        truths = [self.head.memory.truths[row] for row in nearest]
+        captions = (
+            self.writer(judge, truths[: self.neighbours * factor], sure, likely) for factor in WIDENINGS
+        )
+        return next(filter(None, captions), NOTHING_SURE)
+
+    def _guess(self, judge: Judge, nearest: list[int], allowed: Callable[[str], bool]) -> str:
         whole = Counter(text for row in nearest[: self.neighbours] for text in self.head.memory.truths[row])
         sentences = (
             self.composer(judge, nearest[: self.neighbours * factor], allowed) for factor in WIDENINGS
@@ -123,8 +185,13 @@ class PhrasePredictor(Predictor):
         return max(options, key=lambda text: judge.score(Draft(tail=text)))
 
     def get_extra_state(self) -> Any:
-        return self.terms._asdict()
+        return self.terms._asdict() | ({"sureness": self.sureness.to_dict()} if self.sureness else {})
 
     def set_extra_state(self, state: Any) -> None:
-        self.terms = Terms(**state)
+        self.terms = Terms(**{key: value for key, value in state.items() if key != "sureness"})
+        self.sureness = Sureness.from_dict(state["sureness"]) if "sureness" in state else None
+        self._forget_phrases()
+
+    def _forget_phrases(self) -> None:
         self.__dict__.pop("composer", None)
+        self.__dict__.pop("writer", None)
