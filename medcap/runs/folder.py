@@ -134,7 +134,7 @@ class RunFolder:
             raise MedcapError(
                 f"{self.path} has format {version}, which is newer than this medcap. Upgrade medcap."
             )
-        return with_later_keys(config)
+        return with_later_keys(config) | {"data": as_it_was_read(config["data"])}
 
     def read_metrics(self) -> dict[str, dict[str, Any]]:
         return dict(json.loads(self.metrics_file.read_text(encoding="utf-8")))
@@ -193,7 +193,7 @@ def with_later_keys(config: dict[str, Any]) -> dict[str, Any]:
     trainer = {"_target_": "pytorch_lightning.Trainer", "timeout_minutes": 30, **config["trainer"]}
     if (tracker := str((config.get("logger") or {}).get("_target_"))).startswith("medcap.app."):
         later["logger"] = config["logger"] | {"_target_": tracker.replace("medcap.app.", "medcap.runs.")}
-    return {**config, **later, "trainer": trainer, "data": as_it_was_read(config["data"])}
+    return {**config, **later, "trainer": trainer}
 
 
 def _git_state() -> dict[str, Any] | None:
