@@ -82,8 +82,8 @@ class Content(NamedTuple):
 class Identifier(NamedTuple):
     """One name of a record's patient, article or study."""
 
-    source: Literal["table", "header", "path", "study"]
-    """Where a patient's name was found. `study` marks a UID or an accession number."""
+    source: Literal["table", "header", "path", "alias", "study"]
+    """Where the name was found. `alias` is a second name, and `study` marks a UID or an accession number."""
     name: str
 
 

@@ -18,6 +18,7 @@ from medcap.data.related import (
     copies_of,
     patients_in_several,
     with_related_groups,
+    with_their_patients,
     without_stock_frames,
 )
 from medcap.data.sampling import fixed_sample
@@ -225,9 +226,14 @@ def read_for_training(data: Mapping[str, Any], cache_dir: Path, *, refit: bool =
     contents = {**inspect(_images(test), cache_dir, warn=False).contents, **checked.contents}
     held_out, copies = {"train": [*splits["val"], *test], **({"val": test} if refit else {})}, []
     for split, others in held_out.items():
-        found = copies_of(rows := splits[split], others, contents)
+        found = same = copies_of(rows := splits[split], others, contents)
+        if not (corpus.public or settings.allow_shared_patients):
+            found = with_their_patients(same, rows)
         copies += [
-            LeftOut(rows[at].id, split, f"a copy of the held-out {own.id}") for at, own in found.items()
+            LeftOut(
+                rows[at].id, split, f"{'a copy' if at in same else 'the patient'} of the held-out {other.id}"
+            )
+            for at, other in found.items()
         ]
         splits[split] = [row for at, row in enumerate(rows) if at not in found]
         if found and not splits[split]:

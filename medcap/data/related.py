@@ -19,7 +19,8 @@ MOST_SHARERS = 5
 def own_images(records: Sequence[Record], contents: Contents) -> list[list[Content]]:
     """For each record, the images that make it what it is: not its blank ones, nor its stock frames."""
     found = [[contents[image] for image in record.images if image in contents] for record in records]
-    stock = _stock_frames([image.pixels for image in own] for own in found if len(own) > 1)
+    pairs = zip(records, found, strict=True)
+    stock = _stock_frames((record, [image.pixels for image in own]) for record, own in pairs if len(own) > 1)
     return [[image for image in own if image.pixels not in stock] or own for own in found] if stock else found
 
 
@@ -36,7 +37,8 @@ def with_related_groups(records: Sequence[Record], contents: Contents) -> list[R
     by_group: defaultdict[str | int, list[str]] = defaultdict(list)
     for group, own in zip(groups, pictures, strict=True):
         by_group[group] += own
-    copied = _spanning(pictures, groups) - _stock_frames(by_group.values())
+    members = dict(zip(groups, records, strict=True))
+    copied = _spanning(pictures, groups) - _stock_frames((members[key], own) for key, own in by_group.items())
     names = [list(map(_loosely, record.identifiers)) for record in records]
     shared = _spanning(names, groups)
     if not (copied or shared):
@@ -67,6 +69,16 @@ def copies_of(records: Sequence[Record], others: Sequence[Record], contents: Con
         for image in own
         if image.pixels in owners
     }
+
+
+def with_their_patients(copies: Mapping[int, Record], records: Sequence[Record]) -> dict[int, Record]:
+    """What `copies_of` found, with the other records of each copy's patient, who is the same under another id."""
+    owners = {
+        records[place].group: other for place, other in copies.items() if records[place].group is not None
+    }
+    return {
+        place: owners[record.group] for place, record in enumerate(records) if record.group in owners
+    } | dict(copies)
 
 
 def patients_in_several(splits: Mapping[str, Sequence[Record]]) -> list[str]:
@@ -102,6 +114,14 @@ def _spanning(keys: Sequence[Iterable[T]], sides: Sequence[Hashable]) -> set[T]:
     }
 
 
-def _stock_frames(studies: Iterable[Collection[str]]) -> set[str]:
-    distinct = {frozenset(own) for own in studies if len(own) > 1}
-    return {key for key, count in Counter(chain.from_iterable(distinct)).items() if count > MOST_SHARERS}
+def _stock_frames(studies: Iterable[tuple[Record, Collection[str]]]) -> set[str]:
+    """Each study is a record with its pictures. Studies that all have the same findings share more than a logo."""
+    distinct = {frozenset(pictures): record for record, pictures in studies if len(pictures) > 1}
+    common = {key for key, count in Counter(chain.from_iterable(distinct)).items() if count > MOST_SHARERS}
+    findings: defaultdict[str, set[frozenset[object]]] = defaultdict(set)
+    for pictures, record in distinct.items():
+        if record.concepts is not None or record.choices or record.captions:
+            truth = frozenset([*(record.concepts or ()), *record.choices.items()] or record.captions)
+            for key in pictures & common:
+                findings[key].add(truth)
+    return {key for key in common if len(findings[key]) != 1 or not any(findings[key])}

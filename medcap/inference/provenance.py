@@ -45,12 +45,16 @@ class Cases:
     def overlap(self, records: Sequence[Record], contents: Contents) -> Overlap:
         digests, names = set(self.images.split()), self.known(n for own in records for n in own.identifiers)
         files = ({i.file for i in own if not digests.isdisjoint(i)} for own in own_images(records, contents))
+        images = {place: len(own) for place, own in enumerate(files) if own}
+        # A seen image shows that its patient was seen, under whatever id.
+        groups = {records[place].group for place in images} - {None}
         return Overlap(
-            {place: len(own) for place, own in enumerate(files) if own},
+            images,
             {
                 place: record.group or record.identifiers[0].name
                 for place, record in enumerate(records)
                 if not names.isdisjoint(record.identifiers)
+                or (record.group in groups and place not in images)
             },
         )
 

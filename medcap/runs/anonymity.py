@@ -75,7 +75,7 @@ def rare_words_kept(predictor: Predictor, provenance: Provenance) -> list[str]:
         return []
     return [
         "Its words were not counted by patient, so its vocabulary may hold a word of one patient's, such as a name. "
-        "A new run with the default codec.min_count has none."
+        "A new run with a patient for every row, and the default codec.min_count, has none."
     ]
 
 

@@ -122,13 +122,14 @@ def checkpoint_meta(plan: Plan, data: DataModule, predictor: Predictor | None = 
 
 def _provenance(plan: Plan, data: DataModule) -> Provenance:
     train, contents, public = data.records["train"], data.source.contents, data.source.corpus.public
+    has_patients = all(any(name.source != "study" for name in record.identifiers) for record in train)
     own = Provenance(
         trained=Cases.of(train, contents),
         tuned=Cases() if data.refit else Cases.of(data.records["val"], contents),
         images=sum(len({image[:3] for image in record.images}) for record in train),
         patients=len({record.group for record in train if record.identifiers} - {None}),
         public=public,
-        common_words=public or plan.task != "captions" or plan.fewest_patients > 1,
+        common_words=public or plan.task != "captions" or (plan.fewest_patients > 1 and has_patients),
     )
     return reduce(or_, plan.earlier, own)
 

@@ -122,11 +122,8 @@ def _allowed(options: Options, predictor: "Predictor", about: "CheckpointMeta") 
     from medcap.runs.anonymity import Kept, rare_words_kept
 
     keeps_cases = options.cases or about.provenance.public
-    if not keeps_cases and predictor.familiarity:
+    if loses_flags := not keeps_cases and predictor.familiarity is not None:
         predictor.familiarity = None
-        log.info(
-            "The export has no sample of training features, so it flags no unfamiliar image. cases=true keeps it."
-        )
     kept = Kept.by(predictor)
     kept.captions.extend(rare_words_kept(predictor, about.provenance))
     if kept.captions and not options.captions:
@@ -140,6 +137,10 @@ def _allowed(options: Options, predictor: "Predictor", about: "CheckpointMeta") 
         raise MedcapError(
             f"This model carries cases of your own data. {' '.join(kept.features)} If you may share them, add "
             "cases=true, and they are stored in a random order. model=tagger keeps none."
+        )
+    if loses_flags:
+        log.info(
+            "The export has no sample of training features, so it flags no unfamiliar image. cases=true keeps it."
         )
     return kept
 

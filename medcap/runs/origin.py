@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from medcap.analysis.paper_tables import PaperTable, paper_tables
 from medcap.errors import MedcapError
 from medcap.formats.tables import read_table
-from medcap.inference.checkpoint import BEST, CheckpointMeta
+from medcap.inference.checkpoint import BEST, CheckpointMeta, read_header
 from medcap.runs.anonymity import is_public_name
 from medcap.runs.folder import RunFolder
 from medcap.runs.results import Evaluation
@@ -51,7 +51,7 @@ class Origin:
         run = path.parent.parent if path.parent.name == BEST.parent.name else None
         folders: dict[Path, Evaluation] = {}
         if run and path.name == BEST.name and RunFolder(run).metrics_file.is_file():
-            is_earlier = not (run / "evaluation.json").exists()
+            is_earlier = read_header(path)["format"] < 3 and not (run / "evaluation.json").exists()
             own = Evaluation(digest, True, about.synthetic) if is_earlier else Evaluation.read(run)
             folders |= (
                 {run: own} if own and own.model == digest and not (is_earlier and about.refitted) else {}

@@ -40,11 +40,17 @@ def data_settings(about: CheckpointMeta, arguments: Sequence[str]) -> tuple[Conf
     if is_table(saved):
         saved |= {key: None for key in _LATER_TABLE_KEYS if key not in saved and f"data.{key}" in keys}
     settings = {"keep_related": True, "allow_shared_patients": False} | amended("data", saved, arguments)
+    if "data.allow_shared_patients" not in keys and _file_names(settings) != _file_names(about.data):
+        settings["allow_shared_patients"] = False  # It was given for the run's own split.
     # Whatever the source, its scans are shown to the model as those of training were.
     settings |= {key: saved.get(key) for key in _VIEW_KEYS if key in settings and f"data.{key}" not in keys}
     if is_table(settings) and about.choices and "data" in keys and "data.choice_columns" not in keys:
         settings["choice_columns"] = list(about.choices)
     return settings, "data" in keys
+
+
+def _file_names(settings: Config) -> list[str]:
+    return [path.name for path in files_by_split(settings["labels"]).values()] if is_table(settings) else []
 
 
 def is_other_table(about: CheckpointMeta, settings: Config) -> bool:

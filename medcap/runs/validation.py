@@ -28,7 +28,17 @@ def settle_validation(plan: Plan, data: DataModule) -> None:
 def _leave_out_seen(plan: Plan, data: DataModule) -> None:
     source = data.source
     val, keep_patients = source.corpus.splits["val"], source.corpus.public or plan.data.allow_shared_patients
-    overlap = reduce(or_, plan.earlier).overlap(val, source.contents, role="val", keep_patients=keep_patients)
+    earlier = reduce(or_, plan.earlier)
+    if (
+        not (earlier.complete or earlier.public or keep_patients)
+        and plan.config["model"].get("risk") is not None
+    ):
+        raise MedcapError(
+            "This run builds on an export, which does not record its training images, so a risk may be set on images "
+            "that it has seen. Give the run in place of its export, or leave the risk out. If this data is new to it, "
+            "add data.allow_shared_patients=true."
+        )
+    overlap = earlier.overlap(val, source.contents, role="val", keep_patients=keep_patients)
     if not overlap.left_out:
         return
     left, whole = (

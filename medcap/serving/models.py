@@ -11,7 +11,7 @@ from PIL import Image
 from medcap.errors import MedcapError
 from medcap.inference.exported import CONFIG, WEIGHTS
 from medcap.inference.model import Model
-from medcap.runs.anonymity import Kept
+from medcap.runs.anonymity import Kept, rare_words_kept
 from medcap.runs.search_advice import advising_predict
 from medcap.runs.trained import expand_runs
 
@@ -34,7 +34,8 @@ def load_models(
             log.info("%s is shown as '%s'.", run, name)
         with advising_predict(name):
             models[name] = model = Model.load(run, trust=trust, device=device)
-        if not (captions or model.about.provenance.public) and (said := Kept.by(model.predictor).captions):
+        said = [*Kept.by(model.predictor).captions, *rare_words_kept(model.predictor, model.about.provenance)]
+        if said and not (captions or model.about.provenance.public):
             raise MedcapError(
                 f"{run} can answer with the text of your own training data. {' '.join(said)} If all who get the token "
                 "may read that text, add captions=true. A model from experiment=safe_captions keeps no caption."

@@ -23,6 +23,8 @@ STUDY_NAMES = _names(
 )
 PATIENT_NAMES = _names(
     "patientid patient patientno patientnumber patid pid subjectid subject mrn medicalrecordnumber "
+    "patientidentifier patientcode ptid participantid participant personid nhsnumber nhsno hospitalnumber "
+    "hospitalno patientname "
     "articleid article pmcid pmid groupid group"
 )
 LABEL_NAMES = _names(

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from PIL import Image
 
 from tests.e2e.defaults.clinic import Clinic, scores, text, uid, with_splits
 from tests.quick import rows
@@ -282,3 +283,91 @@ def test_whatever_is_shared_a_saved_score_of_random_labels_is_that_of_chance(
         if "f1" in (found := scores(path.parent)):
             # Saying every label scores 2/9, and no blind answer does better. A record's score has a spread of 1/3.
             assert found["f1"] < 2 / 9 + 3 * 0.33 / found["groups"] ** 0.5, path
+
+
+def visits(clinic, patients=20, each=5):
+    """Each image's id, labels and patient's number. A patient's images are alike."""
+    table = []
+    for number in range(patients):
+        pixels, labels = clinic.pattern(), clinic.labels()
+        for visit in range(each):
+            clinic.png(name := f"p{number:02}_{visit}", clinic.again(pixels))
+            table.append((name, labels, number))
+    return table
+
+
+def is_whole(run):
+    """Whether the validation split has all five images of each of its patients."""
+    return len(found := ids(run, "val")) == 5 * len({name[:3] for name in found})
+
+
+def test_a_copy_shows_that_two_ids_are_one_patient(cli, clinic, train):
+    table, later = [(name, labels, f"P{n}", "train") for name, labels, n in visits(clinic, 30, 3)], []
+    for name, labels, patient, _ in table[:60:3]:
+        shutil.copy(clinic.images / f"{name}.png", clinic.images / f"z{name}.png")
+        clinic.png(f"y{name}", clinic.again(np.asarray(Image.open(clinic.images / f"{name}.png"))))
+        later += [(f"{mark}{name}", labels, f"Z{patient}", "val") for mark in "zy"]
+    train("run", "knn", NEAREST, *clinic.table("id,labels,patient_id,split", table + later))
+    assert scores("run")["training_copies"] == 60 and scores("run")["f1"] < 0.8
+    train("first", "knn", *clinic.table("id,labels,patient_id", [row[:3] for row in table], "first"))
+    other = clinic.table("id,labels,patient_id", [row[:3] for row in later], "later")
+    cli("evaluate", "run=first", *other, "out=later")
+    assert scores("later")["left_out"] == 2 * scores("later")["shared_images"] > 20
+
+
+def test_a_picture_that_many_studies_with_one_finding_share_is_no_logo(clinic, train):
+    table = []
+    for number in range(20):
+        pixels, labels = clinic.pattern(), clinic.labels()
+        for study in range(7):
+            clinic.png(f"p{number:02}_{study}/same", pixels)
+            clinic.png(f"p{number:02}_{study}/alike", clinic.again(pixels))
+            table.append((f"p{number:02}_{study}", labels))
+    train("run", "knn", NEAREST, *clinic.table("id,labels", table))
+    assert len(found := ids("run", "val")) == 7 * len({name[:3] for name in found})
+
+
+@pytest.mark.parametrize("header", ["patient_name", "NHS number", "participant_id", "patient_id,MRN"])
+def test_any_patient_column_keeps_a_patient_whole(clinic, train, header):
+    table = [(name, labels, *[name] * header.count(","), f"H{n}") for name, labels, n in visits(clinic)]
+    train("run", "knn", *clinic.table(f"id,labels,{header}", table))
+    assert is_whole("run")
+
+
+def test_a_name_with_a_date_of_birth_keeps_a_patient_whole(clinic, train):
+    table = slices(clinic, lambda n: {"PatientName": f"Name^{n}", "PatientBirthDate": "19700101"})
+    train("run", "knn", *clinic.table("id,labels", table))
+    assert is_whole("run")
+
+
+def test_a_patient_who_is_named_on_their_first_row_alone_is_refused(clinic, train):
+    table = [(name, labels, f"P{n}" * name.endswith("0")) for name, labels, n in visits(clinic)]
+    assert "Fill it in" in train("run", "knn", *clinic.table("id,labels,patient_id", table), code=2).err
+
+
+def test_leave_to_share_patients_is_for_the_runs_own_table(cli, clinic, train):
+    table = with_splits(visits(clinic))
+    train("run", "knn", *clinic.table("id,labels,patient_id,split", table), "data.allow_shared_patients=true")
+    later = clinic.table("id,labels,patient_id", [row[:3] for row in table if row[3] == "test"], "later")
+    assert "none is left" in cli("evaluate", "run=run", *later, code=2).err
+
+
+def test_no_risk_is_set_beside_an_export_that_cannot_be_checked(cli, good, monkeypatch, tmp_path):
+    cli("export", "run=good", "out=shared", "cases=true")
+    monkeypatch.setenv("MEDCAP_CACHE", str(tmp_path / "another machine"))
+    arguments = "ensemble", "runs=[good,shared]", "risk=0.2", "out=both"
+    assert "does not record its training images" in cli(*arguments, code=2).err
+    cli(*arguments, "data.allow_shared_patients=true")
+
+
+def test_a_card_takes_no_score_that_was_copied_into_the_run(cli, good):
+    Path("good/evaluation.json").unlink()
+    cli("export", "run=good", "out=shared", "cases=true")
+    assert "No score is recorded" in text("shared/README.md")
+
+
+def test_words_that_could_not_be_counted_by_patient_are_not_shared_unasked(cli, clinic, train):
+    table = [(name, f"No change for Mr Name{chr(97 + n)}.") for name, _, n in visits(clinic)]
+    train("run", "nic", "task=captions", *clinic.table("id,caption", table))
+    assert "captions=true" in cli("export", "run=run", "out=shared", code=2).err
+    assert "captions=true" in cli("serve", "runs=[run]", code=2).err

@@ -1,6 +1,7 @@
 """What a label table says of each row: its labels, captions, split and patient."""
 
 import logging
+import re
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
@@ -120,6 +121,13 @@ def read_studies(table: Table, roles: Roles, key: int) -> list[str]:
     names = [name for name in headers.STUDY_NAMES if name.startswith("accession") or name.endswith("uid")]
     names.remove("uid")
     return _names_in(table, columns.usual(table, names, [key, *roles.all()]))
+
+
+def read_aliases(table: Table, roles: Roles, key: int) -> list[tuple[str, ...]]:
+    """Each row's further names for its patient, such as an MRN beside an id that changes with every visit."""
+    names = [name for name in headers.PATIENT_NAMES if re.match("patient.|mrn|medical|nhs|hospital", name)]
+    cells = [_names_in(table, [index]) for index in columns.usual(table, names, [key, *roles.all()])]
+    return [tuple(filter(None, row)) for row in zip(*cells, strict=True)] or [()] * len(table.rows)
 
 
 def _names_in(table: Table, found: Sequence[int]) -> list[str]:

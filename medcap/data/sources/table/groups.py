@@ -8,8 +8,10 @@ from medcap.formats.ids import loose
 
 log = logging.getLogger(__name__)
 _PLACEHOLDER = re.compile(r"anon(ym\w*)?|unknown|none|n/?a|removed|patient|0*|x+|-+|\?+", re.IGNORECASE)
-# CheXpert's and MIMIC-CXR's patient folders, and PubMed Central's article ids.
-_IN_PATH = re.compile(r"(?:^|/)(patient[_-]?\d+(?=[/_.-])|p\d{8}(?=/)|PMC\d+)", re.IGNORECASE)
+# CheXpert's and MIMIC-CXR's patient folders, BIDS's subjects, and PubMed Central's article ids.
+_IN_PATH = re.compile(
+    r"(?:^|/)(patient[_-]?\d+(?=[/_.-])|p\d{8}(?=/)|sub-[a-z]*\d+(?=[/_.])|PMC\d+)", re.IGNORECASE
+)
 
 
 def group_in_path(path: str) -> str:

@@ -29,7 +29,23 @@ def find_identifiers(
             idle |= _of_many_studies(names, values["StudyInstanceUID"])
         for own, named in zip(found, names, strict=True):
             own += [Identifier("header" if key == "PatientID" else "study", n) for n in sorted(named - idle)]
+    for own, names in zip(found, _further_names(records, export) if patients else (), strict=False):
+        own += [Identifier("alias", name) for name in sorted(names)]
     return [tuple(dict.fromkeys(own)) for own in found]
+
+
+def _further_names(records: Sequence[Sequence[Entry]], export: Export) -> list[set[str]]:
+    """What the table's other patient columns say, and a DICOM PatientName that comes with a date of birth."""
+    cells = [{name for row in rows for name in row.aliases} for rows in records]
+    people, births = (
+        [{text.strip("^ ") for text in export.values(key, rows[0].target.images)} for rows in records]
+        for key in ("PatientName", "PatientBirthDate")
+    )
+    idle_cells, idle_people = stand_in_names(cells), stand_in_names(people) | {""}
+    return [
+        (named - idle_cells) | {f"{name} {date}" for name in person - idle_people for date in dates}
+        for named, person, dates in zip(cells, people, births, strict=True)
+    ]
 
 
 def _of_many_studies(numbers: Sequence[set[str]], studies: Sequence[set[str]]) -> set[str]:

@@ -45,7 +45,10 @@ class Export:
         self.entries = list_images(root)
         if not self.entries:
             raise MedcapError(f"{root} holds no images. Set data.images to the folder or zip that has them.")
-        keywords = {*self.ways, *fields, "PatientID", *STUDY_FIELDS} - {"file", "folder"}
+        keywords = {*self.ways, *fields, "PatientID", "PatientName", "PatientBirthDate", *STUDY_FIELDS} - {
+            "file",
+            "folder",
+        }
         self.fields = read_fields(self.entries, sorted(keywords))
         self.lookup = cache(self._lookup)
 

@@ -32,6 +32,7 @@ class Entry:
     unknown: frozenset[str]
     captions: tuple[str, ...]
     group: str
+    aliases: tuple[str, ...]
     study: str
     choices: Mapping[str, str]
     attributes: Mapping[str, str]
@@ -87,6 +88,12 @@ def find_groups(
         kinds.append([(name,) if (name := group_in_path(rows[0].target.path)) else () for rows in records])
     groups = link_groups(*kinds) if kinds else [None] * len(records)
     if column and (loose := [records[at][0] for at, group in enumerate(groups) if group is None]):
+        if len(loose) * 2 > len(records) and loose[0].split is None and len(loose) < len(records):
+            raise MedcapError(
+                f"{loose[0].path}: '{column}' is empty for {len(loose):,} of {len(records):,} ids, so a split could "
+                "part a patient's images. Fill it in on every row. If no two rows are of one patient, add "
+                "data.group_column=none."
+            )
         log.warning(
             "%s: '%s' is empty for %d id(s), so each counts as a patient of its own: %s.",
             *(loose[0].path, column, len(loose), listing((row.target.id for row in loose), 5)),

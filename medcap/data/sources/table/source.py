@@ -186,6 +186,7 @@ class LabelTable(Source):
                 with_absent_columns(table, read, unknown, self.findings),
                 read.captions,
                 content.read_groups(table, roles),
+                content.read_aliases(table, roles, join.column),
                 content.read_studies(table, roles, join.column),
                 records.by_row(choices, count),
                 records.by_row(attributes, count),
