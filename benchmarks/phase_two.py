@@ -37,7 +37,7 @@ from medcap.distributed import World
 from medcap.errors import MedcapError
 from medcap.models import Features
 from medcap.training import BaseModule
-from medcap.training.batches import Target, micro_batches
+from medcap.training.batches import Example, micro_batches
 from medcap.training.state import derived_seed
 from medcap.training.trainer import quiet_lightning
 
@@ -64,7 +64,7 @@ class Options:
 
 
 class Pictures(Dataset):
-    def __init__(self, targets: Sequence[Target], module: BaseModule) -> None:
+    def __init__(self, targets: Sequence[Example], module: BaseModule) -> None:
         encoder, self.targets = module.encoder, targets
         resize = transforms.Resize([encoder.image_size] * 2, transforms.InterpolationMode.BICUBIC)
         normalise = transforms.Normalize(encoder.mean.flatten(), encoder.std.flatten())

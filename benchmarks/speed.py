@@ -41,7 +41,7 @@ from medcap.models.cpu_kernels import fast_products
 from medcap.models.decoders.base import step_mask
 from medcap.runs.folder import RunFolder
 from medcap.search import BeamSearch
-from medcap.training.batches import Target, micro_batches
+from medcap.training.batches import Example, micro_batches
 from medcap.training.state import derived_seed
 
 WIDTH = 3
@@ -173,7 +173,7 @@ def epochs(pair: Pair, options: Options) -> Timed:
         folder = Path(name)
         data = write_data(folder, options.images, 384, concepts)
         images = [ImageRef(str(path)) for path in sorted(folder.rglob("*.jpg"))[: options.images]]
-        targets = [Target((image,), ids) for image, ids in zip(images, as_ids(concepts), strict=False)]
+        targets = [Example((image,), ids) for image, ids in zip(images, as_ids(concepts), strict=False)]
         save_checkpoint(folder / "first.ckpt", pair.predictor, CheckpointMeta())
         command = [*pair.arguments, *data, f"init.model={folder / 'first.ckpt'}", "trainer.precision=32"]
         command += [f"trainer.max_epochs={options.epochs}", f"trainer.accelerator={pair.device}"]

@@ -47,10 +47,10 @@ def train(*arguments: str, show: bool = False) -> Run | Sweep:
         if request.sweeps:
             return _sweep(request, None, show)
         config, run = request.single()
-        from medcap.runs.launch import launch
+        from medcap.runs import job
 
         with _as_a_guest():
-            return Run(launch(config, run, show=show)[0].path)
+            return Run(job.train(config, run, show=show).path)
 
 
 def build(*arguments: str) -> tuple[BaseModule, DataModule]:
@@ -89,7 +89,6 @@ def save(module: BaseModule, path: str | os.PathLike[str]) -> Path:
     """Write a module's model as a checkpoint, which `medcap.load` and `run=` open."""
     from medcap.data.cache_home import cache_home
     from medcap.training import BaseModule
-    from medcap.training.callbacks.checkpointer import save_model
 
     if not isinstance(module, BaseModule):
         raise MedcapError(
@@ -99,7 +98,7 @@ def save(module: BaseModule, path: str | os.PathLike[str]) -> Path:
     with user_errors(), Outputs((), cache_home(), "model") as outputs:
         outputs.file(file)
         outputs.private = not module.meta.provenance.public
-        save_model(outputs.staged(file), module.checkpoint_header(), module.state_dict())
+        module.as_checkpoint().save(outputs.staged(file))
     return file
 
 

@@ -24,6 +24,9 @@ Answer: TypeAlias = str | tuple[str, ...]
 Truth: TypeAlias = tuple[str, ...]
 """What an answer is scored against: an image's concepts, or its reference captions."""
 
+Value: TypeAlias = str | float
+"""What a model says in one further column of a table."""
+
 Box: TypeAlias = tuple[float, float, float, float]
 """Left, top, right and bottom, as shares of the image's width and height."""
 
@@ -100,8 +103,8 @@ class Record:
     """The patient or article, which a split keeps on one side."""
     manual_concepts: tuple[str, ...] | None = None
     """The manually curated concepts, where the release has them."""
-    choices: Mapping[str, str] = field(default_factory=dict, hash=False)
-    """The value of each choice column. A column whose value is unknown is absent."""
+    values: Mapping[str, str] = field(default_factory=dict, hash=False)
+    """Its cell in each further column to predict, as text. A column whose value is unknown is absent."""
     unknown: frozenset[str] = frozenset()
     """Concepts that are neither present nor absent. The loss and the scores leave them out."""
     attributes: Mapping[str, str] = field(default_factory=dict, hash=False)
@@ -115,15 +118,11 @@ class Record:
         return cover_of(self.images)
 
     def labelled(self, task: Task) -> bool:
-        """Whether it has anything to learn from or to score. Choice columns belong to the concepts task."""
-        return self.truth(task) is not None or (task == "concepts" and bool(self.choices))
+        """Whether it has anything to learn from or to score. Further columns are learnt beside concepts."""
+        return self.truth(task) is not None or (task == "concepts" and bool(self.values))
 
-    def truth(self, task: Task, score: str | None = None) -> Truth | None:
-        """The labels to train on, or the truth of a `score`: for secondary F1 the manual one, for similarity the id."""
-        if score == "similarity":
-            return (self.id,)
-        if score == "secondary_f1" and self.concepts is not None and self.manual_concepts is not None:
-            return self.manual_concepts
+    def truth(self, task: Task) -> Truth | None:
+        """Its concepts or its captions, or None if those are not known."""
         return self.concepts if task == "concepts" else self.captions or None
 
 
@@ -159,7 +158,8 @@ class Corpus:
     """Where findings are known to be, by record id and then by concept."""
     problems: list[Problem] = field(default_factory=list)
     """Labelled rows whose image is missing or unreadable. They are in no split."""
-    choice_columns: tuple[str, ...] = ()
+    columns: Mapping[str, str] = field(default_factory=dict)
+    """The further columns to predict. Each name has its kind, a key of `medcap.targets.COLUMN_KINDS`."""
     unit: Unit = "file"
     folder_height: int = 1
     """With `unit="folder"`: how many levels above its files a record's folder lies."""
@@ -208,12 +208,17 @@ class Prediction:
     """The predicted concepts' names, where the training data had them."""
     evidence: tuple[Evidence, ...] = ()
     neighbours: tuple[Neighbour, ...] = ()
-    choices: dict[str, str] = field(default_factory=dict)
-    """The value of each choice column, or "" where the model abstains."""
+    values: dict[str, Value] = field(default_factory=dict)
+    """The answer in each further column, or "" where the model abstains."""
     choice_confidences: dict[str, dict[str, float]] = field(default_factory=dict)
     """For each choice column, the probability of each of its values."""
     flags: tuple[str, ...] = ()
     """Reasons to distrust the answer, such as an image that is unlike the training data."""
+
+    @property
+    def choices(self) -> dict[str, str]:
+        """Those of `values` that are of choice columns."""
+        return {column: str(self.values[column]) for column in self.choice_confidences}
 
     @property
     def answer(self) -> Answer:

@@ -32,20 +32,20 @@ class Options:
     drop_risk: bool = option("combine runs that abstain into one that does not", False)
 
 
-def ensemble(options: Options) -> int:
+def ensemble(options: Options) -> None:
     from medcap.cli.overrides import protect
     from medcap.data.corpus import open_source
-    from medcap.inference.checkpoint import load_checkpoint
+    from medcap.inference.checkpoint import Checkpoint
     from medcap.inference.predictors.ensemble import kept_risk
     from medcap.runs.config import compose_config
     from medcap.runs.folder import guard_run_folder
-    from medcap.runs.launch import launch
+    from medcap.runs.job import train
     from medcap.runs.scored_data import data_settings
     from medcap.runs.trained import expand_runs, with_trusted_scores
 
     runs = expand_runs(options.runs)
     guard_run_folder(options.out, options.cache_dir)
-    loaded = [load_checkpoint(run, trust=options.trust) for run in runs]
+    loaded = [(saved.predictor(trust=options.trust), saved.about) for saved in map(Checkpoint.open, runs)]
     (first, about), abouts = loaded[0], [about for _, about in loaded]
     if len(windows := {str(other.data.get("window")).replace("None", "null") for other in abouts}) > 1:
         raise MedcapError(
@@ -56,7 +56,11 @@ def ensemble(options: Options) -> int:
     open_source(data, trusted=trusted or options.trust)
     if data.get("fold_as") == "test" and len({other.data.get("fold") for other in abouts}) > 1:
         data["fold"] = None  # One run's held-out fold is the others' training data.
-    risk = _risk(options, first.task, [own for member, _ in loaded if (own := kept_risk(member)) is not None])
+    risk = _risk(
+        options,
+        first.targets.main.is_labels,
+        [own for member, _ in loaded if (own := kept_risk(member)) is not None],
+    )
     paths = [f"{key}={value}" for key in ("out", "cache_dir") if (value := getattr(options, key)) is not None]
     config = compose_config(protect(["model=prior", f"task={first.task}", "name=ensemble", *paths]))
     del loaded, first
@@ -76,16 +80,16 @@ def ensemble(options: Options) -> int:
         *["drop_risk=true"] * options.drop_risk,
     ]
     config |= {"data": data, "select": select, "model": model_settings}
-    return launch({**config, "provenance": {"command": command_line("ensemble", *given)}})[1]
+    train({**config, "provenance": {"command": command_line("ensemble", *given)}})
 
 
-def _risk(options: Options, task: str, risks: Sequence[float]) -> float | None:
+def _risk(options: Options, can_abstain: bool, risks: Sequence[float]) -> float | None:
     """The ensemble's risk, given those of the runs that have one."""
     if options.drop_risk and (options.risk is not None or not risks):
         raise MedcapError("drop_risk=true is for runs that keep a risk, and takes no risk=. Leave one out.")
     if options.drop_risk or options.risk is not None or not risks:
         return options.risk
-    if task != "concepts":
+    if not can_abstain:
         raise MedcapError(
             "These runs state only what they are sure of, and a vote among captions would not. "
             "Use one run alone, or add drop_risk=true."

@@ -12,7 +12,7 @@ import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal, cast
+from typing import Literal
 
 from medcap.cli.command import run_command
 from medcap.cli.options import option
@@ -22,7 +22,7 @@ from medcap.formats import by_id
 from medcap.formats.answers import check_answers_name, write_answers
 from medcap.formats.submissions import check_destination, write_submission
 from medcap.outputs import Outputs
-from medcap.scoring.merging import most_known, vote
+from medcap.targets import TASKS
 
 
 @dataclass(frozen=True)
@@ -59,10 +59,7 @@ def _merged(options: Options) -> list[tuple[str, Answer]]:
         by_id.in_order(ids, options.ids or options.inputs[0], found, path, found if options.ids else ())
         for path, found in zip(options.inputs, inputs, strict=True)
     ]
-    merged: list[Answer] = [
-        most_known(cast(Sequence[str], answers)) if options.task == "captions" else vote(answers, least)
-        for answers in zip(*columns, strict=True)
-    ]
+    merged = [TASKS[options.task]().merged(answers, least) for answers in zip(*columns, strict=True)]
     return list(zip(ids, merged, strict=True))
 
 
@@ -70,7 +67,7 @@ def _check(options: Options) -> None:
     count = len(options.inputs)
     if count < 2:
         raise MedcapError("Merging needs two or more files. Give them as inputs=[FILE,FILE], with no spaces.")
-    if (options.rule == "most_known") != (options.task == "captions"):
+    if options.rule not in TASKS[options.task].merge_rules:
         raise MedcapError(
             f"rule={options.rule} does not merge {options.task}. "
             "Use union, intersection or vote with task=concepts, and most_known with task=captions."

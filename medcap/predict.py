@@ -21,9 +21,11 @@ from medcap.cli.command import run_command
 from medcap.cli.options import option, overrides
 from medcap.contracts import Prediction, Unit, cover_of
 from medcap.errors import MedcapError, listing
-from medcap.formats.answers import check_answers_name, write_predictions
+from medcap.formats.answers import check_answers_name
 from medcap.formats.by_id import CONFIDENCE_HEADER
 from medcap.outputs import Outputs
+from medcap.targets import Targets
+from medcap.targets.files import write_predictions
 
 if TYPE_CHECKING:
     from medcap.analysis.explanations import Explainer
@@ -49,9 +51,7 @@ class Options:
     )
     edition: int | None = option("write this year's ImageCLEF submission", None)
     ids: Path | None = option("the ids to predict, in the order to write them", None)
-    confidences: Path | None = option(
-        "also write the confidences of concepts and choices to this table", None
-    )
+    confidences: Path | None = option("also write the confidences of labels and classes to this table", None)
     explain: bool = option("also save the maps as PNG overlays, or the neighbours, beside `out`", False)
     skip_bad: bool = option("go on without missing or unreadable images, and list them beside `out`", False)
     search: tuple[str, ...] = overrides("another search, or changes to the run's own", "search")
@@ -82,12 +82,16 @@ def _predict(options: Options, outputs: Outputs, cache: Path) -> "tuple[int, Exp
     from medcap.data.inputs import gather_records
     from medcap.formats.submissions import write_submission
     from medcap.formats.tables import table_writer
+    from medcap.inference.checkpoint import Checkpoint
     from medcap.progress import track
     from medcap.runs.trained import load_model
 
     out, edition = options.out, options.edition
-    model = load_model(options.run, options.search, trust=options.trust, device=options.device)
+    model = load_model(
+        Checkpoint.open(options.run), options.search, trust=options.trust, device=options.device
+    )
     _check_model(options, model)
+    targets = model.about.targets()
     per = options.per or ("file" if is_lone_file(options.input) else model.about.unit)
     grouping = model.grouping(per, options.depth, options.id_field)
     records, problems = gather_records(
@@ -106,7 +110,7 @@ def _predict(options: Options, outputs: Outputs, cache: Path) -> "tuple[int, Exp
             write = stack.enter_context(
                 table_writer(outputs.staged(options.confidences), (*CONFIDENCE_HEADER, "Name"))
             )
-            predictions = _noting_confidences(predictions, write)
+            predictions = _noting_confidences(targets, predictions, write)
         write_flag = (
             stack.enter_context(table_writer(outputs.staged(options.flags), ("ID", "Flag")))
             if options.flags
@@ -114,17 +118,11 @@ def _predict(options: Options, outputs: Outputs, cache: Path) -> "tuple[int, Exp
         )
         predictions = _noting_flags(predictions, flagged, write_flag)
         if out is None:
-            _print(predictions)
+            _print(targets, predictions)
         elif edition is None:
-            write_predictions(
-                outputs.staged(out),
-                model.task,
-                predictions,
-                model.about.choices,
-                has_labels=model.about.has_labels,
-            )
+            write_predictions(outputs.staged(out), targets, predictions)
         else:  # A submission needs a row for every id, so a skipped image gets an empty answer.
-            empty = () if model.task == "concepts" else ""
+            empty = targets.main.empty
             rows = ((name, next(predictions).answer if name in readable else empty) for name in records)
             write_submission(outputs.staged(out), model.task, edition, rows)
     for problem in problems:
@@ -140,20 +138,22 @@ def _predict(options: Options, outputs: Outputs, cache: Path) -> "tuple[int, Exp
 def _check_model(options: Options, model: "Model") -> None:
     from medcap.formats.submissions import check_destination
 
-    about = model.about
+    targets = model.predictor.targets
     if options.out is not None and options.edition is not None:
-        if not about.has_labels:
+        if not targets.has_labels:
             raise MedcapError(
-                f"A submission holds concepts or captions, and this model predicts only {listing(about.choices)}. "
+                f"A submission holds concepts or captions, and this model predicts only {listing(targets.names)}. "
                 "Leave edition= out."
             )
         check_destination(options.out, model.task, options.edition, has_ids=options.ids is not None)
-        if about.choices:
+        if targets.columns:
             log.warning(
-                "A submission has no place for %s. To get them, leave edition= out.", listing(about.choices)
+                "A submission has no place for %s. To get them, leave edition= out.", listing(targets.names)
             )
-    if options.confidences is not None and model.task != "concepts":
-        raise MedcapError("confidences= is for concept models, and this one writes captions. Leave it out.")
+    if options.confidences is not None and not model.predictor.gives_probabilities:
+        raise MedcapError(
+            f"confidences= is for concept models, and this one predicts {targets.title}. Leave it out."
+        )
     if options.flags is not None and model.predictor.familiarity is None:
         log.warning(
             "This model has no sample of its training features, so it flags no image as unfamiliar, only blank "
@@ -205,14 +205,12 @@ def _name_files(options: Options, outputs: Outputs) -> None:
 
 
 def _noting_confidences(
-    predictions: Iterable[Prediction], write: Callable[[Sequence[object]], object]
+    targets: Targets, predictions: Iterable[Prediction], write: Callable[[Sequence[object]], object]
 ) -> Iterator[Prediction]:
     for found in predictions:
-        for concept, confidence in (dict.fromkeys(found.concepts or (), 1.0) | found.confidences).items():
-            write((found.id, concept, round(confidence, 6), found.names.get(concept, "")))
-        for column, values in found.choice_confidences.items():
-            for value, confidence in values.items():
-                write((found.id, f"{column}: {value}", round(confidence, 6), ""))
+        for target in targets:
+            for label, confidence in target.confidences(found).items():
+                write((found.id, label, round(confidence, 6), found.names.get(label, "")))
         yield found
 
 
@@ -244,10 +242,10 @@ def _report_flags(counts: Counter[tuple[str, ...]], path: Path | None) -> None:
         log.info("0 of %d inputs are flagged.", counts.total())
 
 
-def _print(predictions: Iterable[Prediction]) -> None:
+def _print(targets: Targets, predictions: Iterable[Prediction]) -> None:
     for found in predictions:
         named = (f"{c} ({found.names[c]})" if c in found.names else c for c in found.concepts or ())
-        chosen = (f"{column}: {value or 'unsure'}" for column, value in found.choices.items())
+        chosen = (column.describe(found) or column.token("unsure") for column in targets.columns)
         print(f"{found.id}: {found.caption or '; '.join([*named, *chosen])}")
 
 

@@ -90,7 +90,7 @@ def _one_run(reader: Reader, run: Path, options: Options, outputs: Outputs) -> s
 
     study, out = reader.study(run), options.out
     # A caption model's terms are words from patients' text.
-    terms = study_terms(study) if options.patient_data or study.task == "concepts" else None
+    terms = study_terms(study) if options.patient_data or study.targets.main.is_labels else None
     most = int(options.megabytes * 1e6)
     outputs.private = not (study.corpus.public and study.about.provenance.public)
     page = outputs.staged(out)
@@ -116,12 +116,11 @@ def _several_runs(reader: Reader, runs: Sequence[Path], options: Options, output
     from medcap.runs.results import data_title, split_title
     from medcap.runs.statistics import save_tables
     from medcap.runs.sweeps.ranking import REPEATS
-    from medcap.scoring.registry import LOWER_IS_BETTER, score_bounds
-    from medcap.scoring.titles import score_title
+    from medcap.targets import score_called
 
     contenders, score = reader.contenders(runs)
-    title, lowest_first = score_title(score), score in LOWER_IS_BETTER
-    ranking = rank_contenders(contenders, REPEATS, lowest_first=lowest_first, bounds=score_bounds(score))
+    title, kind = score_called(score).title, score_called(score)
+    ranking = rank_contenders(contenders, REPEATS, lowest_first=kind.lower_is_better, bounds=kind.bounds)
     outputs.private = not reader.is_public(runs)
     page = comparison_page(ranking, split=reader.split, score=score, score_title=title)
     write_text(outputs.staged(options.out), page)

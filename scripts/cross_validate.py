@@ -25,14 +25,14 @@ from medcap.cli.overrides import protect
 from medcap.contracts import Prediction, Record, Task
 from medcap.errors import MedcapError
 from medcap.formats.atomic import write_json
-from medcap.formats.split_truth import read_saved
+from medcap.targets.files import read_saved
 from medcap.inference.checkpoint import CheckpointMeta, read_header
 from medcap.runs.config import Config, compose_config
 from medcap.scoring import check_score, paired_difference, score_bounds
 from medcap.scoring.choices import MEAN_ACCURACY
 from medcap.scoring.intervals import mean_with_interval, resampling
 from medcap.scoring.records import per_record
-from medcap.scoring.titles import resampling_note
+from medcap.targets.notes import resampling_note
 
 
 @dataclass(frozen=True)

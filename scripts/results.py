@@ -21,7 +21,7 @@ from medcap.cli.options import option, overrides
 from medcap.errors import MedcapError, suggest
 from medcap.formats import by_id
 from medcap.formats.atomic import write_text
-from medcap.formats.split_truth import read_saved
+from medcap.targets.files import read_saved
 from medcap.inference.checkpoint import read_header
 from medcap.scoring import paired_difference, per_image
 

@@ -11,15 +11,14 @@ from medcap.formats.typesetting import latex_table, markdown_table
 from medcap.outputs import Outputs
 from medcap.scoring.clinical import SMALL_GROUP
 from medcap.scoring.intervals import ENDS
-from medcap.scoring.notices import notices
-from medcap.scoring.summary import SUFFIXES
-from medcap.scoring.titles import images_scored, resampling_note, score_names, score_title
+from medcap.scoring.score import SUFFIXES
+from medcap.targets.notes import images_scored, notices, resampling_note, score_names, score_title
 
 Row = Mapping[str, Any]
 MOST_CONFUSED = 20
 """A confusion matrix pools the values after the commonest so many."""
 MOST_MATRICES = 50
-"""The choice columns whose confusion matrices get files."""
+"""The columns whose confusion matrices get files."""
 _NAMES = ["scores", "labels", "discrimination", "sensitivity", "subgroups", "subgroup_labels", "comparison"]
 _NAMES += [f"confusion_{number + 1}" for number in range(MOST_MATRICES)]
 TABLE_FILES = [f"{name}.{suffix}" for name in _NAMES for suffix in ("csv", "md", "tex")]

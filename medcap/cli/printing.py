@@ -7,14 +7,12 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from medcap.contracts import Task
-from medcap.scoring.notices import notices
-from medcap.scoring.titles import resampling_note, score_names, score_title
+from medcap.targets.notes import notices, resampling_note, score_names, score_title
 
 Metrics = Mapping[str, Any]
 
 
-def print_scores(title: str, task: Task, metrics: Metrics) -> None:
+def print_scores(title: str, metrics: Metrics) -> None:
     table = Table(box=None, pad_edge=False, padding=(0, 2, 0, 0))
     table.add_column("Score", overflow="fold")
     for heading in ("Value", "95% interval", "Image-blind", "Image gain", "95% interval"):
@@ -31,7 +29,7 @@ def print_scores(title: str, task: Task, metrics: Metrics) -> None:
     console = _console(80)
     console.print(title, style="bold", soft_wrap=True)
     console.print(table)
-    console.print("\n".join(_details(task, metrics)))
+    console.print("\n".join(_details(metrics)))
     for notice in notices(metrics):
         console.print(notice, soft_wrap=True)
 
@@ -62,7 +60,7 @@ def _interval(metrics: Metrics, key: str, form: str) -> str:
     return "-" if low is None else f"{low:{form}} to {high:{form}}"
 
 
-def _details(task: Task, metrics: Metrics) -> list[str]:
+def _details(metrics: Metrics) -> list[str]:
     lines = [f"Images scored: {metrics['images']:,}"]
     if "secondary_images" in metrics:
         lines[0] += f" ({metrics['secondary_images']:,} for secondary F1)"
@@ -77,7 +75,7 @@ def _details(task: Task, metrics: Metrics) -> list[str]:
                 else ""
             )
             lines.append(f"{score_title(name)}: known for {known:,} images{rest}")
-    if task == "captions":
+    if "words_mean" in metrics:
         lines.append(f"Words per caption: mean {metrics['words_mean']:.1f}")
     elif "concepts_mean" in metrics:
         mean, least, most = (metrics[f"concepts_{figure}"] for figure in ("mean", "min", "max"))

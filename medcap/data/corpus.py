@@ -30,6 +30,7 @@ from medcap.formats.concept_names import read_concept_names, read_semantic_types
 from medcap.formats.tables import write_table
 from medcap.outputs import Outputs
 from medcap.ranges import check_range
+from medcap.targets import TASKS
 
 log = logging.getLogger(__name__)
 PROBLEMS_SHOWN = 50
@@ -163,8 +164,8 @@ class CheckedData:
             for record in records:
                 content = [self.digests[image] for image in record.images]
                 digest.update(ascii((name, record.id, record.truth(task), content)).encode())
-                if record.choices or record.unknown:
-                    digest.update(ascii((sorted(record.choices.items()), sorted(record.unknown))).encode())
+                if record.values or record.unknown:
+                    digest.update(ascii((sorted(record.values.items()), sorted(record.unknown))).encode())
         return digest.hexdigest()[:24]
 
 
@@ -180,12 +181,8 @@ def labelled(corpus: Corpus, split: str, task: Task) -> list[Record]:
             f"The {split} split of {corpus.name} is empty.{lost} Check the data's paths and splits."
         )
     if not kept:
-        other: Task = "captions" if task == "concepts" else "concepts"
-        remedy = (
-            f"Use task={other}."
-            if any(record.truth(other) for record in records)
-            else "Check the label files."
-        )
+        others = (other for other in TASKS if any(record.truth(other) for record in records))
+        remedy = next((f"Use task={other}." for other in others), "Check the label files.")
         raise MedcapError(f"The {split} split of {corpus.name} has no {task}. {remedy}")
     if len(kept) < len(records):
         log.warning(
@@ -193,9 +190,9 @@ def labelled(corpus: Corpus, split: str, task: Task) -> list[Record]:
             len(records) - len(kept),
             len(records),
             split,
-            "concepts or choices" if corpus.choice_columns else task,
+            f"{task} or further values" if corpus.columns else task,
         )
-    if task == "concepts" and corpus.skip_empty and not any(record.concepts for record in kept):
+    if corpus.skip_empty and not any(record.truth(task) for record in kept):
         raise MedcapError(
             f"No image in the {split} split of {corpus.name} has a concept. Check the label files."
         )

@@ -120,8 +120,8 @@ def _stock_frames(studies: Iterable[tuple[Record, Collection[str]]]) -> set[str]
     common = {key for key, count in Counter(chain.from_iterable(distinct)).items() if count > MOST_SHARERS}
     findings: defaultdict[str, set[frozenset[object]]] = defaultdict(set)
     for pictures, record in distinct.items():
-        if record.concepts is not None or record.choices or record.captions:
-            truth = frozenset([*(record.concepts or ()), *record.choices.items()] or record.captions)
+        if record.concepts is not None or record.values or record.captions:
+            truth = frozenset([*(record.concepts or ()), *record.values.items()] or record.captions)
             for key in pictures & common:
                 findings[key].add(truth)
     return {key for key in common if len(findings[key]) != 1 or not any(findings[key])}

@@ -1,11 +1,11 @@
-"""Files of ids with their concepts, captions or choices: truth, predictions and submissions, read leniently."""
+"""Files of ids with their answers: truth, predictions and submissions, read leniently."""
 
 import logging
 from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from medcap.contracts import Answer, Prediction, Task
+from medcap.contracts import Answer, Task
 from medcap.errors import MedcapError, listing
 from medcap.formats.cells import MISSING
 from medcap.formats.ids import ids_of, respellings, strip_image_suffix
@@ -33,21 +33,21 @@ class AnswerRow(NamedTuple):
     answer: Answer
 
 
-class ChoiceRow(NamedTuple):
+class ValueRow(NamedTuple):
     line: int
     id: str
-    choices: dict[str, str]
+    values: dict[str, str]
     """A column whose cell is blank is absent."""
 
 
-def open_answers(path: Path | str | Table, task: Task, choices: Collection[str] = ()) -> Table:
+def open_answers(path: Path | str | Table, task: Task, others: Collection[str] = ()) -> Table:
     """The table, for a caller that reads more than one thing from it."""
     if isinstance(path, Table):
         return path
     if task == "captions" and Path(path).is_file():
         remedy = "Remove the columns that are not needed, or score it in parts."
         check_limit(path, Path(path).stat().st_size, "bytes", MAX_ANSWER_BYTES, remedy)
-    return read_table(path, names=choices)
+    return read_table(path, names=others)
 
 
 def read_answers(
@@ -57,17 +57,17 @@ def read_answers(
     predicted: bool = False,
     ids: Collection[str] = (),
     literal: bool = False,
-    choices: Collection[str] = (),
+    others: Collection[str] = (),
     uncertain: bool | None = None,
 ) -> list[AnswerRow]:
     """The rows in file order. A repeated id is kept, for the caller to judge.
 
     `predicted` prefers a column of predictions to one of labels. `ids` decide between several id columns.
     A caption such as `NA` is text with `literal`, and in the organisers' layout. Otherwise it is no caption.
-    `choices` names the file's choice columns, which are then never taken for ids or labels.
+    `others` names the file's further columns to predict, which are then never taken for ids or labels.
     `uncertain` says whether -1 in a 0/1 column is present. With None it is refused.
     """
-    table = _without_choices(open_answers(path, task, choices), choices)
+    table = _without_named(open_answers(path, task, others), others)
     keys = columns.id_columns(table)
     key = _likeliest(table, keys, ids)
     literal = literal or table.header is None or table.keys == ["id", "caption"]
@@ -76,10 +76,10 @@ def read_answers(
 
 
 def read_unknown(
-    table: Table, ids: Collection[str], choices: Collection[str], *, uncertain: bool, blank: str | None
+    table: Table, ids: Collection[str], others: Collection[str], *, uncertain: bool, blank: str | None
 ) -> tuple[dict[str, frozenset[str]], frozenset[str]]:
     """By id, the findings that `unknown_flags` gives. Then the findings that have a 0/1 column."""
-    table = _without_choices(table, choices)
+    table = _without_named(table, others)
     keys = columns.id_columns(table)
     taken, guesses = _predicted_columns(table, "concepts", keys, predicted=False)
     if guesses or not (flags := _finding_columns(table, taken)):
@@ -91,9 +91,9 @@ def read_unknown(
     return found, findings
 
 
-def read_unlabelled(table: Table, ids: Collection[str], choices: Collection[str]) -> set[str]:
+def read_unlabelled(table: Table, ids: Collection[str], others: Collection[str]) -> set[str]:
     """The ids whose column of labels says only `NA` or the like."""
-    table = _without_choices(table, choices)
+    table = _without_named(table, others)
     keys = columns.id_columns(table)
     taken, guesses = _predicted_columns(table, "concepts", keys, predicted=False)
     found = (
@@ -106,31 +106,31 @@ def read_unlabelled(table: Table, ids: Collection[str], choices: Collection[str]
     return set(names) - {name for name, lacks in zip(names, lacking, strict=True) if not lacks}
 
 
-def read_choices(
-    path: Path | str | Table, choices: Sequence[str], *, ids: Collection[str] = (), literal: bool = False
-) -> list[ChoiceRow]:
-    """The rows' values in these choice columns, in file order. A repeated id is kept, for the caller to judge.
+def read_values(
+    path: Path | str | Table, wanted: Sequence[str], *, ids: Collection[str] = (), literal: bool = False
+) -> list[ValueRow]:
+    """The rows' values in these columns, in file order. A repeated id is kept, for the caller to judge.
 
     A cell such as `NA` is blank, unless `literal`, as medcap's own files need. `none` is always a value.
     """
-    table = open_answers(path, "concepts", choices)
-    found = [columns.named(table, name) for name in choices]
+    table = open_answers(path, "concepts", wanted)
+    found = [columns.named(table, name) for name in wanted]
     blanks = {""} if literal else MISSING - {"none"}
     cells = [labels.column_text(table, index) for index in found]
     table = _without(table, found)
     names = ids_of(columns.ids_in(table, _likeliest(table, columns.id_columns(table), ids)))
     rows = []
     for row, name, *own in zip(table.rows, names, *cells, strict=True):
-        filled = (pair for pair in zip(choices, own, strict=True) if pair[1].lower() not in blanks)
-        rows.append(ChoiceRow(row.line, name, {column: labels.tidy_label(cell) for column, cell in filled}))
+        filled = (pair for pair in zip(wanted, own, strict=True) if pair[1].lower() not in blanks)
+        rows.append(ValueRow(row.line, name, {column: labels.tidy_label(cell) for column, cell in filled}))
     return rows
 
 
 def read_cells(
-    table: Table, index: int, ids: Collection[str], choices: Collection[str] = ()
+    table: Table, index: int, ids: Collection[str], others: Collection[str] = ()
 ) -> dict[str, str]:
     """One further column by id, such as the patient. The first cell that is filled counts."""
-    keyed = _without_choices(table, choices)
+    keyed = _without_named(table, others)
     names = ids_of(columns.ids_in(keyed, _likeliest(keyed, columns.id_columns(keyed), ids)))
     pairs = zip(names, known_cells(labels.column_text(table, index)), strict=True)
     return {name: cell for name, cell in reversed(list(pairs)) if cell}
@@ -144,22 +144,6 @@ def check_answers_name(path: Path) -> None:
 
 def write_answers(path: Path | str, task: Task, rows: Iterable[tuple[str, Answer]]) -> None:
     write_table(path, ANSWER_HEADERS[task], ((name, _cell(answer)) for name, answer in rows))
-
-
-def write_predictions(
-    path: Path | str,
-    task: Task,
-    predictions: Iterable[Prediction],
-    choices: Collection[str] = (),
-    *,
-    has_labels: bool = True,
-) -> None:
-    """A row at a time: the id, the concepts or caption if `has_labels`, then each choice. An abstention is blank."""
-    rows = (
-        [found.id, *[_cell(found.answer)] * has_labels, *(found.choices.get(name, "") for name in choices)]
-        for found in predictions
-    )
-    write_table(path, [*ANSWER_HEADERS[task][: 1 + has_labels], *choices], rows)
 
 
 def read_ids(path: Path | str) -> list[str]:
@@ -180,8 +164,8 @@ def _cell(answer: Answer) -> str:
     return answer if isinstance(answer, str) else labels.join_labels(answer)
 
 
-def _without_choices(table: Table, choices: Collection[str]) -> Table:
-    keys = set(map(headers.name_key, choices))
+def _without_named(table: Table, others: Collection[str]) -> Table:
+    keys = set(map(headers.name_key, others))
     return _without(table, [index for index, key in enumerate(table.keys) if key and key in keys])
 
 
@@ -192,7 +176,7 @@ def _without(table: Table, indices: Collection[int]) -> Table:
     columns.check_widths(table, ())
     kept = [index for index in range(table.width) if index not in indices]
     if not kept:
-        raise MedcapError(f"{table.path} has choice columns and no ids. Add a column called ID.")
+        raise MedcapError(f"{table.path} has no column of ids. Add a column called ID.")
     rows = [row._replace(cells=tuple(row.cells[index] for index in kept)) for row in table.rows]
     return Table(table.path, tuple(map(table.name, kept)), rows, nested=table.nested)
 

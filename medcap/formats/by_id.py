@@ -9,7 +9,7 @@ from typing import TypeVar
 
 from medcap.contracts import Answer, Task, Truth
 from medcap.errors import MedcapError, listing
-from medcap.formats.answers import AnswerRow, ChoiceRow, read_answers, read_choices, read_ids
+from medcap.formats.answers import AnswerRow, ValueRow, read_answers, read_ids
 from medcap.formats.ids import ids_of, respellings
 from medcap.formats.tables import Table, columns, headers, read_table
 from medcap.formats.tables.labels import captions_in, tidy_label
@@ -32,40 +32,31 @@ def read_truth(
     task: Task,
     ids: Collection[str] = (),
     literal: bool = False,
-    choices: Collection[str] = (),
+    others: Collection[str] = (),
     uncertain: bool | None = None,
 ) -> dict[str, Truth]:
     """Rows that share an id add up: each is one more reference caption, or more concepts."""
-    rows = read_answers(path, task, ids=ids, literal=literal, choices=choices, uncertain=uncertain)
+    rows = read_answers(path, task, ids=ids, literal=literal, others=others, uncertain=uncertain)
     found: defaultdict[str, list[str]] = defaultdict(list)
     for row in rows:
         found[row.id] += captions_in(row.answer) if isinstance(row.answer, str) else row.answer
+    has_text = any(isinstance(row.answer, str) for row in rows)
     if repeated := [name for name, count in Counter(row.id for row in rows).items() if count > 1]:
-        meaning = "a reference caption" if task == "captions" else "adding to that image's concepts"
+        meaning = "a reference caption" if has_text else "adding to that image's concepts"
         path = path.path if isinstance(path, Table) else path
         log.warning("%s has several rows for %s. Each is read as %s.", path, listing(repeated, 3), meaning)
-    nothing = ("",) if task == "captions" else ()
-    return {name: tuple(items) or nothing for name, items in found.items()}
+    return {name: tuple(items) or ("",) * has_text for name, items in found.items()}
 
 
 def read_predictions(
-    path: Path | Table, task: Task, literal: bool = False, choices: Collection[str] = ()
+    path: Path | Table, task: Task, literal: bool = False, others: Collection[str] = ()
 ) -> dict[str, Answer]:
-    rows = read_answers(path, task, predicted=True, literal=literal, choices=choices)
-    _refuse_repeats(path, rows)
+    rows = read_answers(path, task, predicted=True, literal=literal, others=others)
+    refuse_repeats(path, rows)
     return {row.id: row.answer for row in rows}
 
 
-def read_choice_values(
-    path: Path | Table, choices: Sequence[str], ids: Collection[str] = (), literal: bool = False
-) -> dict[str, dict[str, str]]:
-    """True or predicted values, by id and then by choice column. A blank is absent."""
-    rows = read_choices(path, choices, ids=ids, literal=literal)
-    _refuse_repeats(path, rows)
-    return {row.id: row.choices for row in rows}
-
-
-def _refuse_repeats(path: Path | Table, rows: Sequence[AnswerRow | ChoiceRow]) -> None:
+def refuse_repeats(path: Path | Table, rows: Sequence[AnswerRow | ValueRow]) -> None:
     path = path.path if isinstance(path, Table) else path
     lines: defaultdict[str, list[int]] = defaultdict(list)
     for row in rows:

@@ -1,7 +1,7 @@
-"""`model.risk` for concepts and choice columns: state only what is surer than a calibrated threshold."""
+"""`model.risk` for concepts and further columns: state only what is surer than a calibrated threshold."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 import torch
@@ -9,22 +9,32 @@ from torch import Tensor, nn
 
 from medcap.contracts import Prediction, Record
 from medcap.errors import MedcapError
-from medcap.inference.choice_decision import choice_token
+from medcap.inference.heads import Head
 from medcap.inference.risk import risk_threshold
 from medcap.ranges import check_range
-from medcap.text.spelling import value_key
+from medcap.targets import Targets
 
 
 class Abstention(nn.Module):
-    """One threshold for the concepts together, then one for each choice column. Each keeps `risk` by itself."""
+    """One threshold for the concepts together, then one for each further column. Each keeps `risk` by itself."""
 
     thresholds: Tensor
 
-    def __init__(self, risk: float, columns: Iterable[str], *, has_labels: bool) -> None:
+    def __init__(self, risk: float, targets: Targets, heads: Sequence[Head]) -> None:
         super().__init__()
+        if not targets.main.is_labels:
+            raise MedcapError(
+                "This model abstains only from labels and classes. Leave the risk out. Captions keep a "
+                "risk only in a single run of experiment=safe_captions."
+            )
+        if unable := [head.column for head in heads if not head.can_abstain]:
+            raise MedcapError(
+                f"A model cannot abstain from the {unable[0].kind} column '{unable[0].name}'. Leave the risk out, "
+                "or learn that column in a run of its own."
+            )
         check_range("model.risk", risk, 0.001, 0.5)
-        self.risk, self.columns, self.has_labels = risk, list(columns), has_labels
-        self.register_buffer("thresholds", torch.ones(1 + len(self.columns), dtype=torch.float64))
+        self.risk, self.heads, self.has_labels = risk, heads, targets.has_labels
+        self.register_buffer("thresholds", torch.ones(1 + len(heads), dtype=torch.float64))
 
     def fit(self, records: Sequence[Record], predictions: Sequence[Prediction]) -> None:
         """Each threshold is set on the records whose truth is known. The model must not have been fitted on them."""
@@ -33,9 +43,10 @@ class Abstention(nn.Module):
             self._set(
                 0, "labels", [(r, _surest_false_concept(r, p)) for r, p in pairs if r.concepts is not None]
             )
-        for at, name in enumerate(self.columns, 1):
-            errors = [(r, _false_choice(r, p, name)) for r, p in pairs if r.choices.get(name)]
-            self._set(at, f"a value of '{name}'", errors)
+        for at, head in enumerate(self.heads, 1):
+            known = (pair for pair in pairs if head.column.is_known(pair[0]))
+            errors = [(r, -math.inf if head.is_right(r, p) else head.confidence(p)) for r, p in known]
+            self._set(at, f"a value of '{head.column.name}'", errors)
 
     def _set(self, at: int, what: str, errors: Sequence[tuple[Record, float]]) -> None:
         """`errors` has each record with the confidence of its surest wrong statement, or -inf for none."""
@@ -55,15 +66,15 @@ class Abstention(nn.Module):
 
         def cut(found: Prediction) -> Prediction:
             dropped = {name for name in found.concepts or () if found.confidences[name] <= least}
-            choices = {
-                name: found.choices[name] if max(found.choice_confidences[name].values()) > limit else ""
-                for name, limit in zip(self.columns, limits, strict=True)
-            }
-            dropped |= {choice_token(name, found.choices[name]) for name in choices if not choices[name]}
+            values = dict(found.values)
+            for head, limit in zip(self.heads, limits, strict=True):
+                if head.confidence(found) <= limit:
+                    dropped.add(head.column.describe(found))
+                    values[head.column.name] = ""
             return replace(
                 found,
                 concepts=tuple(name for name in found.concepts or () if name not in dropped),
-                choices=choices,
+                values=values,
                 evidence=tuple(own for own in found.evidence if own.token not in dropped),
             )
 
@@ -76,9 +87,3 @@ def _surest_false_concept(record: Record, found: Prediction) -> float:
     return max(
         (p for name, p in found.confidences.items() if name.upper() not in possible), default=-math.inf
     )
-
-
-def _false_choice(record: Record, found: Prediction, column: str) -> float:
-    value = found.choices[column]
-    is_right = value_key(value) == value_key(record.choices[column])
-    return -math.inf if is_right else found.choice_confidences[column][value]

@@ -8,28 +8,31 @@ import textwrap
 import zipfile
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any
 
 import torch
 
 from medcap import __version__
 from medcap.contracts import Answer, Task, Unit
-from medcap.data import PUBLIC_SOURCES
 from medcap.errors import MedcapError, listing
 from medcap.formats.atomic import atomic_write
 from medcap.formats.hub_names import HUB_PREFIX, is_hub_name, is_on_hub
 from medcap.inference.builder import Builder
 from medcap.inference.exported import CONFIG, WEIGHTS, download, read_export, recall_provenance
 from medcap.inference.familiarity import Familiarity
+from medcap.inference.migrations import upgraded
 from medcap.inference.predictors.base import Predictor
-from medcap.inference.provenance import Cases, Provenance
+from medcap.inference.provenance import Provenance
 from medcap.scoring import ScoreRules
+from medcap.targets import TASKS, Targets, restore_columns
 from medcap.text.claims import Vocabulary
 
 FORMAT_VERSION = 3
 BEST = Path("checkpoints", "best.ckpt")
+_PREDICTOR = "predictor."
 LIBRARIES = ("transformers", "timm", "torch")
 
 
@@ -60,10 +63,11 @@ class CheckpointMeta:
     is_export: bool = False
     epoch: int | None = None
     phase: str | None = None
-    choices: dict[str, list[str]] = field(default_factory=dict)
-    """Each choice column's values in the training split."""
+    task: Task = "concepts"
+    columns: list[dict[str, Any]] = field(default_factory=list)
+    """The further columns that it predicts, as `ColumnTarget.stored` gives them."""
     has_labels: bool = True
-    """False for a concept model that predicts choice columns alone."""
+    """False for a model that predicts those columns alone."""
     labels: list[str] = field(default_factory=list)
     """The concepts that the model can predict. It is empty when they were not recorded."""
     unit: Unit = "file"
@@ -72,10 +76,13 @@ class CheckpointMeta:
     """As in `Corpus`, so that `predict` takes the same level of folders."""
 
     @classmethod
-    def read(cls, header: Mapping[str, Any]) -> "CheckpointMeta":
-        """From what `read_header` gives."""
-        about = header["about"]
-        return cls(**{**about, "provenance": Provenance.read(about["provenance"])})
+    def read(cls, stored: Mapping[str, Any]) -> "CheckpointMeta":
+        return cls(**{**stored, "provenance": Provenance.read(stored["provenance"])})
+
+    def targets(self, device: str | None = None) -> Targets:
+        """What the model predicts, under its run's rules. `device` is where a score's own model runs."""
+        main = TASKS[self.task](self.skip_empty, self.rules(device), self.labels, self.concept_names)
+        return Targets(main, restore_columns(self.columns), self.has_labels)
 
     def rules(self, device: str | None = None) -> ScoreRules:
         """The rules that this model's run was scored by."""
@@ -83,46 +90,151 @@ class CheckpointMeta:
         return ScoreRules(bertscore_model=self.bertscore_model, device=device, claim_vocabulary=vocabulary)
 
 
-def header(predictor: Predictor, about: CheckpointMeta) -> dict[str, Any]:
-    """The `medcap` entry of a checkpoint file. Lightning's `last.ckpt` has it too."""
-    return {
-        "format": FORMAT_VERSION,
-        "version": __version__,
-        "libraries": _library_versions(),
-        "recipe": predictor.recipe,
-        "about": asdict(about),
-    }
+@dataclass(frozen=True)
+class Checkpoint:
+    """A model as it is stored: in `best.ckpt`, in Lightning's `last.ckpt`, or in an export's folder.
+
+    This class alone knows the stored keys. It opens every earlier format, and shows it as today's.
+    """
+
+    content: Mapping[str, Any]
+    path: Path = Path()
+
+    @classmethod
+    def open(cls, run: str | os.PathLike[str], *, tensors: bool = True) -> "Checkpoint":
+        """Read a checkpoint, and run none of its code.
+
+        Args:
+            run: A run folder, a checkpoint file, an export, or `hf:OWNER/NAME`.
+            tensors: False reads no tensor's values, which is much faster.
+        """
+        path = find_checkpoint(run)
+        content = read_export(path, tensors=tensors) if path.is_dir() else _read_file(path, tensors=tensors)
+        header = content.get("medcap") if isinstance(content, dict) else None
+        if not isinstance(header, dict) or not isinstance(header.get("format"), int):
+            raise MedcapError(
+                f"{path} is not a medcap checkpoint. For an encoder's weights, use encoder.weights=FILE."
+            )
+        if header["format"] > FORMAT_VERSION:
+            raise MedcapError(
+                f"{path} has format {header['format']}, from medcap {header.get('version')}, and this medcap "
+                f"reads up to format {FORMAT_VERSION}. Upgrade medcap."
+            )
+        with suppress(KeyError, TypeError, AttributeError):  # A broken header is reported where it is used.
+            header = upgraded(header)
+        if path.is_dir():
+            _check_export(path, header)
+            header["about"]["provenance"] = recall_provenance(path) or header["about"]["provenance"]
+        return cls({**content, "medcap": header}, path)
+
+    @classmethod
+    def peek(cls, run: str | os.PathLike[str]) -> "Checkpoint":
+        """Like `open`, for everything but the weights."""
+        return cls.open(run, tensors=False)
+
+    @classmethod
+    def of(cls, predictor: Predictor, about: CheckpointMeta) -> "Checkpoint":
+        familiarity = predictor.familiarity and asdict(predictor.familiarity)
+        state = _on_cpu(predictor.state_dict())
+        return cls({**stored_header(predictor, about), "state": state, "familiarity": familiarity})
+
+    def without_optimiser(self) -> "Checkpoint":
+        """From one of Lightning's checkpoints, the header and the weights alone."""
+        states = {"state": _on_cpu(self.state), "module_state": _on_cpu(self.module_state)}
+        return Checkpoint({"medcap": self.content["medcap"], **states})
+
+    def with_familiarity(self, familiarity: Familiarity) -> "Checkpoint":
+        return Checkpoint({**self.content, "familiarity": asdict(familiarity)}, self.path)
+
+    def save(self, path: Path) -> None:
+        """Write the whole file, or nothing."""
+        with atomic_write(path) as partial, partial.open("wb") as file:
+            try:
+                torch.save(self.content, file)
+            except RuntimeError as error:  # torch hides a full disk behind its own error.
+                raise (
+                    error.__context__ if isinstance(error.__context__, OSError) else OSError(str(error))
+                ) from None
+
+    @property
+    def format(self) -> int:
+        """The format that it was written in."""
+        return int(self.content["medcap"]["format"])
+
+    @property
+    def recipe(self) -> dict[str, Any]:
+        """The settings that build the predictor: `task`, `model` and each part."""
+        return dict(self.content["medcap"]["recipe"])
+
+    @cached_property
+    def about(self) -> CheckpointMeta:
+        return CheckpointMeta.read(self.content["medcap"]["about"])
+
+    @property
+    def state(self) -> dict[str, Any]:
+        """The predictor's `state_dict`."""
+        if "state" in self.content:
+            return dict(self.content["state"])
+        stored = self.content["state_dict"].items()
+        return {key.removeprefix(_PREDICTOR): value for key, value in stored if key.startswith(_PREDICTOR)}
+
+    @property
+    def module_state(self) -> dict[str, Any]:
+        """The weights that only training uses, such as a loss's."""
+        stored = self.content.get("module_state") or self.content.get("state_dict", {})
+        return {key: value for key, value in stored.items() if not key.startswith(_PREDICTOR)}
+
+    @property
+    def progress(self) -> dict[str, Any]:
+        """How far training had come. Only Lightning's checkpoints have it."""
+        return dict(self.content["progress"])
+
+    def callback_state(self, name: str) -> dict[str, Any]:
+        return dict(self.content["callbacks"].get(name, {}))
+
+    def predictor(self, *, trust: bool = False, changes: Mapping[str, Any] | None = None) -> Predictor:
+        """Build the saved predictor, with its weights.
+
+        Args:
+            trust: Whether it may build classes from outside medcap, which runs their code.
+            changes: Whole parts of the recipe to replace, such as the search.
+        """
+        try:
+            with torch.random.fork_rng(
+                devices=[]
+            ):  # Loading a model leaves the caller's random numbers alone.
+                predictor = Builder(trusted=trust, restoring=True).predictor(
+                    {**self.recipe, **(changes or {})}
+                )
+            predictor.load_state_dict(self.state)
+            predictor.familiarity = Familiarity.restore(self.content.get("familiarity"))
+            self.about.targets()
+        except (LookupError, TypeError, ValueError, AttributeError, RuntimeError) as error:
+            raise MedcapError(_explain_misfit(self.path, self.content["medcap"], error)) from error
+        return predictor.eval()
+
+    def digest(self, predictor: Predictor) -> str:
+        """Names one model: its file, and the search that it was loaded with. An export's config covers its weights."""
+        with (self.path / CONFIG if self.path.is_dir() else self.path).open("rb") as file:
+            digest = hashlib.file_digest(file, "sha256")
+        digest.update(json.dumps(predictor.recipe.get("search"), sort_keys=True).encode())
+        return digest.hexdigest()
+
+
+def stored_header(predictor: Predictor, about: CheckpointMeta) -> dict[str, Any]:
+    """The entry that makes a dictionary a medcap checkpoint. A LightningModule adds it to Lightning's own."""
+    versions = {"format": FORMAT_VERSION, "version": __version__, "libraries": _library_versions()}
+    about = replace(about, task=predictor.task)
+    return {"medcap": {**versions, "recipe": predictor.recipe, "about": asdict(about)}}
+
+
+def _on_cpu(state: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: value.cpu() if torch.is_tensor(value) else value for key, value in state.items()}
 
 
 def _library_versions() -> dict[str, str]:
     """Of the loaded libraries that name a network's weights."""
     return {name: str(sys.modules[name].__version__) for name in LIBRARIES if sys.modules.get(name)}
-
-
-def write_tensors(path: Path, content: Mapping[str, Any]) -> None:
-    with atomic_write(path) as partial, partial.open("wb") as file:
-        try:
-            torch.save(content, file)
-        except RuntimeError as error:  # torch hides a full disk behind its own error.
-            raise (
-                error.__context__ if isinstance(error.__context__, OSError) else OSError(str(error))
-            ) from None
-
-
-def checkpoint_content(predictor: Predictor, about: CheckpointMeta) -> dict[str, Any]:
-    state = {
-        key: value.cpu() if torch.is_tensor(value) else value for key, value in predictor.state_dict().items()
-    }
-    familiarity = predictor.familiarity and asdict(predictor.familiarity)
-    return {"medcap": header(predictor, about), "state": state, "familiarity": familiarity}
-
-
-def save_checkpoint(path: Path, predictor: Predictor, about: CheckpointMeta) -> None:
-    write_tensors(path, checkpoint_content(predictor, about))
-
-
-def add_familiarity(path: Path, familiarity: Familiarity) -> None:
-    write_tensors(path, read_checkpoint(path) | {"familiarity": asdict(familiarity)})
 
 
 def find_checkpoint(run: str | os.PathLike[str]) -> Path:
@@ -147,60 +259,6 @@ def find_checkpoint(run: str | os.PathLike[str]) -> Path:
     raise MedcapError(f"{path} is not a run folder: it has no {BEST}. In a sweep, name one job's folder.")
 
 
-def model_digest(checkpoint: Path, predictor: Predictor) -> str:
-    """Names one model: its file, and the search that it was loaded with. An export's config covers its weights."""
-    with (checkpoint / CONFIG if checkpoint.is_dir() else checkpoint).open("rb") as file:
-        digest = hashlib.file_digest(file, "sha256")
-    digest.update(json.dumps(predictor.recipe.get("search"), sort_keys=True).encode())
-    return digest.hexdigest()
-
-
-def read_checkpoint(path: Path, *, tensors: bool = True) -> dict[str, Any]:
-    """The content of a file or an export. With `tensors=False` no tensor's values are read."""
-    content = read_export(path, tensors=tensors) if path.is_dir() else _read_file(path, tensors=tensors)
-    head = content.get("medcap") if isinstance(content, dict) else None
-    if not isinstance(head, dict) or not isinstance(head.get("format"), int):
-        raise MedcapError(
-            f"{path} is not a medcap checkpoint. For an encoder's weights, use encoder.weights=FILE."
-        )
-    if head["format"] > FORMAT_VERSION:
-        raise MedcapError(
-            f"{path} has format {head['format']}, from medcap {head.get('version')}, and this medcap "
-            f"reads up to format {FORMAT_VERSION}. Upgrade medcap."
-        )
-    if head["format"] < 3:
-        with suppress(
-            KeyError, TypeError, AttributeError
-        ):  # A header that is not whole is reported as it is used.
-            head["about"] = _with_provenance(head["about"])
-    if path.is_dir():
-        _check_export(path, head)
-        head["about"]["provenance"] = recall_provenance(path) or head["about"]["provenance"]
-    return dict(content)
-
-
-def _with_provenance(about: Mapping[str, Any]) -> dict[str, Any]:
-    """Formats 1 and 2 kept digests of the training files in `seen`, and of each patient's one name in `groups`."""
-    rest = dict(about)
-    images, lines, source = (
-        rest.pop("seen", ""),
-        rest.pop("groups", "").splitlines(),
-        rest["data"].get("_target_"),
-    )
-    named = [line for line in lines if line.startswith("v1 ")]
-    public = source in PUBLIC_SOURCES or rest["synthetic"]
-    provenance = Provenance(
-        Cases(images, "\n".join(named)),
-        images=len(images.split()),
-        patients=max((line.count(" ") - 1 for line in named), default=0),
-        runs=max(len(lines), 1),
-        complete="unrecorded" not in lines,
-        public=public,
-        common_words=public,
-    )
-    return rest | {"provenance": asdict(provenance), "is_export": not (provenance.complete or source)}
-
-
 def _read_file(path: Path, *, tensors: bool) -> Any:
     try:
         _check_crcs(path)
@@ -219,11 +277,16 @@ def _read_file(path: Path, *, tensors: bool) -> Any:
 def _check_export(folder: Path, head: Mapping[str, Any]) -> None:
     """Its header is text that anyone can edit, and has no checksum. It must not name data for medcap to read."""
     with suppress(KeyError, TypeError, AttributeError):
-        about, recipe, usual = CheckpointMeta.read(head), head["recipe"], vars(CheckpointMeta())
+        about, recipe, usual = CheckpointMeta.read(head["about"]), head["recipe"], vars(CheckpointMeta())
         typed = (isinstance(getattr(about, key), type(own)) for key, own in usual.items() if own is not None)
         is_anonymous = about.is_export and set(about.data) <= {"slices", "window"}
         is_anonymous &= about.provenance == about.provenance.anonymous()
-        if all(typed) and is_anonymous and recipe["task"] in get_args(Task) and recipe["model"]["_target_"]:
+        if (
+            all(typed)
+            and is_anonymous
+            and about.task == recipe["task"] in TASKS
+            and recipe["model"]["_target_"]
+        ):
             return
     raise MedcapError(f"{folder / CONFIG} is not as medcap.export wrote it. Copy the export again.")
 
@@ -235,40 +298,6 @@ def _check_crcs(path: Path) -> None:
             # `torch.serialization.set_crc32_options(False)` leaves them all at zero.
             if any(member.CRC for member in archive.infolist()) and (damaged := archive.testzip()):
                 raise zipfile.BadZipFile(damaged)
-
-
-def read_header(run: str | os.PathLike[str]) -> dict[str, Any]:
-    """What `header` wrote, from a run folder, a checkpoint file or an export."""
-    return dict(read_checkpoint(find_checkpoint(run), tensors=False)["medcap"])
-
-
-def predictor_state(content: Mapping[str, Any]) -> dict[str, Any]:
-    if "state" in content:
-        return dict(content["state"])
-    prefix = "predictor."
-    return {
-        key.removeprefix(prefix): value
-        for key, value in content["state_dict"].items()
-        if key.startswith(prefix)
-    }
-
-
-def load_checkpoint(
-    run: str | os.PathLike[str], *, trust: bool = False, changes: Mapping[str, Any] | None = None
-) -> tuple[Predictor, CheckpointMeta]:
-    """Rebuild the saved predictor. `changes` replaces whole parts of its settings, such as the search."""
-    path = find_checkpoint(run)
-    content = read_checkpoint(path)
-    try:
-        recipe = {**content["medcap"]["recipe"], **(changes or {})}
-        with torch.random.fork_rng(devices=[]):  # Loading a model leaves the caller's random numbers alone.
-            predictor = Builder(trusted=trust, restoring=True).predictor(recipe)
-        predictor.load_state_dict(predictor_state(content))
-        predictor.familiarity = Familiarity.restore(content.get("familiarity"))
-        about = CheckpointMeta.read(content["medcap"])
-    except (LookupError, TypeError, ValueError, AttributeError, RuntimeError) as error:
-        raise MedcapError(_explain_misfit(path, content["medcap"], error)) from error
-    return predictor.eval(), about
 
 
 def _explain_misfit(path: Path, head: Mapping[str, Any], error: Exception) -> str:

@@ -10,7 +10,7 @@ from scipy import sparse, special
 from torch import Tensor, nn
 from torch.nn.functional import softplus
 
-from medcap.contracts import Prediction, Task, Truth
+from medcap.contracts import Prediction, Truth
 from medcap.errors import MedcapError
 from medcap.search import ExpectedF1Search, Search
 from medcap.text import Codec, ConceptCodec
@@ -50,12 +50,10 @@ class ConceptDecision(nn.Module):
     thresholds: Tensor
     never_empty: Tensor
 
-    def __init__(self, task: Task, codec: Codec, search: Search | None, thresholds: str) -> None:
+    def __init__(self, codec: Codec, search: Search | None, thresholds: str) -> None:
         super().__init__()
-        if task != "concepts" or not isinstance(codec, ConceptCodec):
-            raise MedcapError(
-                "This model predicts concepts only. Use task=concepts, or a caption model such as model=transformer."
-            )
+        if not isinstance(codec, ConceptCodec):
+            raise MedcapError("This model needs a codec of concepts. Leave codec= out.")
         if search is not None and not isinstance(search, ExpectedF1Search):
             raise MedcapError(
                 "This model writes no sequence. Use search=expected_f1, or search=none for thresholds."

@@ -2,23 +2,17 @@
 
 import hashlib
 from collections.abc import Sequence
-from itertools import starmap
+from dataclasses import replace
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import normalize
 
-from medcap.contracts import Neighbour, Record, Task, Truth
+from medcap.contracts import Neighbour, Task, Truth
 from medcap.features.examples import Examples
-from medcap.inference.choice_decision import choice_token
 from medcap.models import EncoderSpec, Features, Standardiser
-
-
-def teaches(record: Record, task: Task, skip_empty: bool) -> bool:
-    """Whether it has concepts or captions to learn. If F1 leaves out an image with no concept, it has none."""
-    truth = record.truth(task)
-    return truth is not None and (bool(truth) or not skip_empty)
+from medcap.targets import TASKS, ColumnTarget
 
 
 def shuffle_cases(model: nn.Module) -> None:
@@ -26,14 +20,6 @@ def shuffle_cases(model: nn.Module) -> None:
     for part in model.modules():
         if callable(shuffle := getattr(part, "shuffle_cases", None)):
             shuffle()
-
-
-def informative(train: Examples, task: Task, *, or_choices: bool = False) -> Examples:
-    """The records that `teaches` accepts, and with `or_choices` those that have a choice column's value."""
-    if task != "concepts":
-        return train
-    kept = (teaches(own, task, train.skip_empty) or (or_choices and own.choices) for own in train.records)
-    return train.subset([index for index, is_kept in enumerate(kept) if is_kept])
 
 
 def shuffled_order(vectors: Tensor, answers: Sequence[object]) -> list[int]:
@@ -53,15 +39,15 @@ class Memory(nn.Module):
 
     def __init__(self, task: Task, spec: EncoderSpec, kinds: Sequence[str]) -> None:
         super().__init__()
-        self.task = task
+        self.target = TASKS[task]()
         self.scalers = nn.ModuleDict({kind: Standardiser(kind, spec.width(kind)) for kind in kinds})
         self.register_buffer("vectors", torch.empty(0), persistent=False)
         self.ids: list[str] = []
         self.truths: list[Truth] = []
         self.unlabelled: list[int] = []
-        """The places of the records that have choice columns alone."""
+        """The places of the records that have further columns alone."""
         self.unknown: dict[str, list[str]] = {}
-        self.choices: dict[str, dict[str, str]] = {}
+        self.values: dict[str, dict[str, str]] = {}
         """These two are by id, for the records that have any."""
 
     def __len__(self) -> int:
@@ -77,13 +63,12 @@ class Memory(nn.Module):
         device = self.vectors.device
         rows = [self.embed({kind: rows.to(device) for kind, rows in batch.items()}) for batch in batches]
         self.vectors = torch.cat(rows).half().float()  # As the checkpoint will hold them.
-        self.ids, self.truths = [record.id for record in examples.records], examples.truths(self.task)
-        records = examples.records if self.task == "concepts" else ()
-        self.unlabelled = [
-            i for i, own in enumerate(records) if not teaches(own, self.task, examples.skip_empty)
-        ]
-        self.unknown = {own.id: sorted(own.unknown) for own in records if own.unknown}
-        self.choices = {own.id: dict(own.choices) for own in records if own.choices}
+        target = replace(self.target, skip_empty=examples.skip_empty)
+        self.ids, self.truths = [record.id for record in examples.records], examples.truths(target.task)
+        records = examples.records if target.is_labels else ()
+        self.unlabelled = [at for at, record in enumerate(records) if not target.is_informative(record)]
+        self.unknown = {record.id: sorted(record.unknown) for record in records if record.unknown}
+        self.values = {record.id: dict(record.values) for record in records if record.values}
 
     def embed(self, features: Features | dict[str, Tensor]) -> Tensor:
         blocks = [normalize(scaler(features[kind]), dim=1) for kind, scaler in self.scalers.items()]
@@ -100,29 +85,31 @@ class Memory(nn.Module):
             tuple(map(self._neighbour, *row)) for row in zip(places.tolist(), values.tolist(), strict=True)
         ]
 
-    def with_choices(self, neighbours: tuple[Neighbour, ...]) -> tuple[Neighbour, ...]:
+    def with_values(
+        self, neighbours: Sequence[Neighbour], columns: Sequence[ColumnTarget]
+    ) -> tuple[Neighbour, ...]:
         """The neighbours as they are shown, with `COLUMN: VALUE` after their concepts."""
-        if not self.choices:
-            return neighbours
-        return tuple(
-            own._replace(answer=(*own.answer, *starmap(choice_token, self.choices.get(own.id, {}).items())))
-            for own in neighbours
-        )
+
+        def shown(near: Neighbour) -> Neighbour:
+            cells = self.values.get(near.id, {})
+            tokens = [column.token(cells[column.name]) for column in columns if column.name in cells]
+            return near._replace(answer=(*near.answer, *tokens)) if tokens else near
+
+        return tuple(map(shown, neighbours))
 
     def _neighbour(self, place: int, similarity: float) -> Neighbour:
-        truth = self.truths[place]
-        return Neighbour(self.ids[place], similarity, truth if self.task == "concepts" else truth[0])
+        return Neighbour(self.ids[place], similarity, self.target.as_answer(self.truths[place]))
 
     def shuffle(self) -> list[int]:
         """Returns each record's former place, by which the owner must reorder whatever it keeps by place."""
-        choices = (self.choices.get(name) for name in self.ids)
-        order = shuffled_order(self.vectors, list(zip(map(list, self.truths), choices, strict=True)))
+        values = (self.values.get(name) for name in self.ids)
+        order = shuffled_order(self.vectors, list(zip(map(list, self.truths), values, strict=True)))
         unlabelled = set(self.unlabelled)
         self.vectors = self.vectors[order]
         self.ids, self.truths = [self.ids[at] for at in order], [self.truths[at] for at in order]
         self.unlabelled = [place for place, at in enumerate(order) if at in unlabelled]
         self.unknown = {name: self.unknown[name] for name in self.ids if name in self.unknown}
-        self.choices = {name: self.choices[name] for name in self.ids if name in self.choices}
+        self.values = {name: self.values[name] for name in self.ids if name in self.values}
         return order
 
     def forget_ids(self) -> None:
@@ -130,13 +117,13 @@ class Memory(nn.Module):
         new = {name: f"training case {number}" for number, name in enumerate(self.ids, 1)}
         self.ids = [new[name] for name in self.ids]
         self.unknown = {new[name]: own for name, own in self.unknown.items()}
-        self.choices = {new[name]: own for name, own in self.choices.items()}
+        self.values = {new[name]: own for name, own in self.values.items()}
 
     def get_extra_state(self) -> Any:
         state = {"vectors": self.vectors.half().cpu(), "ids": self.ids, "truths": self.truths}
-        return state | {"unlabelled": self.unlabelled, "unknown": self.unknown, "choices": self.choices}
+        return state | {"unlabelled": self.unlabelled, "unknown": self.unknown, "choices": self.values}
 
     def set_extra_state(self, state: Any) -> None:
         self.vectors, self.ids, self.truths = state["vectors"].to(self.vectors), state["ids"], state["truths"]
         self.unlabelled = state.get("unlabelled", [])
-        self.unknown, self.choices = state.get("unknown", {}), state.get("choices", {})
+        self.unknown, self.values = state.get("unknown", {}), state.get("choices", {})

@@ -23,7 +23,7 @@ from medcap.errors import MedcapError, listing
 from medcap.features.examples import BATCH_SIZE, mean_features
 from medcap.features.pixels import Picture
 from medcap.formats.ids import strip_image_suffix
-from medcap.inference.checkpoint import CheckpointMeta, load_checkpoint
+from medcap.inference.checkpoint import Checkpoint, CheckpointMeta
 from medcap.inference.picture_flags import PictureFlags
 from medcap.inference.predictors.base import Predictor
 from medcap.models import Features
@@ -47,8 +47,14 @@ class Model:
         device: str = "auto",
         changes: Mapping[str, Any] | None = None,
     ) -> Model:
-        predictor, about = load_checkpoint(run, trust=trust, changes=changes)
-        return cls(predictor.to(choose_device(str(device))), about)
+        return cls.of(Checkpoint.open(run), trust=trust, device=device, changes=changes)
+
+    @classmethod
+    def of(
+        cls, checkpoint: Checkpoint, *, trust: bool, device: str, changes: Mapping[str, Any] | None = None
+    ) -> Model:
+        predictor = checkpoint.predictor(trust=trust, changes=changes)
+        return cls(predictor.to(choose_device(str(device))), checkpoint.about)
 
     def __repr__(self) -> str:
         return f"<medcap model for {self.task}: {type(self.predictor).__name__}>"

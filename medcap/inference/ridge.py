@@ -170,7 +170,7 @@ def _patterns(unknown: Sequence[frozenset[int]]) -> Mapping[frozenset[int], Colu
         found.setdefault(rows, []).append(column)
     if len(found) > MOST_PATTERNS:
         raise MedcapError(
-            f"The labels and choice columns are known for {len(found):,} different sets of records. This model "
+            f"The labels and further columns are known for {len(found):,} different sets of records. This model "
             f"makes a fit for each, and at most {MOST_PATTERNS}. Use model=tagger or model=knn, or fewer labels."
         )
     return found

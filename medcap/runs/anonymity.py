@@ -29,7 +29,7 @@ from medcap.text import SubwordCodec, WordCodec
 
 SHORTEST_ID = 6
 """A shorter id, or one with no digit, cannot be told from a word or a number in a caption."""
-_LEARNT = ("tokens", "tokenizer", "choice_values", "members")
+_LEARNT = ("tokens", "tokenizer", "columns", "members")
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ class Kept:
         for part in predictor.modules():
             if isinstance(part, Memory):
                 cases = f"{len(part):,} training cases, numbered in place of their ids"
-                if part.task == "captions":
+                if not part.target.is_labels:
                     captions.append(
                         f"It keeps the captions, word for word, and the image features of {cases}."
                     )
@@ -55,10 +55,10 @@ class Kept:
                 features.append(
                     f"It keeps the text features, and not the words, of {len(part):,} training captions."
                 )
-            elif isinstance(part, PriorPredictor) and part.task == "captions":
+            elif isinstance(part, PriorPredictor) and isinstance(part.answer, str):
                 captions.append("Its one answer may be a training caption, word for word.")
             elif isinstance(part, Predictor) and part.holds_training_data and not is_built_in(type(part)):
-                own = captions if part.task == "captions" else features
+                own = features if part.targets.main.is_labels else captions
                 own.append(f"A part from outside medcap keeps training data, which may include {part.task}.")
         if predictor.familiarity:
             features.append(
@@ -110,7 +110,7 @@ def anonymous_meta(about: CheckpointMeta, *, captions: bool) -> CheckpointMeta:
             if captions
             or not answer
             or (score in WORD_LISTS and about.provenance.common_words)
-            or about.choices
+            or about.columns
             or not isinstance(answer, str)
         },
         scores=[score for score in about.scores if is_public or score != "bertscore"],

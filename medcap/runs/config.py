@@ -17,7 +17,7 @@ from medcap.cli.overrides import key_of, outside_groups, protect, with_absolute_
 from medcap.components import escaped
 from medcap.errors import MedcapError, require, suggest
 from medcap.formats.hub_names import is_on_hub
-from medcap.runs.choice_settings import with_default_select
+from medcap.runs.column_settings import follow_direction, with_default_select
 from medcap.runs.hydra_calls import CONFIG_DIR, Primary, compose, typed_overrides
 
 Config = dict[str, Any]
@@ -96,7 +96,8 @@ def compose_data(arguments: Sequence[str]) -> Config:
 def resolved(composed: DictConfig, out: str | None = None) -> Config:
     """Plain values, with `out` if it is given. `${hydra:runtime.output_dir}` is the run folder, as `${out}` is."""
     raw = _without_hydra(composed) | ({} if out is None else {"out": escaped(out)})
-    raw = with_default_select(raw, typed_overrides(composed.hydra) if "hydra" in composed else ())
+    typed = set(map(key_of, typed_overrides(composed.hydra) if "hydra" in composed else ()))
+    raw = with_default_select(raw, typed)
     text = re.sub(r"(?<!\\)\$\{hydra:(runtime\.output_dir|run\.dir)\}", "${out}", json.dumps(raw))
     if raw.get("out") is None and re.search(r"(?<!\\)\$\{out\}", text):
         raise MedcapError("A value refers to the run folder, which has no name yet. Add out=RUN.")
@@ -114,6 +115,7 @@ def resolved(composed: DictConfig, out: str | None = None) -> Config:
         config = {key: _plain(node[key]) for key in raw if key != "required"}
     except OmegaConfBaseException as error:
         raise MedcapError(f"Cannot resolve {error.full_key}: {str(error).splitlines()[0]}") from error
+    follow_direction(config, typed)
     absolute = with_absolute_paths({**dict.fromkeys(PART_GROUPS), **config})
     for group, key in _RUN_KEYS:
         name = config[group].get(key) if isinstance(config.get(group), dict) else None

@@ -16,7 +16,7 @@ from medcap.training.settings import TrainerSettings
 log = logging.getLogger(__name__)
 
 
-class Seat(NamedTuple):
+class RankDevice(NamedTuple):
     """Where one rank runs."""
 
     host: str
@@ -25,7 +25,7 @@ class Seat(NamedTuple):
     """The GPU's UUID. Its index says nothing where Slurm shows each task only its own."""
 
     @classmethod
-    def of(cls, place: Placement, device: torch.device) -> "Seat":
+    def of(cls, place: Placement, device: torch.device) -> "RankDevice":
         gpu = str(torch.cuda.get_device_properties(device).uuid) if device.type == "cuda" else None
         return cls(socket.gethostname(), place.local_rank, gpu)
 
@@ -63,21 +63,21 @@ def check_launcher(settings: TrainerSettings, place: Placement | None) -> None:
         )
 
 
-def check_seats(settings: TrainerSettings, seats: Sequence[Seat]) -> None:
+def check_rank_devices(settings: TrainerSettings, ranks: Sequence[RankDevice]) -> None:
     """Refuse what would otherwise fail inside NCCL, or be ignored."""
-    if 0 < len(without := [seat.host for seat in seats if seat.gpu is None]) < len(seats):
+    if 0 < len(without := [rank.host for rank in ranks if rank.gpu is None]) < len(ranks):
         raise MedcapError(
-            f"{len(without)} of the {len(seats)} processes find no GPU, on {listing(sorted(set(without)))}. "
+            f"{len(without)} of the {len(ranks)} processes find no GPU, on {listing(sorted(set(without)))}. "
             "Give each task a GPU, and check the driver there, or use trainer=cpu."
         )
-    for (host, gpu), count in Counter((seat.host, seat.gpu) for seat in seats).items():
+    for (host, gpu), count in Counter((rank.host, rank.gpu) for rank in ranks).items():
         if gpu is not None and count > 1:
-            own = [seat.gpu for seat in seats if seat.host == host]
+            own = [rank.gpu for rank in ranks if rank.host == host]
             raise MedcapError(
                 f"{len(own)} processes on {host} share {len(set(own))} GPU(s), and each needs its own. Start one "
                 "task per GPU: srun --ntasks-per-node=N --gpus-per-node=N, or torchrun --nproc-per-node=gpu."
             )
-    if settings.num_nodes not in (1, nodes := sum(seat.local_rank == 0 for seat in seats)):
+    if settings.num_nodes not in (1, nodes := sum(rank.local_rank == 0 for rank in ranks)):
         raise MedcapError(
             f"trainer.num_nodes={settings.num_nodes}, and the launcher used {nodes}. "
             "Make them agree, or leave it out with trainer.devices=auto."

@@ -30,7 +30,7 @@ def evaluate(options: Options, *, show: bool = True) -> dict[str, Any]:
     from medcap.data.cache_home import cache_home
     from medcap.data.corpus import write_problems
     from medcap.distributed import choose_device
-    from medcap.inference.checkpoint import find_checkpoint, model_digest
+    from medcap.inference.checkpoint import Checkpoint
     from medcap.runs.folder import fresh_folder
     from medcap.runs.results import Evaluation, data_title, show_result, write_results
     from medcap.runs.scored import check_sensitivity
@@ -43,10 +43,12 @@ def evaluate(options: Options, *, show: bool = True) -> dict[str, Any]:
     ) as outputs:
         if out is not None:
             _name_results(outputs, out, split)
-        model = load_model(options.run, options.search, trust=options.trust, device=options.device)
-        digest = model_digest(find_checkpoint(options.run), model.predictor)
+        checkpoint = Checkpoint.open(options.run)
+        model = load_model(checkpoint, options.search, trust=options.trust, device=options.device)
+        digest = checkpoint.digest(model.predictor)
+        del checkpoint  # It holds a second copy of the weights.
         if options.sensitivity is not None:
-            check_sensitivity(model.predictor, model.about, options.sensitivity)
+            check_sensitivity(model.predictor, options.sensitivity)
             check_validation(model.about, split)
         reading: dict[str, Any] = {
             "trust": options.trust,

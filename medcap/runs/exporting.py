@@ -61,7 +61,7 @@ def _name_files(outputs: Outputs, out: Path) -> None:
 def _export(options: Options, outputs: Outputs) -> str:
     """Write the files, and return what to tell the user."""
     from medcap.formats.atomic import atomic_write
-    from medcap.inference.checkpoint import checkpoint_content, find_checkpoint, load_checkpoint, model_digest
+    from medcap.inference.checkpoint import Checkpoint
     from medcap.inference.exported import CARD, CONFIG, export_files, remember_provenance
     from medcap.inference.memory import shuffle_cases
     from medcap.runs.anonymity import (
@@ -73,16 +73,13 @@ def _export(options: Options, outputs: Outputs) -> str:
     from medcap.runs.licences import LICENCE_FILE, Licences
     from medcap.runs.model_card import model_card, predict_options
     from medcap.runs.origin import Origin, base_folders
-    from medcap.runs.search_advice import advising_predict
 
-    if is_on_hub(options.run) or (checkpoint := find_checkpoint(options.run)).is_dir():
+    if is_on_hub(options.run) or (checkpoint := Checkpoint.open(options.run)).path.is_dir():
         raise MedcapError(
             f"{options.run} is not a run folder or a checkpoint file. Check the path. An export can be copied as it is."
         )
-    with advising_predict(str(options.run)):
-        predictor, about = load_checkpoint(checkpoint, trust=options.trust)
-    digest = model_digest(checkpoint, predictor)
-    origin = Origin.read(checkpoint, digest, predictor.recipe, about, options.evaluations)
+    predictor, about = checkpoint.predictor(trust=options.trust), checkpoint.about
+    origin = Origin.read(checkpoint, checkpoint.digest(predictor), predictor.recipe, options.evaluations)
     kept = _allowed(options, predictor, about)
     shared = anonymous_meta(about, captions=options.captions)
     if shared.blind != anonymous_meta(about, captions=False).blind:
@@ -92,9 +89,9 @@ def _export(options: Options, outputs: Outputs) -> str:
     ids = forget_ids(predictor) | origin.ids
     needed = base_folders(predictor.recipe, recipe := anonymous_recipe(predictor.recipe))
     predictor.recipe = recipe
-    content = checkpoint_content(predictor, shared)
+    content = Checkpoint.of(predictor, shared).content
     licences = Licences(options.licence, options.data_licence, options.base_licence)
-    refuse_leaks([content, licences], set(_places(checkpoint, about.data)), ids, about)
+    refuse_leaks([content, licences], set(_places(checkpoint.path, about.data)), ids, about)
     card = model_card(predictor, about, origin, kept, licences, list(needed))
     out, files = options.out, export_files(content) | licences.files()
     for name, data in {CARD: card.encode(errors="replace"), **files}.items():
@@ -131,7 +128,7 @@ def _allowed(options: Options, predictor: "Predictor", about: "CheckpointMeta") 
             f"This model carries training text. {' '.join(kept.captions)} If you may share that text, add "
             "captions=true. A model from experiment=safe_captions keeps no caption."
         )
-    if options.captions and predictor.task != "captions":
+    if options.captions and "captions" in predictor.targets.main.foreign_options:
         raise MedcapError("This model predicts concepts, and keeps no captions. Leave captions= out.")
     if kept.features and not keeps_cases:
         raise MedcapError(

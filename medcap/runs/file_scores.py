@@ -3,18 +3,18 @@
 import json
 import logging
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, make_dataclass
 from pathlib import Path
 from typing import Any, Literal
 
 from medcap.analysis.paper_tables import guard_tables, paper_tables
 from medcap.cli.options import option
 from medcap.cli.printing import print_scores
-from medcap.contracts import Answer, Task
+from medcap.contracts import Record, Task
 from medcap.data.cache_home import cache_home
 from medcap.errors import MedcapError, listing, suggest
 from medcap.formats import by_id
-from medcap.formats.answers import open_answers, read_choices
+from medcap.formats.answers import open_answers, read_values
 from medcap.formats.submissions.editions import Edition, find_edition
 from medcap.formats.submissions.warnings import warn_of_faults
 from medcap.formats.tables import write_table
@@ -23,19 +23,17 @@ from medcap.runs.score_settings import caption_rules, with_images
 from medcap.runs.scored_files import ScoredFiles, read_scored_files
 from medcap.runs.statistics import save_tables, show_statistics
 from medcap.runs.unknown_truth import UnknownRules
-from medcap.scoring import LabelScores, ScoreRules, blind_answers, check_score, default_scores, per_label
-from medcap.scoring.blind import against_own_constant
-from medcap.scoring.choices import blind_choices, choice_scores, names_accuracy
+from medcap.scoring import LabelScores, ScoreRules, per_label
 from medcap.scoring.clinical import Answered, clinical_statistics
-from medcap.scoring.constant_captions import constant_captions
 from medcap.scoring.outcomes import Probabilities, affordable, ranked_labels
-from medcap.scoring.records import check_choice_names, summarise_records
+from medcap.scoring.score import Blind
+from medcap.targets import COLUMN_KINDS, TASKS, Targets, column_kind_of
 
 log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Options:
+class CommonOptions:
     truth: Path = option("the true concepts or captions")
     predictions: Path = option("the predictions or submission, in any table format")
     task: Task = option("what the files hold", "concepts")
@@ -50,9 +48,6 @@ class Options:
     bertscore_model: str = option("a hub name or a folder", ScoreRules.bertscore_model)
     bertscore_layer: int | None = option("the layer to read; otherwise bert-score's choice", None)
     json: bool = option("print one JSON object in place of the table", False)
-    choice_columns: tuple[str, ...] = option(
-        "the columns with one value each, or none; otherwise by the header", ()
-    )
     group_column: str | None = option(
         "the truth's column of patients or articles, or none; otherwise by name", None
     )
@@ -74,8 +69,30 @@ class Options:
     def unknown_rules(self) -> UnknownRules:
         return UnknownRules(self.uncertain, self.blank)
 
+    @property
+    def kinds(self) -> dict[str, str] | None:
+        """The kind of each further column that the options name, or None if they say nothing of any."""
+        given = {key: getattr(self, kind.option(), ()) for key, kind in COLUMN_KINDS.items()}
+        named = {name: key for key, names in given.items() if names != ("none",) for name in names}
+        return named if any(given.values()) else None
 
-def score(options: Options, *, show: bool = True) -> dict[str, Any]:
+
+Options: type[CommonOptions] = make_dataclass(
+    "Options",
+    [
+        (
+            kind.option(),
+            tuple[str, ...],
+            option(f"the columns with {kind.purpose}, or none; otherwise by the header", ()),
+        )
+        for kind in COLUMN_KINDS.values()
+    ],
+    bases=(CommonOptions,),
+    frozen=True,
+)
+
+
+def score(options: CommonOptions, *, show: bool = True) -> dict[str, Any]:
     given = vars(options).items()
     inputs = [path for key, path in given if isinstance(path, Path) and key not in ("per_label", "tables")]
     with Outputs(inputs, cache_home()) as outputs:
@@ -84,7 +101,7 @@ def score(options: Options, *, show: bool = True) -> dict[str, Any]:
         return _score(options, outputs, show=show)
 
 
-def _score(options: Options, outputs: Outputs, *, show: bool) -> dict[str, Any]:
+def _score(options: CommonOptions, outputs: Outputs, *, show: bool) -> dict[str, Any]:
     task = options.task
     edition = None if options.edition is None else find_edition(options.edition, task)
     names = _score_names(options, edition)
@@ -100,38 +117,36 @@ def _score(options: Options, outputs: Outputs, *, show: bool) -> dict[str, Any]:
     )
     skip_empty = bool(edition and edition.skip_empty) if options.skip_empty is None else options.skip_empty
 
-    choices = None if options.choice_columns == () else options.choice_columns
     files = read_scored_files(
         task,
         options.truth,
         options.predictions,
         ids=options.ids,
         manual_truth=options.manual_truth,
-        choice_columns=() if choices == ("none",) else choices,
+        kinds=options.kinds,
         group_column=options.group_column,
         by=options.by,
         unknown_rules=options.unknown_rules,
     )
     records, predictions = files.records, files.predictions
-    check_choice_names(files.choices)
+    files.targets.check_names()
     names = _with_files(options, names, files)
     rules = with_images(rules, options.images, [record.id for record in records], options.truth)
-    blind = _blind(options, files, skip_empty, names, rules) if options.baseline_from else None
+    targets = files.targets.under(skip_empty, rules)
+    blind = _blind(options, targets, records, names) if options.baseline_from else None
     stated = _confidences(options, files)
     if options.per_label:
         _write_per_label(outputs.staged(options.per_label), files, stated)
         log.info("Wrote each label's scores to %s", options.per_label)
-    if files.has_labels:
+    if targets.has_labels:
         whole = len(files.predicted_ids) == len(files.truth_ids)
         official = (
             files.truth_ids if whole else dict.fromkeys([*(r.id for r in records), *files.predicted_ids])
         )
-        if not files.choices:  # No edition had them.
+        if not targets.columns:  # No edition had them.
             warn_of_faults(options.predictions, task, edition, list(official))
         _explain_rules(options, edition, names, files)
-    metrics = summarise_records(
-        task, records, predictions, names, files.choices, skip_empty=skip_empty, blind=blind, rules=rules
-    )
+    metrics = targets.summarise(records, predictions, names, blind)
     if "distinct" not in metrics:
         raise MedcapError(
             f"{options.truth} has no value to score against. Check that its columns are filled."
@@ -139,7 +154,7 @@ def _score(options: Options, outputs: Outputs, *, show: bool) -> dict[str, Any]:
     statistics, tables = {}, []
     if options.by or options.tables:
         statistics = clinical_statistics(
-            _answered(task, files, stated, skip_empty), names, by=options.by, rules=rules
+            _answered(targets, files, stated), targets.scores(names), by=options.by
         )
         tables = paper_tables(metrics, statistics, {})
     if options.tables:
@@ -151,40 +166,36 @@ def _score(options: Options, outputs: Outputs, *, show: bool) -> dict[str, Any]:
     if idle := [name for name in names if metrics.get(name) is None]:
         log.warning(
             "No image has a true %s that %s covers, so it has no value.",
-            "concept" if task == "concepts" else "claim",
+            "claim" if idle[0] == "claim_f1" else targets.main.unit,
             listing(idle),
         )
     if show and options.json:
         print(json.dumps(metrics, allow_nan=False))
     elif show:
-        print_scores(f"{options.predictions} against {options.truth}", task, metrics)
+        print_scores(f"{options.predictions} against {options.truth}", metrics)
         show_statistics(statistics, tables)
     return metrics
 
 
-def _score_names(options: Options, edition: Edition | None) -> tuple[str, ...]:
-    names = options.scores or default_scores(options.task)
-    if options.manual_truth and options.task == "concepts" and "secondary_f1" not in names:
+def _score_names(options: CommonOptions, edition: Edition | None) -> tuple[str, ...]:
+    main = TASKS[options.task]()
+    names = options.scores or main.default_scores
+    if options.manual_truth and "manual_truth" not in main.foreign_options and "secondary_f1" not in names:
         names += ("secondary_f1",)
     for name in names:
-        if not (options.task == "concepts" and names_accuracy(name)):
-            check_score(options.task, name)
+        if not (main.is_labels and column_kind_of(name)):
+            main.score(name)
     if "secondary_f1" in names and edition and not edition.has_secondary_f1:
         raise MedcapError(f"{edition.year} had no secondary F1. Give a later edition, or leave it out.")
     return names
 
 
-def _refuse_unused_options(options: Options, names: Sequence[str]) -> None:
+def _refuse_unused_options(options: CommonOptions, names: Sequence[str]) -> None:
+    main = TASKS[options.task]
     for key in (
-        "manual_truth",
-        "skip_empty",
-        "per_label",
-        "confidences",
-        "choice_columns",
-        "uncertain",
-        "blank",
+        () if main.is_labels else (*main.foreign_options, *(kind.option() for kind in COLUMN_KINDS.values()))
     ):
-        if options.task == "captions" and getattr(options, key) not in (None, ()):
+        if getattr(options, key) not in (None, ()):
             raise MedcapError(f"{key}= is for task=concepts. Leave it out.")
     if options.confidences and not (options.per_label or options.tables or options.by):
         raise MedcapError(
@@ -195,40 +206,44 @@ def _refuse_unused_options(options: Options, names: Sequence[str]) -> None:
         raise MedcapError("BERTScore is set up but not asked for. Add scores=[bertscore].")
 
 
-def _with_files(options: Options, names: Sequence[str], files: ScoredFiles) -> tuple[str, ...]:
-    """The scores of labels or captions. Every choice column is scored, whatever `scores=` says."""
-    own = choice_scores(files.choices)
-    if unknown := [name for name in names if names_accuracy(name) and name not in own]:
-        hint = suggest(unknown[0], own) if own else "Name the columns with choice_columns=[...]."
-        raise MedcapError(f"These files give no {unknown[0]}. {hint}")
+def _with_files(options: CommonOptions, names: Sequence[str], files: ScoredFiles) -> tuple[str, ...]:
+    """The scores of labels or captions. Every further column is scored, whatever `scores=` says."""
+    targets = files.targets
+    for name in names:
+        if (kind := column_kind_of(name)) and name not in targets.column_scores and "." not in name:
+            hint = f"Name the columns with {kind.option()}=[...]."
+            raise MedcapError(
+                f"These files give no {name}. {suggest(name, targets.column_scores) if targets.columns else hint}"
+            )
     asked = [
         key
         for key in ("manual_truth", "skip_empty", "per_label", "edition", "uncertain", "blank")
         if getattr(options, key) is not None
     ]
-    if not files.has_labels and (asked := asked + [name for name in options.scores if name not in own]):
-        raise MedcapError(f"These files have only choice columns, so leave {listing(asked)} out.")
-    return tuple(name for name in names if name not in own and files.has_labels)
+    asked += [name for name in options.scores if name not in targets.column_scores]
+    if asked and not targets.has_labels:
+        raise MedcapError(f"These files have only {targets.columns_title}, so leave {listing(asked)} out.")
+    return tuple(name for name in names if name not in targets.column_scores and targets.has_labels)
 
 
 def _blind(
-    options: Options, files: ScoredFiles, skip_empty: bool, names: Sequence[str], rules: ScoreRules
-) -> dict[str, Answer]:
-    table = open_answers(options.baseline_from or "", options.task, files.choices)
-    blind: dict[str, Answer] = {}
-    if files.has_labels:
+    options: CommonOptions, targets: Targets, records: Sequence[Record], names: Sequence[str]
+) -> Blind:
+    """The image-blind answers from the training labels in `baseline_from`."""
+    table, train = open_answers(options.baseline_from or "", options.task, targets.names), []
+    if targets.has_labels:
         present = options.unknown_rules.uncertain_is_present
-        train = list(by_id.read_truth(table, options.task, choices=files.choices, uncertain=present).values())
-        blind |= blind_answers(options.task, train, (), skip_empty=skip_empty)
-        blind |= constant_captions(names, train, (), rules)
-    if files.choices:
-        blind |= blind_choices(files.choices, [row.choices for row in read_choices(table, files.choices)])
-    return against_own_constant(
-        options.task, files.records, blind, files.choices, skip_empty=skip_empty, labels=False
-    )
+        truths = by_id.read_truth(table, options.task, others=targets.names, uncertain=present)
+        train += [targets.main.with_truth(Record(name, ()), truth) for name, truth in truths.items()]
+    for column in targets.columns:
+        cells = [row.values.get(column.name, "") for row in read_values(table, [column.name])]
+        train += [
+            Record("", (), values={column.name: cell}) for cell in column.tidy(table, column.name, cells)
+        ]
+    return targets.best_blind(records, targets.blind_answers(train, (), names), is_validation=True)
 
 
-def _confidences(options: Options, files: ScoredFiles) -> list[dict[str, float]] | None:
+def _confidences(options: CommonOptions, files: ScoredFiles) -> list[dict[str, float]] | None:
     if (path := options.confidences) is None:
         return None
     ids = [record.id for record in files.records]
@@ -248,33 +263,20 @@ def _write_per_label(path: Path, files: ScoredFiles, stated: list[dict[str, floa
     write_table(path, LabelScores._fields, rows)
 
 
-def _answered(
-    task: Task, files: ScoredFiles, stated: list[dict[str, float]] | None, skip_empty: bool
-) -> Answered:
+def _answered(targets: Targets, files: ScoredFiles, stated: list[dict[str, float]] | None) -> Answered:
     records, predictions, probabilities = files.records, files.predictions, None
     if stated:
         labels = ranked_labels((r.concepts or () for r in records), (p.concepts or () for p in predictions))
         rated = set().union(*stated)
         labels = list(affordable([label for label in labels if label.upper() in rated], len(records)))
         probabilities = Probabilities.of(labels, stated, partial=min(map(len, stated)) < len(rated))
-        predictions = [
-            replace(found, choice_confidences={column: _of_column(column, own) for column in files.choices})
-            for found, own in zip(predictions, stated, strict=True)
-        ]
-    choices = dict.fromkeys(files.choices, ())
-    return Answered(
-        task, records, predictions, probabilities, () if files.has_labels else None, choices, skip_empty
-    )
-
-
-def _of_column(column: str, stated: dict[str, float]) -> dict[str, float]:
-    """A choice's confidence is listed under the label `COLUMN: VALUE`, as `predict` writes it."""
-    start = f"{column.upper()}: "
-    return {label.removeprefix(start): value for label, value in stated.items() if label.startswith(start)}
+        for column in targets.columns:
+            predictions = list(map(column.with_confidences, predictions, stated))
+    return targets.answered(records, predictions, probabilities)
 
 
 def _explain_rules(
-    options: Options, edition: Edition | None, names: Sequence[str], files: ScoredFiles
+    options: CommonOptions, edition: Edition | None, names: Sequence[str], files: ScoredFiles
 ) -> None:
     truth = [own for record in files.records if (own := record.truth(options.task)) is not None]
     answers = [found.answer for found in files.predictions]
@@ -287,7 +289,7 @@ def _explain_rules(
         )
     if not any(truth):
         log.warning("No image in %s has a concept. Check that its label column is filled.", options.truth)
-    if options.task == "concepts" and any(truth) and any(answers):
+    if files.targets.rates_labels and any(truth) and any(answers):
         wanted, given = ({label.upper() for labels in side for label in labels} for side in (truth, answers))
         if wanted.isdisjoint(given):
             log.warning("No predicted label occurs in the truth. Check task= and the labels' spelling.")

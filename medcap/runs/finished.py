@@ -62,4 +62,4 @@ class Sweep:
     def runs(self) -> list[Run]:
         """The jobs that finished, with the best validation score first."""
         finished = [job for job in self.jobs if job.value is not None]
-        return [Run(self.path / job.folder) for job in sorted(finished, key=lambda job: -(job.value or 0))]
+        return [Run(self.path / job.folder) for job in sorted(finished, key=lambda job: -job.merit)]

@@ -8,7 +8,7 @@ from torch import nn
 
 from medcap.errors import MedcapError, listing
 from medcap.inference import Predictor
-from medcap.inference.checkpoint import predictor_state
+from medcap.inference.checkpoint import Checkpoint
 from medcap.models.hub import with_current_names
 from medcap.runs.config import leaves
 from medcap.runs.privacy import WITHHELD
@@ -21,17 +21,17 @@ _HARMLESS = {
 """Settings that leave the weights' meaning alone, or have a check of their own."""
 
 
-def take_model(predictor: Predictor, checkpoint: Mapping[str, Any], *, warn: bool) -> None:
+def take_model(predictor: Predictor, checkpoint: Checkpoint, *, warn: bool) -> None:
     # Thresholds for a risk are no weights, and either run may lack them.
-    state = {k: v for k, v in predictor_state(checkpoint).items() if not k.startswith("abstention.")}
+    state = {k: v for k, v in checkpoint.state.items() if not k.startswith("abstention.")}
     state |= {k: v for k, v in predictor.state_dict().items() if k.startswith("abstention.")}
     changed = _changed(predictor, checkpoint, ("model", "encoder", "decoder"))
     _take(predictor, state, "init.model", "model, encoder and decoder", changed, warn)
 
 
-def take_encoder(predictor: Predictor, checkpoint: Mapping[str, Any], *, warn: bool) -> None:
+def take_encoder(predictor: Predictor, checkpoint: Checkpoint, *, warn: bool) -> None:
     assert predictor.encoder is not None
-    saved = predictor_state(checkpoint).items()
+    saved = checkpoint.state.items()
     state = {k.removeprefix("encoder."): v for k, v in saved if k.startswith("encoder.")}
     _take(
         predictor.encoder,
@@ -43,13 +43,11 @@ def take_encoder(predictor: Predictor, checkpoint: Mapping[str, Any], *, warn: b
     )
 
 
-def _changed(predictor: Predictor, checkpoint: Mapping[str, Any], groups: Collection[str]) -> list[str]:
+def _changed(predictor: Predictor, checkpoint: Checkpoint, groups: Collection[str]) -> list[str]:
     """The checkpoint's settings that this predictor has otherwise, each as `KEY=VALUE`."""
     found = []
     for group in groups:
-        own, theirs = (
-            recipe.get(group) or {} for recipe in (predictor.recipe, checkpoint["medcap"]["recipe"])
-        )
+        own, theirs = (recipe.get(group) or {} for recipe in (predictor.recipe, checkpoint.recipe))
         if own.get("_target_") != theirs.get("_target_"):
             found.append(f"{group}._target_={theirs.get('_target_')}")
             continue

@@ -2,7 +2,7 @@
 
 import logging
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
@@ -12,7 +12,7 @@ from medcap.formats.tables import write_table
 from medcap.formats.tables.headers import name_key
 from medcap.inference.checkpoint import CheckpointMeta
 from medcap.inference.provenance import Overlap
-from medcap.text.spelling import value_key
+from medcap.text.spelling import Speller
 
 log = logging.getLogger(__name__)
 
@@ -39,7 +39,7 @@ class Mismatches:
             ),
             (
                 self.unknown_values,
-                "%d value(s) of choice columns are not known to the model, and count as wrong: %s.",
+                "%d value(s) of further columns are not known to the model, and count as wrong: %s.",
             ),
         ):
             if names:
@@ -52,45 +52,41 @@ class Mismatches:
 
 
 def find_mismatches(about: CheckpointMeta, records: Sequence[Record], overlap: Overlap) -> Mismatches:
-    """An older checkpoint did not record its labels, so none is unknown to it."""
-    labels = set(map(str.upper, about.labels))
-    values = {column: set(map(str.upper, own)) for column, own in about.choices.items()}
-    choices = (pair for record in records for pair in record.choices.items() if pair[0] in values)
+    targets = about.targets()
     return Mismatches(
-        _counted(c for r in records for c in r.concepts or () if labels and c.upper() not in labels),
-        _counted(f"{column}={value}" for column, value in choices if value.upper() not in values[column]),
+        _counted(name for record in records for name in targets.main.new_classes(record)),
+        _counted(
+            name for column in targets.columns for record in records for name in column.new_classes(record)
+        ),
         _counted(overlap.patients.values()),
         _counted(records[place].id for place, count in overlap.images.items() for _ in range(count)),
     )
 
 
 def in_models_terms(corpus: Corpus, about: CheckpointMeta) -> Corpus:
-    """Spell other data's labels, choice columns and values as the model does, and drop what it has no part for."""
-    label, column = _speller(about.labels, value_key), _speller(about.choices, name_key)
-    value = {name: _speller(own, value_key) for name, own in about.choices.items()}
-    if extra := [name for name in corpus.choice_columns if column(name) not in value]:
-        log.warning("The model has no choice column %s, so that is not scored.", listing(extra))
-    kept = {name: column(name) for name in corpus.choice_columns if name not in extra}
-    if lacking := [name for name in value if name not in kept.values()]:
-        log.warning("This data has no choice column %s, so that is not scored.", listing(lacking))
+    """Spell other data's labels, further columns and values as the model does, and drop what it has no part for."""
+    targets = about.targets()
+    spell = Speller(targets.names, name_key)
+    kept = {
+        name: spell(name) for name, kind in corpus.columns.items() if targets.kinds.get(spell(name)) == kind
+    }
+    for name, kind in corpus.columns.items():
+        if name not in kept:
+            log.warning("The model has no %s column %s, so that is not scored.", kind, name)
+    for name, kind in targets.kinds.items():
+        if name not in kept.values():
+            log.warning("This data has no %s column %s, so that is not scored.", kind, name)
 
     def respelled(record: Record) -> Record:
-        concepts = record.concepts and tuple(dict.fromkeys(map(label, record.concepts)))
-        return replace(
-            record,
-            concepts=concepts if about.has_labels else None,
-            unknown=frozenset(map(label, record.unknown if about.has_labels else ())),
-            choices={kept[c]: value[kept[c]](own) for c, own in record.choices.items() if c in kept},
+        record = replace(
+            record, values={kept[name]: cell for name, cell in record.values.items() if name in kept}
         )
+        for target in targets:
+            record = target.respelled(record)
+        return record if targets.has_labels else replace(record, concepts=None, unknown=frozenset())
 
     splits = {split: list(map(respelled, records)) for split, records in corpus.splits.items()}
-    return replace(corpus, splits=splits, choice_columns=tuple(kept.values()))
-
-
-def _speller(names: Iterable[str], key: Callable[[str], str]) -> Callable[[str], str]:
-    known = set(names)
-    by_key = {key(name): name for name in sorted(known)}
-    return lambda name: name if name in known else by_key.get(key(name), name)
+    return replace(corpus, splits=splits, columns={kept[name]: corpus.columns[name] for name in kept})
 
 
 def _counted(names: Iterable[str]) -> dict[str, int]:

@@ -1,12 +1,12 @@
 """An export's README.md. All that a user wrote stands in tables, whose cells are escaped."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import yaml
 
 from medcap import __version__
 from medcap.data.grouping import PLURALS
-from medcap.errors import listing
 from medcap.formats.typesetting import MARKDOWN_START, markdown_table
 from medcap.inference import Predictor
 from medcap.inference.checkpoint import CheckpointMeta
@@ -15,7 +15,6 @@ from medcap.runs.licences import Licences
 from medcap.runs.origin import CardScores, Origin
 from medcap.runs.results import split_title
 
-MOST_LABELS = 200
 _SOURCES = {
     "medcap.data.Demo": "medcap's synthetic demo set",
     "medcap.data.LabelTable": "a table and images that the model's maker supplied",
@@ -69,7 +68,7 @@ def _front_matter(
 ) -> dict[str, object]:
     matter = {
         "library_name": "medcap",
-        "pipeline_tag": "image-to-text" if predictor.task == "captions" else "image-classification",
+        "pipeline_tag": predictor.targets.main.hub_tag,
         "tags": ["medical", "not-for-diagnosis", *["synthetic"] * about.synthetic],
         **licences.hub_fields(),
         "base_model": sorted({base.hub_name for base in origin.bases if base.hub_name}),
@@ -140,27 +139,19 @@ def _scores(scores: Sequence[CardScores], about: CheckpointMeta) -> Iterator[str
 
 
 def _labels(predictor: Predictor, about: CheckpointMeta) -> Iterator[str]:
-    if about.choices:
-        rows = [(column, listing(values, MOST_LABELS, "; ")) for column, values in about.choices.items()]
-        yield _table("It chooses one value in each of these fields", ("Field", "Values"), rows)
-    if predictor.task == "concepts" and about.has_labels:
-        labels = about.labels or predictor.known_labels()
-        names = about.concept_names
-        named = [f"{label} ({names[label]})" if label in names else label for label in labels[:MOST_LABELS]]
-        rest = f". These are the first {MOST_LABELS}, and config.json has all" * (len(labels) > MOST_LABELS)
-        caption = f"It knows {len(labels):,} labels{rest}"
-        yield (
-            _table(caption, ("Labels",), [("; ".join(named),)])
-            if named
-            else "The run did not record its labels."
-        )
+    targets = replace(about, labels=about.labels or predictor.known_labels()).targets()
+    tables: dict[tuple[str, tuple[str, ...]], list[Sequence[str]]] = {}
+    for card in filter(None, (target.card() for target in targets)):
+        tables.setdefault((card.caption, tuple(card.header)), []).extend(card.rows)
+    for (caption, header), rows in tables.items():
+        yield _table(caption, header, rows) if rows else caption
 
 
 def _kept(kept: Kept, predictor: Predictor) -> Iterator[str]:
     facts = [*(f"**{sentence}**" for sentence in kept.captions), *kept.features]
     if facts:
         facts.append("Whoever has a training image can tell from stored features that it was one.")
-    if predictor.task == "captions":
+    if not predictor.targets.main.is_labels:
         facts.append("It keeps words of the training captions, and a trained decoder can recite a caption.")
     facts.append("It has no list of training images or patients, so medcap cannot check other data for them.")
     yield "\n".join(f"- {fact}" for fact in facts)
@@ -168,10 +159,7 @@ def _kept(kept: Kept, predictor: Predictor) -> Iterator[str]:
 
 def _limits(predictor: Predictor, about: CheckpointMeta) -> Iterator[str]:
     yield "The scores hold for the data above. Another scanner, site or population can give much lower ones."
-    if predictor.task == "captions":
-        yield "A caption can name a finding that is not there, and miss one that is. Overlap scores do not show that."
-    else:
-        yield "A label that it does not give is not thereby absent, and its confidences are not clinical risks."
+    yield predictor.targets.main.caveat
     if not predictor.needs():
         yield "It never looks at the image: every input gets the same answer."
     elif predictor.familiarity:

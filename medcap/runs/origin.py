@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from medcap.analysis.paper_tables import PaperTable, paper_tables
 from medcap.errors import MedcapError
 from medcap.formats.tables import read_table
-from medcap.inference.checkpoint import BEST, CheckpointMeta, read_header
+from medcap.inference.checkpoint import BEST, Checkpoint
 from medcap.runs.anonymity import is_public_name
 from medcap.runs.folder import RunFolder
 from medcap.runs.results import Evaluation
@@ -44,14 +44,14 @@ class Origin:
 
     @classmethod
     def read(
-        cls, checkpoint: Path, digest: str, recipe: Recipe, about: CheckpointMeta, evaluations: Sequence[Path]
+        cls, checkpoint: Checkpoint, digest: str, recipe: Recipe, evaluations: Sequence[Path]
     ) -> "Origin":
         """Only scores that record this model's `digest` are taken, and an earlier release's for its best checkpoint."""
-        path = checkpoint.resolve()
+        path, about = checkpoint.path.resolve(), checkpoint.about
         run = path.parent.parent if path.parent.name == BEST.parent.name else None
         folders: dict[Path, Evaluation] = {}
         if run and path.name == BEST.name and RunFolder(run).metrics_file.is_file():
-            is_earlier = read_header(path)["format"] < 3 and not (run / "evaluation.json").exists()
+            is_earlier = checkpoint.format < 3 and not (run / "evaluation.json").exists()
             own = Evaluation(digest, True, about.synthetic) if is_earlier else Evaluation.read(run)
             folders |= (
                 {run: own} if own and own.model == digest and not (is_earlier and about.refitted) else {}

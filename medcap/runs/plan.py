@@ -18,28 +18,20 @@ from medcap.errors import MedcapError, listing
 from medcap.formats.tables.headers import name_key
 from medcap.inference import EnsemblePredictor, Predictor, SequencePredictor
 from medcap.inference.builder import PARTS, Builder
-from medcap.inference.checkpoint import (
-    CheckpointMeta,
-    find_checkpoint,
-    predictor_state,
-    read_checkpoint,
-    read_header,
-)
-from medcap.inference.choice_decision import ChoiceValues
+from medcap.inference.checkpoint import Checkpoint
 from medcap.inference.provenance import Provenance
 from medcap.losses import SelfCriticalLoss
 from medcap.models import Encoder
 from medcap.models.encoders.quantization import check_speed
 from medcap.models.pictures import PictureEncoder
 from medcap.ranges import check_range
-from medcap.runs.choice_settings import may_have_labels, named_columns
+from medcap.runs.column_settings import may_have_labels, named_columns
 from medcap.runs.config import Config
 from medcap.runs.initial import take_encoder, take_model
 from medcap.runs.loggers import build_trackers
 from medcap.runs.precision import with_base_dtype
-from medcap.scoring import ScoreRules, check_score, per_image
-from medcap.scoring.choices import MEAN_ACCURACY, choice_scores
-from medcap.scoring.registry import check_selectable, reported_scores
+from medcap.scoring import ScoreRules, per_image
+from medcap.targets import ColumnTarget, Targets, column_kind_of, columns_called, restore_columns
 from medcap.text.claims import load_vocabulary
 from medcap.text.private_words import FEWEST_PATIENTS
 from medcap.training import Augmentation, BaseModule, DataModule, Schedule
@@ -88,10 +80,13 @@ class Plan:
         self.trainer = TrainerSettings.of(config["trainer"])
         self.data = open_source(config["data"])[1]
         self.trackers = build_trackers(config["logger"] or {})
-        self.check_outputs(named_columns(config["data"]), may_have_labels(config["data"]), exact=False)
-        self.scores = list(dict.fromkeys((self.settings.select, *reported_scores(self.task))))
-        check_selectable(self.settings.select)
-        if self.settings.claim_vocabulary and self.task != "captions":
+        self.named = Targets.of(
+            self.task, columns_called(named_columns(config["data"])), may_have_labels(config["data"])
+        )
+        """The targets as far as the config tells them."""
+        self.check_targets(self.named, exact=False)
+        self.scores = list(dict.fromkeys((self.settings.select, *self.named.main.reported_scores)))
+        if self.settings.claim_vocabulary and "claim_vocabulary" in self.named.main.foreign_options:
             raise MedcapError("claim_vocabulary= is for task=captions. Leave it out.")
         self.rules = ScoreRules(
             bertscore_model=self.settings.bertscore_model or ScoreRules.bertscore_model,
@@ -117,28 +112,34 @@ class Plan:
         ]
         self._encoder: Encoder | None = None
 
-    def check_outputs(self, columns: Collection[str], has_labels: bool, *, exact: bool = True) -> None:
+    def check_targets(self, targets: Targets, *, exact: bool = True) -> None:
         """Refuse a model or a `select` that does not fit the data. The columns' names are `exact` once it is read."""
-        if columns and (self.task != "concepts" or not (self._takes_choices or self.is_ensemble)):
+        if targets.columns and not (targets.main.is_labels and ColumnTarget in self._model_class.learns):
+            options = listing(dict.fromkeys(f"data.{column.option()}" for column in targets.columns))
             raise MedcapError(
-                f"This model cannot predict choice columns for task={self.task}. Use task=concepts with "
-                "model=kernel, tagger, knn or prior, or leave data.choice_columns out."
+                f"This model cannot predict {targets.columns_title} for task={self.task}. Use task=concepts with "
+                f"model=kernel, tagger, knn or prior, or leave {options} out."
             )
-        if not _selects_accuracy(self.settings.select, columns, has_labels, exact=exact):
-            check_score(self.task, self.settings.select)
+        _check_select(self.settings.select, targets, exact=exact)
 
     def scores_of(self, predictor: Predictor) -> list[str]:
         """The scores to report, with `select` first."""
-        own = self.scores if predictor.has_labels else self.scores[:1]
-        return list(dict.fromkeys((*own, *choice_scores(predictor.choice_values))))
+        targets = predictor.targets
+        return list(
+            dict.fromkeys((*(self.scores if targets.has_labels else self.scores[:1]), *targets.column_scores))
+        )
 
     @property
     def _model_class(self) -> type[Predictor]:
         return find_class(self.config["model"], Predictor, "model", trusted=True)
 
     @property
-    def _takes_choices(self) -> bool:
-        return "choice_values" in inspect.signature(self._model_class).parameters
+    def _takes_columns(self) -> bool:
+        """An ensemble learns further columns too, but takes them from its members."""
+        return (
+            ColumnTarget in self._model_class.learns
+            and "columns" in inspect.signature(self._model_class).parameters
+        )
 
     @property
     def is_ensemble(self) -> bool:
@@ -160,9 +161,7 @@ class Plan:
         if scores and (name := self.settings.select) in ("bertscore", "bleurt"):
             # Its model must load before an epoch is spent.
             per_image(name, [("a",)], ["a"], rules=replace(self.rules, device=str(device or "cpu")))
-        data = self.config["data"]
-        unread = {column: ["?"] for column in named_columns(data)}
-        predictor = self.predictor(None, unread, has_labels=may_have_labels(data))
+        predictor = self.predictor(None, self.named.columns, has_labels=self.named.has_labels)
         for tracker in self.trackers:
             tracker.check(predictor)
         if predictor.encoder is not None:
@@ -201,15 +200,15 @@ class Plan:
             self.settings.select == "bertscore" and self.rules.bertscore_model != ScoreRules.bertscore_model
         )
         trusts_members = bool(self.config["model"].get("trust"))
-        own_score = "." in self.settings.select and not self.settings.select.startswith(f"{MEAN_ACCURACY}_")
+        own_score = "." in self.settings.select and self.settings.select not in self.named.column_scores
         return outside or trusts_members or own_model or own_score
 
     def trusts(self, recipe: Mapping[str, Any]) -> bool:
         """Whether a saved recipe names nothing outside medcap, and no other run, that this config does not."""
         if self.config["model"].get("trust"):
             return True
-        named = set(_targets(self.config))
-        outside = {target for target in _targets(recipe) if not target.startswith("medcap.")}
+        named = set(_class_paths(self.config))
+        outside = {target for target in _class_paths(recipe) if not target.startswith("medcap.")}
         return bool(outside) and outside <= named and not recipe["model"].get("trust")
 
     @property
@@ -219,7 +218,7 @@ class Plan:
     def predictor(
         self,
         truths: Sequence[Truth] | None,
-        choices: ChoiceValues | None = None,
+        columns: Sequence[ColumnTarget] = (),
         *,
         has_labels: bool = True,
         private_words: Collection[str] = (),
@@ -231,13 +230,12 @@ class Plan:
             self._encoder = borrowed.component(recipe["encoder"], Encoder, "encoder")
         source = self._refitted or (self._initial if self.starts_from_model else None)
         if source is not None and recipe["codec"]:
-            recipe["codec"] = self._inherited_codec(source["medcap"]["recipe"])
-        if self._takes_choices and self.starts_from_model and source is not None:
-            choices = _inherited_values(
-                source["medcap"]["recipe"], choices or {}, has_labels, exact=truths is not None
-            )
-        if self._takes_choices and choices:
-            recipe["model"] = {**recipe["model"], "choice_values": choices, "has_labels": has_labels}
+            recipe["codec"] = self._inherited_codec(source.recipe)
+        if self._takes_columns and self.starts_from_model and source is not None:
+            columns = _inherited_columns(source, columns, has_labels, exact=truths is not None)
+        if self._takes_columns and columns:
+            stored = [column.stored() for column in columns]
+            recipe["model"] = {**recipe["model"], "columns": stored, "has_labels": has_labels}
         torch.manual_seed(self.settings.seed)
         has_data, truths = truths is not None, truths if has_labels else None
         predictor = builder.predictor(
@@ -247,7 +245,7 @@ class Plan:
             (take_model if self.starts_from_model else take_encoder)(predictor, self._initial, warn=has_data)
             self._compare_encoders(predictor)
         if self._refitted is not None:
-            tuned = predictor_state(self._refitted).items()
+            tuned = self._refitted.state.items()
             state = {key: value for key, value in tuned if key.startswith(predictor.calibrated)}
             predictor.load_state_dict(state, strict=False)
         return predictor
@@ -255,7 +253,7 @@ class Plan:
     def _compare_encoders(self, predictor: Predictor) -> None:
         """The normalisation comes with the weights that `init` names, and the number format does not."""
         assert self._initial is not None and predictor.encoder is not None
-        own, theirs = self.config["encoder"], self._initial["medcap"]["recipe"].get("encoder") or {}
+        own, theirs = self.config["encoder"], self._initial.recipe.get("encoder") or {}
         for key in ("mean", "std") if is_built_in(type(predictor.encoder)) else ():
             taken = getattr(predictor.encoder, key).flatten()
             if own.get(key) and not torch.allclose(taken, taken.new_tensor(own[key])):
@@ -293,10 +291,9 @@ class Plan:
         """
         model = self.config["model"]
         runs = [*model.get("runs", ()), *filter(None, map(model.get, ("captions_run", "concepts_run")))]
-        headers = [*map(read_header, runs), *([self._refitted["medcap"]] if self._refitted else [])]
-        found = [CheckpointMeta.read(header).provenance for header in headers]
+        found = [one.about.provenance for one in (*map(Checkpoint.peek, runs), self._refitted) if one]
         if self._initial is not None:
-            about = CheckpointMeta.read(self._initial["medcap"])
+            about = self._initial.about
             in_encoder = about.provenance.in_encoder or about.phase == "end_to_end"
             if self.starts_from_model:
                 found.append(replace(about.provenance, in_encoder=in_encoder))
@@ -313,17 +310,14 @@ class Plan:
     def take_module_weights(self, module: BaseModule) -> None:
         """From `init.model`, take the weights of a loss or a module that this one has too."""
         if self._initial is not None and self.starts_from_model:
-            own, saved = (
-                module.state_dict(),
-                self._initial.get("module_state") or self._initial.get("state_dict", {}),
-            )
+            own, saved = module.state_dict(), self._initial.module_state
             fitting = {
                 k: v for k, v in saved.items() if torch.is_tensor(own.get(k)) and own[k].shape == v.shape
             }
             module.load_state_dict(fitting, strict=False)
 
     @cached_property
-    def _initial(self) -> dict[str, Any] | None:
+    def _initial(self) -> Checkpoint | None:
         given = {key: value for key, value in self.config["init"].items() if value is not None}
         if not given:
             return None
@@ -334,11 +328,11 @@ class Plan:
             raise MedcapError(f"This model has no weights to take from init.{key}. Leave that out.")
         if self.config["encoder"].get("weights") is not None:
             raise MedcapError(f"encoder.weights and init.{key} both give the encoder's weights. Keep one.")
-        return read_checkpoint(find_checkpoint(run))
+        return Checkpoint.open(run)
 
     @cached_property
-    def _refitted(self) -> dict[str, Any] | None:
-        return None if self.settings.refit is None else read_checkpoint(find_checkpoint(self.settings.refit))
+    def _refitted(self) -> Checkpoint | None:
+        return None if self.settings.refit is None else Checkpoint.open(self.settings.refit)
 
     def _inherited_codec(self, source: Mapping[str, Any]) -> dict[str, Any]:
         """This config's codec with another run's vocabulary, which that run's weights need."""
@@ -351,40 +345,44 @@ class Plan:
         return {**theirs, **mine}
 
 
-def _selects_accuracy(select: str, columns: Collection[str], has_labels: bool, *, exact: bool) -> bool:
-    """Whether `select` is an accuracy. Unless `exact`, a column may be a number, or spelt unlike its header."""
-    scores = choice_scores(columns)
-    if not columns or not (select == MEAN_ACCURACY or select.startswith(f"{MEAN_ACCURACY}_")):
-        if not has_labels:
+def _check_select(select: str, targets: Targets, *, exact: bool) -> None:
+    """Unless `exact`, a column may be given by its number, or spelt unlike its header."""
+    scores = targets.column_scores
+    if scores and (kind := column_kind_of(select)):
+        may_be = any(map(str.isdecimal, targets.names)) or name_key(select) in map(name_key, scores)
+        if select not in scores and (exact or not may_be):
             raise MedcapError(
-                f"select={select} scores labels, and this data has no labels. "
-                f"Use select={MEAN_ACCURACY}, or name the labels with data.label_columns=."
+                f"select={select} names no {kind.kind} column. Use one of {listing(scores, 20)}."
             )
-        return False
-    may_be = any(map(str.isdecimal, columns)) or name_key(select) in map(name_key, scores)
-    if select not in scores and (exact or not may_be):
-        raise MedcapError(f"select={select} names no choice column. Use one of {listing(scores, 20)}.")
-    return True
-
-
-def _inherited_values(
-    source: Mapping[str, Any], choices: ChoiceValues, has_labels: bool, *, exact: bool
-) -> ChoiceValues:
-    """Another run's values of the choice columns, which that run's weights need."""
-    theirs: ChoiceValues = source["model"].get("choice_values") or {}
-    if exact and (list(theirs), source["model"].get("has_labels", True)) != (list(choices), has_labels):
+    elif not targets.has_labels:
         raise MedcapError(
-            f"init.model has {'labels and ' * source['model'].get('has_labels', True)}the choice columns "
-            f"[{listing(theirs)}]. Give the same columns in the same order, with labels only if it has them, "
+            f"select={select} scores labels, and this data has no labels. "
+            f"Use select={targets.default_score}, or name the labels with data.label_columns=."
+        )
+    elif reason := targets.main.score(select).not_for_selection:
+        raise MedcapError(reason)
+
+
+def _inherited_columns(
+    source: Checkpoint, columns: Sequence[ColumnTarget], has_labels: bool, *, exact: bool
+) -> Sequence[ColumnTarget]:
+    """What another run has learnt of the further columns, which that run's weights need."""
+    model = source.recipe["model"]
+    theirs = Targets.of("concepts", restore_columns(model.get("columns", ())), model.get("has_labels", True))
+    wanted = [(column.name, column.kind) for column in columns]
+    if exact and (list(theirs.kinds.items()), theirs.has_labels) != (wanted, has_labels):
+        raise MedcapError(
+            f"init.model has {'labels and ' * theirs.has_labels}the {theirs.columns_title} "
+            f"[{listing(theirs.names)}]. Give the same columns in the same order, with labels only if it has them, "
             "or take its encoder alone with init.encoder=RUN."
         )
-    return theirs
+    return theirs.columns
 
 
-def _targets(settings: Any) -> Iterator[str]:
+def _class_paths(settings: Any) -> Iterator[str]:
     if isinstance(settings, Mapping) and "_target_" in settings:
         yield str(settings["_target_"])
     for item in (
         settings.values() if isinstance(settings, Mapping) else settings if isinstance(settings, list) else ()
     ):
-        yield from _targets(item) if isinstance(item, Mapping | list) else ()
+        yield from _class_paths(item) if isinstance(item, Mapping | list) else ()

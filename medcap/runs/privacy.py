@@ -6,6 +6,8 @@ from collections.abc import Mapping
 from pathlib import PureWindowsPath
 from typing import Any
 
+from medcap.targets import COLUMN_KINDS
+
 WITHHELD = "(withheld)"
 _PRIVATE = re.compile(
     r"data\..*|(.*\.)?(root|labels|images|names|types|weights|\w+_(file|run|dir))|out|init\.\w+|provenance\.(command|git.*)"
@@ -22,5 +24,5 @@ def without_private_text(value: Any, key: str = "") -> Any:
         return value
     is_place = bool(PureWindowsPath(value).anchor) or value.startswith(("~", ".")) or "://" in value
     is_file = len(PureWindowsPath(value).parts) > 1 and os.path.exists(value)  # noqa: PTH110, as it never raises
-    names_column = "accuracy_" in value
+    names_column = any(f"{kind.score_name}_" in value for kind in COLUMN_KINDS.values())
     return WITHHELD if _PRIVATE.fullmatch(key) or is_place or is_file or names_column else value

@@ -15,7 +15,7 @@ from medcap.runs.folder import RunFolder
 
 
 def refit_config(arguments: Sequence[str], config_dirs: Folders = ()) -> Config:
-    from medcap.inference.checkpoint import read_header
+    from medcap.inference.checkpoint import Checkpoint
 
     named = [argument for argument in arguments if key_of(argument) == "refit"]
     run = RunFolder(Path(unquote(named[-1].partition("=")[2])).expanduser().absolute())
@@ -37,7 +37,7 @@ def refit_config(arguments: Sequence[str], config_dirs: Folders = ()) -> Config:
         )
     del config["provenance"]
     config |= {"refit": str(run.path), "out": None, "keep": "last", "name": f"{config['name']}-refit"}
-    if (epochs := read_header(run.path)["about"]["epoch"]) is not None:
+    if (epochs := Checkpoint.peek(run.path).about.epoch) is not None:
         frozen = sum(row["phase"] == "frozen" for row in run.read_history()[:epochs])
         scheduler = config["lr_scheduler"] or {}
         if "monitor" in scheduler:

@@ -7,7 +7,6 @@ import os
 import re
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,11 +14,10 @@ import numpy as np
 
 from medcap.analysis.report import Contender, Study
 from medcap.analysis.report.curves import History
-from medcap.contracts import Prediction, Record, Task
+from medcap.contracts import Prediction, Record
 from medcap.distributed import choose_device
-from medcap.errors import MedcapError, listing, suggest
-from medcap.formats.split_truth import read_saved
-from medcap.inference.checkpoint import CheckpointMeta, read_header
+from medcap.errors import MedcapError
+from medcap.inference.checkpoint import Checkpoint, CheckpointMeta
 from medcap.inference.model import Model
 from medcap.progress import track
 from medcap.runs.config import leaves
@@ -35,12 +33,9 @@ from medcap.runs.trained import (
     validation_for,
     with_trusted_scores,
 )
-from medcap.scoring import ScoreRules, check_score, default_scores
-from medcap.scoring.blind import against_own_constant
-from medcap.scoring.choices import MEAN_ACCURACY, blind_record, choice_scores, scored_columns
-from medcap.scoring.notices import notices
-from medcap.scoring.records import per_record
-from medcap.scoring.titles import score_names, score_title
+from medcap.scoring import ScoreRules
+from medcap.targets.files import read_saved
+from medcap.targets.notes import notices, score_names, score_title
 
 log = logging.getLogger(__name__)
 # These say where a run went and how it was watched, not what it learnt.
@@ -66,15 +61,15 @@ class Reader:
     def study(self, run: Path) -> Study:
         model = self._load(run)
         if self.sensitivity is not None:
-            check_sensitivity(model.predictor, model.about, self.sensitivity)
+            check_sensitivity(model.predictor, self.sensitivity)
             check_validation(model.about, self.split)
         if self.score is not None:
-            _check_score(model.task, self.score, model.about)
+            model.about.targets().score(self.score)
         opened, validation = self._open(model), None
         if self.sensitivity is not None:
             validation = validation_for(run, opened, self.split, self.data, **self._reading)
         about = opened.model.about
-        scores = [*filter(None, [self.score]), *about.scores] or default_scores(model.task)
+        scores = [*filter(None, [self.score]), *about.scores] or about.targets().main.default_scores
         about = replace(about, scores=list(dict.fromkeys(scores)))
         folder, device = RunFolder(run), str(choose_device(self.device))
         result = opened.score(
@@ -90,7 +85,6 @@ class Reader:
         name = data_name(opened.corpus, about, data_settings(about, self.data)[0])
         return Study(
             name=run.resolve().name,
-            task=model.task,
             about=about,
             corpus=replace(
                 opened.corpus,
@@ -111,14 +105,13 @@ class Reader:
 
     def contenders(self, runs: Sequence[Path]) -> tuple[list[Contender], str]:
         """The runs, and the score that they are compared by."""
-        abouts = [CheckpointMeta.read(read_header(run)) for run in runs]
+        abouts = [Checkpoint.peek(run).about for run in runs]
         configs = [_config(run, about) for run, about in zip(runs, abouts, strict=True)]
-        task = configs[0]["task"]
-        if others := [run for run, config in zip(runs, configs, strict=True) if config["task"] != task]:
-            raise MedcapError(
-                f"{runs[0]} predicts {task}, unlike {listing(others)}. Report on each task apart."
-            )
-        score, rules = self._common_score(task, abouts)
+        by_task = {about.task: run for run, about in zip(runs, abouts, strict=True)}
+        if len(by_task) > 1:
+            kinds = " and ".join(f"{run} predicts {task}" for task, run in by_task.items())
+            raise MedcapError(f"{kinds}. Report on each task apart.")
+        score, rules = self._common_score(abouts)
         table = "truth/val_manual.csv" if score == "secondary_f1" else "truth/val.csv"
         needed = [run / name for run in runs for name in ("metrics.json", "predictions/val.csv", table)]
         saved = self.split == "val" and not self.data and all(path.is_file() for path in needed)
@@ -127,22 +120,15 @@ class Reader:
         each = zip(runs, _names(runs), abouts, self._settings(configs), strict=True)
         for run, name, about, settings in track(each, "Scoring runs", len(runs)):
             records, predictions, about, said = (
-                _saved_answers(run, task, about) if saved else self._new_answers(run)
+                _saved_answers(run, about) if saved else self._new_answers(run)
             )
-            measure = partial(
-                per_record,
-                score,
-                task,
-                records,
-                columns=about.choices,
-                skip_empty=about.skip_empty,
-                rules=rules,
-            )
-            columns, values = scored_columns(score, about.choices), measure(predictions).tolist()
+            targets = about.targets().under(about.skip_empty, rules)
+            measure = targets.score(score)
+            values = measure.values(records, predictions).tolist()
             scores: dict[Hashable, float] = {}
             groups: dict[Hashable, str] = {}
             for record, value in zip(records, values, strict=True):
-                truth = [f"{c}: {record.choices.get(c)}" for c in columns] or record.truth(task, score) or ()
+                truth = measure.truth(record) or ()
                 if not math.isnan(value):
                     scores[key := (record.id, frozenset(map(str.upper, truth)))] = value
                     groups |= {} if record.group is None else {key: record.group}
@@ -151,16 +137,12 @@ class Reader:
                     f"No {self.split} image that is new to {run} has labels that {score} covers. "
                     "Choose another split= or score=."
                 )
-            constants = against_own_constant(
-                task,
-                records,
-                about.blind,
-                about.choices,
-                skip_empty=about.skip_empty,
-                labels=self.split != "val",
+            blind = measure.blind_prediction(
+                targets.best_blind(records, about.blind, is_validation=self.split == "val")
             )
-            blind = _blind_prediction(score, replace(about, blind=constants))
-            baseline = None if blind is None else float(np.nanmean(measure([blind] * len(records))))
+            baseline = (
+                None if blind is None else float(np.nanmean(measure.values(records, [blind] * len(records))))
+            )
             history = _curves(RunFolder(run), about)
             found.append(
                 Contender(name, settings, scores, baseline, history, about.synthetic, notices(said), groups)
@@ -169,26 +151,26 @@ class Reader:
 
     def is_public(self, runs: Sequence[Path]) -> bool:
         """Whether these runs, and the data that they are scored on, are known to be public."""
-        return not self.data and all(CheckpointMeta.read(read_header(run)).provenance.public for run in runs)
+        return not self.data and all(Checkpoint.peek(run).about.provenance.public for run in runs)
 
     @property
     def _reading(self) -> dict[str, Any]:
         return {"trust": self.trust, "cache_dir": self.cache_dir, "cache": self.cache}
 
     def _load(self, run: Path) -> Model:
-        return load_model(run, (), trust=self.trust, device=self.device)
+        return load_model(Checkpoint.open(run), (), trust=self.trust, device=self.device)
 
     def _open(self, model: Model) -> OpenSplit:
         return open_split(model, self.split, self.data, by=tuple(dict.fromkeys(self.by)), **self._reading)
 
-    def _common_score(self, task: Task, abouts: Sequence[CheckpointMeta]) -> tuple[str, ScoreRules]:
+    def _common_score(self, abouts: Sequence[CheckpointMeta]) -> tuple[str, ScoreRules]:
         """The runs' own score and rules, each where they agree on it."""
         abouts = [with_trusted_scores(about, trust=self.trust) for about in abouts]
         chosen = {name for about in abouts for name in about.scores[:1]}
-        usual = default_scores(task)[0] if all(about.has_labels for about in abouts) else MEAN_ACCURACY
+        usual = min(abouts, key=lambda about: about.has_labels).targets().default_score
         score = self.score or (min(chosen) if len(chosen) == 1 else usual)
         for about in abouts:
-            _check_score(task, score, about)
+            about.targets().score(score)
         device = str(choose_device(self.device))
         first, *others = (about.rules(device) for about in abouts)
         return score, first if all(own == first for own in others) else ScoreRules(device=device)
@@ -219,15 +201,15 @@ class Reader:
         ]
 
 
-def _saved_answers(run: Path, task: Task, about: CheckpointMeta) -> Answers:
-    return *read_saved(run, "val", task), about, RunFolder(run).read_metrics()["val"]
+def _saved_answers(run: Path, about: CheckpointMeta) -> Answers:
+    return *read_saved(run, "val", about.task), about, RunFolder(run).read_metrics()["val"]
 
 
 def _config(run: Path, about: CheckpointMeta) -> dict[str, Any]:
     """An export has no training settings, so only its task and its parts' classes can be compared."""
     if not about.is_export:
         return RunFolder(run).read_config()
-    recipe = read_header(run)["recipe"]
+    recipe = Checkpoint.peek(run).recipe
     return {
         k: {"_target_": part["_target_"]} if isinstance(part, dict) else part for k, part in recipe.items()
     }
@@ -253,22 +235,3 @@ def _names(runs: Sequence[Path]) -> list[str]:
     depths = range(1, max(map(len, parts)) + 1)
     depth = next((d for d in depths if len({own[-d:] for own in parts}) == len(runs)), 1)
     return ["/".join(own[-depth:]) for own in parts]
-
-
-def _check_score(task: Task, name: str, about: CheckpointMeta) -> None:
-    own = choice_scores(about.choices)
-    if name not in own and (not about.has_labels or (own and name.startswith(MEAN_ACCURACY))):
-        raise MedcapError(
-            f"A run with the choice columns {listing(about.choices)} has no {name}. {suggest(name, own)}"
-        )
-    if name not in own:
-        check_score(task, name)
-
-
-def _blind_prediction(score: str, about: CheckpointMeta) -> Prediction | None:
-    if columns := scored_columns(score, about.choices):
-        usual = blind_record(columns, about.blind)
-        return Prediction(choices=usual) if len(usual) == len(columns) else None
-    if (answer := about.blind.get(score)) is None:
-        return None
-    return Prediction(caption=answer) if isinstance(answer, str) else Prediction(concepts=tuple(answer))

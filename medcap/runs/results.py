@@ -10,14 +10,14 @@ from pathlib import Path
 
 from medcap.cli.command import command_line
 from medcap.cli.printing import print_scores
-from medcap.formats.answers import write_predictions
 from medcap.formats.atomic import write_json
-from medcap.formats.split_truth import write_truth
 from medcap.runs.scored import Scored
 from medcap.runs.statistics import show_statistics, write_statistics
 from medcap.scoring.intervals import resampling
+from medcap.targets.files import write_predictions, write_truth
 
 EXAMPLES_SHOWN = 3
+LABELS_SHOWN = 6
 SPLIT_NAMES = {"train": "Training", "val": "Validation", "test": "Test"}
 
 
@@ -26,7 +26,7 @@ class Evaluation:
     """`evaluation.json`: what the scores beside it are of."""
 
     model: str
-    """As `model_digest` gives it."""
+    """As `Checkpoint.digest` gives it."""
     own_data: bool
     synthetic: bool
     whole: bool = False
@@ -60,17 +60,14 @@ def write_results(
 ) -> None:
     """The tables cover every record, with the seen ones last. `metrics.json` comes last, as a sign of the rest."""
     for split, result in results.items():
-        task, choices, has_labels = result.task, result.choices, result.has_labels
         name, seen = f"{split}.csv", [record for record, _ in result.left_out]
         predictions = [*result.predictions, *(found for _, found in result.left_out)]
-        write_predictions(folder / "predictions" / name, task, predictions, choices, has_labels=has_labels)
+        write_predictions(folder / "predictions" / name, result.targets, predictions)
         records = [*result.records, *seen]
         write_truth(
             folder / "truth" / name,
-            task,
+            result.targets,
             records,
-            choices,
-            has_labels=has_labels,
             public_groups=resampling([record.group for record in records])["resampled"] == "articles",
             seen=[record.id for record in seen],
         )
@@ -84,20 +81,21 @@ def write_results(
 
 def show_result(split: str, result: Scored, data_name: str, note: str = "") -> None:
     if result.metrics["images"]:
-        print_scores(split_title(split, data_name) + note, result.task, result.metrics)
+        print_scores(split_title(split, data_name) + note, result.metrics)
         show_statistics(result.statistics, result.tables())
     elif result.left_out and not result.records:
         print(f"There is no {SPLIT_NAMES[split].lower()} score, because the model has seen those images.")
         return
     else:
         subject = "The data" if split == "all" else f"The {split} split"
-        print(f"{subject} has no {result.task} to score against. {len(result.records):,} images predicted.")
+        print(
+            f"{subject} has no {result.targets.title} to score against. {len(result.records):,} images predicted."
+        )
     print("\nExamples")
     for record, prediction in list(zip(result.records, result.predictions, strict=True))[:EXAMPLES_SHOWN]:
-        answers = {"predicted:": result.described(prediction.answer, prediction.choices)}
-        if record.labelled(result.task):
-            truth = record.concepts if result.task == "concepts" else record.captions[0]
-            answers["truth:"] = result.described(truth, record.choices)
+        answers = {"predicted:": result.targets.describe(prediction, LABELS_SHOWN)}
+        if record.labelled(result.targets.main.task):
+            answers["truth:"] = result.targets.describe_truth(record, LABELS_SHOWN)
         print(f"  {record.id}")
         for label, answer in answers.items():
             print(f"    {label:<11}{textwrap.shorten(answer, 200)}")

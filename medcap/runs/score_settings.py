@@ -9,7 +9,8 @@ from medcap.data.discovery import find_images
 from medcap.data.images import load_image
 from medcap.errors import MedcapError, listing
 from medcap.formats.by_id import respelled
-from medcap.scoring.registry import CLAIM_SCORES, ScoreRules
+from medcap.scoring import ScoreRules
+from medcap.scoring.registry import CLAIM_SCORES
 from medcap.scoring.similarity import check_trust
 from medcap.text.claims import load_vocabulary
 

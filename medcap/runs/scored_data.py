@@ -16,13 +16,15 @@ from medcap.inference.checkpoint import CheckpointMeta
 from medcap.runs.config import Config, amended
 from medcap.runs.mismatches import in_models_terms
 from medcap.runs.stored_data import as_it_was_read, is_table
+from medcap.targets import COLUMN_KINDS
 
 OWN_SHARE = 0.9
 """A table is the run's own if the model was trained on this share of its training split."""
-_LATER_TABLE_KEYS = ("encoding", "delimiter", "choice_columns", "blank")
+_TARGET_KEYS = tuple(kind.option() for kind in COLUMN_KINDS.values())
+_LATER_TABLE_KEYS = ("encoding", "delimiter", "blank", *_TARGET_KEYS)
 _SPLITTING_KEYS = ("fold", "folds", "fold_as", "split_seed", "val_share", "test_share")
 _VIEW_KEYS = ("slices", "window")
-_COLUMN_KEYS = ("id_column", "group_column", "label_columns", "caption_columns", "choice_columns")
+_COLUMN_KEYS = ("id_column", "group_column", "label_columns", "caption_columns", *_TARGET_KEYS)
 _LAYOUT_KEYS = ("sheet", "encoding", "delimiter", "join", *_COLUMN_KEYS)
 
 
@@ -39,13 +41,14 @@ def data_settings(about: CheckpointMeta, arguments: Sequence[str]) -> tuple[Conf
         saved = as_it_was_read(saved)
     if is_table(saved):
         saved |= {key: None for key in _LATER_TABLE_KEYS if key not in saved and f"data.{key}" in keys}
-    settings = {"keep_related": True, "allow_shared_patients": False} | amended("data", saved, arguments)
+    settings: Config = {"keep_related": True, "allow_shared_patients": False} | amended("data", saved, arguments)
     if "data.allow_shared_patients" not in keys and _file_names(settings) != _file_names(about.data):
         settings["allow_shared_patients"] = False  # It was given for the run's own split.
     # Whatever the source, its scans are shown to the model as those of training were.
     settings |= {key: saved.get(key) for key in _VIEW_KEYS if key in settings and f"data.{key}" not in keys}
-    if is_table(settings) and about.choices and "data" in keys and "data.choice_columns" not in keys:
-        settings["choice_columns"] = list(about.choices)
+    for column in about.targets().columns if is_table(settings) and "data" in keys else ():
+        if f"data.{column.option()}" not in keys:
+            settings[column.option()] = [*(settings.get(column.option()) or ()), column.name]
     return settings, "data" in keys
 
 

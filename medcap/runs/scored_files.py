@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -11,9 +11,11 @@ from medcap.data.sources.table.groups import group_in_path, link_groups
 from medcap.errors import listing
 from medcap.formats import by_id
 from medcap.formats.answers import ANSWER_HEADERS, open_answers, read_cells
-from medcap.formats.split_truth import TruthNotes, read_notes
 from medcap.formats.tables import Table, columns, headers
+from medcap.formats.tables.unknowns import known_cells
 from medcap.runs.unknown_truth import UnknownRules
+from medcap.targets import COLUMN_KINDS, TASKS, Targets, columns_called
+from medcap.targets.files import TruthNotes, read_columns, read_notes
 
 T = TypeVar("T")
 log = logging.getLogger(__name__)
@@ -24,8 +26,7 @@ _ANSWER_NAMES = frozenset(headers.TEXT_NAMES + headers.PREDICTION_NAMES)
 class ScoredFiles:
     records: list[Record]
     predictions: list[Prediction]
-    choices: Sequence[str]
-    has_labels: bool
+    targets: Targets
     truth_ids: dict[str, None]
     predicted_ids: list[str]
 
@@ -37,28 +38,32 @@ def read_scored_files(
     *,
     ids: Path | None,
     manual_truth: Path | None,
-    choice_columns: Sequence[str] | None,
+    kinds: Mapping[str, str] | None,
     group_column: str | None,
     by: Sequence[str],
     unknown_rules: UnknownRules,
 ) -> ScoredFiles:
-    """The records of `ids`, or of the whole truth. With `choice_columns=None`, the files' headers tell them."""
-    said, wanted = (open_answers(path, task, choice_columns or ()) for path in (predictions, truth))
-    notes = read_notes(truth)
-    if choice_columns is None:
-        choice_columns = _choice_columns(said, wanted, notes) if task == "concepts" else ()
-    choices = list(dict.fromkeys(said.name(columns.named(said, name)) for name in choice_columns))
-    others = [*choices, *(notes.choices if notes else ())]
-    has_labels = not choices or (_has_labels(said, others) and _has_labels(wanted, others, flags=True))
-    if choices and not has_labels and _has_labels(said, others):
-        log.warning("%s has no labels, so only the choice columns are scored.", truth)
+    """The records of `ids`, or of the whole truth.
 
-    answers = by_id.read_predictions(said, task, choices=others) if has_labels else {}
-    values = by_id.read_choice_values(said, choices, literal=True) if choices else {}
+    `kinds` has the kind of each further column by its name. With None, the files themselves tell.
+    """
+    said, wanted = (open_answers(path, task, list(kinds or ())) for path in (predictions, truth))
+    main, notes = TASKS[task](), read_notes(truth)
+    if kinds is None:
+        kinds = _further_columns(said, wanted, notes) if main.is_labels else {}
+    further = columns_called({said.name(columns.named(said, name)): kind for name, kind in kinds.items()})
+    others = [*(column.name for column in further), *(notes.columns if notes else ())]
+    has_labels = not further or (_has_labels(said, others) and _has_labels(wanted, others, flags=True))
+    targets = Targets(main, further, has_labels)
+    if not has_labels and _has_labels(said, others):
+        log.warning("%s has no labels, so only the %s are scored.", truth, targets.columns_title)
+
+    answers = by_id.read_predictions(said, task, others=others) if has_labels else {}
+    values = read_columns(said, further, literal=True)
     given: Mapping[str, Any] = answers or values
     present = unknown_rules.uncertain_is_present
-    truths = by_id.read_truth(wanted, task, given, choices=others, uncertain=present) if has_labels else {}
-    true_values = by_id.read_choice_values(wanted, choices, given, literal=bool(notes)) if choices else {}
+    truths = by_id.read_truth(wanted, task, given, others=others, uncertain=present) if has_labels else {}
+    true_values = read_columns(wanted, further, given, literal=bool(notes))
     known = dict.fromkeys(truths or true_values)
     spelled = by_id.respelled({name: name for name in given}, predictions, known, truth)
     names, source = list(known), ids or truth
@@ -69,43 +74,43 @@ def read_scored_files(
         return by_id.in_order(names, source, found, path, spare=known)
 
     ordered(known, truth)
-    found = []
-    for name, own in zip(names, ordered(spelled, predictions), strict=True):
-        answer = answers.get(own, ())
-        labels, caption = (None, answer) if isinstance(answer, str) else (answer, None)
-        found.append(Prediction(name, labels, caption, choices=values.get(own, {})))
+    found = [
+        replace(main.prediction(answers.get(key, ())), id=name, values={**values.get(key, {})})
+        for name, key in zip(names, ordered(spelled, predictions), strict=True)
+    ]
     manual: Sequence[Any] = [None] * len(names)
     if manual_truth:
         listed = by_id.read_truth(manual_truth, task, known)
         manual = ordered(by_id.respelled(listed, manual_truth, known, truth), manual_truth)
 
     notes = notes or TruthNotes()
-    if task == "concepts" and has_labels:
+    if targets.rates_labels:
         notes = unknown_rules.noted(notes, wanted, truths, answers, others)
     cells = {name: read_cells(wanted, _attribute(wanted, name), given, others) for name in by}
     groups = _groups(wanted, names, given, others, group_column, notes)
     records, unlabelled = [], set(notes.unlabelled)
     for name, group, curated in zip(names, groups, manual, strict=True):
-        texts = None if name in unlabelled else truths.get(name)
-        concepts, captions = (texts, ()) if task == "concepts" else (None, texts or ())
-        unknown = frozenset(notes.unknown.get(name, ()))
-        attributes = {column: own[name] for column, own in cells.items() if name in own}
-        records.append(
-            Record(
-                name, (), concepts, captions, group, curated, true_values.get(name, {}), unknown, attributes
-            )
+        record = Record(
+            name,
+            (),
+            group=group,
+            manual_concepts=curated,
+            values=true_values.get(name, {}),
+            unknown=frozenset(notes.unknown.get(name, ())),
+            attributes={column: by_name[name] for column, by_name in cells.items() if name in by_name},
         )
-    return ScoredFiles(records, found, choices, has_labels, known, list(spelled))
+        records.append(main.with_truth(record, None if name in unlabelled else truths.get(name)))
+    return ScoredFiles(records, found, targets, known, list(spelled))
 
 
-def _choice_columns(said: Table, wanted: Table, notes: TruthNotes | None) -> list[str]:
-    """The columns beside `ID` and `CUIs`, as `predict` writes them, that the truth has too."""
+def _further_columns(said: Table, wanted: Table, notes: TruthNotes | None) -> dict[str, str]:
+    """The kind of each column beside `ID` and `CUIs`, as `predict` writes them, that the truth has too."""
     header = said.header or ()
-    if notes and notes.choices:
-        return [name for name in notes.choices if headers.name_key(name) in said.keys]
+    if notes and notes.columns:
+        return {name: kind for name, kind in notes.columns.items() if headers.name_key(name) in said.keys}
     own = list(map(headers.name_key, ANSWER_HEADERS["concepts"]))
     if not header or own[0] not in said.keys:
-        return []
+        return {}
     labelled, rest = own[1] in said.keys, [i for i, key in enumerate(said.keys) if key not in own]
     usual = _ANSWER_NAMES.union(headers.KEY_NAMES, headers.SPLIT_NAMES)
     shared = [i for i in rest if said.keys[i] in wanted.keys and said.keys[i] not in usual]
@@ -113,18 +118,20 @@ def _choice_columns(said: Table, wanted: Table, notes: TruthNotes | None) -> lis
         # Another tool's labels look much the same: in 0/1 columns, or in one column with a name of its own.
         alone = len(rest) == 1 and len(columns.other_columns(wanted, columns.id_columns(wanted))) < 2
         if alone or _has_labels(said, (), flags=False) or all(columns.is_flags(said, i) for i in shared):
-            return []
-    if shared:
-        log.info(
-            "%s: choice columns: %s. choice_columns= names others.",
-            said.path,
-            listing(map(said.name, shared)),
-        )
-    return list(map(said.name, shared))
+            return {}
+    kinds = {}
+    for index in shared:
+        sides = said.column(index), wanted.column(wanted.keys.index(said.keys[index]))
+        cells = [list(filter(None, known_cells(side))) for side in sides]
+        kinds[said.name(index)] = [key for key, kind in COLUMN_KINDS.items() if kind.recognises(*cells)][-1]
+    for kind in dict.fromkeys(kinds.values()):
+        names = listing(name for name in kinds if kinds[name] == kind)
+        log.info("%s: %s columns: %s. %s= names others.", said.path, kind, names, COLUMN_KINDS[kind].option())
+    return kinds
 
 
-def _has_labels(table: Table, choices: Sequence[str], *, flags: bool = False) -> bool:
-    keys = set(map(headers.name_key, choices))
+def _has_labels(table: Table, others: Sequence[str], *, flags: bool = False) -> bool:
+    keys = set(map(headers.name_key, others))
     taken = [index for index, key in enumerate(table.keys) if key in keys]
     named = any(key in _ANSWER_NAMES for key in table.keys if key not in keys)
     return named or (flags and bool(columns.flag_columns(table, taken)))
@@ -141,7 +148,7 @@ def _groups(
     table: Table,
     names: Sequence[str],
     ids: Mapping[str, Any],
-    choices: Sequence[str],
+    others: Sequence[str],
     column: str | None,
     notes: TruthNotes,
 ) -> Sequence[str | None]:
@@ -150,12 +157,12 @@ def _groups(
         return [None] * len(names)
     if column is None and notes.groups:
         return list(map(notes.groups.get, names))
-    keys = set(map(headers.name_key, choices))
+    keys = set(map(headers.name_key, others))
     usual = [name for name in headers.PATIENT_NAMES if name not in keys]
     found = columns.usual(table, usual) if column is None else [columns.named(table, column)]
     if not found:
         return [group_in_path(name) or None for name in names]
-    cells = read_cells(table, found[0], ids, choices)
+    cells = read_cells(table, found[0], ids, others)
     fewest = 5 if table.keys[found[0]] == "group" else 2  # A `group` is as often a trial's arm.
     if column is None and len(set(cells.values())) < min(fewest, len(cells)):
         log.warning("%s: '%s' has too few values to tell patients apart.", table.path, table.name(found[0]))

@@ -16,7 +16,7 @@ from medcap.errors import MedcapError
 from medcap.features.examples import FeatureStore
 from medcap.formats.tables import read_table
 from medcap.inference import Examples
-from medcap.inference.checkpoint import BEST, CheckpointMeta, read_header
+from medcap.inference.checkpoint import BEST, Checkpoint, CheckpointMeta
 from medcap.inference.model import Model
 from medcap.inference.provenance import Cases, Overlap
 from medcap.inference.retrieval import Retriever
@@ -25,17 +25,14 @@ from medcap.runs.mismatches import Mismatches, find_mismatches
 from medcap.runs.scored import Scored, score_model
 from medcap.runs.scored_data import data_settings, read_scored
 from medcap.scoring import ScoreRules
-from medcap.scoring.choices import is_choice_score
 
 log = logging.getLogger(__name__)
 
 
-def load_model(run: Path, search: Sequence[str], *, trust: bool, device: str) -> Model:
-    """Load a run. `search` holds overrides of its saved search, such as `search=beam` or `search.width=5`."""
-    changes = (
-        {"search": amended("search", read_header(run)["recipe"].get("search"), search)} if search else {}
-    )
-    return Model.load(run, trust=trust, device=device, changes=changes)
+def load_model(checkpoint: Checkpoint, search: Sequence[str], *, trust: bool, device: str) -> Model:
+    """`search` holds overrides of the saved search, such as `search=beam` or `search.width=5`."""
+    changes = {"search": amended("search", checkpoint.recipe.get("search"), search)} if search else {}
+    return Model.of(checkpoint, trust=trust, device=device, changes=changes)
 
 
 def expand_runs(paths: Sequence[Path]) -> list[Path]:
@@ -66,7 +63,7 @@ def run_inputs(runs: Sequence[Path], data_arguments: Sequence[str] = ()) -> Iter
         ):
             yield from run.glob(f"{own}.csv")
         with suppress(MedcapError, KeyError, TypeError):  # Loading the run reports it.
-            about = CheckpointMeta.read(read_header(run))
+            about = Checkpoint.peek(run).about
             yield from data_files(about.data)
             yield from data_files(data_settings(about, data_arguments)[0]) if data_arguments else ()
 
@@ -76,7 +73,7 @@ def with_trusted_scores(about: CheckpointMeta, *, trust: bool) -> CheckpointMeta
     if trust:
         return about
     usual = ScoreRules.bertscore_model
-    named = (name for name in about.scores if not is_choice_score(name, about.choices))
+    named = (name for name in about.scores if name not in about.targets().column_scores)
     own = [n for n in named if "." in n or (n == "bertscore" and about.bertscore_model != usual)]
     if own:
         log.warning("Leaving out the run's own score, %s. Pass trust=true to run it.", own[0])
@@ -190,7 +187,7 @@ def _export_limits(model: Model) -> str:
     about, said = model.about, []
     if about.is_export and any(isinstance(part, Retriever) for part in model.predictor.modules()):
         said.append("Retrieval leaves out a patient's own captions only for an image that it was trained on.")
-    if about.is_export and model.task == "captions":
+    if about.is_export and not model.predictor.targets.main.is_labels:
         said += [
             f"This export has no image-blind answer for {n}." for n in about.scores if n not in about.blind
         ]

@@ -9,8 +9,8 @@ from typing import NamedTuple
 from medcap.contracts import Answer, Truth
 from medcap.errors import MedcapError, listing
 from medcap.formats.answers import read_unknown, read_unlabelled
-from medcap.formats.split_truth import TruthNotes
 from medcap.formats.tables import Table
+from medcap.targets.files import TruthNotes
 
 log = logging.getLogger(__name__)
 
@@ -34,18 +34,18 @@ class UnknownRules(NamedTuple):
         table: Table,
         truths: Mapping[str, Truth],
         answers: Mapping[str, Answer],
-        choices: Collection[str],
+        others: Collection[str],
     ) -> TruthNotes:
         """The notes, with the table's unknown labels. An image whose labels are all unknown is unlabelled."""
         marked, findings = read_unknown(
-            table, answers, choices, uncertain=self.uncertain == "unknown", blank=self.blank
+            table, answers, others, uncertain=self.uncertain == "unknown", blank=self.blank
         )
         if not findings and (given := [f"{key}=" for key, value in self._asdict().items() if value]):
             raise MedcapError(f"{table.path} has no 0/1 columns of findings, so leave {listing(given)} out.")
         unlisted = self._without_column(table, findings, answers) if findings else frozenset()
         unknown = {name: own.difference(truths[name]) for name, own in marked.items()}
         unlabelled = [name for name, own in unknown.items() if own == findings]
-        unlabelled += [] if findings else sorted(read_unlabelled(table, answers, choices))
+        unlabelled += [] if findings else sorted(read_unlabelled(table, answers, others))
         if not (unlabelled or unlisted or any(unknown.values())):
             return notes
         if unlabelled:

@@ -8,8 +8,8 @@ from operator import or_
 from medcap.contracts import Record
 from medcap.errors import MedcapError, listing
 from medcap.runs.plan import Plan
-from medcap.scoring.choices import scored_columns
 from medcap.scoring.intervals import resampling
+from medcap.targets import Targets
 from medcap.training import DataModule
 
 log = logging.getLogger(__name__)
@@ -79,8 +79,9 @@ def _check_labels(plan: Plan, data: DataModule, val: Sequence[Record]) -> None:
                 "an F1 of 1. Fill in their labels, or give the split other rows: a drawn one takes a larger "
                 "data.val_share."
             )
-    chosen_by = scored_columns(plan.settings.select, data.source.corpus.choice_columns)
-    if chosen_by and not any(column in record.choices for record in val for column in chosen_by):
+    score = Targets.in_corpus(task, data.source.corpus).column_scores.get(plan.settings.select)
+    if score and not any(map(score.truth, val)):
         raise MedcapError(
-            f"No validation record has a value of {listing(chosen_by)}. Fill some in, or choose another select=."
+            f"No validation record has a value of {listing(column.name for column in score.columns)}. "
+            "Fill some in, or choose another select=."
         )

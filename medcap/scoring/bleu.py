@@ -58,6 +58,9 @@ class Bleu(PairScorer):
         """The clipped precision of each order, one row to an order. An answer too short for it has 0."""
         return self._ngrams.matches(images, answers) / np.maximum(self._ngrams.totals(answers), 1)
 
+    def parts(self, images: Indices, answers: Indices) -> dict[str, Floats]:
+        return {f"bleu{order}": values for order, values in enumerate(self.precisions(images, answers), 1)}
+
     def __call__(self, images: Indices, answers: Indices) -> Floats:
         precisions = self.precisions(images, answers)
         # Orders with no match drop out, and the others keep their weight of a quarter.

@@ -2,18 +2,16 @@
 
 import heapq
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from typing import TypeVar
 
 import numpy as np
 
-from medcap.contracts import Answer, Prediction, Record, Task, Truth
-from medcap.scoring.choices import blind_choices, blind_record, scored_columns
+from medcap.contracts import Answer, Prediction, Record, Truth
+from medcap.scoring.answer_score import AnswerScore
 from medcap.scoring.overlap import concept_set
 from medcap.scoring.pair_scorer import Floats
 from medcap.scoring.registry import build_scorer
-from medcap.scoring.selection import known_answer
-from medcap.scoring.summary import score_records
 from medcap.scoring.terms import terms_in
 from medcap.text.normalise import plain_words, rouge_words, stems_2017, text_2023
 from medcap.text.scripts import spaced
@@ -29,16 +27,20 @@ WORD_LISTS = ("rouge1", "bleu")
 """These scores' image-blind answers are the commonest words. Any other may be a training caption."""
 
 
-def blind_answers(
-    task: Task, train: Sequence[Truth], val: Sequence[Truth], *, skip_empty: bool = False
-) -> dict[str, Answer]:
-    """For each default score, the candidate from `train` that scores best on `val` (on `train` if it is empty)."""
-    if task == "concepts":
-        counts = Counter(concept for truth in train for concept in concept_set(truth))
-        spelling = {concept.upper(): concept for concept in sorted({c for truth in train for c in truth})}
-        ranked = tuple(spelling[concept] for concept in _commonest(counts, MOST_CONCEPTS))
-        judged = [t for t in val if t or not skip_empty] or [t for t in train if t or not skip_empty]
-        return {"f1": _best("f1", sorted(judged), [ranked[:size] for size in range(len(ranked) + 1)])}
+def blind_concepts(train: Sequence[Record], val: Sequence[Record], f1: AnswerScore) -> Answer:
+    """So many of training's commonest concepts as score best on `val`, or on `train` if that is empty."""
+    if any(record.unknown for record in (*train, *val)):
+        return _best_known_concepts(train, val or train, f1)
+    known, held_out = ([record.concepts or () for record in split] for split in (train, val))
+    counts = Counter(concept for truth in known for concept in concept_set(truth))
+    spelling = {concept.upper(): concept for concept in sorted({c for truth in known for c in truth})}
+    ranked = tuple(spelling[concept] for concept in _commonest(counts, MOST_CONCEPTS))
+    judged = list(filter(f1.counts, held_out)) or list(filter(f1.counts, known))
+    return _best("f1", sorted(judged), [ranked[:size] for size in range(len(ranked) + 1)])
+
+
+def blind_captions(train: Sequence[Truth], val: Sequence[Truth]) -> dict[str, Answer]:
+    """For ROUGE-1, BLEU and CIDEr, the text from `train` that scores best on `val`, or on `train` if that is empty."""
     train = _sample([truth for truth in train if truth], COUNTED_CAPTIONS)
     judged = _sample([truth for truth in val if truth] or train, JUDGED_IMAGES)
     captions = _sample([spaced(caption) for truth in train for caption in truth], COUNTED_CAPTIONS)
@@ -51,72 +53,15 @@ def blind_answers(
     return {name: _best(name, judged, texts) for name, texts in candidates.items()}
 
 
-def blind_for_records(
-    task: Task,
-    train: Sequence[Record],
-    val: Sequence[Record],
-    columns: Iterable[str] = (),
-    *,
-    skip_empty: bool = False,
-) -> dict[str, Answer]:
-    """`blind_answers` over what is known of these records, and the commonest value of each choice column."""
-    found: dict[str, Answer] = {**blind_choices(columns, [record.choices for record in train])}
-    train, val = ([record for record in split if record.truth(task) is not None] for split in (train, val))
-    if task == "concepts" and any(record.unknown for record in (*train, *val)):
-        return {"f1": _best_known_concepts(train, val or train, skip_empty)} | found
-    truths = ([record.truth(task) or () for record in split] for split in (train, val))
-    return blind_answers(task, *truths, skip_empty=skip_empty) | found
-
-
-def against_own_constant(
-    task: Task,
-    records: Sequence[Record],
-    blind: Mapping[str, Answer],
-    columns: Iterable[str],
-    *,
-    skip_empty: bool,
-    labels: bool = True,
-) -> dict[str, Answer]:
-    """A run's image-blind answers, or these records' own best constant answer wherever that scores higher on them.
-
-    `labels=False` keeps the answer for F1, as for the validation split that chose it. Captions keep theirs.
-    """
-    found = {**blind, **blind_choices(blind_record(columns, blind), [record.choices for record in records])}
-    known = [record for record in records if record.concepts or (record.concepts == () and not skip_empty)]
-    if labels and task == "concepts" and known and "f1" in blind:
-
-        def quality(answer: Answer) -> float:
-            answers = [known_answer(record, answer) for record in known]
-            return score_records("f1", task, known, answers, skip_empty=skip_empty)
-
-        found["f1"] = max(
-            blind["f1"], blind_for_records(task, known, (), skip_empty=skip_empty)["f1"], key=quality
-        )
-    return found
-
-
-def blind_prediction(score: str, columns: Iterable[str], blind: Mapping[str, Answer]) -> Prediction | None:
-    """What a run's image-blind answers say for one score, if they cover it."""
-    if choices := blind_record(scored_columns(score, columns), blind):
-        return Prediction(concepts=(), choices=choices)
-    if (answer := blind.get(score)) is None:
-        return None
-    return Prediction(caption=answer) if isinstance(answer, str) else Prediction(concepts=answer)
-
-
-def _best_known_concepts(train: Sequence[Record], val: Sequence[Record], skip_empty: bool) -> Answer:
+def _best_known_concepts(train: Sequence[Record], val: Sequence[Record], f1: AnswerScore) -> Answer:
     """Concepts are ranked by their share of the records where they are known."""
     spelling = {concept.upper(): concept for own in train for concept in own.concepts or ()}
     counts = Counter(key for own in train for key in concept_set(own.concepts or ()))
     doubts = Counter(concept.upper() for own in train for concept in own.unknown)
     keys = sorted(counts, key=lambda key: (-counts[key] / max(len(train) - doubts[key], 1), key))
     ranked = tuple(spelling[key] for key in keys[:MOST_CONCEPTS])
-
-    def quality(answer: Answer) -> float:
-        answers = [known_answer(record, answer) for record in val]
-        return score_records("f1", "concepts", val, answers, skip_empty=skip_empty)
-
-    return max((ranked[:size] for size in range(len(ranked) + 1)), key=quality)
+    answers = (ranked[:size] for size in range(len(ranked) + 1))
+    return max(answers, key=lambda answer: f1.mean(val, [Prediction(concepts=answer)] * len(val)))
 
 
 def _sample(items: list[T], most: int) -> list[T]:

@@ -2,22 +2,19 @@
 
 import logging
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from itertools import islice
 from typing import Any
 
 import numpy as np
 
-from medcap.contracts import Prediction, Record, Task
+from medcap.contracts import Prediction, Record
 from medcap.errors import listing
 from medcap.scoring import diagnostic
-from medcap.scoring.choices import choice_scores, scored_columns
-from medcap.scoring.intervals import mean_with_interval, resampling, stored
-from medcap.scoring.outcomes import Outcomes, Probabilities, choice_outcomes, label_outcomes
-from medcap.scoring.pair_scorer import Floats
-from medcap.scoring.records import accuracy_with_interval, per_record
-from medcap.scoring.registry import LATEST, ScoreRules, score_bounds
+from medcap.scoring.intervals import resampling, stored
+from medcap.scoring.outcomes import Outcomes
+from medcap.scoring.score import Score
 from medcap.scoring.subgroups import subgroups
 
 log = logging.getLogger(__name__)
@@ -30,39 +27,26 @@ Row = dict[str, Any]
 
 @dataclass(frozen=True)
 class Answered:
-    """A split's records, with what a model says of them and what it is able to say."""
+    """A split's records, with what a model says of them. `Targets.answered` makes it."""
 
-    task: Task
     records: Sequence[Record]
     predictions: Sequence[Prediction]
-    probabilities: Probabilities | None = None
-    labels: Collection[str] | None = ()
-    """The model's labels, where they are known. None if it predicts none."""
-    choices: Mapping[str, Collection[str]] = field(default_factory=dict)
-    skip_empty: bool = False
-
-    def outcomes(self) -> list[Outcomes]:
-        pairs = self.records, self.predictions
-        found = [choice_outcomes(column, *pairs, values) for column, values in self.choices.items()]
-        if self.task == "concepts" and self.labels is not None:
-            found.insert(
-                0, label_outcomes(*pairs, self.probabilities, known=self.labels, skip_empty=self.skip_empty)
-            )
-        return [own for own in found if len(own.rows) and own.labels]
+    outcomes: Sequence[Outcomes]
+    partly_rated: bool = False
+    """Whether a probability of 0 may only mean that the label was not rated."""
 
 
 def clinical_statistics(
     answered: Answered,
-    scores: Sequence[str],
+    scores: Sequence[Score],
     *,
     thresholds: Mapping[str, float] | None = None,
     by: Sequence[str] = (),
     sensitivity: float | None = None,
     validation: Answered | None = None,
-    rules: ScoreRules = LATEST,
 ) -> dict[str, Any]:
     """`thresholds` are the run's own, by label. `sensitivity` chooses others on `validation`."""
-    parts = answered.outcomes()
+    parts = answered.outcomes
     own = {label.upper(): float(value) for label, value in (thresholds or {}).items()}
     found: dict[str, Any] = {
         "labels": [row for part in parts for row in diagnostic.label_rows(part, {} if part.column else own)],
@@ -70,15 +54,15 @@ def clinical_statistics(
         "at_sensitivity": [],
         "confusion": [row for part in parts if part.column for row in _confusion(part)],
         "curves": [curve for part in parts for curve in _curves(part)],
-        "subgroups": _subgroups(answered, parts, scores, by, rules) if by else [],
+        "subgroups": _subgroups(answered, scores, by) if by else [],
         "notes": [note for part in parts if (note := _lacking(part))],
     }
-    if answered.probabilities and answered.probabilities.partial:
+    if answered.partly_rated:
         found["notes"].append(
             "A label that an answer does not rate counts as probability 0, which can lower its AUROC."
         )
     if sensitivity is not None and validation is not None:
-        chosen = {part.column: diagnostic.thresholds_for(part, sensitivity) for part in validation.outcomes()}
+        chosen = {part.column: diagnostic.thresholds_for(part, sensitivity) for part in validation.outcomes}
         without = []
         for part in parts:
             own = chosen.get(part.column, {})
@@ -136,45 +120,24 @@ def _curves(part: Outcomes) -> list[Row]:
     ]
 
 
-def _subgroups(
-    answered: Answered, parts: Sequence[Outcomes], scores: Sequence[str], by: Sequence[str], rules: ScoreRules
-) -> list[Row]:
-    records, predictions, columns = answered.records, answered.predictions, answered.choices
-
-    def measure(name: str, members: Sequence[Record], said: Sequence[Prediction]) -> Floats:
-        return per_record(name, answered.task, members, said, skip_empty=answered.skip_empty, rules=rules)
-
-    values = {
-        name: measure(name, records, predictions) for name in scores if not scored_columns(name, columns)
-    }
-    counted = np.array([any(map(record.choices.get, columns)) for record in records])
-    for own in values.values():
-        counted |= ~np.isnan(own)
-    scored, rows = np.flatnonzero(counted), []
+def _subgroups(answered: Answered, scores: Sequence[Score], by: Sequence[str]) -> list[Row]:
+    records, predictions = answered.records, answered.predictions
+    values = [score.values(records, predictions) for score in scores]
+    scored, rows = np.flatnonzero(~np.isnan(np.reshape(values, (-1, len(records)))).all(axis=0)), []
     for column in dict.fromkeys(by):
-        for title, inner in subgroups(
-            [records[i].attributes.get(column, "") for i in scored.tolist()]
-        ).items():
+        cells = [records[place].attributes.get(column, "") for place in scored.tolist()]
+        for title, inner in subgroups(cells).items():
             places = scored[inner]
-            members = [records[place] for place in places]
+            members, said = [records[place] for place in places], [predictions[place] for place in places]
             groups = resampling([record.group for record in members])["groups"]
             row: Row = {"by": column, "value": title, "images": len(places), "groups": groups}
             row["small"] = groups < SMALL_GROUP
-            for name, whole in values.items():
-                # COCO's BLEU is a corpus score, and not a mean. CIDEr keeps the whole split's word weights.
-                own = (
-                    measure(name, members, [predictions[i] for i in places])
-                    if "coco_bleu" in name
-                    else whole[places]
-                )
-                kept = np.flatnonzero(~np.isnan(own))
-                units = [members[place].group for place in kept]
-                row |= stored(name, mean_with_interval(own[kept], units, score_bounds(name)))
-            answers = [predictions[place].choices for place in places]
-            for name in choice_scores(columns):
-                row |= stored(name, accuracy_with_interval(scored_columns(name, columns), members, answers))
-            subsets = (part.subset(places, MOST_SUBGROUP_LABELS) for part in parts)
+            for score, whole in zip(scores, values, strict=True):
+                # Taking the whole split's values lets CIDEr keep the whole split's word weights.
+                part = whole[places] if score.splits_by_record else score.values(members, said)
+                row |= stored(score.name, score.estimate(members, part))
+            subsets = (outcomes.subset(places, MOST_SUBGROUP_LABELS) for outcomes in answered.outcomes)
             rows.append(
-                row | {"labels": [own for part in subsets for own in diagnostic.label_rows(part, {})]}
+                row | {"labels": [one for part in subsets for one in diagnostic.label_rows(part, {})]}
             )
     return rows

@@ -5,8 +5,9 @@ from collections import Counter
 from collections.abc import Sequence
 
 from medcap.contracts import Answer, Truth
+from medcap.scoring.answer_score import ScoreRules
 from medcap.scoring.claims import implied_claims
-from medcap.scoring.registry import CLAIM_SCORES, COCO_SCORES, ScoreRules, build_scorer
+from medcap.scoring.registry import CLAIM_SCORES, COCO_SCORES, build_scorer
 
 MOST_CLAIMS = 30
 TRIED_CAPTIONS = 200

@@ -10,7 +10,7 @@ import math
 
 import numpy as np
 
-from medcap.scoring.intervals import Bounds, Estimate, Groups, exact_mean, mean_with_interval
+from medcap.scoring.intervals import UNBOUNDED, Bounds, Estimate, Groups, exact_mean, mean_with_interval
 from medcap.scoring.pair_scorer import Floats, Indices, PairScorer
 
 FEWEST_SHUFFLES = 8
@@ -32,7 +32,7 @@ def gain_with_interval(
     """
     lowest, highest = bounds
     if math.isinf(span := highest - lowest):
-        return mean_with_interval(shares, groups, bounds)
+        return mean_with_interval(shares, groups, UNBOUNDED)
     # How far from the worst score each image would be by chance.
     by_chance = highest - (scores - shares) if lower_is_better else scores - shares - lowest
     usual = exact_mean(by_chance)

@@ -86,7 +86,8 @@ def mean_with_interval(
     seen = min(float(means.min()), mean), max(float(means.max()), mean)
     lowest, highest = bounds or _usual_bounds(values)
     if math.isinf(highest - lowest):
-        return mean, *_unbounded_ends(mean, variance, count, seen)
+        ends = np.clip(_unbounded_ends(mean, variance, count, seen), lowest, highest)
+        return mean, float(ends[0]), float(ends[1])
     # Cases that tie at the commonest value say nothing of how far off the others can be.
     varied = len(means) - np.unique(means.round(12), return_counts=True)[1].max()
     reach = (_MANY / max(varied, _MANY)) ** 4

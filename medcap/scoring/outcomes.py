@@ -1,4 +1,4 @@
-"""Truth, answers and probabilities as arrays of records by labels. A choice column's values count as labels."""
+"""Truth, answers and probabilities as arrays of records by labels."""
 
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from medcap.contracts import Prediction, Record
+from medcap.contracts import Record
 from medcap.scoring.intervals import group_codes
 from medcap.scoring.pair_scorer import Floats, Indices
 
@@ -42,7 +42,7 @@ class Probabilities(NamedTuple):
 
 @dataclass(frozen=True)
 class Outcomes:
-    """The labels, or one choice column, over the records that have a truth for them."""
+    """The labels, or the classes of one column, over the records that have a truth for them."""
 
     column: str
     """Empty for labels."""
@@ -111,37 +111,7 @@ def affordable(labels: Sequence[str], records: int) -> Sequence[str]:
     return labels[: max(MOST_PROBABILITIES // max(records, 1), FEW_LABELS)]
 
 
-def label_outcomes(
-    records: Sequence[Record],
-    predictions: Sequence[Prediction],
-    probabilities: Probabilities | None = None,
-    *,
-    known: Collection[str] = (),
-    skip_empty: bool = False,
-) -> Outcomes:
-    rows = [i for i, r in enumerate(records) if r.concepts is not None and (r.concepts or not skip_empty)]
-    truth, said = [records[i].concepts or () for i in rows], [predictions[i].concepts or () for i in rows]
-    sets = truth, said, [records[row].unknown for row in rows]
-    return _outcomes("", ranked_labels(truth, said, known), records, rows, sets, probabilities)
-
-
-def choice_outcomes(
-    column: str, records: Sequence[Record], predictions: Sequence[Prediction], known: Collection[str] = ()
-) -> Outcomes:
-    """Each value against the rest. An abstention says no value."""
-    rows = [place for place, record in enumerate(records) if record.choices.get(column)]
-    truth = [(records[row].choices[column],) for row in rows]
-    said = [tuple(filter(None, [predictions[row].choices.get(column)])) for row in rows]
-    values = ranked_labels(truth, said, known)
-    stated = [found.choice_confidences.get(column, {}) for found in predictions]
-    rated = {value.upper() for value in set().union(*stated)}
-    wanted = affordable([value for value in values if value.upper() in rated], len(records))
-    return _outcomes(
-        column, values, records, rows, (truth, said, [()] * len(rows)), Probabilities.of(wanted, stated)
-    )
-
-
-def _outcomes(
+def outcomes_of(
     column: str,
     labels: list[str],
     records: Sequence[Record],
@@ -149,6 +119,7 @@ def _outcomes(
     sets: Iterable[Sequence[Collection[str]]],
     probabilities: Probabilities | None,
 ) -> Outcomes:
+    """`sets` are the true, the said and the unknown labels of the records at `rows`."""
     places = {label.upper(): place for place, label in enumerate(labels)}
     truth, said, unknown = (_incidence(own, places) for own in sets)
     unknown = (unknown - unknown.multiply(truth)).tocsc()

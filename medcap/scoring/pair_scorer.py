@@ -28,6 +28,10 @@ class PairScorer(ABC):
         rows, columns = np.indices((answers, images)).reshape(2, -1)
         return self(columns, rows).reshape(answers, images)
 
+    def parts(self, images: Indices, answers: Indices) -> dict[str, Floats]:
+        """Further values of these pairs by name, whose means are reported beside the score."""
+        return {}
+
     def exact_means(self, answers: Indices) -> tuple[Floats, Floats] | None:
         """Each image's mean over `answers` and each one's mean over all images, if a closed form exists."""
         return None

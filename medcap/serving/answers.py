@@ -33,8 +33,9 @@ def answer(run: str, model: Model, images: Sequence[ImageRef], *, explain: bool)
         images=len(images),
         concepts=None if said is None else list(map(rated, said)),
         runners_up=[rated(label) for label in others if label not in (said or ())],
+        values={column: None if value == "" else value for column, value in found.values.items()},
         choices=[
-            Choice(column=column, value=value or None, confidences=found.choice_confidences.get(column, {}))
+            Choice(column=column, value=value or None, confidences=found.choice_confidences[column])
             for column, value in found.choices.items()
         ],
         caption=found.caption,

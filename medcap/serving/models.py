@@ -12,7 +12,6 @@ from medcap.errors import MedcapError
 from medcap.inference.exported import CONFIG, WEIGHTS
 from medcap.inference.model import Model
 from medcap.runs.anonymity import Kept, rare_words_kept
-from medcap.runs.search_advice import advising_predict
 from medcap.runs.trained import expand_runs
 
 log = logging.getLogger(__name__)
@@ -32,8 +31,7 @@ def load_models(
             name = next(own for own in numbered if own not in models and own not in names)
         if names.count(plain) > 1:
             log.info("%s is shown as '%s'.", run, name)
-        with advising_predict(name):
-            models[name] = model = Model.load(run, trust=trust, device=device)
+        models[name] = model = Model.load(run, trust=trust, device=device)
         said = [*Kept.by(model.predictor).captions, *rare_words_kept(model.predictor, model.about.provenance)]
         if said and not (captions or model.about.provenance.public):
             raise MedcapError(

@@ -35,7 +35,7 @@ class Choice(Schema):
 
 class HeatMap(Schema):
     at: str | int
-    """A concept's label, `COLUMN: VALUE` for a choice, or an index into `caption_parts`."""
+    """A concept's label, `COLUMN: VALUE` for a further column, or an index into `caption_parts`."""
     levels: str
     """Base64 of a byte for each cell, row by row. 255 is the map's own peak."""
     columns: int
@@ -69,7 +69,10 @@ class RunAnswer(Schema):
     concepts: list[Concept] | None
     runners_up: list[Concept]
     """Concepts that were rated and not predicted."""
+    values: dict[str, str | float | None]
+    """The answer in each further column, by its name. It is null where the model abstains."""
     choices: list[Choice]
+    """The choice columns among those, with each value's probability."""
     caption: str | None
     flags: list[str]
     """Reasons to distrust the answer."""

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Mapping
 
-from medcap.formats.answers import ANSWER_HEADERS
 from medcap.formats.tables.delimited import join_cells
 from medcap.formats.tables.labels import join_labels
 from medcap.inference.model import Model
@@ -24,14 +23,16 @@ def csv_row(models: Mapping[str, Model], result: Result) -> str:
     return join_cells([result.id, *cells, result.file, result.error, result.note])
 
 
-def _cells(model: Model, answer: RunAnswer | None) -> Iterator[tuple[str, str | None]]:
+def _cells(model: Model, answer: RunAnswer | None) -> Iterator[tuple[str, object]]:
     """Each column's name and cell. With no answer the cells are blank."""
     concepts = (answer and answer.concepts) or []
-    chosen = {choice.column: choice.value for choice in answer.choices} if answer else {}
-    if model.about.has_labels:
-        said = (answer and answer.caption) or join_labels([concept.label for concept in concepts])
-        yield ANSWER_HEADERS[model.task][1], said
-    yield from ((column, chosen.get(column)) for column in model.about.choices)
-    if model.task == "concepts" and model.about.concept_names:
+    targets = model.predictor.targets
+    if targets.has_labels:
+        yield (
+            targets.main.header,
+            (answer and answer.caption) or join_labels([concept.label for concept in concepts]),
+        )
+    yield from ((name, answer and answer.values[name]) for name in targets.names)
+    if targets.rates_labels and model.about.concept_names:
         yield "Names", "; ".join(concept.name or concept.label for concept in concepts)
     yield "Flag", "; ".join(answer.flags if answer else ())

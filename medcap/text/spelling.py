@@ -1,4 +1,4 @@
-"""Which spellings are one label, or one value of a choice column."""
+"""Which spellings are one label, or one value of a column."""
 
 import unicodedata
 from collections import Counter
@@ -21,3 +21,14 @@ def commonest_spellings(words: Iterable[str], key: Callable[[str], str]) -> dict
     best: dict[str, str] = {}
     ranked = sorted(counts, key=lambda word: (-counts[word], word))
     return {word: usual for word in ranked if (usual := best.setdefault(key(word), word)) != word}
+
+
+class Speller:
+    """Spells a name as one of the `known` names does, if they have the same `key`."""
+
+    def __init__(self, known: Iterable[str], key: Callable[[str], str]) -> None:
+        self._known, self._key = set(known), key
+        self._by_key = {key(name): name for name in sorted(self._known)}
+
+    def __call__(self, name: str) -> str:
+        return name if name in self._known else self._by_key.get(self._key(name), name)

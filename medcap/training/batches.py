@@ -1,8 +1,8 @@
 """Training batches: which examples each process gets at each step, and their tensors."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 import torch
@@ -11,24 +11,32 @@ from torch.utils.data import Dataset
 
 from medcap.contracts import ImageRef, Record, Task
 from medcap.distributed import World
-from medcap.features.examples import CachedFeatures, Examples, Need
+from medcap.features.examples import CachedFeatures, Examples, FeatureStore, Need
 from medcap.features.pixels import central_crop, load_square
 from medcap.models.framing import Framing
 from medcap.text import Codec
 from medcap.training.augmentation import Augmentation
 
 
-class Target(NamedTuple):
+class Example(NamedTuple):
     """One training example. A record with several captions gives several."""
 
     images: tuple[ImageRef, ...]
     ids: list[int]
-    extras: dict[str, list[int]] | None = None
+    extras: Mapping[str, Sequence[float]] | None = None
     """Whatever else its module needs. All of a training set's targets have the same keys."""
 
 
-def codec_targets(records: Sequence[Record], codec: Codec, task: Task) -> list[list[Target]]:
-    return [[Target(own.images, ids) for ids in codec.targets(own.truth(task) or ())] for own in records]
+def codec_examples(records: Sequence[Record], codec: Codec, task: Task) -> list[list[Example]]:
+    return [[Example(own.images, ids) for ids in codec.targets(own.truth(task) or ())] for own in records]
+
+
+class TrainingData(Protocol):
+    """What a module may ask of its DataModule."""
+
+    records: dict[str, Sequence[Record]]
+    target_counts: list[int]
+    store: FeatureStore
 
 
 class MicroBatch(NamedTuple):
@@ -66,7 +74,7 @@ class EvaluationBatch(list[int]):
 
 
 def micro_batches(
-    targets: Sequence[Target], batch_size: int, seed: int, first_batch: int, world: World, accumulate: int
+    targets: Sequence[Example], batch_size: int, seed: int, first_batch: int, world: World, accumulate: int
 ) -> list[MicroBatch]:
     """This rank's micro-batches, `accumulate` to a step. The global batches do not depend on how they are split."""
     order = np.random.default_rng(seed).permutation(len(targets)).tolist()
@@ -84,7 +92,7 @@ def micro_batches(
 class TrainingSet(Dataset[Batch]):
     """Indexed by a whole `MicroBatch`, so that a batch is one read of the cache."""
 
-    targets: Sequence[Target]
+    targets: Sequence[Example]
     cached: CachedFeatures | None
     framing: Framing
     augmentation: Augmentation | None
@@ -124,6 +132,9 @@ class TrainingSet(Dataset[Batch]):
         return [self.augmentation(square, self.framing.size, random) for square in squares]
 
 
-def _padded(rows: Sequence[list[int]]) -> Tensor:
+def _padded(rows: Sequence[Sequence[float]]) -> Tensor:
+    """Whole numbers become a tensor of integers, and any others one of floats."""
     longest = max(map(len, rows))
-    return torch.tensor([row + [0] * (longest - len(row)) for row in rows], dtype=torch.long)
+    return torch.tensor(
+        [[*row, *[0] * (longest - len(row))] for row in rows], dtype=None if longest else torch.long
+    )

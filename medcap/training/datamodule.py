@@ -1,8 +1,11 @@
-"""The one DataModule. It serves cached features wherever the input is fixed and the encoder frozen."""
+"""The one DataModule, and its loaders. They serve cached features wherever the input is fixed and the encoder frozen.
+
+Each pass follows the module's phase, so no Trainer has to reload them.
+"""
 
 import logging
 import math
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -10,20 +13,23 @@ from typing import Any, cast
 
 import torch
 from pytorch_lightning import LightningDataModule, Trainer
+from torch.utils.data import DataLoader
 
 from medcap.contracts import Record, Task
 from medcap.data.cache_home import cache_home
 from medcap.data.corpus import CheckedData, check_images, labelled, read_corpus, read_for_training
 from medcap.distributed import World
 from medcap.errors import MedcapError
-from medcap.features.examples import Examples, FeatureStore
+from medcap.features.examples import BATCH_SIZE, Examples, FeatureStore
 from medcap.models import Encoder
+from medcap.models.pictures import PictureEncoder
 from medcap.scoring import ScoreRules
 from medcap.training.augmentation import Augmentation
-from medcap.training.batches import Target
-from medcap.training.loaders import EvaluationLoader, TrainingLoader
+from medcap.training.batches import Batch, EvaluationBatch, Example, TrainingSet, micro_batches
 from medcap.training.module import BaseModule
-from medcap.training.state import RunState
+from medcap.training.settings import default_workers
+from medcap.training.state import RunState, derived_seed
+from medcap.training.stopping import outlive_stop_signals
 
 log = logging.getLogger(__name__)
 
@@ -37,7 +43,7 @@ class DataModule(LightningDataModule):
     source: CheckedData
     """The training and validation splits as they were read, from `setup` on."""
     module: BaseModule
-    targets: list[Target]
+    targets: list[Example]
     target_counts: list[int]
     """How many of them each training record gave."""
 
@@ -160,17 +166,85 @@ class DataModule(LightningDataModule):
             self._cached[split] = sizes, store.open(needs, self.records[split])
         return replace(self._cached[split][1], world=store.world)
 
-    def train_dataloader(self) -> TrainingLoader:
+    def train_dataloader(self) -> "TrainingLoader":
         return TrainingLoader(self)
 
-    def val_dataloader(self) -> EvaluationLoader:
+    def val_dataloader(self) -> "EvaluationLoader":
         return EvaluationLoader(self, "val")
 
-    def test_dataloader(self) -> EvaluationLoader:
+    def test_dataloader(self) -> "EvaluationLoader":
         self.setup("test")
         return EvaluationLoader(self, "test")
 
-    def predict_dataloader(self) -> EvaluationLoader:
+    def predict_dataloader(self) -> "EvaluationLoader":
         """The test split, with its unlabelled images too."""
         self.setup("predict")
         return EvaluationLoader(self, "predict")
+
+
+class TrainingLoader:
+    """This rank's micro-batches of the module's next epoch, or what remains of one that was resumed."""
+
+    def __init__(self, data: DataModule) -> None:
+        self.data = data
+
+    def __len__(self) -> int:
+        return self.data.batches_per_epoch * self.data.accumulate
+
+    def __iter__(self) -> Iterator[Batch]:
+        data, state, encoder = self.data, self.data.state, self.data.encoder
+        cached, seed = data.examples("train").cached, derived_seed(data.seed, state.epoch)
+        first = state.batch if data.running and data.running.ckpt_path else 0
+        parts = micro_batches(data.targets, data.batch_size, seed, first, data.world, data.accumulate)
+        live = (
+            data.module.predictor.needs()[0] if isinstance(encoder, PictureEncoder) and not cached else None
+        )
+        workers = default_workers(encoder.mean.device) if data.workers is None else data.workers
+        loader: DataLoader[Batch] = DataLoader(
+            TrainingSet(
+                data.targets,
+                cached[0] if cached else None,
+                encoder.framing,
+                data.augmentation,
+                seed,
+                live,
+                data.module.codec.shuffles,
+            ),
+            batch_size=None,
+            sampler=[part._replace(seed=data.seed) for part in parts],
+            collate_fn=_unchanged,
+            num_workers=0 if live else workers,
+            worker_init_fn=outlive_stop_signals,
+            pin_memory=encoder.mean.is_cuda and not live,
+        )
+        return iter(loader)
+
+    def state_dict(self) -> dict[str, Any]:
+        """Tells Lightning that this loader resumes. Its place follows from the module's state."""
+        return {}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        pass
+
+
+class EvaluationLoader:
+    """This rank's batches of one split. No image is repeated: a rank with none gets one empty batch."""
+
+    examples: Examples
+    """The whole split, as the latest pass read it."""
+
+    def __init__(self, data: DataModule, split: str) -> None:
+        self.data, self.split = data, split
+
+    def __len__(self) -> int:
+        world = self.data.world
+        return len(range(0, len(self.data.records[self.split]), BATCH_SIZE)[world.rank :: world.size]) or 1
+
+    def __iter__(self) -> Iterator[EvaluationBatch]:
+        examples = self.examples = self.data.examples(self.split)
+        mine = examples.batches()[examples.world.rank :: examples.world.size] or [range(0)]
+        return (EvaluationBatch(places, examples) for places in mine)
+
+
+def _unchanged(batch: Any) -> Any:
+    return batch

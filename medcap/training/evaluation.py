@@ -15,9 +15,7 @@ from medcap.inference.model import Model
 from medcap.inference.predictors.base import Predictor
 from medcap.models.encoders.base import inferring
 from medcap.scoring import ScoreRules
-from medcap.scoring.blind import against_own_constant, blind_prediction
-from medcap.scoring.choices import choice_scores
-from medcap.scoring.selection import known_answer, score_predictions
+from medcap.scoring.unknowns import without_unknown
 from medcap.training.batches import Batch, EvaluationBatch
 from medcap.training.metrics import ConceptF1
 
@@ -36,7 +34,7 @@ class EvaluatingModule(LightningModule):
         super().__init__()
         self.predictor, self.score, self.rules = predictor, score, rules
         self.meta = CheckpointMeta()
-        self.f1 = ConceptF1() if predictor.task == "concepts" and predictor.has_labels else None
+        self.f1 = ConceptF1() if predictor.targets.rates_labels else None
         self._answers: dict[int, Prediction] = {}
         self._batch_size = 1
 
@@ -70,7 +68,7 @@ class EvaluatingModule(LightningModule):
         return Predictions(model.named(replace(prediction, id=record.id)) for record, prediction in pairs)
 
     def validation_step(self, batch: EvaluationBatch, batch_idx: int = 0) -> None:
-        answers = [Prediction("", p.concepts, p.caption, choices=p.choices) for p in self.predict_step(batch)]
+        answers = [Prediction("", p.concepts, p.caption, values=p.values) for p in self.predict_step(batch)]
         self._answers.update(zip(batch, answers, strict=True))
         if self.f1 is not None:
             self.f1.skip_empty = batch.examples.skip_empty
@@ -79,7 +77,9 @@ class EvaluatingModule(LightningModule):
                 for r, p in zip(batch.examples.records, answers, strict=True)
                 if r.concepts is not None
             ]
-            self.f1.update([known_answer(*pair) for pair in pairs], [r.concepts or () for r, _ in pairs])
+            self.f1.update(
+                [without_unknown(said, r.unknown) for r, said in pairs], [r.concepts or () for r, _ in pairs]
+            )
 
     test_step = validation_step
 
@@ -90,27 +90,29 @@ class EvaluatingModule(LightningModule):
         """Score the answers of all ranks, log the scores as `SPLIT/NAME`, and start afresh."""
         found = dict(sorted(pair for share in examples.world.gather(self._answers) for pair in share.items()))
         answers, records = list(found.values()), examples.subset(list(found)).records
-        kinds = {(p.caption, frozenset(p.concepts or ()), *p.choices.values()) for p in answers}
+        kinds = {(p.caption, frozenset(p.concepts or ()), *p.values.values()) for p in answers}
         row = {"distinct": len(kinds) / len(answers)}
         if self.f1 is not None:
             sizes = [len(own.answer) for own in answers]
             row |= {"f1": float(self.f1.compute()), "concepts_mean": sum(sizes) / len(sizes)}
             row |= {"concepts_min": min(sizes), "concepts_max": max(sizes)}
-        task = self.predictor.task
-        columns = [name for name in self.predictor.choice_values if any(name in r.choices for r in records)]
-        rules = replace(self.rules, device=str(self.device))
-        score = partial(score_predictions, columns=columns, skip_empty=examples.skip_empty, rules=rules)
-        others = choice_scores(columns) if task == "concepts" else ("rouge1", "bleu")
-        for name in dict.fromkeys((self.score, *others)):
-            if name not in row:
-                row[name] = examples.world.on_rank_zero(partial(score, name, task, records, answers))
-        constants = against_own_constant(
-            task, records, self.meta.blind, columns, skip_empty=examples.skip_empty, labels=split != "val"
+        targets = self.predictor.targets.under(
+            examples.skip_empty, replace(self.rules, device=str(self.device))
         )
-        for name in list(row):
-            if (blind := blind_prediction(name, columns, constants)) is not None:
-                baseline = partial(score, name, task, records, [blind] * len(records))
-                row[f"{name}_baseline"] = examples.world.on_rank_zero(baseline)
+        targets = replace(
+            targets, columns=[one for one in targets.columns if any(map(one.is_known, records))]
+        )
+        usual = targets.main.epoch_scores * targets.has_labels
+        blind = targets.best_blind(records, self.meta.blind, is_validation=split == "val")
+        baselines = {}
+        for name in dict.fromkeys((self.score, *usual, *targets.column_scores)):
+            score = targets.score(name)
+            if name not in row:
+                row[name] = examples.world.on_rank_zero(partial(score.mean, records, answers))
+            if (constant := score.blind_prediction(blind)) is not None:
+                baseline = partial(score.mean, records, [constant] * len(records))
+                baselines[f"{name}_baseline"] = examples.world.on_rank_zero(baseline)
+        row |= baselines
         examples.world.on_rank_zero(partial(self.review, records, answers))
         self.forget_answers()
         values = {f"{split}/{name}": value for name, value in row.items()}

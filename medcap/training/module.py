@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import asdict, replace
-from typing import TYPE_CHECKING, Any, cast
+from typing import Any, cast
 
 import torch
 from torch import Tensor, nn
@@ -11,22 +11,19 @@ from torch.optim import Optimizer
 
 from medcap.contracts import Record
 from medcap.errors import MedcapError
-from medcap.inference.checkpoint import header
+from medcap.inference.checkpoint import Checkpoint, stored_header
 from medcap.inference.predictors.base import Predictor
 from medcap.models import Features
 from medcap.models.cpu_kernels import fast_products
 from medcap.scoring import ScoreRules
 from medcap.text import Codec
-from medcap.training.batches import Batch, Target, codec_targets
+from medcap.training.batches import Batch, Example, TrainingData, codec_examples
 from medcap.training.compatibility import check_hooks
 from medcap.training.optimisation import Optimisation, ParameterGroup
 from medcap.training.phases import PhasedModule
 from medcap.training.resuming import upgrade_format_1
 from medcap.training.schedules import Schedule
 from medcap.training.state import PHASES, RunState
-
-if TYPE_CHECKING:
-    from medcap.training.datamodule import DataModule
 
 
 class BaseModule(PhasedModule):
@@ -61,20 +58,20 @@ class BaseModule(PhasedModule):
     def check(self) -> None:
         """Refuse a loss or a decoder that this module cannot train."""
 
-    def targets(self, records: Sequence[Record]) -> list[list[Target]]:
+    def targets(self, records: Sequence[Record]) -> list[list[Example]]:
         """Each record's training examples. A record with none is left out."""
-        return codec_targets(records, self.codec, self.predictor.task)
+        return codec_examples(records, self.codec, self.predictor.task)
 
     def terms(self, features: Features, batch: Batch) -> dict[str, Tensor]:
         """The loss's named terms: sums over this micro-batch, each divided by its count in the global batch."""
         raise NotImplementedError
 
     @property
-    def data(self) -> "DataModule":
+    def data(self) -> TrainingData:
         """The DataModule, also when the Trainer was given its loaders."""
         trainer: Any = self.trainer
         loader = trainer.train_dataloader or trainer.val_dataloaders or trainer.test_dataloaders
-        return cast("DataModule", trainer.datamodule or loader.data)
+        return cast(TrainingData, trainer.datamodule or loader.data)
 
     def parameter_groups(self) -> list[ParameterGroup]:
         """The decoder, each stage of an encoder that trains, then any parameters of the loss or of a subclass.
@@ -176,18 +173,20 @@ class BaseModule(PhasedModule):
             state.add(values if sampled else {})
             self.log_exactly(values | rates)
 
-    def checkpoint_header(self) -> dict[str, Any]:
-        return header(
-            self.predictor, replace(self.meta, epoch=self.state.latest_epoch, phase=self.state.phase)
-        )
+    def as_checkpoint(self) -> Checkpoint:
+        """The present weights, with no optimiser."""
+        content: dict[str, Any] = {"state_dict": self.state_dict()}
+        BaseModule.on_save_checkpoint(self, content)
+        return Checkpoint(content).without_optimiser()
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         """With this header, a checkpoint that any Lightning callback writes opens with `medcap.load`."""
-        checkpoint.update(medcap=self.checkpoint_header(), progress=asdict(self.state))
+        about = replace(self.meta, epoch=self.state.latest_epoch, phase=self.state.phase)
+        checkpoint.update(stored_header(self.predictor, about), progress=asdict(self.state))
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        if checkpoint["medcap"]["format"] == 1:
-            upgrade_format_1(checkpoint, self)
+        if Checkpoint(checkpoint).format == 1:
+            upgrade_format_1(checkpoint, self, self.parameter_groups())
         self.restore_progress(checkpoint["progress"])
         trained = {p for group in self.groups.values() for p in group}
         names = {f"predictor.{name}" for name, p in self.predictor.named_parameters() if p in trained}

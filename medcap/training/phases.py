@@ -15,6 +15,7 @@ from medcap.inference.predictors.base import Predictor
 from medcap.models import Encoder
 from medcap.models.encoders.base import inferring
 from medcap.scoring import ScoreRules
+from medcap.targets import score_called
 from medcap.training.batches import Batch
 from medcap.training.compatibility import check_trainer
 from medcap.training.evaluation import EvaluatingModule
@@ -191,7 +192,8 @@ class PhasedModule(EvaluatingModule):
         if self._validates_training():
             state = self.state
             state.row |= values
-            state.scores = [*state.scores_of(state.latest_epoch - 1), values[f"val/{self.score}"]]
+            merit = score_called(self.score).merit(values[f"val/{self.score}"])
+            state.scores = [*state.scores_of(state.latest_epoch - 1), merit]
             self._set_rates()
 
     def share_statistics(self) -> None:

@@ -1,15 +1,12 @@
 """Resumes `last.ckpt` at its very step, also with other numbers of devices and accumulated passes."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from pytorch_lightning import Callback, LightningModule, Trainer
 from pytorch_lightning.plugins import TorchCheckpointIO
 
-from medcap.inference.checkpoint import read_checkpoint, write_tensors
-
-if TYPE_CHECKING:
-    from medcap.training.module import BaseModule
+from medcap.inference.checkpoint import Checkpoint
 
 
 class CheckpointFiles(TorchCheckpointIO):
@@ -22,13 +19,13 @@ class CheckpointFiles(TorchCheckpointIO):
     def save_checkpoint(self, checkpoint: dict[str, Any], path: Any, storage_options: Any = None) -> None:
         """A dict given as `storage_options` receives the checkpoint in place of the file."""
         if storage_options is None:
-            write_tensors(Path(path), checkpoint)
+            Checkpoint(checkpoint).save(Path(path))
         else:
             storage_options.update(checkpoint)
 
     def load_checkpoint(self, path: Any, *unused: Any, **ignored: Any) -> dict[str, Any]:
-        content = read_checkpoint(Path(path))
-        return {**content, "loops": {"fit_loop": _fit_loop(content["progress"], self.module.trainer)}}
+        saved = Checkpoint.open(path)
+        return {**saved.content, "loops": {"fit_loop": _fit_loop(saved.progress, self.module.trainer)}}
 
 
 def _fit_loop(progress: dict[str, Any], trainer: Trainer) -> dict[str, Any]:
@@ -55,7 +52,7 @@ def _fit_loop(progress: dict[str, Any], trainer: Trainer) -> dict[str, Any]:
     }
 
 
-def upgrade_format_1(content: dict[str, Any], module: "BaseModule") -> None:
+def upgrade_format_1(content: dict[str, Any], module: LightningModule, groups: list[dict[str, Any]]) -> None:
     """Format 1 kept the history in `progress`, had no scheduler, and trained no parameter of a loss."""
     progress = content["progress"]
     scores, switch = progress["scores"], progress["unfrozen_at"]
@@ -70,7 +67,7 @@ def upgrade_format_1(content: dict[str, Any], module: "BaseModule") -> None:
     }
     content["state_dict"] = {**module.state_dict(), **content["state_dict"]}
     saved = content["optimizer_states"][0]["param_groups"]
-    for group in module.parameter_groups()[len(saved) :]:
+    for group in groups[len(saved) :]:
         first = sum(len(earlier["params"]) for earlier in saved)
         saved.append({**saved[0], **group, "params": list(range(first, first + len(group["params"])))})
     for group in saved:

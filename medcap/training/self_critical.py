@@ -3,27 +3,21 @@
 import logging
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
-from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from medcap.contracts import Answer, Record
+from medcap.contracts import Answer, Prediction, Record
 from medcap.errors import MedcapError
 from medcap.inference import SequencePredictor
 from medcap.losses import SelfCriticalLoss
 from medcap.models import Features
-from medcap.scoring import ScoreRules, check_score
-from medcap.scoring.registry import LOWER_IS_BETTER
-from medcap.scoring.summary import score_records
-from medcap.training.batches import Batch
+from medcap.scoring import ScoreRules
+from medcap.targets import TaskTarget
+from medcap.training.batches import Batch, TrainingData
 from medcap.training.rewards import Reward
 from medcap.training.rollouts import roll_out
-
-if TYPE_CHECKING:
-    from medcap.training.datamodule import DataModule
 
 log = logging.getLogger(__name__)
 LEAST_GAIN = 0.05
@@ -37,12 +31,12 @@ class SelfCritical:
         self.predictor, self.loss, self.score, self.rules = predictor, loss, score, rules
         self.weights = loss.weights or {score: 1.0}
         for name in self.weights:
-            check_score(predictor.task, name)
+            reward = predictor.targets.score(name)
             if name == "similarity":
                 raise MedcapError(
                     "similarity reads image files, so it cannot be a reward. Change loss.reward."
                 )
-            if name in LOWER_IS_BETTER and self.weights[name] > 0:
+            if reward.lower_is_better and self.weights[name] > 0:
                 raise MedcapError(
                     f"{name} is better when lower, so give it a weight below 0, "
                     f"as in 'loss.reward={{cider:1,{name}:-0.5}}'."
@@ -51,7 +45,7 @@ class SelfCritical:
         self._records: list[Record] = []
         self._collapsed = False
 
-    def step(self, features: Features, batch: Batch, data: "DataModule") -> tuple[Tensor, dict[str, Tensor]]:
+    def step(self, features: Features, batch: Batch, data: TrainingData) -> tuple[Tensor, dict[str, Tensor]]:
         """The loss, and the samples' mean reward, mean length and distinct share."""
         predictor, codec, reward = self.predictor, self.predictor.codec, self._reward_for(data)
         samples, log_probabilities = roll_out(
@@ -67,38 +61,40 @@ class SelfCritical:
         }
 
     def check_collapse(
-        self, records: Sequence[Record], answers: Sequence[Answer], data: "DataModule"
+        self, records: Sequence[Record], predictions: Sequence[Prediction], data: TrainingData
     ) -> None:
         """Warn when the answers score nearly as well on other images as on their own.
 
         It goes by the score that chooses the checkpoint, because a reward need not depend on the truth.
         """
-        score = partial(score_records, self.score, self.predictor.task, records)
-        order = np.random.default_rng(0).permutation(len(answers))
-        own, shuffled = (
-            score(said, skip_empty=data.store.skip_empty, rules=self._rules_on_device())
-            for said in (answers, [answers[index] for index in order])
+        score, order = (
+            self._target(data).score(self.score),
+            np.random.default_rng(0).permutation(len(predictions)),
         )
-        warned, self._collapsed = self._collapsed, own - shuffled < LEAST_GAIN * abs(own)
+        real, shuffled = (
+            score.mean(records, said) for said in (predictions, [predictions[at] for at in order])
+        )
+        warned, self._collapsed = self._collapsed, real - shuffled < LEAST_GAIN * abs(real)
         if self._collapsed and not warned:
             log.warning(
                 "The model has nearly stopped using the image: its answers' %s is %.3f, and %.3f when "
                 "they are shuffled among the images. Lower optim.lr, train for fewer epochs, or change loss.reward.",
                 self.score,
-                own,
+                real,
                 shuffled,
             )
 
-    def _reward_for(self, data: "DataModule") -> Reward:
+    def _reward_for(self, data: TrainingData) -> Reward:
         if self._reward is None:
-            task, train = self.predictor.task, data.records["train"]
-            self._reward = Reward(self.weights, task, train, data.store.skip_empty, self._rules_on_device())
+            train = data.records["train"]
+            self._reward = Reward(self.weights, self._target(data), train)
             counts = zip(train, data.target_counts, strict=True)
             self._records = [own for own, count in counts for _ in range(count)]
         return self._reward
 
-    def _rules_on_device(self) -> ScoreRules:
-        return replace(self.rules, device=str(self.predictor.encoder.mean.device))
+    def _target(self, data: TrainingData) -> TaskTarget:
+        rules = replace(self.rules, device=str(self.predictor.encoder.mean.device))
+        return self.predictor.targets.under(data.store.skip_empty, rules).main
 
 
 def _unordered(answer: Answer) -> str | frozenset[str]:

@@ -67,7 +67,7 @@ class SequenceModule(BaseModule):
 
     def review(self, records: Sequence[Record], predictions: Sequence[Prediction]) -> None:
         if self._critic is not None:
-            self._critic.check_collapse(records, [own.answer for own in predictions], self.data)
+            self._critic.check_collapse(records, predictions, self.data)
 
     def observe(self, decoded: Decoded, batch: Batch) -> None:
         """Note whatever is worth watching in this kind of decoder."""

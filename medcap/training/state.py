@@ -19,7 +19,7 @@ class RunState:
     weight_size: float | None = None
     """The encoder's at that time, if its rate follows that."""
     scores: list[float] = field(default_factory=list)
-    """Each epoch's last validation score, or NaN if it had none."""
+    """Each epoch's last validation score, or NaN if it had none. One that is better when lower is negated."""
     sums: dict[str, list[float]] = field(default_factory=dict)
     """The total and the count of each value that is averaged over an epoch."""
     row: dict[str, float] = field(default_factory=dict)

@@ -4,16 +4,14 @@ from collections.abc import Sequence
 
 import torch
 from torch import Tensor
-from torch.nn.functional import cross_entropy
 
 from medcap.contracts import Record
 from medcap.errors import MedcapError
 from medcap.inference import TaggerPredictor
-from medcap.inference.choice_decision import UNKNOWN
 from medcap.losses import MultiLabelLoss
 from medcap.models import Features
 from medcap.text.codecs import SPECIALS
-from medcap.training.batches import Batch, Target
+from medcap.training.batches import Batch, Example
 from medcap.training.module import BaseModule
 
 SURELY_ABSENT = -100.0
@@ -29,19 +27,19 @@ class TaggerModule(BaseModule):
         if not isinstance(self.loss, MultiLabelLoss):
             raise MedcapError("The tagger needs a multi-label loss: loss=bce or loss=asymmetric.")
 
-    def targets(self, records: Sequence[Record]) -> list[list[Target]]:
+    def targets(self, records: Sequence[Record]) -> list[list[Example]]:
         plain, predictor = super().targets(records), self.predictor
-        if not predictor.choice_values and not any(record.unknown for record in records):
+        if not predictor.heads and not any(record.unknown for record in records):
             return plain
-        values = predictor.choice_decision.indices([record.choices for record in records]).tolist()
+        codes = [head.codes(record.values for record in records).tolist() for head in predictor.heads]
         doubts = predictor.decision.incidence([record.unknown for record in records]).tolil().rows
         extras = (
             {
-                "choices": own,
+                "columns": [column[at] for column in codes],
                 "unknown": [len(SPECIALS) + i for i in doubt],
-                "unlabelled": [record.concepts is None],
+                "unlabelled": [int(record.concepts is None)],
             }
-            for record, own, doubt in zip(records, values, doubts, strict=True)
+            for at, (record, doubt) in enumerate(zip(records, doubts, strict=True))
         )
         return [[one._replace(extras=more) for one in own] for own, more in zip(plain, extras, strict=True)]
 
@@ -55,12 +53,15 @@ class TaggerModule(BaseModule):
             logits = logits.masked_fill(
                 presence(extras["unknown"]) | extras["unlabelled"].bool(), SURELY_ABSENT
             )
-        if self.predictor.has_labels:
+        if self.predictor.targets.has_labels:
             terms["concepts"] = self.loss(logits, presence(batch.ids)) / images
         if extras and columns:
-            pairs = zip(columns, extras["choices"].T, strict=True)
-            losses = [cross_entropy(*pair, ignore_index=UNKNOWN, reduction="sum") for pair in pairs]
-            terms["choices"] = torch.stack(losses).sum() / images
+            losses: dict[str, list[Tensor]] = {}
+            for column, outputs, codes in zip(
+                self.predictor.heads, columns, extras["columns"].T, strict=True
+            ):
+                losses.setdefault(f"{column.column.kind}s", []).append(column.loss(outputs, codes))
+            terms |= {name: torch.stack(sums).sum() / images for name, sums in losses.items()}
         # The optimiser's weight decay would also shrink the exponent and the encoder, and not fade with more data.
         if penalty := self.predictor.penalty / batch.share.training_examples:
             # A channel's mean square is 1 while the encoder is frozen. One that trains would enlarge its features

@@ -9,7 +9,7 @@ from medcap.contracts import Record
 from medcap.errors import MedcapError
 from medcap.inference import VlmPredictor
 from medcap.models import Features
-from medcap.training.batches import Batch, Target
+from medcap.training.batches import Batch, Example
 from medcap.training.sequence_modules import SequenceModule
 
 
@@ -26,7 +26,7 @@ class VlmModule(SequenceModule):
                 "decoder.rank=0 leaves nothing to train. Use experiment=vlm_zero_shot or experiment=vlm_retrieval."
             )
 
-    def targets(self, records: Sequence[Record]) -> list[list[Target]]:
+    def targets(self, records: Sequence[Record]) -> list[list[Example]]:
         self._records = records
         return [
             [target._replace(extras={"record": [place]}) for target in own]

@@ -1,9 +1,9 @@
-"""Seats on GPUs are made up here: no GPU is needed to judge them."""
+"""RankDevices on GPUs are made up here: no GPU is needed to judge them."""
 
 import pytest
 
 from medcap.errors import MedcapError
-from medcap.runs.devices import Seat, check_launcher, check_seats
+from medcap.runs.devices import RankDevice, check_launcher, check_rank_devices
 from medcap.training.settings import TrainerSettings
 
 
@@ -11,29 +11,29 @@ def settings(nodes=1):
     return TrainerSettings("auto", "auto", nodes, "auto", 1, 1, 15, 50)
 
 
-def seats(**nodes):
-    return [Seat(host, rank, gpu) for host, gpus in nodes.items() for rank, gpu in enumerate(gpus)]
+def ranks(**nodes):
+    return [RankDevice(host, rank, gpu) for host, gpus in nodes.items() for rank, gpu in enumerate(gpus)]
 
 
 @pytest.mark.parametrize("nodes", [1, 2])
 @pytest.mark.parametrize(
-    "given", [seats(a="pq", b="rs"), seats(a="pqr", b="s"), seats(a=[None] * 2, b=[None])]
+    "given", [ranks(a="pq", b="rs"), ranks(a="pqr", b="s"), ranks(a=[None] * 2, b=[None])]
 )
 def test_a_device_for_each_task_is_accepted_however_they_are_spread(given, nodes):
-    assert check_seats(settings(nodes), given) is None
+    assert check_rank_devices(settings(nodes), given) is None
 
 
 @pytest.mark.parametrize(
     ("given", "message"),
     [
-        (seats(a="pq", b="rsrs"), r"4 processes on b share 2 GPU\(s\)"),
-        (seats(a="pq", b=[None, None]), "2 of the 4 processes find no GPU, on b"),
-        (seats(a="p", b="q", c="r"), "trainer.num_nodes=2, and the launcher used 3"),
+        (ranks(a="pq", b="rsrs"), r"4 processes on b share 2 GPU\(s\)"),
+        (ranks(a="pq", b=[None, None]), "2 of the 4 processes find no GPU, on b"),
+        (ranks(a="p", b="q", c="r"), "trainer.num_nodes=2, and the launcher used 3"),
     ],
 )
 def test_tasks_that_do_not_fit_the_devices_are_refused(given, message):
     with pytest.raises(MedcapError, match=message):
-        check_seats(settings(2), given)
+        check_rank_devices(settings(2), given)
 
 
 def test_a_batch_script_that_forgets_srun_is_told_of_its_idle_nodes(monkeypatch, caplog):

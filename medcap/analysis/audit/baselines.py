@@ -1,11 +1,10 @@
 """Image-blind baselines: the scores of giving every image the same answer."""
 
 from dataclasses import dataclass
-from typing import get_args
 
-from medcap.contracts import Answer, Corpus, Prediction, Task
-from medcap.scoring import blind_answers
-from medcap.scoring.records import summarise_records
+from medcap.contracts import Answer, Corpus, Task
+from medcap.scoring.intervals import resampling, stored
+from medcap.targets import TASKS, Targets
 
 
 @dataclass
@@ -20,22 +19,25 @@ class Baseline:
     """What the interval resamples."""
 
 
-def blind_baselines(corpus: Corpus) -> list[Baseline]:
-    """The validation scores, for each task with labels in both training and validation."""
-    baselines = []
-    for task in get_args(Task):
-        train, val = (
-            [truth for record in corpus.splits.get(split, ()) if (truth := record.truth(task)) is not None]
-            for split in ("train", "val")
-        )
-        if not (any(train) and any(val)):
-            continue
-        records = corpus.splits["val"]
-        for score, answer in blind_answers(task, train, val, skip_empty=corpus.skip_empty).items():
-            blind = Prediction(caption=answer) if isinstance(answer, str) else Prediction(concepts=answer)
-            figures = summarise_records(
-                task, records, [blind] * len(records), [score], skip_empty=corpus.skip_empty
-            )
-            value, low, high = (figures[score + end] for end in ("", "_low", "_high"))
-            baselines.append(Baseline(task, score, value, low, high, answer, figures["resampled"]))
+def blind_baselines(corpus: Corpus, *, patient_data: bool = True) -> list[Baseline]:
+    """The validation scores, for each target that is known in both training and validation.
+
+    Without `patient_data`, an answer that is free text is left out.
+    """
+    train, val, baselines = corpus.splits.get("train", []), corpus.splits.get("val", []), []
+    for task in TASKS:
+        targets = Targets.in_corpus(task, corpus)
+        has_labels = all(any(map(targets.main.truth, split)) for split in (train, val))
+        columns = [column for column in targets.columns if column.known_cells(val)]
+        targets = Targets(targets.main, columns, has_labels)
+        blind = targets.best_blind(val, targets.blind_answers(train, val), is_validation=True)
+        for name, answer in blind.items():
+            if constant := (score := targets.score(name)).blind_prediction(blind):
+                estimate = score.estimate(val, score.values(val, [constant] * len(val)))
+                value, low, high = stored(name, estimate).values()
+                unit = resampling([record.group for record in val if score.truth(record) is not None])[
+                    "resampled"
+                ]
+                shown = answer if patient_data or targets.main.is_labels else None
+                baselines.append(Baseline(task, name, value, low, high, shown, unit))
     return baselines

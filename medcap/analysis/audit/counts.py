@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from medcap.analysis.audit.incidence import by_frequency
 from medcap.contracts import Record
+from medcap.targets import ColumnTarget
 
 CAP = 19
 """The 2019 attention model was trained only on images with at most this many concepts."""
@@ -61,6 +62,25 @@ class Unseen:
     concepts: dict[str, int]
     labels: int
     records: int
+
+
+@dataclass
+class ColumnCounts:
+    """A further column to predict."""
+
+    name: str
+    kind: str
+    known: dict[str, int]
+    """The records that have a value, by split."""
+    overview: str
+    """Its values over all the splits."""
+
+
+def count_column(column: ColumnTarget, splits: Mapping[str, Sequence[Record]]) -> ColumnCounts:
+    cells = {split: column.known_cells(records) for split, records in splits.items()}
+    every = [cell for known in cells.values() for cell in known]
+    known = {split: len(known) for split, known in cells.items()}
+    return ColumnCounts(column.name, column.kind, known, column.overview(every) if every else "")
 
 
 def count_split(records: Sequence[Record]) -> SplitCounts:

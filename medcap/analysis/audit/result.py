@@ -6,9 +6,11 @@ from pathlib import Path
 from medcap.analysis.audit.baselines import Baseline, blind_baselines
 from medcap.analysis.audit.bundles import Bundle, find_bundles
 from medcap.analysis.audit.counts import (
+    ColumnCounts,
     SplitCounts,
     TailStep,
     Unseen,
+    count_column,
     count_split,
     long_tail,
     shared_groups,
@@ -18,6 +20,7 @@ from medcap.analysis.audit.cues import STRONG, Cue, find_cues
 from medcap.analysis.audit.incidence import by_frequency
 from medcap.analysis.audit.pictures import Duplicates, Fault, check_pictures
 from medcap.contracts import SPLITS, Corpus
+from medcap.targets import columns_called
 
 FORMAT_VERSION = 1
 
@@ -53,6 +56,7 @@ class Audit:
     duplicates: list[Duplicates]
     shared_groups: list[SharedGroup]
     baselines: list[Baseline]
+    columns: list[ColumnCounts]
 
 
 def audit_corpus(corpus: Corpus, cache_dir: Path, *, patient_data: bool) -> Audit:
@@ -89,7 +93,8 @@ def audit_corpus(corpus: Corpus, cache_dir: Path, *, patient_data: bool) -> Audi
         faults=faults,
         duplicates=duplicates,
         shared_groups=[SharedGroup(*shared) for shared in shared_groups(corpus.splits).items()],
-        baselines=blind_baselines(corpus),
+        baselines=blind_baselines(corpus, patient_data=patient_data),
+        columns=[count_column(column, corpus.splits) for column in columns_called(corpus.columns)],
     )
     return audit if patient_data else _without_patient_data(audit)
 
@@ -111,5 +116,4 @@ def _without_patient_data(audit: Audit) -> Audit:
             for found in audit.duplicates
         ],
         shared_groups=[replace(shared, group=None) for shared in audit.shared_groups],
-        baselines=[replace(b, answer=None) if b.task == "captions" else b for b in audit.baselines],
     )

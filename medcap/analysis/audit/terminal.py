@@ -41,6 +41,9 @@ def print_audit(audit: Audit) -> None:
     cue_title = "best caption word (F1)" if audit.cues else ""
     _table(console, (f"commonest in {audit.studied_split}", f"{noun}s", cue_title), "<><", commonest)
 
+    further = [(one.name, one.kind, number(sum(one.known.values())), one.overview) for one in audit.columns]
+    _table(console, ("column", "kind", "known", "values"), "<<><", further)
+
     scores = [
         (f"{b.task}, {b.score}", number(b.value, 3), f"{number(b.low, 3)} to {number(b.high, 3)}")
         for b in audit.baselines

@@ -14,7 +14,7 @@ from medcap.analysis.paper_tables import Column, PaperTable
 from medcap.analysis.report.curves import History, curve
 from medcap.scoring import paired_difference
 from medcap.scoring.intervals import Bounds, Estimate, mean_with_interval, resampling, stored
-from medcap.scoring.titles import resampling_note
+from medcap.targets.notes import resampling_note
 
 ABSENT = "-"
 MOST_IN_A_TITLE = 3

@@ -45,7 +45,7 @@ def health_charts(history: History) -> list[Markup]:
 
 
 def label_charts(statistics: Mapping[str, Any], names: Mapping[str, str]) -> list[tuple[str, Markup, Markup]]:
-    """A title, a ROC chart and a calibration chart, for each few labels or values of one choice column."""
+    """A title, a ROC chart and a calibration chart, for each few labels or values of one column."""
     rows = {(row["column"], row["label"]): row for row in statistics.get("labels", ())}
 
     def series(own: Mapping[str, Any], kind: str, key: str, title: str) -> Series:

@@ -8,7 +8,7 @@ function picture(source, id) {
 }
 
 function verdict(entry, concept) {
-  return entry.truth === null ? "" : entry.truth.includes(concept) ? "right" : "wrong";
+  return entry.truth === null || entry.unjudged?.includes(concept) ? "" : entry.truth.includes(concept) ? "right" : "wrong";
 }
 
 function missed(entry) {
@@ -55,6 +55,7 @@ function card(entry) {
       ...missed(entry).map((concept) => chip(concept, -1, "missed")),
     ];
     article.append(make("p", "chips", ...(entry.said.length ? [] : [make("span", "quiet", "Nothing predicted")]), ...chips));
+    article.append(...(entry.remarks ?? []).map((text) => make("p", "quiet", text)));
   } else {
     const said = make("p", "said");
     (entry.parts ?? [entry.caption || "(empty)"]).forEach((part, at, parts) => {

@@ -1,7 +1,7 @@
 """The gallery's data: the text of every record, and pictures for as many as the page has room for."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import islice
 from typing import Any
@@ -36,20 +36,18 @@ def packed_size(value: object) -> int:
 
 def gallery_data(study: Study, room: int) -> Entry:
     """Entries from best to worst. Those with pictures are spread evenly, and stop short of `room` bytes."""
-    scores, study = study.image_scores(), study.for_gallery()
-    order = np.argsort(-scores, kind="stable").tolist()  # Images with no score come last.
-    concepts: dict[str, int] = {}
+    score = study.targets.score(next(iter(study.titles)))
+    scores = score.shown_values(study.records, study.predictions)
+    order = np.argsort(
+        scores if score.lower_is_better else -scores, kind="stable"
+    ).tolist()  # Images with no score come last.
+    concepts: dict[str, tuple[int, str]] = {}
     vocabulary = study.about.rules().vocabulary
     entries = [_text(study, index, float(scores[index]), concepts, vocabulary) for index in order]
     names = {concept.upper(): name for concept, name in study.about.concept_names.items()}
-    spellings = {
-        concept.upper(): concept
-        for record, found in zip(study.records, study.predictions, strict=True)
-        for concept in (*(found.concepts or ()), *(record.concepts or ()))
-    }
     data = {
         "score": next(iter(study.titles.values())),
-        "concepts": [(spellings[key], names.get(key, "")) for key in concepts],
+        "concepts": [(spelling, names.get(key, "")) for key, (_, spelling) in concepts.items()],
         "colours": heat_colours().ravel().tolist(),
         "entries": entries,
     }
@@ -75,18 +73,28 @@ def _spread(count: int) -> Iterator[int]:
     return iter(dict.fromkeys([0, count - 1, *shares.argsort().argsort().tolist()]))
 
 
-def _text(study: Study, index: int, score: float, concepts: dict[str, int], vocabulary: Vocabulary) -> Entry:
+def _text(
+    study: Study, index: int, score: float, concepts: dict[str, tuple[int, str]], vocabulary: Vocabulary
+) -> Entry:
+    """`concepts` collects each statement's number and spelling, by its name in upper case."""
     record, found = study.records[index], study.predictions[index]
     entry: Entry = {"id": record.id, "score": None if np.isnan(score) else round(score, 3)}
-    if study.task == "captions":
-        entry |= {"caption": found.caption or "", "references": record.captions}
-        return entry | _claims(vocabulary, entry["caption"], record.captions)
+    if found.caption is not None:
+        entry |= {"caption": found.caption, "references": record.captions}
+        return entry | _claims(vocabulary, found.caption, record.captions)
 
-    def numbers(labels: Sequence[str]) -> list[int]:
-        return list(dict.fromkeys(concepts.setdefault(label.upper(), len(concepts)) for label in labels))
+    def numbers(labels: Iterable[str]) -> list[int]:
+        return list(
+            dict.fromkeys(concepts.setdefault(label.upper(), (len(concepts), label))[0] for label in labels)
+        )
 
-    truth = None if record.concepts is None else numbers(record.concepts)
-    return entry | {"said": numbers(found.concepts or ()), "truth": truth}
+    shown = [target.statements(record, found) for target in study.targets]
+    judged = [part.true for part in shown if part.true is not None]
+    entry["truth"] = numbers(label for labels in judged for label in labels) if judged else None
+    entry["said"] = numbers(label for part in shown for label in part.said)
+    unjudged = numbers(label for part in shown if part.true is None for label in part.said) if judged else []
+    more = {"unjudged": unjudged, "remarks": [part.remark for part in shown if part.remark]}
+    return entry | {key: value for key, value in more.items() if value}
 
 
 def _claims(vocabulary: Vocabulary, caption: str, references: Sequence[str]) -> Entry:
@@ -105,14 +113,14 @@ def _pictures(study: Study, record: Record, found: Prediction, known: dict[str, 
     maps = [own.on(picture.size) for own in found.evidence]
     if len(record.images) > 1:
         entry["views"] = len(record.images)
-    if study.task == "concepts":
-        said = list(dict.fromkeys(concept.upper() for concept in found.concepts or ()))
-        rated = {concept.upper(): round(value, 3) for concept, value in found.confidences.items()}
-        entry["confidences"] = [rated.get(concept) for concept in said]
+    if found.caption is None:
+        shown = (target.statements(record, found).said for target in study.targets)
+        rated = {label.upper(): value for part in shown for label, value in part.items()}
+        entry["confidences"], said = [value and round(value, 3) for value in rated.values()], list(rated)
         placed = [(said.index(e.token.upper()), e) for e in maps if e.token.upper() in said]
         entry["maps"] = [{"at": place, **page_map(evidence)} for place, evidence in placed]
     else:
-        entry["parts"], entry["maps"] = cut_caption(found.caption or "", maps)
+        entry["parts"], entry["maps"] = cut_caption(found.caption, maps)
     entry["neighbours"] = [_neighbour(study, near, known) for near in found.neighbours[:NEIGHBOURS_SHOWN]]
     return {key: value for key, value in entry.items() if value}
 

@@ -9,7 +9,7 @@ from medcap.analysis.report.gallery import Entry, gallery_data, packed
 from medcap.analysis.report.grounding import by_term, by_type
 from medcap.analysis.report.study import Study
 from medcap.analysis.report.terms import Terms
-from medcap.scoring.titles import resampling_note
+from medcap.targets.notes import resampling_note
 
 ROWS_SHOWN = 1000
 LEAST_SUPPORT = 5
@@ -30,7 +30,7 @@ def run_page(study: Study, terms: Terms | None, *, patient_data: bool, most_byte
         "title": f"Report on {study.name}",
         "study": study,
         "patient_data": patient_data,
-        "noun": "concept" if study.task == "concepts" else "word",
+        "noun": study.targets.main.unit,
         "charts": training_charts(study.history, study.titles),
         "health": health_charts(study.history),
         "terms": terms,

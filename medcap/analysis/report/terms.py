@@ -1,15 +1,14 @@
 """How well each concept, or each word of the captions, is predicted."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from medcap.analysis.report.study import Study
-from medcap.contracts import Task, Truth
+from medcap.contracts import Truth
 from medcap.scoring import LabelScores, per_label
 from medcap.scoring.intervals import Groups, group_codes
-from medcap.text.normalise import plain_words, stems_2017
 
 BAND_STARTS = (1000, 100, 10, 1, 0)
 Tally = tuple[int, int, int, int]
@@ -65,32 +64,32 @@ class Terms:
 
 def study_terms(study: Study) -> Terms:
     """Score each term over the images that the main score counts. Words match by stem, less stop words."""
-    task, about = study.task, study.about
+    target, about = study.targets.main, study.about
     counted = [
-        (record, truth, found)
-        for record, found in zip(study.records, study.predictions, strict=True)
-        if (truth := record.truth(task)) is not None and (truth or not about.skip_empty)
+        pair for pair in zip(study.records, study.predictions, strict=True) if target.is_informative(pair[0])
     ]
-    pairs = [(truth, found) for _, truth, found in counted]
-    truths = [_keys(truth, task) for truth, _ in pairs]
-    said = [found.concepts or () if task == "concepts" else (found.caption or "",) for _, found in pairs]
-    train = [truth for record in study.corpus.splits.get("train", ()) if (truth := record.truth(task))]
-    frequencies = Counter(key for keys in [_keys(truth, task) for truth in train] or truths for key in keys)
+    texts = [target.truth(record) or () for record, _ in counted]
+    said = [found.concepts or () if found.caption is None else (found.caption,) for _, found in counted]
+    truths, answers = list(map(target.terms, texts)), list(map(target.terms, said))
+    train = [
+        target.terms(truth)
+        for record in study.corpus.splits.get("train", ())
+        if (truth := target.truth(record))
+    ]
+    frequencies = Counter(key for keys in train or truths for key in keys)
     gates = defaultdict(list)
-    for evidence in (evidence for _, found in pairs for evidence in found.evidence):
+    for evidence in (evidence for _, found in counted for evidence in found.evidence):
         if evidence.gate is not None:
-            for key in _keys([evidence.token], task):
+            for key in target.terms([evidence.token]):
                 gates[key].append(evidence.gate)
-    spellings = _spellings(
-        (text for texts in (*(truth for truth, _ in pairs), *said) for text in texts), task
-    )
+    written = Counter(target.term_spellings(text for some in (*texts, *said) for text in some))
+    spellings = {key: word for word, _ in reversed(written.most_common()) for key in target.terms([word])}
     names, types = (
-        {concept.upper(): value for concept, value in known.items()} if task == "concepts" else {}
-        for known in (about.concept_names, about.concept_types)
+        {concept.upper(): value for concept, value in known.items()}
+        for known in ((about.concept_names, about.concept_types) if target.is_labels else ({}, {}))
     )
-    answers = [_keys(answer, task) for answer in said]
-    unknown = [_keys(list(record.unknown), task) if task == "concepts" else () for record, _, _ in counted]
-    tallies = _tallies(truths, answers, unknown, [record.group for record, _, _ in counted])
+    unknown = [target.terms(record.unknown if target.is_labels else ()) for record, _ in counted]
+    tallies = _tallies(truths, answers, unknown, [record.group for record, _ in counted])
     rows = [
         Term(
             spellings[key],
@@ -104,7 +103,7 @@ def study_terms(study: Study) -> Terms:
         for scores in per_label(truths, answers, unknown=unknown)
         for key in [scores.label]
     ]
-    return Terms(rows, len(pairs), "train" if train else study.split)
+    return Terms(rows, len(counted), "train" if train else study.split)
 
 
 def _tallies(
@@ -124,13 +123,3 @@ def _tallies(
         tallies[key][sizes[code], 0, 0, 0] -= 1
         tallies[key][sizes[code] - left_out, support, predicted, correct] += 1
     return {key: +own for key, own in tallies.items()}
-
-
-def _keys(texts: Sequence[str], task: Task) -> Truth:
-    found = texts if task == "concepts" else (stem for text in texts for stem in stems_2017(text))
-    return tuple({key.upper() for key in found})
-
-
-def _spellings(texts: Iterable[str], task: Task) -> dict[str, str]:
-    counts = Counter(texts if task == "concepts" else (word for text in texts for word in plain_words(text)))
-    return {key: word for word, _ in reversed(counts.most_common()) for key in _keys([word], task)}

@@ -2,20 +2,24 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 from torch import nn
 
 from medcap.contracts import Prediction, Task
+from medcap.errors import MedcapError
 from medcap.features.examples import Examples, Need
 from medcap.inference.familiarity import Familiarity
+from medcap.inference.heads import attach_heads
 from medcap.models import Encoder, Features, Standardiser
 from medcap.models.encoders.base import inferring
+from medcap.targets import TASKS, Caption, Concepts, Target, Targets, restore_columns
 from medcap.text import ConceptCodec
 
 STANDARDISER_IMAGES = 1024
+Columns: TypeAlias = Sequence[Mapping[str, Any]]
 
 
 class Predictor(nn.Module):
@@ -23,6 +27,12 @@ class Predictor(nn.Module):
 
     A checkpoint holds its recipe and its `state_dict`. State that is not a fixed-size tensor goes through
     `get_extra_state` and `set_extra_state`, as tensors and plain values.
+
+    Args:
+        task: What it predicts.
+        encoder: Whose features it reads. A model that ignores the image has none.
+        columns: The further columns that it predicts, as `ColumnTarget.stored` gives them. Each gets one of `heads`.
+        has_labels: False if it predicts those columns alone.
     """
 
     encoder: Encoder | None
@@ -33,21 +43,48 @@ class Predictor(nn.Module):
     """Whether `fit` uses the training split's features, so that they are worth caching."""
     calibrated: tuple[str, ...] = ()
     """The prefixes of the `state_dict` keys that `calibrate` sets, which a refit takes from its first run."""
+    calibrates_heads = False
+    """Whether `calibrate` also sets the calibration of its further columns."""
     familiarity: Familiarity | None = None
     """What flags an unfamiliar image. A job fits it once the encoder is final, and it is saved beside the weights."""
-    choice_values: Mapping[str, list[str]] = {}
-    """The values of each choice column that it predicts, from the commonest down."""
-    has_labels = True
-    """False if it predicts choice columns alone."""
+    learns: ClassVar[tuple[type[Target], ...]] = (Concepts, Caption)
+    """The kinds of target that it can learn. With `ColumnTarget`, its constructor takes `columns` and `has_labels`."""
+    alternative: ClassVar[str] = "another model"
+    """What to suggest for a task that it cannot learn."""
     concept_names: Mapping[str, str] = {}
     """The training data's names of its concepts, for `fit`."""
     recipe: dict[str, Any]
     """The settings that build it again with no data and no network. The builder sets it."""
 
-    def __init__(self, task: Task, encoder: Encoder | None = None) -> None:
+    def __init__(
+        self, task: Task, encoder: Encoder | None = None, columns: Columns = (), has_labels: bool = True
+    ) -> None:
         super().__init__()
-        self.task = task
-        self.encoder = encoder
+        if TASKS[task] not in self.learns:
+            (able,) = (name for name, kind in TASKS.items() if kind in self.learns)
+            raise MedcapError(
+                f"This model predicts {able} only. Use task={able}, or for {task} {self.alternative}."
+            )
+        self.task, self.encoder = task, encoder
+        self.targets = Targets.of(task, restore_columns(columns), has_labels)
+        self.heads = attach_heads(self, self.targets.columns)
+        self.calibrated += tuple({f"{head.stored_as[0]}." for head in self.heads if self.calibrates_heads})
+
+    @property
+    def gives_probabilities(self) -> bool:
+        """Whether it predicts labels or classes, as opposed to text or numbers alone."""
+        return self.targets.rates_labels or any(head.can_abstain for head in self.heads)
+
+    def targets_on(self, examples: Examples) -> Targets:
+        """Its targets, scored by the rules of this data and this run."""
+        return self.targets.under(examples.skip_empty, examples.rules)
+
+    def informative(self, examples: Examples) -> Examples:
+        """The records that have something to learn from."""
+        main, records = self.targets_on(examples).main, examples.records
+        return examples.subset(
+            [at for at, one in enumerate(records) if main.is_informative(one) or one.values]
+        )
 
     def needs(self) -> list[Need]:
         return [] if self.encoder is None else [Need(self.encoder, self.kinds)]
@@ -67,7 +104,15 @@ class Predictor(nn.Module):
         """Choose thresholds and the like on validation. It is called before each scoring of validation."""
 
     def predict(self, features: Features, *, explain: bool = False) -> list[Prediction]:
-        """One prediction for each image, with no id. `explain` asks for `Prediction.evidence`."""
+        """Answer for one batch.
+
+        Args:
+            features: The `kinds` of feature that it asked for, of B records.
+            explain: Whether to add `Prediction.evidence`.
+
+        Returns:
+            B predictions, with no ids.
+        """
         raise NotImplementedError
 
     def known_labels(self) -> list[str]:

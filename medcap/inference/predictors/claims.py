@@ -16,6 +16,7 @@ from medcap.inference.predictors.base import Predictor
 from medcap.inference.risk import risk_threshold
 from medcap.models import Encoder, Features
 from medcap.ranges import check_range
+from medcap.targets import Caption
 from medcap.text.claims import FACETS, Claim, Reading, Vocabulary, contradicts_itself, verdicts
 from medcap.text.sentences import write_caption
 
@@ -32,13 +33,11 @@ class ClaimPredictor(Predictor):
     """
 
     calibrated = ("_extra_state",)
+    learns = (Caption,)
+    alternative = "model=kernel"
 
     def __init__(self, task: Task, encoder: Encoder, risk: float, min_count: int) -> None:
         super().__init__(task, encoder)
-        if task != "captions":
-            raise MedcapError(
-                "model=claims writes captions. Use task=captions, or for concepts model=kernel."
-            )
         check_range("model.risk", risk, 0.001, 0.5)
         check_range("model.min_count", min_count, 1, 100_000)
         self.risk, self.threshold = risk, math.inf

@@ -1,44 +1,36 @@
-"""The base class of the models that rate every concept and every value of a choice column."""
+"""The base class of the models that rate every concept and answer further columns."""
 
 from collections.abc import Sequence
+from typing import ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from medcap.contracts import Prediction, Task
-from medcap.errors import MedcapError
 from medcap.features.examples import Examples
 from medcap.inference.abstention import Abstention
-from medcap.inference.choice_decision import ChoiceDecision, ChoiceValues
-from medcap.inference.predictors.base import Predictor
+from medcap.inference.predictors.base import Columns, Predictor
 from medcap.models import Encoder, Features
 from medcap.models.encoders.base import inferring
+from medcap.targets import Caption, ColumnTarget, Concepts, Target
 
 
 class Classifier(Predictor):
     """Subclasses implement `propose`. With a `risk`, it withholds what it is not sure enough of."""
 
+    learns: ClassVar[tuple[type[Target], ...]] = (Concepts, Caption, ColumnTarget)
     calibrated: tuple[str, ...] = ("abstention.",)
 
     def __init__(
         self,
         task: Task,
         encoder: Encoder | None,
-        choice_values: ChoiceValues | None = None,
+        columns: Columns = (),
         has_labels: bool = True,
         risk: float | None = None,
     ) -> None:
-        super().__init__(task, encoder)
-        if risk is not None and task != "concepts":
-            raise MedcapError(
-                "This model abstains only from concepts and choice columns. Leave the risk out. Captions keep a "
-                "risk only in a single run of experiment=safe_captions."
-            )
-        self.choice_decision = ChoiceDecision(choice_values or {})
-        self.choice_values, self.has_labels = self.choice_decision.values, has_labels
-        self.abstention = (
-            None if risk is None else Abstention(risk, self.choice_values, has_labels=has_labels)
-        )
+        super().__init__(task, encoder, columns, has_labels)
+        self.abstention = None if risk is None else Abstention(risk, self.targets, self.heads)
 
     def calibrate_proposals(self, val: Examples) -> None:
         """Choose on validation whatever `propose` needs."""
@@ -58,7 +50,7 @@ class Classifier(Predictor):
         return predictions if self.abstention is None else self.abstention(predictions)
 
     def label_probabilities(self, examples: Examples, labels: Sequence[str]) -> NDArray[np.float32] | None:
-        if self.task != "concepts" or not self.has_labels:
+        if not self.targets.rates_labels:
             return None
         keys = [label.upper() for label in labels]
         with inferring(self):

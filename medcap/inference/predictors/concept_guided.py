@@ -13,7 +13,7 @@ from medcap.contracts import Prediction, Task
 from medcap.errors import MedcapError, listing
 from medcap.features.examples import Examples, Need
 from medcap.inference.builder import Builder
-from medcap.inference.checkpoint import load_checkpoint
+from medcap.inference.checkpoint import Checkpoint
 from medcap.inference.predictors.base import Predictor
 from medcap.inference.predictors.sequence import SequencePredictor
 from medcap.models import Features
@@ -21,6 +21,7 @@ from medcap.ranges import check_range
 from medcap.scoring.terms import Terms, training_terms
 from medcap.search import ExpectedRougeSearch
 from medcap.search.drafts import Judge
+from medcap.targets import Caption
 from medcap.text.private_words import without_words
 
 MOST_CONCEPTS = 2048
@@ -35,6 +36,8 @@ class ConceptGuidedPredictor(Predictor):
     expected value. Training loads the two runs; a checkpoint rebuilds them from the recipes in `members`.
     """
 
+    learns = (Caption,)
+    alternative = "model=kernel"
     weights: Tensor
     """[concepts + 1, terms]. The last row is the value with no concept."""
 
@@ -51,7 +54,7 @@ class ConceptGuidedPredictor(Predictor):
         members: Sequence[dict[str, Any]] = (),
     ) -> None:
         super().__init__(task)
-        if task != "captions" or not isinstance(search, ExpectedRougeSearch):
+        if not isinstance(search, ExpectedRougeSearch):
             raise MedcapError("model=concept_guided needs task=captions and search=expected_rouge.")
         check_range("model.penalty", penalty, 1e-9, 10**9)
         check_range("model.min_count", min_count, 1, 100_000)
@@ -59,17 +62,18 @@ class ConceptGuidedPredictor(Predictor):
             writer = builder.predictor({**members[0], "search": _UNUSED_SEARCH})
             guide = builder.predictor(members[1])
         else:
-            writer, guide = (load_checkpoint(run, trust=trust)[0] for run in (captions_run, concepts_run))
-        if not isinstance(writer, SequencePredictor) or writer.task != "captions":
+            writer, guide = (
+                Checkpoint.open(run).predictor(trust=trust) for run in (captions_run, concepts_run)
+            )
+        if not isinstance(writer, SequencePredictor) or writer.task != task:
             raise MedcapError(
                 f"model.captions_run={captions_run} does not write captions with a decoder. "
                 "Give a run of model=transformer, pretrained_lm, vlm, nic or attn_lstm, trained with task=captions."
             )
-        if guide.task != "concepts":
-            raise MedcapError(f"model.concepts_run={concepts_run} writes captions. Give a task=concepts run.")
-        if not guide.has_labels:
+        if not guide.targets.rates_labels:
             raise MedcapError(
-                f"model.concepts_run={concepts_run} has choice columns alone. Give a run with labels."
+                f"model.concepts_run={concepts_run} predicts {guide.targets.title} alone. "
+                "Give a task=concepts run with labels."
             )
         search.adapt(writer.codec)
         self.writer, self.guide, self.search = writer, guide, search

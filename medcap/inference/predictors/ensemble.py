@@ -1,33 +1,28 @@
 """An ensemble of trained runs."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from itertools import accumulate, pairwise, starmap
+from itertools import accumulate, pairwise
 from typing import Any, TypeGuard
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
-from torch import Tensor, nn
+from torch import nn
 
 from medcap.contracts import Prediction, Task
 from medcap.errors import MedcapError, listing
 from medcap.features.examples import Examples, Need
 from medcap.inference.builder import Builder
-from medcap.inference.checkpoint import load_checkpoint
-from medcap.inference.choice_decision import UNKNOWN
-from medcap.inference.memory import informative
+from medcap.inference.checkpoint import Checkpoint
+from medcap.inference.heads import Head, with_answers
 from medcap.inference.predictors.base import Predictor
 from medcap.inference.predictors.claims import ClaimPredictor
 from medcap.inference.predictors.classifier import Classifier
 from medcap.models import Features
-from medcap.scoring.choices import is_choice_score
 from medcap.scoring.registry import build_scorer
-from medcap.scoring.selection import score_predictions
-from medcap.text.spelling import value_key
+from medcap.targets import column_kind_of
 
 ROUNDS = 8
-MIXING_STEPS = 200
 SIZE_FACTORS = (1.0, 0.8, 1.25, 0.65, 1.5, 2.0)
 
 
@@ -63,7 +58,7 @@ class EnsemblePredictor(Classifier):
     """A weighted vote. It gives the members' mean number of concepts times a factor, so a normal study can stay empty.
 
     With `tune`, that factor and the members' weights are chosen on validation by greedy forward selection.
-    A choice column mixes the members' probabilities, with weights of its own that maximise validation's likelihood.
+    Each further column mixes the members' answers with weights of its own, which its head chooses.
     Training loads `runs`; a checkpoint rebuilds them from the recipes in `members`.
     """
 
@@ -83,15 +78,15 @@ class EnsemblePredictor(Classifier):
         if builder.restoring:
             loaded = [builder.predictor(recipe) for recipe in members]
         else:
-            loaded = [load_checkpoint(run, trust=trust)[0] for run in runs]
+            loaded = [Checkpoint.open(run).predictor(trust=trust) for run in runs]
         if len(loaded) < 2 or any(member.task != task for member in loaded):
             raise MedcapError("An ensemble needs two or more runs, all for concepts or all for captions.")
-        super().__init__(task, None, _shared_values(loaded), loaded[0].has_labels, risk)
+        super().__init__(task, None, _shared_columns(loaded), loaded[0].targets.has_labels, risk)
         self._members, self.members = loaded, nn.ModuleList(loaded)
         self.holds_training_data = any(member.holds_training_data for member in loaded)
         self.tune, self.score = tune, score
         self.weights, self.size_factor = np.full(len(loaded), 1 / len(loaded)), 1.0
-        self.choice_weights = [self.weights.tolist() for _ in self.choice_values]
+        self.column_weights = [self.weights.tolist() for _ in self.heads]
         first = next((member for member in loaded if member.needs()), loaded[0])
         if known := first.familiarity:  # A sample of its own would cost a pass over training images.
             self.familiarity = replace(known, parts=known.parts or len(first.needs()))
@@ -101,11 +96,11 @@ class EnsemblePredictor(Classifier):
 
     def get_extra_state(self) -> Any:
         state = {"weights": self.weights.tolist(), "size_factor": self.size_factor}
-        return state | {"choice_weights": self.choice_weights}
+        return state | {"choice_weights": self.column_weights}
 
     def set_extra_state(self, state: Any) -> None:
         self.weights, self.size_factor = np.array(state["weights"]), state["size_factor"]
-        self.choice_weights = state.get("choice_weights", [])
+        self.column_weights = state.get("choice_weights", [])
 
     def needs(self) -> list[Need]:
         return [need for member in self._members for need in member.needs()]
@@ -120,28 +115,27 @@ class EnsemblePredictor(Classifier):
     def calibrate_proposals(self, val: Examples) -> None:
         if not self.tune:
             return
-        val = informative(val, self.task, or_choices=True)
+        val = self.informative(val)
         ballots = [
             ballot for batch in val.map(self._ballots, "Predicting with the members") for ballot in batch
         ]
-        if self.has_labels:
+        if self.targets.has_labels:
             self.weights, self.size_factor = val.world.on_rank_zero(lambda: self._tuned(ballots, val))
-        wanted = self.choice_decision.indices([record.choices for record in val.records])
-        for column, chances in enumerate(self._chances(ballots)):
-            if len(known := np.flatnonzero(wanted[:, column] != UNKNOWN)):
-                self.choice_weights[column] = _mixing_weights(
-                    chances[known, wanted.numpy()[known, column]]
-                ).tolist()
-            self.choice_decision.fit(column, self._mixed(column, chances), wanted[:, column])
+        for at, head in enumerate(self.heads):
+            rated, codes = _rated(head, ballots), head.codes(record.values for record in val.records)
+            if (known := ~codes.isnan()).any():
+                self.column_weights[at] = head.mixing_weights(rated[known.numpy()], codes[known]).tolist()
+            head.calibrate(head.mixed(rated @ self.column_weights[at]), codes)
 
     def _tuned(self, ballots: Sequence[Ballot], val: Examples) -> tuple[NDArray[np.float64], float]:
-        score = "f1" if is_choice_score(self.score, self.choice_values) else self.score
+        main = self.targets_on(val).main
+        score = main.score(
+            main.default_scores[0] if column_kind_of(self.score) and self.heads else self.score
+        )
 
         def quality(counts: NDArray[np.float64], factor: float) -> float:
             found = [ballot.combine(counts / counts.sum(), factor) for ballot in ballots]
-            return score_predictions(
-                score, self.task, val.records, found, skip_empty=val.skip_empty, rules=val.rules
-            )
+            return score.merit(score.mean(val.records, found))
 
         counts, tried = np.zeros(len(self._members)), [(quality(self.weights, 1.0), self.weights)]
         for _ in range(ROUNDS):
@@ -156,22 +150,10 @@ class EnsemblePredictor(Classifier):
     def propose(self, features: Features, *, explain: bool = False) -> list[Prediction]:
         ballots = self._ballots(features, explain)
         found = [ballot.combine(self.weights, self.size_factor) for ballot in ballots]
-        logits = list(starmap(self._mixed, enumerate(self._chances(ballots))))
-        return self.choice_decision(found, logits)  # type: ignore[no-any-return]
-
-    def _chances(self, ballots: Sequence[Ballot]) -> Iterator[NDArray[np.float64]]:
-        """For each choice column, the members' probabilities as [records, values, members]."""
-        for column, values in self.choice_values.items():
-            places = {value_key(value): place for place, value in enumerate(values)}
-            chances = np.zeros((len(ballots), len(values), len(self._members)))
-            for own, ballot in zip(chances, ballots, strict=True):
-                for member, found in enumerate(ballot.predictions):
-                    for value, chance in found.choice_confidences[column].items():
-                        own[places[value_key(value)], member] = chance
-            yield chances
-
-    def _mixed(self, column: int, chances: NDArray[np.float64]) -> Tensor:
-        return torch.from_numpy(chances @ self.choice_weights[column]).clamp(min=1e-12).log()
+        pairs = zip(self.heads, self.column_weights, strict=True)
+        return with_answers(
+            self.heads, found, (head.mixed(_rated(head, ballots) @ weights) for head, weights in pairs)
+        )
 
     def _ballots(self, features: Features, explain: bool = False) -> list[Ballot]:
         parts, ends = features.split(), accumulate((len(m.needs()) for m in self._members), initial=0)
@@ -195,26 +177,22 @@ def _abstains(member: Predictor) -> TypeGuard[Classifier]:
     return isinstance(member, Classifier) and member.abstention is not None
 
 
-def _shared_values(members: Sequence[Predictor]) -> dict[str, list[str]]:
-    """Each choice column's values in any member. The folds of a cross-validation may each lack a rare one."""
-    outputs = {listing(["labels"] * own.has_labels + sorted(own.choice_values), 1000) for own in members}
-    if len(outputs) > 1:
+def _rated(head: Head, ballots: Sequence[Ballot]) -> NDArray[np.float64]:
+    """[records, outputs, members]: what the members say of one further column."""
+    rated = np.array([[head.ballot(found) for found in ballot.predictions] for ballot in ballots])
+    return np.ascontiguousarray(rated.transpose(0, 2, 1))
+
+
+def _shared_columns(members: Sequence[Predictor]) -> list[dict[str, Any]]:
+    """The members' further columns, each with all that any of them has learnt of it."""
+    each = [member.targets for member in members]
+    if len({(targets.has_labels, frozenset(targets.kinds.items())) for targets in each}) > 1:
+        outputs = {listing(["labels"] * targets.has_labels + sorted(targets.names), 1000) for targets in each}
         raise MedcapError(
             f"These runs predict different things: {'; '.join(sorted(outputs))}. "
-            "Combine runs with the same choice columns, all with labels or all without."
+            f"Combine runs with the same {each[0].columns_title}, all with labels or all without."
         )
-    found: dict[str, dict[str, str]] = {}
-    for member in members:
-        for column, values in member.choice_values.items():
-            for value in values:
-                found.setdefault(column, {}).setdefault(value_key(value), value)
-    return {column: list(values.values()) for column, values in found.items()}
-
-
-def _mixing_weights(chances: NDArray[np.float64]) -> NDArray[np.float64]:
-    """The likeliest mixture, by expectation maximisation. `chances` are of the true value, [records, members]."""
-    weights = np.full(chances.shape[1], 1 / chances.shape[1])
-    for _ in range(MIXING_STEPS):
-        parts = (chances + 1e-12) * weights
-        weights = (parts / parts.sum(1, keepdims=True)).mean(0)
-    return weights
+    found = {column.name: column for column in each[0].columns}
+    for column in (column for targets in each[1:] for column in targets.columns):
+        found[column.name] = found[column.name].joined(column)
+    return [column.stored() for column in found.values()]

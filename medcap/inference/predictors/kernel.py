@@ -1,4 +1,4 @@
-"""Concepts and choice columns from kernel ridge regression on frozen features, fitted in closed form."""
+"""Concepts and further columns from kernel ridge regression on frozen features, fitted in closed form."""
 
 import logging
 from collections.abc import Sequence
@@ -16,20 +16,19 @@ from medcap.errors import MedcapError
 from medcap.features.examples import Examples
 from medcap.features.text import text_features
 from medcap.inference.caption_stack import CaptionStack
-from medcap.inference.choice_decision import UNKNOWN, ChoiceValues
 from medcap.inference.decision import ConceptDecision, Ratings, log_odds
-from medcap.inference.memory import informative, teaches
+from medcap.inference.heads import SHARPNESS, with_answers
+from medcap.inference.predictors.base import Columns
 from medcap.inference.predictors.classifier import Classifier
 from medcap.inference.ridge import KernelRidge
 from medcap.models import Encoder, Features
 from medcap.search import Search
+from medcap.targets import ColumnTarget, Concepts
 from medcap.text import Codec
 
 log = logging.getLogger(__name__)
 MOST_CONCEPTS = 8192
 """The fit holds several arrays of landmarks by concepts, so only this many of the commonest get a score."""
-SHARPNESS = 6
-"""Turns the scores of a column's values, from about 0 to 1, into logits that need a temperature near 1."""
 NEIGHBOURS_SHOWN = 5
 FEWEST_CAPTIONS = 100
 
@@ -40,6 +39,8 @@ class KernelPredictor(Classifier):
     Only a `risk` reads validation. `use_captions` adds a `CaptionStack`, and None adds one where that can be done.
     """
 
+    learns = (Concepts, ColumnTarget)
+    alternative = "model=transformer"
     holds_training_data = True
 
     def __init__(
@@ -50,13 +51,13 @@ class KernelPredictor(Classifier):
         penalty: float | Sequence[float],
         landmarks: int,
         search: Search | None = None,
-        choice_values: ChoiceValues | None = None,
+        columns: Columns = (),
         has_labels: bool = True,
         risk: float | None = None,
         use_captions: bool | None = False,
     ) -> None:
-        super().__init__(task, encoder, choice_values, has_labels, risk)
-        self.decision = ConceptDecision(task, codec, search, thresholds="shared")
+        super().__init__(task, encoder, columns, has_labels, risk)
+        self.decision = ConceptDecision(codec, search, thresholds="shared")
         self.head = KernelRidge(task, encoder.spec, penalty, landmarks)
         self.kinds = self.head.kinds
         self.stack = None if use_captions is False else CaptionStack()
@@ -74,26 +75,23 @@ class KernelPredictor(Classifier):
         return {"use_captions": bool(self.stack)}
 
     def fit(self, train: Examples, val: Examples) -> None:
-        train = informative(train, self.task, or_choices=True)
+        train, main = self.informative(train), self.targets_on(train).main
         records, truths = train.records, train.truths(self.task)
         if (concepts := len(self.decision.names)) > MOST_CONCEPTS:
             log.info("Of %d concepts, only the %d commonest can be predicted.", concepts, MOST_CONCEPTS)
-        unlabelled = frozenset(
-            i for i, own in enumerate(records) if not teaches(own, self.task, train.skip_empty)
-        )
+        unlabelled = frozenset(at for at, record in enumerate(records) if not main.is_informative(record))
         doubts = self.decision.incidence([own.unknown for own in records])[:, :MOST_CONCEPTS].T.tolil().rows
         targets = [self.decision.incidence(truths)[:, :MOST_CONCEPTS]]
         unknown = [unlabelled.union(rows) if rows else unlabelled for rows in doubts]
-        values = self.choice_decision.indices([own.choices for own in records])
-        for own, size in zip(values.T.numpy(), self.choice_decision.sizes, strict=True):
-            filled = np.flatnonzero(own != UNKNOWN)
-            targets.append(sparse.csr_array((np.ones(len(filled)), (filled, own[filled])), (len(own), size)))
-            unknown += [frozenset(np.flatnonzero(own == UNKNOWN).tolist())] * size
+        codes = [head.codes(record.values for record in records) for head in self.heads]
+        for head, column in zip(self.heads, codes, strict=True):
+            targets.append(head.regression_targets(column))
+            unknown += [frozenset(column.isnan().nonzero().flatten().tolist())] * head.size
         captioned = self._learn_captions(train)
         rows, scores = self.head.fit(train, sparse.hstack(targets, format="csr"), unknown)
-        scores, columns = self._split(scores)
-        for column, own in enumerate(columns):
-            self.choice_decision.fit(column, own, values[rows, column])
+        scores, outputs = self._split(scores)
+        for head, part, column in zip(self.heads, outputs, codes, strict=True):
+            head.calibrate(part, column[rows])
         if places := [place for place, row in enumerate(rows) if row not in unlabelled]:
             self._fit_decision(
                 scores.cpu()[places], train.subset([rows[place] for place in places]), captioned
@@ -103,10 +101,11 @@ class KernelPredictor(Classifier):
         """Give the stack its captions, and return the records that they are of."""
         if self.stack is None:
             return ()
+        main = self.targets_on(train).main
         usable = [
             row
             for row, own in enumerate(train.records)
-            if own.captions and not own.unknown and teaches(own, self.task, train.skip_empty)
+            if own.captions and not own.unknown and main.is_informative(own)
         ]
         if self._tower is None or len(usable) < FEWEST_CAPTIONS or not self.decision.names:
             if self._needs_captions:
@@ -142,11 +141,14 @@ class KernelPredictor(Classifier):
 
     def propose(self, features: Features, *, explain: bool = False) -> list[Prediction]:
         logits, columns = self._logits(features)
-        predictions: list[Prediction] = self.choice_decision(self.decision(logits), columns)
+        predictions = with_answers(self.heads, self.decision(logits), columns)
         if not explain:
             return predictions
         memory = self.head.memory
-        nearest = map(memory.with_choices, memory.nearest(memory(features), NEIGHBOURS_SHOWN))
+        nearest = (
+            memory.with_values(near, self.targets.columns)
+            for near in memory.nearest(memory(features), NEIGHBOURS_SHOWN)
+        )
         return [replace(found, neighbours=own) for found, own in zip(predictions, nearest, strict=True)]
 
     def known_labels(self) -> list[str]:
@@ -163,8 +165,8 @@ class KernelPredictor(Classifier):
         return self.stack(scores, features["pooled"]) if self.stack else log_odds(scores), columns
 
     def _split(self, scores: Tensor) -> tuple[Tensor, list[Tensor]]:
-        """The concepts' scores, and the logits of each choice column's values."""
-        sizes = self.choice_decision.sizes
+        """The concepts' scores, and each further column's outputs."""
+        sizes = [head.size for head in self.heads]
         concepts, *columns = scores.split([scores.shape[1] - sum(sizes), *sizes], dim=1)
         return concepts, [SHARPNESS * own for own in columns]
 

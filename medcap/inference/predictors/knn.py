@@ -14,12 +14,12 @@ from torch import Tensor
 from medcap.contracts import Neighbour, Prediction, Task
 from medcap.errors import MedcapError
 from medcap.features.examples import Examples
-from medcap.inference.choice_decision import UNKNOWN, ChoiceValues
-from medcap.inference.memory import Memory, informative
+from medcap.inference.heads import with_answers
+from medcap.inference.memory import Memory
+from medcap.inference.predictors.base import Columns
 from medcap.inference.predictors.classifier import Classifier
 from medcap.models import Encoder, Features
 from medcap.ranges import check_range
-from medcap.scoring.selection import score_predictions
 from medcap.search import ConsensusSearch, ExpectedF1Search, Search
 from medcap.search.consensus import most_central
 
@@ -33,19 +33,20 @@ class Nearest(NamedTuple):
     neighbours: tuple[Neighbour, ...]
     """Among those that have concepts or captions."""
     voters: list[list[int]]
-    """For each choice column, the places in the memory of those that have a value."""
+    """For each further column, the places in the memory of those that have a value."""
 
 
 class KnnPredictor(Classifier):
     """k nearest neighbours. `k` is a number, or a list from which `score` on validation chooses.
 
     With no search, it gives the neighbours' most central caption by ROUGE-1, or their r commonest concepts, r being
-    their mean count. Each choice column is voted on by the k nearest records that have a value for it.
+    their mean count. Each further column is voted on by the k nearest records that have a value for it.
     """
 
     kinds = ("pooled",)
     holds_training_data = True
-    calibrated = ("count", "choice_decision.", *Classifier.calibrated)
+    calibrated = ("count", *Classifier.calibrated)
+    calibrates_heads = True
     count: Tensor
 
     def __init__(
@@ -55,16 +56,16 @@ class KnnPredictor(Classifier):
         k: int | Sequence[int],
         score: str,
         search: Search | None = None,
-        choice_values: ChoiceValues | None = None,
+        columns: Columns = (),
         has_labels: bool = True,
         risk: float | None = None,
     ) -> None:
-        super().__init__(task, encoder, choice_values, has_labels, risk)
-        choices = list(k) if isinstance(k, Sequence) else [k]
-        if not choices or any(type(choice) is not int or choice < 1 for choice in choices):
+        super().__init__(task, encoder, columns, has_labels, risk)
+        sizes = list(k) if isinstance(k, Sequence) else [k]
+        if not sizes or any(type(size) is not int or size < 1 for size in sizes):
             raise MedcapError(f"model.k={k} is not valid. Give a whole number from 1, or a list of them.")
         # Every pair of the neighbours' captions is scored.
-        check_range("model.k", max(choices), 1, 1024 if task == "captions" else 10_000)
+        check_range("model.k", max(sizes), 1, 1024 if task == "captions" else 10_000)
         if search is not None and not (
             isinstance(search, ExpectedF1Search | ConsensusSearch) and task in search.tasks
         ):
@@ -72,30 +73,30 @@ class KnnPredictor(Classifier):
                 "model=knn cannot use this search. Leave search= out, or use search=expected_f1 for concepts "
                 "and search=consensus for captions."
             )
-        self.choices, self.score, self.search = sorted(set(choices)), score, search
+        self.sizes, self.score, self.search = sorted(set(sizes)), score, search
         self.memory = Memory(task, encoder.spec, self.kinds)
-        self.register_buffer("count", torch.tensor(self.choices[0]))
+        self.register_buffer("count", torch.tensor(self.sizes[0]))
 
     def fit(self, train: Examples, val: Examples) -> None:
-        self.memory.fit(informative(train, self.task, or_choices=True))
-        self.__dict__.pop("_values", None)
+        self.memory.fit(self.informative(train))
+        self.__dict__.pop("_codes", None)
 
     def shuffle_cases(self) -> None:
         self.memory.shuffle()
-        self.__dict__.pop("_values", None)
+        self.__dict__.pop("_codes", None)
 
     @cached_property
-    def _values(self) -> Tensor:
-        """[records, columns]: the stored records' values, by number."""
-        return self.choice_decision.indices([self.memory.choices.get(name, {}) for name in self.memory.ids])
+    def _codes(self) -> list[Tensor]:
+        """For each further column, the codes of the stored records."""
+        return [
+            head.codes(self.memory.values.get(name, {}) for name in self.memory.ids) for head in self.heads
+        ]
 
     def calibrate_proposals(self, val: Examples) -> None:
-        if len(self.choices) == 1 and not self.choice_values:
+        if len(self.sizes) == 1 and not self.heads:
             return
-        val, ids = informative(val, self.task, or_choices=True).sample(TUNING_IMAGES), self.memory.ids
-        batches = val.map(
-            lambda features: self._nearest(features, self.choices[-1] + 1), "Finding neighbours"
-        )
+        val, ids = self.informative(val).sample(TUNING_IMAGES), self.memory.ids
+        batches = val.map(lambda features: self._nearest(features, self.sizes[-1] + 1), "Finding neighbours")
         # A model that was fitted on validation too must not be tuned on finding each image itself.
         others = [
             Nearest(
@@ -106,22 +107,23 @@ class KnnPredictor(Classifier):
         ]
 
         def quality(count: int) -> float:
-            given = val.records, self._predictions(others, count), self.choice_values
-            return score_predictions(
-                self.score, self.task, *given, skip_empty=val.skip_empty, rules=val.rules
-            )
+            score = self.targets_on(val).score(self.score)
+            return score.merit(score.mean(val.records, self._predictions(others, count)))
 
-        if len(self.choices) > 1:
-            self.count.fill_(val.world.on_rank_zero(lambda: max(self.choices, key=quality)))
+        if len(self.sizes) > 1:
+            self.count.fill_(val.world.on_rank_zero(lambda: max(self.sizes, key=quality)))
             log.info("Validation chose k=%d.", int(self.count))
-        wanted = self.choice_decision.indices([record.choices for record in val.records])
-        for column, logits in enumerate(self._votes(others, int(self.count))):
-            self.choice_decision.fit(column, logits, wanted[:, column])
+        for head, outputs in zip(self.heads, self._votes(others, int(self.count)), strict=True):
+            head.calibrate(outputs, head.codes(record.values for record in val.records))
 
     def propose(self, features: Features, *, explain: bool = False) -> list[Prediction]:
         nearest = self._nearest(features, count := int(self.count))
         pairs = zip(self._predictions(nearest, count), nearest, strict=True)
-        return [replace(found, neighbours=self.memory.with_choices(own.neighbours)) for found, own in pairs]
+        columns = self.targets.columns
+        return [
+            replace(found, neighbours=self.memory.with_values(near.neighbours, columns))
+            for found, near in pairs
+        ]
 
     def known_labels(self) -> list[str]:
         truths = self.memory.truths if self.task == "concepts" else ()
@@ -141,27 +143,24 @@ class KnnPredictor(Classifier):
             return hidden, min(count, len(absent) - int(absent.sum()))
 
         labelled = similarities, count
-        if self.has_labels and self.memory.unlabelled:
+        if self.targets.has_labels and self.memory.unlabelled:
             absent = torch.zeros(len(self.memory), dtype=torch.bool)
             labelled = without(absent.index_fill_(0, torch.tensor(self.memory.unlabelled), True))
-        voters = [torch.topk(*without(own == UNKNOWN)).indices.tolist() for own in self._values.T]
+        voters = [torch.topk(*without(codes.isnan())).indices.tolist() for codes in self._codes]
         return [
             Nearest(own, places) for own, *places in zip(self.memory.nearest(*labelled), *voters, strict=True)
         ]
 
     def _predictions(self, nearest: Sequence[Nearest], count: int) -> list[Prediction]:
         answers = [self.answer(own.neighbours[:count]) for own in nearest]
-        return self.choice_decision(answers, self._votes(nearest, count))  # type: ignore[no-any-return]
+        return with_answers(self.heads, answers, self._votes(nearest, count))
 
     def _votes(self, nearest: Sequence[Nearest], count: int) -> list[Tensor]:
-        """Each column's logits. One more vote, split as the training values are, keeps every value possible."""
-        logits = []
-        for column, shares in enumerate(self.choice_decision.frequencies(self._values)):
-            voted = (self._values[own.voters[column][:count], column] for own in nearest)
-            logits.append(
-                (torch.stack([own.bincount(minlength=len(shares)) for own in voted]) + shares).log()
-            )
-        return logits
+        """Each further column's outputs."""
+        pairs = enumerate(zip(self.heads, self._codes, strict=True))
+        return [
+            head.vote(codes, [near.voters[at][:count] for near in nearest]) for at, (head, codes) in pairs
+        ]
 
     def _caption(self, neighbours: Sequence[Neighbour]) -> Prediction:
         captions = [str(neighbour.answer) for neighbour in neighbours]

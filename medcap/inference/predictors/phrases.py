@@ -23,6 +23,7 @@ from medcap.scoring.terms import Terms, training_terms
 from medcap.search.cautious import CautiousWriter
 from medcap.search.composing import WITNESSES, Composer
 from medcap.search.drafts import Draft, Judge
+from medcap.targets import Caption
 from medcap.text.claims import Claim
 from medcap.text.phrases import PhraseBook, Role
 
@@ -48,6 +49,8 @@ class PhrasePredictor(Predictor):
     """
 
     holds_training_data = True
+    learns = (Caption,)
+    alternative = "model=kernel"
 
     def __init__(
         self,
@@ -63,10 +66,6 @@ class PhrasePredictor(Predictor):
         guess_findings: bool = True,
     ) -> None:
         super().__init__(task, encoder)
-        if task != "captions":
-            raise MedcapError(
-                "model=phrases writes captions. Use task=captions, or for concepts model=kernel."
-            )
         check_range("model.min_count", min_count, 1, 100_000)
         check_range("model.neighbours", neighbours, 1, 100_000)
         check_range("model.width", width, 1, 1024)

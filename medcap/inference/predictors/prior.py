@@ -7,43 +7,41 @@ from torch import Tensor
 from medcap.contracts import Answer, Prediction, Task
 from medcap.errors import MedcapError
 from medcap.features.examples import Examples
-from medcap.inference.choice_decision import ChoiceDecision, ChoiceValues
-from medcap.inference.predictors.base import Predictor
+from medcap.inference.heads import with_answers
+from medcap.inference.predictors.base import Columns, Predictor
 from medcap.models import Features
-from medcap.scoring import default_scores
-from medcap.scoring.blind import blind_for_records
-from medcap.scoring.choices import MEAN_ACCURACY
+from medcap.targets import Caption, ColumnTarget, Concepts, column_kind_of
 
 
 class PriorPredictor(Predictor):
-    """Always predicts the image-blind answer that does best by `score`, and each column's commonest value."""
+    """Always predicts the image-blind answer that does best by `score`, and each further column's best constant."""
 
-    def __init__(
-        self, task: Task, score: str, choice_values: ChoiceValues | None = None, has_labels: bool = True
-    ) -> None:
-        super().__init__(task)
-        if choice_values and score.startswith(MEAN_ACCURACY):
-            score = default_scores(task)[0]
-        if score not in default_scores(task):
-            raise MedcapError(
-                f"model=prior has no answer for {score}. Use select={'|'.join(default_scores(task))}."
-            )
-        self.score, self.choice_decision = score, ChoiceDecision(choice_values or {})
-        self.choice_values, self.has_labels = self.choice_decision.values, has_labels
+    learns = (Concepts, Caption, ColumnTarget)
+
+    def __init__(self, task: Task, score: str, columns: Columns = (), has_labels: bool = True) -> None:
+        super().__init__(task, None, columns, has_labels)
+        usual = self.targets.main.default_scores
+        self.score = usual[0] if columns and column_kind_of(score) else score
+        if self.score not in usual:
+            raise MedcapError(f"model=prior has no answer for {score}. Use select={'|'.join(usual)}.")
         self.answer: Answer = ""
         self.shares: list[Tensor] = []
 
     def fit(self, train: Examples, val: Examples) -> None:
-        blind = blind_for_records(self.task, train.records, val.records, skip_empty=val.skip_empty)
-        self.answer = blind[self.score] if self.has_labels else ()
-        values = self.choice_decision.indices([record.choices for record in train.records])
-        self.shares = self.choice_decision.frequencies(values)
+        main = self.targets_on(val).main
+        self.answer = (
+            main.blind_answers(train.records, val.records)[self.score] if self.targets.has_labels else ()
+        )
+        self.shares = [
+            head.shares(head.codes(record.values for record in train.records)) for head in self.heads
+        ]
 
     def predict(self, features: Features, *, explain: bool = False) -> list[Prediction]:
-        answer = self.answer
-        found = Prediction(caption=answer) if isinstance(answer, str) else Prediction(concepts=answer)
-        (found,) = self.choice_decision([found], [own.log()[None] for own in self.shares])
-        return [found] * features.size
+        found, outputs = (
+            self.targets.main.prediction(self.answer),
+            (shares.log()[None] for shares in self.shares),
+        )
+        return with_answers(self.heads, [found], outputs) * features.size
 
     def get_extra_state(self) -> Any:
         return {"answer": self.answer, "shares": self.shares}

@@ -93,7 +93,7 @@ class SequencePredictor(Predictor):
         evidence: list[list[Evidence]] = [[] for _ in found]
         for image, (tokens, _) in enumerate(found):
             for step, token in enumerate(tokens):
-                if self.task == "captions" or token not in tokens[:step]:
+                if token not in tokens[:step] or not self.targets.main.is_labels:
                     heatmap, gate = maps[image, step].copy(), gates[image][step] if gates else None
                     evidence[image].append(Evidence(self.codec.token(token), heatmap, box, gate, in_square))
         return list(map(tuple, evidence))

@@ -11,12 +11,9 @@ from medcap.analysis.overlays import map_strip
 from medcap.contracts import Evidence
 from medcap.data.images import load_image
 from medcap.data.sampling import fixed_sample
-from medcap.inference.choice_decision import choice_token
 from medcap.runs.loggers.disclosure import Disclosure
 from medcap.runs.scored import Scored
-from medcap.scoring.choices import choice_scores
-from medcap.scoring.labels import LabelScores, per_label
-from medcap.scoring.records import per_record
+from medcap.scoring.labels import LabelScores
 from medcap.text.normalise import stop_words
 
 Row = dict[str, Any]
@@ -40,23 +37,27 @@ class Samples(NamedTuple):
 
     def rows(self, shown: Disclosure) -> list[Row]:
         """`row` counts from 1 in `predictions/val.csv`, below its header."""
-        result, rows = self.result, []
-        score, unit = ("f1", "concepts") if result.task == "concepts" else ("rouge1", "words")
-        for place, record, found in zip(self.places, result.records, result.predictions, strict=True):
-            truth = record.truth(result.task) or ()
-            wanted = truth if result.task == "concepts" else truth[0]
+        targets, rows = self.result.targets, []
+        main = replace(targets.main, skip_empty=False)
+        scores = [
+            *[main.score(main.default_scores[0])] * targets.has_labels,
+            *(c.score for c in targets.columns),
+        ]
+        for place, record, found in zip(
+            self.places, self.result.records, self.result.predictions, strict=True
+        ):
             row: Row = {"row": place + 1}
-            for name in [*[score] * result.has_labels, *choice_scores(result.choices)[1:]]:
-                (value,) = per_record(name, result.task, [record], [found], result.choices).tolist()
-                row[shown.key(name)] = None if math.isnan(value) else value
-            if result.has_labels:
-                sizes = [len(own.split() if isinstance(own, str) else own) for own in (found.answer, wanted)]
-                row |= {f"predicted_{unit}": sizes[0], f"true_{unit}": sizes[1]}
+            for score in scores:
+                (value,) = score.values([record], [found]).tolist()
+                row[shown.key(score.name)] = None if math.isnan(value) else value
+            if targets.has_labels:
+                row[f"predicted_{main.unit}s"] = main.size(found.answer)
+                row[f"true_{main.unit}s"] = main.size(main.as_answer(main.truth(record) or ()))
             if shown.text:
                 row |= {
                     "id": record.id,
-                    "predicted": result.described(found.answer, found.choices, len(found.answer)),
-                    "truth": result.described(wanted, record.choices, len(wanted)),
+                    "predicted": targets.describe(found),
+                    "truth": targets.describe_truth(record),
                 }
             rows.append(row)
         return rows
@@ -67,10 +68,8 @@ class Samples(NamedTuple):
         each = list(zip(self.places, result.records, result.predictions, strict=True))
         room = MOST_MAPS if any(found.evidence for found in result.predictions) else 0
         for place, record, found in each[:MOST_PICTURES] if shown.images else ():
-            maps = [own for own in found.evidence if result.task == "concepts" or _is_telling(own)][
-                :MOST_MAPS
-            ]
-            names = [result.names.get(own.token, own.token) for own in maps]
+            maps = [one for one in found.evidence if found.caption is None or _is_telling(one)][:MOST_MAPS]
+            names = [result.targets.main.names.get(one.token, one.token) for one in maps]
             titles = [name if shown.text else f"map {number}" for number, name in enumerate(names, 1)]
             image = load_image(record.cover)
             yield (
@@ -99,30 +98,14 @@ def phase_curves(score: str) -> dict[str, str]:
 
 
 def label_rows(result: Scored, shown: Disclosure) -> list[Row]:
-    """The scores of the commonest labels, and of each choice column's values. Captions have none."""
-    pairs, rows = list(zip(result.records, result.predictions, strict=True)), []
-    if result.task == "concepts" and result.has_labels:
-        known = [(record, found) for record, found in pairs if record.concepts is not None]
-        scored = per_label(
-            [record.concepts or () for record, _ in known],
-            [found.answer for _, found in known],
-            unknown=[record.unknown for record, _ in known],
-        )
-        for own in scored[:MOST_LABELS]:
-            is_named = shown.text and own.label in result.names
+    """The scores of each target's commonest classes. Captions have none."""
+    names, rows = result.targets.main.names if shown.text else {}, []
+    for target in result.targets:
+        for scores in target.class_scores(result.records, result.predictions)[:MOST_LABELS]:
+            label = scores.label
             rows.append(
-                _label_row(
-                    f"{result.names[own.label]} ({own.label})" if is_named else shown.label(own.label), own
-                )
+                _label_row(f"{names[label]} ({label})" if label in names else shown.label(label), scores)
             )
-    for column in result.choices:
-        given = [
-            (r.choices[column], found.choices.get(column)) for r, found in pairs if r.choices.get(column)
-        ]
-        scored = per_label([(truth,) for truth, _ in given], [(said,) if said else () for _, said in given])
-        rows += [
-            _label_row(shown.label(choice_token(column, own.label)), own) for own in scored[:MOST_LABELS]
-        ]
     return rows
 
 

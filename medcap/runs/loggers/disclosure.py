@@ -4,19 +4,19 @@ import re
 from dataclasses import dataclass, field
 
 from medcap.contracts import Corpus
-from medcap.inference.choice_decision import choice_token
 from medcap.runs.config import Config
+from medcap.targets import COLUMN_KINDS, columns_called
 
 
 @dataclass(frozen=True)
 class Disclosure:
     text: bool = True
-    """Ids, answers, truths, and the names of labels and choice columns."""
+    """Ids, answers, truths, and the names of labels and further columns."""
     images: bool = False
     refit: bool = False
     """Whether the run trains on its validation split, whose scores must then not pass for honest ones."""
     columns: dict[str, str] = field(default_factory=dict)
-    """Without `text`, each choice column's stand-in."""
+    """Without `text`, each further column's stand-in."""
     labels: dict[str, tuple[str, str]] = field(default_factory=dict)
     """Likewise for each label and `COLUMN: VALUE`, by its name in upper case: the stand-in, and the name."""
 
@@ -32,11 +32,9 @@ class Disclosure:
             return shown
         records = [record for split in corpus.splits.values() for record in split]
         kinds = {"label_": {label for own in records for label in own.concepts or ()}}
-        for number, column in enumerate(corpus.choice_columns, 1):
-            shown.columns[column] = f"choice_{number}"
-            kinds[f"choice_{number}: "] = {
-                choice_token(column, own.choices[column]) for own in records if column in own.choices
-            }
+        for number, column in enumerate(columns_called(corpus.columns), 1):
+            shown.columns[column.name] = stand_in = f"{column.kind}_{number}"
+            kinds[f"{stand_in}: "] = {name for record in records for name in column.classes(record)}
         for prefix, names in kinds.items():
             for number, (key, name) in enumerate(
                 sorted({name.upper(): name for name in sorted(names)}.items()), 1
@@ -59,4 +57,5 @@ class Disclosure:
         if not self.columns:
             return key
         names = "|".join(map(re.escape, sorted(self.columns, key=len, reverse=True)))
-        return re.sub(f"(?<=accuracy_)(?:{names})(?=_|$)", lambda found: self.columns[found[0]], key)
+        scores = "|".join(f"(?<={kind.score_name}_)" for kind in COLUMN_KINDS.values())
+        return re.sub(f"(?:{scores})(?:{names})(?=_|$)", lambda found: self.columns[found[0]], key)

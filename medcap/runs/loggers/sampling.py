@@ -30,8 +30,7 @@ class SampleLogger(Callback):
         examples = split.subset(places := fixed_sample(len(split), count))
         with inferring(predictor):
             found = [one for features in examples for one in predictor.predict(features, explain=True)]
-        about = meta.concept_names, list(meta.choices), meta.has_labels
-        return Samples(places, Scored(predictor.task, examples.records, found, {}, *about))
+        return Samples(places, Scored(meta.targets(), examples.records, found, {}))
 
     def on_validation_end(self, trainer: Trainer, *unused: Any) -> None:
         """The scores are logged by now, so the samples share their step."""

@@ -10,7 +10,7 @@ from pytorch_lightning.loggers import Logger, TensorBoardLogger
 
 from medcap.contracts import Corpus
 from medcap.errors import MedcapError, require
-from medcap.inference.checkpoint import read_checkpoint
+from medcap.inference.checkpoint import Checkpoint
 from medcap.runs.config import Config
 from medcap.runs.folder import RunFolder
 from medcap.runs.loggers.base import Tracker
@@ -51,7 +51,7 @@ class TensorBoardTracker(Tracker):
 
     def start(self, run: RunFolder, config: Config, corpus: Corpus) -> list[Logger]:
         self.shown = Disclosure.of(config, corpus, text=True, images=self.share_images)
-        step = read_checkpoint(run.last, tensors=False)["progress"]["step"] if run.last.is_file() else 0
+        step = Checkpoint.peek(run.last).progress["step"] if run.last.is_file() else 0
         # `purge_step` hides what a killed run logged after its last checkpoint.
         self.logger = _Events(
             run.path, "tensorboard", "", default_hp_metric=False, purge_step=step + 1, flush_secs=30

@@ -13,7 +13,7 @@ from medcap.contracts import Corpus
 from medcap.errors import MedcapError
 from medcap.formats.tables import write_table
 from medcap.inference import Predictor
-from medcap.inference.checkpoint import BEST, read_header
+from medcap.inference.checkpoint import BEST, Checkpoint
 from medcap.runs.config import Config
 from medcap.runs.folder import RunFolder
 from medcap.runs.hydra_calls import environment
@@ -137,9 +137,9 @@ class WandbTracker(Tracker):
     def _send_checkpoint(self) -> None:
         import wandb
 
-        run, about = self.logger.experiment, read_header(self._folder.path)["about"]
+        run, about = self.logger.experiment, Checkpoint.peek(self._folder.path).about
         artifact = wandb.Artifact(
-            f"model-{run.id}", "model", metadata={k: about[k] for k in ("epoch", "phase")}
+            f"model-{run.id}", "model", metadata={"epoch": about.epoch, "phase": about.phase}
         )
         artifact.add_file(str(self._folder.path / BEST), skip_cache=True)
         run.log_artifact(artifact, aliases=["best"])

@@ -10,6 +10,7 @@ from pytorch_lightning.loggers import WandbLogger
 
 from medcap.runs.loggers.content import Row, phase_curves
 from medcap.runs.loggers.disclosure import Disclosure
+from medcap.targets import score_called
 
 log = logging.getLogger(__name__)
 
@@ -80,8 +81,8 @@ class GuardedLogger(WandbLogger):
             self.experiment.summary.update(self._named(values))
 
     def summarise_epochs(self, history: Sequence[Row]) -> None:
-        key = f"val/{self.score}"
-        if best := max((row for row in history if key in row), key=lambda row: row[key], default=None):
+        key, merit = f"val/{self.score}", score_called(self.score).merit
+        if best := max((row for row in history if key in row), key=lambda row: merit(row[key]), default=None):
             found = {self.score: best[key], "epoch": int(best["epoch"]), "phase": best["phase"]}
             self.summarise({f"best/{name}": value for name, value in found.items()})
 

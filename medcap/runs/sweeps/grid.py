@@ -1,5 +1,6 @@
 """A sweep's command line: what varies, and whether its jobs can be composed. Nothing here imports torch."""
 
+from medcap.targets import score_called
 from collections.abc import Callable, Collection, Iterator, Sequence
 from importlib import metadata
 from itertools import islice, product
@@ -19,8 +20,7 @@ from medcap.runs.sweeps.partial_keys import Lacking, chosen_parts, forced, lacki
 
 MOST_JOBS = 10_000
 _QUIET = {"hydra/hydra_logging": "none", "hydra/job_logging": "none", "hydra.job.name": "medcap"}
-# Optuna's own defaults would look for the worst score, and give up at the first failure.
-_OPTUNA = {"hydra.sweeper.direction": "maximize", "hydra.sweeper.max_failure_rate": "1.0"}
+_OPTUNA = {"hydra.sweeper.max_failure_rate": "1.0"}  # By its own default, it gives up at the first failure.
 
 
 def is_hydra_key(key: str) -> bool:
@@ -138,6 +138,9 @@ class Grid:
 
     def run(self, job: Callable[[DictConfig], float], folder: Path) -> None:
         """Have Hydra call `job` with each job's config, here or wherever its launcher sends it."""
+        if self.optuna:
+            is_lower = score_called(self.first["select"]).lower_is_better
+            self._default({"hydra.sweeper.direction": "minimize" if is_lower else "maximize"})
         given = [a for a in self._given if key_of(a) not in ("hydra.sweep.dir", "hydra.output_subdir")]
         own = [f"hydra.sweep.dir={literal(str(folder))}", "hydra.output_subdir=null"]
         hydra_main(job, ["--multirun", *given, *own, *search_path(self.config_dirs)], self.primary)

@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from medcap.formats.atomic import write_json
+from medcap.targets import score_called
 
 RECORDS = ".jobs"
 
@@ -26,6 +27,11 @@ class Outcome:
     phase: str | None = None
     truth: str = ""
     """A digest of the ids and labels that `value` was scored on."""
+
+    @property
+    def merit(self) -> float:
+        """Of a job that has a value: higher is better, whatever the score's direction."""
+        return score_called(self.score).merit(self.value or 0)
 
     def save(self, sweep: Path) -> None:
         write_json(sweep / RECORDS / f"{self.number}.json", asdict(self))

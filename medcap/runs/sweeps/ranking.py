@@ -10,6 +10,7 @@ from rich.table import Table
 
 from medcap.formats.tables import write_table
 from medcap.runs.sweeps.outcomes import Outcome
+from medcap.targets import score_called
 
 REPEATS = ("seed", "data.fold")
 
@@ -59,7 +60,8 @@ def ranked(outcomes: Sequence[Outcome], keys: Sequence[str]) -> list[Row]:
             if truths[key] == truths[settings] or "" in truths[key] | truths[settings]
         ]
         is_ranked = own.mean is not None and len(means) > len(rivals) / 2
-        rank = 1 + sum(mean > (own.mean or 0) for mean in means) if is_ranked else None
+        merit = score_called(own.score).merit
+        rank = 1 + sum(merit(mean) > merit(own.mean or 0) for mean in means) if is_ranked else None
         rows.append(Row(rank, settings, own))
     return sorted(rows, key=lambda row: (row.rank is None, row.figures.score, row.rank or 0))
 

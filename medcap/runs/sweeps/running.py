@@ -20,12 +20,11 @@ from medcap.cli.command import command_line, messages
 from medcap.cli.overrides import is_path_key
 from medcap.errors import MedcapError, listing
 from medcap.formats.atomic import write_text
-from medcap.formats.split_truth import read_saved
-from medcap.inference.checkpoint import read_header
+from medcap.inference.checkpoint import Checkpoint
 from medcap.runs.config import HYDRA_ERRORS, choices, resolved
 from medcap.runs.folder import RunFolder, plain_name
 from medcap.runs.hydra_calls import environment
-from medcap.runs.launch import launch
+from medcap.runs.job import train
 from medcap.runs.privacy import without_private_text
 from medcap.runs.processes import placement
 from medcap.runs.sweeps.folder import NAME_LENGTH, SweepRecord, claim, release
@@ -33,7 +32,7 @@ from medcap.runs.sweeps.grid import Grid, settings_of
 from medcap.runs.sweeps.outcomes import RECORDS, Outcome, read_outcomes
 from medcap.runs.sweeps.partial_keys import Lacking, remove_keys
 from medcap.runs.sweeps.ranking import brief, report
-from medcap.scoring.choices import scored_columns
+from medcap.targets.files import read_saved
 from medcap.training.stopping import Stopped, stopping_at_once
 
 log = logging.getLogger(__name__)
@@ -112,29 +111,25 @@ class SweepJob:
     def _train(self, composed: DictConfig, outcome: Outcome) -> Outcome:
         run = RunFolder(self.folder / outcome.folder)
         if run.config_file.is_file() and any(job.folder == outcome.folder for job in self.earlier):
-            launch(config := run.read_config(), run, in_sweep=True, show=self.show)
+            train(config := run.read_config(), run, in_sweep=True, show=self.show)
         else:
             provenance = {
                 "sweep": self.record.group,
                 "command": command_line("train", *self.record.arguments),
             }
             config = {**resolved(composed, str(run.path)), "provenance": provenance}
-            launch(config, in_sweep=True, show=self.show)
+            train(config, in_sweep=True, show=self.show)
         score, metrics = config["select"], run.read_metrics()["val"]
         if metrics.get(score) is None:
             raise MedcapError(f"No validation image counts for {score}. Choose another select=.")
         outcome = replace(
             outcome, score=score, value=metrics[score], baseline=metrics.get(f"{score}_baseline")
         )
-        about = read_header(run.path)["about"]
-        records, _ = read_saved(run.path, "val", config["task"])
-        columns = scored_columns(score, about.get("choices", ()))
-        truths = (
-            (r.id, [r.choices.get(c) for c in columns] or sorted(r.truth(config["task"]) or ()))
-            for r in records
-        )
+        about, (records, _) = Checkpoint.peek(run.path).about, read_saved(run.path, "val", config["task"])
+        truth = about.targets().score(score).truth
+        truths = ((record.id, sorted(truth(record) or ())) for record in records)
         digest = hashlib.sha256(ascii(sorted(map(ascii, truths))).encode()).hexdigest()[:16]
-        return replace(outcome, status="finished", epoch=about["epoch"], phase=about["phase"], truth=digest)
+        return replace(outcome, status="finished", epoch=about.epoch, phase=about.phase, truth=digest)
 
     def _note(self, outcome: Outcome) -> None:
         if (place := placement()) is None or place.rank == 0:
@@ -206,7 +201,7 @@ def run_jobs(
 
 def _write_best_trial(folder: Path, outcomes: Sequence[Outcome]) -> None:
     if scored := [outcome for outcome in outcomes if outcome.value is not None]:
-        best = max(scored, key=lambda outcome: outcome.value or 0)
+        best = max(scored, key=lambda outcome: outcome.merit)
         params = {key: yaml.safe_load(value) for key, value in best.settings.items()}
         content = {"name": "optuna", "best_params": params, "best_value": best.value}
         write_text(folder / "optimization_results.yaml", yaml.safe_dump(content, sort_keys=False))

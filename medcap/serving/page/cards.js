@@ -71,10 +71,10 @@ function panel(answer, result, info) {
     const others = answer.runners_up.slice(0, RUNNERS_UP_SHOWN).map((own) => `${nameOf(own)} ${percent(own.confidence)}`);
     if (others.length) findings.append(make("p", "quiet others", "Not predicted: " + others.join("; ")));
   }
-  if (answer.choices.length) findings.append(make("h4", "", "Choices"));
-  for (const { column, value, confidences } of answer.choices) {
-    const text = `${column}: ${value ?? "unsure"}`;
-    findings.append(value === null ? make("span", "row choice", text) : row(text, text, confidences[value], "choice"));
+  if (Object.keys(answer.values).length) findings.append(make("h4", "", "Columns"));
+  for (const [column, value] of Object.entries(answer.values)) {
+    const text = `${column}: ${value ?? "unsure"}`, confidence = answer.choices.find((own) => own.column === column)?.confidences[value];
+    findings.append(value === null ? make("span", "row choice", text) : row(text, text, confidence, "choice"));
   }
   if (answer.caption !== null) {
     // Either way, the odd parts are the words.

@@ -4,7 +4,6 @@ import logging
 import signal
 import threading
 import time
-from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -13,21 +12,12 @@ import torch
 from pytorch_lightning import Callback, LightningModule, Trainer
 
 from medcap.errors import MedcapError, listing
-from medcap.inference.checkpoint import write_tensors
+from medcap.inference.checkpoint import Checkpoint
 from medcap.training.module import BaseModule
 from medcap.training.stopping import STOP_SIGNALS, Stopped
 
 log = logging.getLogger(__name__)
 LAST = "last.ckpt"
-
-
-def save_model(path: Path, header: Mapping[str, Any], state_dict: Mapping[str, Any]) -> None:
-    """Write a module's weights with no optimiser. `module_state` has those that only training uses."""
-    content: dict[str, Any] = {"medcap": header, "state": {}, "module_state": {}}
-    for key, value in state_dict.items():
-        part = content["state" if key.startswith("predictor.") else "module_state"]
-        part[key.removeprefix("predictor.")] = value.cpu() if torch.is_tensor(value) else value
-    write_tensors(path, content)
 
 
 class Checkpointer(Callback):
@@ -87,11 +77,11 @@ class Checkpointer(Callback):
         # Lightning's checkpoint has the weights that were scored, also when a callback averages them.
         self.module.world.on_rank_zero(partial(self._write_best, names, self._checkpoint(trainer)))
 
-    def _write_best(self, names: list[str], content: dict[str, Any]) -> None:
+    def _write_best(self, names: list[str], checkpoint: Checkpoint) -> None:
         for name in names:
-            save_model(self.folder / f"{name}.ckpt", content["medcap"], content["state_dict"])
+            checkpoint.without_optimiser().save(self.folder / f"{name}.ckpt")
 
-    def _checkpoint(self, trainer: Trainer) -> dict[str, Any]:
+    def _checkpoint(self, trainer: Trainer) -> Checkpoint:
         """Lightning's checkpoint, unwritten: a full disk in its own save would leave the other ranks waiting."""
         finite = [p.isfinite().all() for p in self.module.parameters() if p.requires_grad]
         if finite and not torch.stack(finite).all():
@@ -101,7 +91,7 @@ class Checkpointer(Callback):
             )
         content: dict[str, Any] = {}
         trainer.save_checkpoint(self.folder / LAST, weights_only=False, storage_options=content)
-        return content
+        return Checkpoint(content)
 
     def _save_or_stop(self, trainer: Trainer, due: bool) -> None:
         """The ranks agree first, because a signal or the clock reaches each at its own moment."""
@@ -115,8 +105,8 @@ class Checkpointer(Callback):
         if any(flags[1:]):
             raise Stopped(signal.SIGTERM if flags[1] else signal.SIGINT)
 
-    def _write_last(self, content: dict[str, Any]) -> None:
-        write_tensors(self.folder / LAST, content)
+    def _write_last(self, checkpoint: Checkpoint) -> None:
+        checkpoint.save(self.folder / LAST)
         if not self._checked and (
             odd := torch.serialization.get_unsafe_globals_in_checkpoint(self.folder / LAST)
         ):

@@ -166,7 +166,7 @@ def report(
         message = "%d label(s) of %d record(s) are unknown, and are left out of the loss and the scores."
         log.info(message, sum(unknown), len(unknown))
     for name in choices:
-        counts = Counter(record.choices[name] for record in records if name in record.choices)
+        counts = Counter(record.values[name] for record in records if name in record.values)
         values = listing((f"{value} ({count:,})" for value, count in counts.most_common()), 8, "; ")
         if counts:
             log.info("'%s' is known for %d of %d records: %s.", name, counts.total(), len(records), values)

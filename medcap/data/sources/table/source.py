@@ -103,7 +103,7 @@ class LabelTable(Source):
         join, roles = parts[0]
         report_joins([entry.target for entry in entries], export)
         records.unify_spellings(entries, roles.choices)
-        corpus = Corpus("table", {}, choice_columns=tuple(roles.choices))
+        corpus = Corpus("table", {}, columns=dict.fromkeys(roles.choices, "choice"))
         rows, column = records.rows_by_id(entries), first.name(roles.group[0]) if roles.group else None
         groups = records.find_groups(rows, export, column, guess=self.group_column is None)
         has_patients = self.group_column is None or bool(roles.group)

@@ -1,4 +1,4 @@
-"""What a reader must know of a split's scores, in sentences that name no patient or image.
+"""Which scores a split has, and what a reader must know of them, in sentences that name no patient or image.
 
 The terminal, the tables, the report and the card all take them from the split's entry in `metrics.json`.
 """
@@ -6,14 +6,37 @@ The terminal, the tables, the report and the card all take them from the split's
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from medcap.scoring.titles import score_names, score_title
+from medcap.targets.kinds import COLUMN_KINDS, score_called
 
 _COUNTS = {
     "unknown_labels": "Labels that the model does not know, which count as missed",
-    "unknown_values": "Values of choice columns that the model does not know, which count as wrong",
+    "unknown_values": "Values of further columns that the model does not know, which count as wrong",
     "training_copies": "Training records that were left out as copies of held-out images",
     "skipped_images": "Missing or unreadable images that are left out",
 }
+
+
+def score_title(name: str) -> str:
+    return score_called(name).title
+
+
+def score_names(metrics: Mapping[str, Any]) -> list[str]:
+    """The scores in a split of `metrics.json`. The mean over a single column is left out, as it says nothing new."""
+    names = [name for name in metrics if f"{name}_gain_low" in metrics]
+    means = (kind.score_name for kind in COLUMN_KINDS.values())
+    idle = [mean for mean in means if sum(name.startswith(f"{mean}_") for name in names) == 1]
+    return [name for name in names if name not in idle]
+
+
+def images_scored(metrics: Mapping[str, Any], name: str) -> int:
+    return int(metrics.get(score_called(name).count_key or "images", metrics["images"]))
+
+
+def resampling_note(metrics: Mapping[str, Any]) -> str:
+    unit, count = metrics.get("resampled", "images"), metrics.get("groups", 0)
+    if unit == "images":
+        return "Intervals resample images: no patient or article is known."
+    return f"Intervals resample {unit} ({count:,})."
 
 
 def notices(metrics: Mapping[str, Any]) -> list[str]:
