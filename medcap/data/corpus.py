@@ -260,8 +260,8 @@ def check_images(
             "data.skip_bad=true"
         )
     records = [record for split in splits for record in corpus.splits.get(split, [])]
-    digests, faults, contents = inspect(_images(records), cache_dir)
-    contents = without_stock_frames(records, contents)
+    digests, faults, pictures = inspect(_images(records), cache_dir)
+    contents = without_stock_frames(records, pictures)
     problems = corpus.problems + [p for row in records for p in problems_of(row.id, row.images, faults)]
     if problems and not skip_bad:
         raise MedcapError(

@@ -29,8 +29,8 @@ def find_identifiers(
             idle |= _of_many_studies(names, values["StudyInstanceUID"])
         for own, named in zip(found, names, strict=True):
             own += [Identifier("header" if key == "PatientID" else "study", n) for n in sorted(named - idle)]
-    for own, names in zip(found, _further_names(records, export) if patients else (), strict=False):
-        own += [Identifier("alias", name) for name in sorted(names)]
+    for own, aliases in zip(found, _further_names(records, export) if patients else (), strict=False):
+        own += [Identifier("alias", name) for name in sorted(aliases)]
     return [tuple(dict.fromkeys(own)) for own in found]
 
 
