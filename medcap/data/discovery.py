@@ -12,7 +12,6 @@ from medcap.contracts import ImageRef
 from medcap.data.images.dicom import HEAD_BYTES, holds_no_image, is_dicom
 from medcap.data.images.storage import open_bytes, open_zip
 from medcap.errors import MedcapError, listing
-from medcap.formats.decoding import to_text
 from medcap.formats.ids import DICOM_SUFFIXES, normal_name, strip_image_suffix
 
 log = logging.getLogger(__name__)
@@ -176,8 +175,8 @@ def _members(path: str, prefix: str, litter: list[str]) -> Iterator[Entry]:
     for info in open_zip(path).infolist():
         relative = member = info.filename
         if not (info.flag_bits & _ZIP_UTF8_FLAG or member.isascii()):  # macOS writes UTF-8 without the flag.
-            with suppress(UnicodeEncodeError):  # From Python 3.12, a name may come from a Unicode field.
-                relative = str(to_text(member.encode("cp437"), "cp437") or member)
+            with suppress(UnicodeError):  # Any other name stays as zipfile read it.
+                relative = member.encode("cp437").decode()
         relative = normal_name(relative).replace("\\", "/").removeprefix("./")  # Windows tools may write \.
         if relative.endswith("/") or not relative:
             continue

@@ -4,14 +4,12 @@ import codecs
 import gzip
 import io
 import logging
-import math
 import os
 import re
 import zipfile
 from pathlib import Path, PurePosixPath
 
-from charset_normalizer import CharsetMatch, from_bytes
-from charset_normalizer.utils import iana_name
+import chardet
 
 from medcap.errors import MedcapError, listing
 from medcap.formats.limits import MAX_LINES, MAX_TABLE_BYTES, check_limit
@@ -26,8 +24,7 @@ _OTHER_FORMATS = {
     b"{\\rtf": "a rich text document",
 }
 _MARKUP = re.compile(r"\s*<(\?xml|!doctype|html|table)", re.IGNORECASE)
-_UNICODE = ["ascii", "utf_8", "utf_16", "utf_32"]
-_UNMARKED = ["utf_16_le", "utf_16_be"]
+_UNICODE = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"]
 # Western text holds neither UTF-8's accents, quotes and byte-order mark, nor whole words of accents.
 _NOT_WESTERN = re.compile(rb"[\xc2\xc3][\x80-\xbf]|\xe2\x80|\xef\xbb\xbf|([\xa1-\xff])(?!\1)[\xa1-\xff]{3}")
 
@@ -62,41 +59,61 @@ def is_zip(data: bytes) -> bool:
     return data.startswith((b"PK\x03\x04", b"PK\x05\x06"))
 
 
-def to_text(data: bytes, code_page: str = "cp1252") -> CharsetMatch | None:
-    """Read bytes as Unicode, or else in `code_page`. None if they are neither.
-
-    On ids and codes the library's ranking often puts UTF-16 above valid UTF-8, so it only breaks ties.
-    Almost any bytes are valid UTF-16, so without a byte-order mark they must give a line end or a delimiter.
-    """
-    choices = [*_UNICODE, code_page, *_UNMARKED]
-    found = from_bytes(data, cp_isolation=choices, threshold=math.inf, preemptive_behaviour=False)
-    usable = (m for m in found if m.encoding not in _UNMARKED or re.search("[\r\n\t,;|]", str(m)))
-    texts = (match for match in usable if "\0" not in str(match))
-    return min(texts, key=lambda m: (m.encoding not in _UNICODE, m.encoding in _UNMARKED), default=None)
-
-
 def decode(path: Path, data: bytes, encoding: str | None = None) -> str:
-    """A file's text. `encoding` is that of a file which is not Unicode; the default is Windows-1252."""
+    """Turn a file's bytes into text.
+
+    Args:
+        path: The file, for messages.
+        data: Its bytes, unpacked.
+        encoding: The encoding of a file that is not Unicode. The default is `MEDCAP_ENCODING`, or else
+            Windows-1252 with a warning.
+
+    Returns:
+        The text, without byte-order marks.
+    """
     for start, kind in _OTHER_FORMATS.items():
         if data.startswith(start):
             raise MedcapError(f"{path} is {kind}. {SAVE_AS}")
     check_limit(path, max(map(data.count, b"\r\n")), "lines", MAX_LINES)
     encoding = encoding or os.environ.get("MEDCAP_ENCODING")
-    if (match := to_text(data, _code_page(encoding or "cp1252"))) is None:
-        fault = "holds binary data" if b"\0" in data else f"is not UTF-8 or {encoding or 'Windows-1252'} text"
-        raise MedcapError(f"{path} {fault}, or is damaged or cut short. {_NAME_IT}")
-    if match.encoding == "cp1252" and not encoding:
-        lines = enumerate(data.decode("utf-8", "replace").split("\n"), 1)
-        place = f"{path}, line {next((n for n, line in lines if chr(0xFFFD) in line), 1)}: this is not UTF-8"
-        if _NOT_WESTERN.search(data):
-            raise MedcapError(f"{place}. The file mixes encodings, or uses another script's. {_NAME_IT}")
-        words = listing(dict.fromkeys(re.findall(r"[A-Za-z]{0,9}[^\0-\x7f]\w*", str(match))), 3)
-        log.warning("%s, so it is read as Windows-1252, giving %s. Is that wrong? %s", place, words, _NAME_IT)
+    try:
+        code_page = codecs.lookup(encoding or "cp1252").name
+        text = data.decode((unicode := unicode_encoding(data)) or code_page)
+    except LookupError:
+        raise MedcapError(f"'{encoding}' is not a known encoding. Give one such as cp1251 or gbk.") from None
+    except UnicodeError as error:
+        line = data.count(b"\n", 0, getattr(error, "start", 0)) + 1
+        raise MedcapError(
+            f"{path}, line {line}: this is not UTF-8 or "
+            f"{encoding or 'Windows-1252'} text. The file mixes encodings, is damaged, or uses another "
+            f"script's. {_NAME_IT}"
+        ) from None
+    if "\0" in text:
+        raise MedcapError(f"{path} holds binary data, or is damaged or cut short. {_NAME_IT}")
+    if not (unicode or encoding or text.isascii()):
+        _check_western(path, data, text)
     # Files that were joined end to end keep each part's mark. DOS ends a file with Ctrl-Z.
-    text = str(match).lstrip("\ufeff").replace("\n\ufeff", "\n").removesuffix("\x1a")
+    text = text.lstrip("\ufeff").replace("\n\ufeff", "\n").removesuffix("\x1a")
     if _MARKUP.match(text):
         raise MedcapError(f"{path} is a web page or XML, whatever its name. Open it in Excel. {SAVE_AS}")
     return text
+
+
+def unicode_encoding(data: bytes) -> str | None:
+    """Ask chardet which form of Unicode a file is in.
+
+    It is offered no code page, because on a table of ids and short labels it often picks a wrong one.
+
+    Args:
+        data: The whole file.
+
+    Returns:
+        A codec's name, such as `utf-16`, or `None` if the file is not Unicode text.
+    """
+    found = chardet.detect(
+        data, max_bytes=len(data) + 1, include_encodings=_UNICODE, no_match_encoding=None, compat_names=False
+    )
+    return found["encoding"] if found["confidence"] > 0.5 else None
 
 
 def check_size(path: Path, size: int) -> None:
@@ -109,11 +126,15 @@ def zip_files(path: Path, archive: zipfile.ZipFile) -> list[str]:
     return [name for name in archive.namelist() if name[-1] != "/" and PurePosixPath(name).name[:1] != "."]
 
 
-def _code_page(name: str) -> str:
-    try:
-        return iana_name(codecs.lookup(name).name.removesuffix("-sig"))
-    except (LookupError, ValueError):
-        raise MedcapError(f"'{name}' is not a known encoding. Give one such as cp1251 or gbk.") from None
+def _check_western(path: Path, data: bytes, text: str) -> None:
+    """Refuse text that is garbled as Windows-1252, and otherwise show its accented words for a check."""
+    lines = enumerate(data.decode("utf-8", "replace").split("\n"), 1)
+    line = next((number for number, content in lines if "\ufffd" in content), 1)
+    place = f"{path}, line {line}: this is not UTF-8"
+    if _NOT_WESTERN.search(data):
+        raise MedcapError(f"{place}. The file mixes encodings, or uses another script's. {_NAME_IT}")
+    words = listing(dict.fromkeys(re.findall(r"[A-Za-z]{0,9}[^\0-\x7f]\w*", text)), 3)
+    log.warning("%s, so it is read as Windows-1252, giving %s. Is that wrong? %s", place, words, _NAME_IT)
 
 
 def _unzip(path: Path, data: bytes) -> bytes:

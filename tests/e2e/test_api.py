@@ -153,7 +153,7 @@ def test_the_data_module_still_takes_its_released_arguments():
 
 UNCHANGED = """
 import gc, importlib, os, pkgutil, sys, warnings
-import matplotlib, pydicom, pytorch_lightning, scipy.sparse, scipy.special, timm, torch, hydra, openpyxl, pooch
+import matplotlib, pydicom, pytorch_lightning, scipy.sparse, scipy.special, timm, torch, hydra, pooch
 from PIL import Image
 def process():
     return gc.get_threshold(), Image.MAX_IMAGE_PIXELS, list(warnings.filters), list(sys.meta_path), dict(os.environ)

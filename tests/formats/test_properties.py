@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from medcap.contracts import ImageRef
 from medcap.data.sources.table.lookup import Lookup, Target
 from medcap.formats.answers import read_answers, write_answers
-from medcap.formats.decoding import to_text
+from medcap.formats.decoding import decode
 from medcap.formats.ids import respellings
 from medcap.formats.tables import read_table
 from tests.data.table_sets import workbook
@@ -74,8 +74,8 @@ def test_each_nested_value_is_under_its_path(path, leaves):
     st.text(st.characters(codec="utf-8", exclude_characters="\0\ufeff"), max_size=30),
     st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "utf-32"]),
 )
-def test_unicode_is_never_taken_for_another_encoding(text, encoding):
-    assert str(to_text(f"a1,{text}\n".encode(encoding))) == f"a1,{text}\n"
+def test_unicode_is_never_taken_for_another_encoding(path, text, encoding):
+    assert decode(path, f"a1,{text}\n".encode(encoding)) == f"a1,{text}\n"
 
 
 @settings(max_examples=300)

@@ -153,12 +153,12 @@ def test_json_from_pandas(path, options):
     assert cells(read_table(path)) == [("01", '["é", "b"]'), ("02", "")]
 
 
-def test_a_sheet_reads_as_excel_shows_it(path):
+def test_a_sheet_gives_its_values_and_fills_merged_cells(path):
     book = workbook(Notes=[["Read me"]], Data=[["id", "patient", "x"], [7, "P1", True], [8.0, None, 0.5]])
     book["Data"]["A2"].number_format = "0000"
     book["Data"].merge_cells("B2:B3")
     book.save(path)
-    assert read_table(path).rows == [(2, ("0007", "P1", "TRUE")), (3, ("8", "P1", "0.5"))]
+    assert read_table(path).rows == [(2, ("7", "P1", "TRUE")), (3, ("8", "P1", "0.5"))]
 
 
 @pytest.mark.parametrize("shared", [False, True])
@@ -183,8 +183,15 @@ def test_each_kind_of_cell_with_inline_or_shared_text(path, tmp_path, shared):
 
 @pytest.mark.parametrize(
     ("ending", "message"),
-    [(b"<row>" + b"<c/>" * 40_000, "limit of 30,000 columns"), (b"<row>", "cannot be read as a workbook")],
-    ids=["endless row", "cut short"],
+    [
+        (
+            b"<row>" + b"<c><v>1</v></c>" * 40_000 + b"</row></sheetData></worksheet>",
+            "limit of 30,000 columns",
+        ),
+        (b"<row>" + b"<c/>" * 40_000, "cannot be read as a workbook"),
+        (b"<row>", "cannot be read as a workbook"),
+    ],
+    ids=["wide row", "endless row", "cut short"],
 )
 def test_a_broken_sheet_is_refused(path, ending, message):
     workbook(A=[["id", "label"], *([f"a{n}", "x"] for n in range(500))]).save(whole := io.BytesIO())
@@ -196,6 +203,43 @@ def test_a_broken_sheet_is_refused(path, ending, message):
         read_table(path)
     path.write_bytes(whole.getvalue())
     assert cells(read_table(path)) == [(f"a{n}", "x") for n in range(500)]
+
+
+def test_a_sheet_keeps_its_lines_and_columns_below_and_beside_a_margin(path):
+    book = workbook(Empty=[], A=[[], [], [None, "id", "x"], [None, "a1", "P1"], [], [None, "a2"]])
+    book["A"].merge_cells("C4:C6")
+    book.save(path)
+    assert read_table(path).rows == [(4, ("", "a1", "P1")), (6, ("", "a2", "P1"))]
+
+
+@pytest.mark.parametrize(
+    ("cell", "shown"),
+    [
+        (b'<c r="B2"><f>1+1</f><v>2</v></c>', "2"),
+        (b'<c r="B2" t="str"><f>""</f><v></v></c>', ""),
+        (b'<c r="B2" t="e"><f>1/0</f><v>#DIV/0!</v></c>', "#DIV/0!"),
+        (b'<c r="B2" s="0"><f>1+1</f></c>', None),
+        (b'<c r="B2"><f t="shared" si="0"/><v></v></c>', None),
+    ],
+)
+def test_a_formula_gives_its_saved_result_or_is_refused(path, cell, shown):
+    workbook(A=[["id", "label"], ["a1"]]).save(whole := io.BytesIO())
+    with zipfile.ZipFile(whole) as old, zipfile.ZipFile(path, "w") as new:
+        for name in old.namelist():
+            new.writestr(name, old.read(name).replace(b"</row></sheetData>", cell + b"</row></sheetData>"))
+    if shown is None:
+        with pytest.raises(MedcapError, match="B2: a formula has no saved result"):
+            read_table(path)
+    else:
+        assert cells(read_table(path)) == [("a1", shown)]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
+@pytest.mark.parametrize("rows", [0, 50_000])
+@pytest.mark.parametrize("ending", ["", "\r\n\x1a"])
+def test_an_accent_in_the_last_cell_alone(path, encoding, rows, ending):
+    path.write_bytes(("id,labels\n" + "a1,Mass\n" * rows + "a2,Opacité" + ending).encode(encoding))
+    assert cells(read_table(path))[-1] == ("a2", "Opacité")
 
 
 def test_several_likely_sheets_need_a_choice(path):

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from medcap.contracts import Task
 from medcap.errors import MedcapError, listing
-from medcap.formats.decoding import is_zip, read_packed, to_text, zip_files
+from medcap.formats.decoding import is_zip, read_packed, unicode_encoding, zip_files
 from medcap.formats.submissions.editions import SEPARATOR_NAMES, ZIP_MEMBER, Edition
 
 _LONGEST_RECORD = 200
@@ -102,9 +102,9 @@ def _unpack(path: Path, edition: Edition, faults: list[Fault]) -> bytes | None:
 
 def _lines(data: bytes, edition: Edition, faults: list[Fault]) -> list[str]:
     """The organisers read UTF-8 only. UTF-16 is one fault, and checking goes on."""
-    if b"\0" in data and (match := to_text(data)):
+    if b"\0" in data and (encoding := unicode_encoding(data) or "").startswith(("utf-16", "utf-32")):
         faults.append(Fault(None, "encoding", "The file is UTF-16. Save it as UTF-8 without a BOM."))
-        data = match.output()
+        data = data.decode(encoding, "replace").encode()
     # Before a header the mark did no harm. Before an id it becomes part of that id.
     elif data.startswith(codecs.BOM_UTF8) and (edition.strict or not edition.is_csv):
         faults.append(Fault(1, "encoding", "The file begins with a BOM. Save it as UTF-8 without one."))

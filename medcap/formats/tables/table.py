@@ -15,6 +15,7 @@ from medcap.formats.limits import MAX_CELL_CHARACTERS, check_grid, check_limit
 from medcap.formats.tables.delimited import Row, find_delimiter, join_cells, split_rows, text_lines
 from medcap.formats.tables.headers import TEXT_NAMES, count_names, find_header, name_key, with_subheader
 from medcap.formats.tables.json_rows import is_json, json_rows
+from medcap.formats.tables.workbook import read_sheet
 
 log = logging.getLogger(__name__)
 # A Markdown fence, with the few words that a chat puts around it, and the rule below a Markdown header.
@@ -89,8 +90,6 @@ def read_table(
     path = Path(path)
     keys = {name_key(name) for name in names}
     if is_zip(data := read_bytes(path)):
-        from medcap.formats.tables.workbook import read_sheet  # openpyxl is slow to import.
-
         table = Table(path, None, read_sheet(path, data, sheet, keys))
     elif sheet is not None:
         raise MedcapError(f"{path} is not a workbook, so it has no sheet '{sheet}'. Leave the sheet out.")
