@@ -15,7 +15,7 @@ from medcap.contracts import ImageRef, Record, Unit
 from medcap.data.discovery import Entry, unique_ids, walk_input
 from medcap.data.images.headers import DicomHeader, Header, NiftiHeader, find_header
 from medcap.data.series import Sampler
-from medcap.data.sources.table.dicom_fields import field_keyword
+from medcap.data.sources.table.export import field_keyword
 from medcap.errors import MedcapError, listing, suggest
 from medcap.formats.ids import normal_name
 from medcap.progress import track

@@ -3,28 +3,20 @@
 import logging
 from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from medcap.contracts import Answer, Prediction, Task
 from medcap.errors import MedcapError, listing
-from medcap.formats.cells import MISSING
-from medcap.formats.ids import ids_of, respellings, strip_image_suffix
+from medcap.formats.ids import ids_of, strip_image_suffix
 from medcap.formats.limits import MAX_ANSWER_BYTES, check_limit
-from medcap.formats.tables import Table, columns, headers, labels, read_table, write_table
+from medcap.formats.tables import Table, columns, content, labels, read_table, write_table
 from medcap.formats.tables.json_rows import JSON_SUFFIXES
-from medcap.formats.tables.unknowns import known_cells, unfilled, unknown_flags
+from medcap.formats.tables.roles import Roles, find_answer_roles
 
 log = logging.getLogger(__name__)
 ANSWER_HEADERS: dict[Task, tuple[str, str]] = {"concepts": ("ID", "CUIs"), "captions": ("ID", "Caption")}
 """The header of medcap's own files, and of the editions that have one."""
-_OWN_NAMES = {
-    "concepts": headers.LABEL_NAMES + headers.EITHER_NAMES,
-    "captions": headers.CAPTION_NAMES + headers.EITHER_NAMES,
-}
-_OTHER_NAMES = {
-    "concepts": headers.CAPTION_NAMES + headers.SPLIT_NAMES + headers.PATIENT_NAMES,
-    "captions": headers.LABEL_NAMES + headers.SPLIT_NAMES + headers.PATIENT_NAMES,
-}
+_ROLES: dict[Task, Literal["labels", "captions"]] = {"concepts": "labels", "captions": "captions"}
 
 
 class AnswerRow(NamedTuple):
@@ -67,42 +59,41 @@ def read_answers(
     `choices` names the file's choice columns, which are then never taken for ids or labels.
     `uncertain` says whether -1 in a 0/1 column is present. With None it is refused.
     """
-    table = _without_choices(open_answers(path, task, choices), choices)
-    keys = columns.id_columns(table)
-    key = _likeliest(table, keys, ids)
-    literal = literal or table.header is None or table.keys == ["id", "caption"]
-    answers = _answers(table, task, keys, predicted, literal, uncertain)
-    return list(map(AnswerRow, (row.line for row in table.rows), ids_of(columns.ids_in(table, key)), answers))
+    table = columns.without(open_answers(path, task, choices), choices)
+    roles = _answer_roles(table, task, predicted)
+    answers: Sequence[Answer]
+    if roles.captions:
+        literal = literal or table.header is None or table.keys == ["id", "caption"]
+        cells = content.read_captions(table, roles, literal=literal)
+        check_limit(
+            table.path, sum(map(len, cells)), "characters", MAX_ANSWER_BYTES
+        )  # It may have been packed.
+        answers = list(map(labels.tidy_caption, cells))
+    else:
+        answers = content.read_labels(table, roles, content.LabelRules(uncertain=uncertain))
+    return list(map(AnswerRow, (row.line for row in table.rows), columns.row_ids(table, ids), answers))
 
 
 def read_unknown(
     table: Table, ids: Collection[str], choices: Collection[str], *, uncertain: bool, blank: str | None
 ) -> tuple[dict[str, frozenset[str]], frozenset[str]]:
     """By id, the findings that `unknown_flags` gives. Then the findings that have a 0/1 column."""
-    table = _without_choices(table, choices)
-    keys = columns.id_columns(table)
-    taken, guesses = _predicted_columns(table, "concepts", keys, predicted=False)
-    if guesses or not (flags := _finding_columns(table, taken)):
+    table = columns.without(table, choices)
+    if not (roles := find_answer_roles(table, "labels")).flags:
         return {}, frozenset()
-    rows, findings = unknown_flags(table, flags, uncertain=uncertain, blank=blank)
+    rows, findings = content.unknown_flags(table, roles, uncertain=uncertain, blank=blank)
     found: dict[str, frozenset[str]] = {}
-    for name, own in zip(ids_of(columns.ids_in(table, _likeliest(table, keys, ids))), rows, strict=True):
-        found[name] = found[name] | own if name in found else own
+    for name, unknown in zip(columns.row_ids(table, ids), rows, strict=True):
+        found[name] = found[name] | unknown if name in found else unknown
     return found, findings
 
 
 def read_unlabelled(table: Table, ids: Collection[str], choices: Collection[str]) -> set[str]:
     """The ids whose column of labels says only `NA` or the like."""
-    table = _without_choices(table, choices)
-    keys = columns.id_columns(table)
-    taken, guesses = _predicted_columns(table, "concepts", keys, predicted=False)
-    found = (
-        guesses or columns.label_columns(table, taken) or columns.usual(table, _OWN_NAMES["concepts"], taken)
-    )
-    cells = (unfilled(table.column(index), None) for index in found or columns.other_columns(table, taken))
-    if not any(lacking := list(map(all, zip(*cells, strict=True)))):
+    table = columns.without(table, choices)
+    if not any(lacking := content.unfilled_rows(table, find_answer_roles(table, "labels"), None)):
         return set()
-    names = ids_of(columns.ids_in(table, _likeliest(table, keys, ids)))
+    names = columns.row_ids(table, ids)
     return set(names) - {name for name, lacks in zip(names, lacking, strict=True) if not lacks}
 
 
@@ -115,13 +106,11 @@ def read_choices(
     """
     table = open_answers(path, "concepts", choices)
     found = [columns.named(table, name) for name in choices]
-    blanks = {""} if literal else MISSING - {"none"}
-    cells = [labels.column_text(table, index) for index in found]
-    table = _without(table, found)
-    names = ids_of(columns.ids_in(table, _likeliest(table, columns.id_columns(table), ids)))
+    cells = [(labels.column_text if literal else content.read_values)(table, index) for index in found]
+    names = columns.row_ids(columns.without(table, (), found), ids)
     rows = []
-    for row, name, *own in zip(table.rows, names, *cells, strict=True):
-        filled = (pair for pair in zip(choices, own, strict=True) if pair[1].lower() not in blanks)
+    for row, name, *values in zip(table.rows, names, *cells, strict=True):
+        filled = (pair for pair in zip(choices, values, strict=True) if pair[1])
         rows.append(ChoiceRow(row.line, name, {column: labels.tidy_label(cell) for column, cell in filled}))
     return rows
 
@@ -130,9 +119,8 @@ def read_cells(
     table: Table, index: int, ids: Collection[str], choices: Collection[str] = ()
 ) -> dict[str, str]:
     """One further column by id, such as the patient. The first cell that is filled counts."""
-    keyed = _without_choices(table, choices)
-    names = ids_of(columns.ids_in(keyed, _likeliest(keyed, columns.id_columns(keyed), ids)))
-    pairs = zip(names, known_cells(labels.column_text(table, index)), strict=True)
+    names = columns.row_ids(columns.without(table, choices), ids)
+    pairs = zip(names, content.read_values(table, index, quiet=True), strict=True)
     return {name: cell for name, cell in reversed(list(pairs)) if cell}
 
 
@@ -180,97 +168,17 @@ def _cell(answer: Answer) -> str:
     return answer if isinstance(answer, str) else labels.join_labels(answer)
 
 
-def _without_choices(table: Table, choices: Collection[str]) -> Table:
-    keys = set(map(headers.name_key, choices))
-    return _without(table, [index for index, key in enumerate(table.keys) if key and key in keys])
-
-
-def _without(table: Table, indices: Collection[int]) -> Table:
-    """The table less some of its named columns."""
-    if not indices:
-        return table
-    columns.check_widths(table, ())
-    kept = [index for index in range(table.width) if index not in indices]
-    if not kept:
-        raise MedcapError(f"{table.path} has choice columns and no ids. Add a column called ID.")
-    rows = [row._replace(cells=tuple(row.cells[index] for index in kept)) for row in table.rows]
-    return Table(table.path, tuple(map(table.name, kept)), rows, nested=table.nested)
-
-
-def _likeliest(table: Table, keys: list[int], ids: Collection[str]) -> int:
-    return max(keys, key=lambda index: _matches(table, index, ids)) if ids and keys[1:] else keys[0]
-
-
-def _matches(table: Table, index: int, ids: Collection[str]) -> int:
-    names = set(ids_of(table.column(index)))
-    return len(names.intersection(ids)) + len(respellings(names, ids))
-
-
-def _predicted_columns(
-    table: Table, task: Task, keys: list[int], predicted: bool
-) -> tuple[list[int], list[int]]:
-    """The columns that hold no answer, and the columns of predictions that are to be read."""
-    guesses = columns.usual(table, headers.PREDICTION_NAMES, keys)
-    known = columns.usual(table, _OTHER_NAMES[task]) if guesses else []
-    if guesses and not predicted and columns.other_columns(table, [*keys, *guesses, *known]):
-        return [*keys, *guesses], []  # Predictions beside the truth must never stand in for it.
-    return keys, guesses
-
-
-def _answers(
-    table: Table, task: Task, keys: list[int], predicted: bool, literal: bool, uncertain: bool | None
-) -> Sequence[Answer]:
-    keys, guesses = _predicted_columns(table, task, keys, predicted)
-    if len(guesses) > 1:
-        names = listing(map(table.name, guesses))
-        raise MedcapError(f"{table.path} has several columns of predictions: {names}. Keep one.")
-    found = guesses or columns.usual(table, _OWN_NAMES[task], keys)
-    if table.header is None:
-        found = [keys[0] + 1]
-        columns.check_headerless(table, found[0])
-    elif task == "concepts" and not guesses:
-        if len(numbered := columns.label_columns(table, keys)) > 1:
-            _use(table, task, numbered)
-            parts = zip(*map(table.column, numbered), strict=True)
-            return labels.label_sets(table, list(map(";".join, parts)))
-        if flags := _finding_columns(table, keys):
-            _use(table, task, flags)
-            return labels.flag_sets(table, flags, uncertain=uncertain)
-    if not found:
-        found = columns.other_columns(table, [*keys, *columns.usual(table, _OTHER_NAMES[task])])
-        if len(found) != 1:
-            raise MedcapError(
-                f"{table.path} has no column of {task}: its columns are {listing(table.header or (), 20)}. "
-                f"Check task=, or call the column '{ANSWER_HEADERS[task][1]}'."
-            )
-    if table.width <= found[0]:
+def _answer_roles(table: Table, task: Task, predicted: bool) -> Roles:
+    """The columns that hold the answers. The log names them if other columns are not read."""
+    roles = find_answer_roles(table, _ROLES[task], predicted=predicted)
+    if not (used := roles.all()) and table.header is None:
         raise MedcapError(f"{table.path} has ids but no {task}. Put a comma, ';', tab or '|' after each id.")
-    _use(table, task, found[:1], open_ended=True)
-    cells = labels.column_text(table, found[0], to_end=columns.runs_to_end(table, found[0]))
-    if task == "concepts":
-        return labels.label_sets(table, cells)
-    cells = labels.caption_cells(table, cells, () if literal else MISSING)
-    check_limit(table.path, sum(map(len, cells)), "characters", MAX_ANSWER_BYTES)  # It may have been packed.
-    return [labels.tidy_caption(cell) for cell in cells]
-
-
-def _finding_columns(table: Table, keys: list[int]) -> list[int]:
-    """The 0/1 columns, unless columns named for labels hold them. `data=table` chooses in the same way."""
-    if table.header is None or len(columns.label_columns(table, keys)) > 1:
-        return []
-    named = columns.usual(table, _OWN_NAMES["concepts"], keys)[:1]
-    flags = columns.flag_columns(table, [*keys, *named])
-    if not (flags and named):
-        return flags
-    if columns.is_flags(table, named[0]):
-        return named + flags
-    is_report = not columns.label_columns(table, keys) and columns.is_prose(table.column(named[0]))
-    return flags if is_report else []
-
-
-def _use(table: Table, task: Task, used: list[int], *, open_ended: bool = False) -> None:
-    """Check the rows' widths, and say which columns are read if some are not."""
-    columns.check_widths(table, used if open_ended else ())
+    if not used:
+        raise MedcapError(
+            f"{table.path} has no column of {task}: its columns are {listing(table.header or (), 20)}. "
+            f"Check task=, or call the column '{ANSWER_HEADERS[task][1]}'."
+        )
     if table.header and (others := columns.other_columns(table, [*columns.id_columns(table), *used])):
         names = (listing(map(table.name, found), 20) for found in (used, others))
         log.info("%s: %s: %s; not used: %s.", table.path, task, *names)
+    return roles

@@ -10,7 +10,7 @@ from medcap.cli.overrides import key_of
 from medcap.contracts import Corpus, Record, Task
 from medcap.data.corpus import read_corpus
 from medcap.data.inspection import inspect
-from medcap.data.sources.table.split_files import files_by_split
+from medcap.data.sources.table.source import files_by_split
 from medcap.errors import MedcapError, listing
 from medcap.inference.checkpoint import CheckpointMeta
 from medcap.runs.config import Config, amended

@@ -15,6 +15,7 @@ from benchmarks.sheet import share_strings
 from medcap.errors import MedcapError
 from medcap.formats import decoding
 from medcap.formats.tables import read_table, write_table
+from medcap.formats.tables.content import read_values
 from tests.data.table_sets import workbook
 
 TEXT = st.text(st.sampled_from("ab é€1.,;|\t\"'\n=-@"), max_size=12)
@@ -240,6 +241,12 @@ def test_a_formula_gives_its_saved_result_or_is_refused(path, cell, shown):
 def test_an_accent_in_the_last_cell_alone(path, encoding, rows, ending):
     path.write_bytes(("id,labels\n" + "a1,Mass\n" * rows + "a2,Opacité" + ending).encode(encoding))
     assert cells(read_table(path))[-1] == ("a2", "Opacité")
+
+
+def test_a_value_column_is_handed_on_as_typed(path):
+    typed = ["1,000", "12.0", "<5", *(f"{number}.5" for number in range(20))]
+    write_table(path, ("id", "crp"), enumerate([*typed, "NA", ""]))
+    assert read_values(read_table(path), 1) == [*typed, "", ""]
 
 
 def test_several_likely_sheets_need_a_choice(path):

@@ -51,17 +51,17 @@ class Coco(Source):
                 continue
             # A lone file that names no split is the training set.
             fallback = "train" if len(found) == 1 and not (self.val_file or self.test_file) else None
-            own = without_copies(
+            candidates = without_copies(
                 [entry for entry in found if (split_of(entry.relative) or fallback) == split]
             )
-            own = [entry for entry in own if "caption" in entry.name.lower()] or own
-            if len(own) > 1:
+            candidates = [entry for entry in candidates if "caption" in entry.name.lower()] or candidates
+            if len(candidates) > 1:
                 raise MedcapError(
-                    f"Several files could be the {split} annotations: {listing(e.relative for e in own)}. "
+                    f"Several files could be the {split} annotations: {listing(e.relative for e in candidates)}. "
                     f"Choose one with data.{split}_file=FILE."
                 )
-            if own:
-                paths[split] = on_disk(own[0], cache_dir)
+            if candidates:
+                paths[split] = on_disk(candidates[0], cache_dir)
         return paths
 
 

@@ -10,7 +10,7 @@ from medcap.data.discovery import Entry, list_files
 from medcap.data.source import Source
 from medcap.data.sources.file_names import is_table, split_of, task_of, years_in
 from medcap.data.sources.joining import complete
-from medcap.data.sources.manual_concepts import add_manual_concepts
+from medcap.data.sources.label_files import add_manual_concepts
 from medcap.data.sources.paths import existing_file, existing_folder, files_under, on_disk
 from medcap.data.sources.release import Release
 from medcap.errors import MedcapError, listing
@@ -92,7 +92,7 @@ class ImageClef(Source):
         tables = release.label_files()
         images = [found[-1] for found in release.images.values() if found]
         clues = {
-            "your choice": {self.edition} if self.edition else set(),
+            "your setting": {self.edition} if self.edition else set(),
             "the label files' names": _years(tables),
             "the images' names": _years([entry for entry in images if "imageclef" in entry.name.lower()]),
         }

@@ -60,9 +60,9 @@ class IuXray(Source):
             index = ImageIndex(files, root)
         else:
             index = ImageIndex(files_under(self.images, "images"), Path(self.images))
-        # MIMIC-CXR and hospitals' own reports come in an annotation.json too, under other ids.
+        # MIMIC-CXR and hospitals' studies reports come in an annotation.json too, under other ids.
         is_iu = _ANNOTATION not in paths or all(
-            r.id.startswith("CXR") for own in splits.values() for r in own
+            r.id.startswith("CXR") for studies in splits.values() for r in studies
         )
         corpus = Corpus("iu_xray", {}, public=is_iu)
         for split, rows in splits.items():

@@ -1,15 +1,25 @@
-"""A split's files of concepts and of captions, read as one row for each id."""
+"""The tables of ImageCLEF, ROCO and ROCOv2: concepts, captions, manual concepts and each figure's article."""
 
 import logging
+import re
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
-from medcap.contracts import Answer, Task
+from medcap.contracts import Answer, Corpus, Task
+from medcap.data.discovery import Entry
+from medcap.data.sources.file_names import is_table, split_of, task_of
+from medcap.data.sources.image_index import without_copies
 from medcap.data.sources.joining import Labelled
+from medcap.data.sources.paths import on_disk
 from medcap.errors import MedcapError, listing
 from medcap.formats.answers import read_answers
+from medcap.formats.ids import strip_image_suffix
+from medcap.formats.tables import read_table
 
 log = logging.getLogger(__name__)
+_MANUAL = re.compile("manual", re.IGNORECASE)
+_ARTICLE = re.compile(r"PMC\d+")
 
 
 def read_labels(concept_files: Sequence[Path], caption_files: Sequence[Path]) -> list[Labelled]:
@@ -31,6 +41,38 @@ def read_labels(concept_files: Sequence[Path], caption_files: Sequence[Path]) ->
         )
         for name in concepts | captions
     ]
+
+
+def add_manual_concepts(corpus: Corpus, files: Sequence[Entry], cache_dir: Path) -> None:
+    """Put the concepts of files such as valid_concepts_manual.csv on the records of their split."""
+    tables = [entry for entry in files if is_table(entry.name) and _MANUAL.search(entry.name)]
+    tables = [entry for entry in tables if task_of(_MANUAL.sub("", entry.relative)) == "concepts"]
+    for split, records in corpus.splits.items():
+        files_of_split = without_copies(
+            [entry for entry in tables if split_of(entry.relative) in (split, None)]
+        )
+        try:
+            manual = {
+                row.id: row.concepts
+                for row in read_labels([on_disk(e, cache_dir) for e in files_of_split], [])
+            }
+        except MedcapError as error:  # Only secondary F1 needs them, and it warns where they are missing.
+            log.warning("Leaving out the manual concepts of the %s split: %s", split, error)
+            continue
+        if any(record.id in manual for record in records):
+            # An image that the file does not list has no manual concept, so secondary F1 leaves it out.
+            records[:] = [replace(record, manual_concepts=manual.get(record.id, ())) for record in records]
+
+
+def read_articles(path: Path) -> dict[str, str]:
+    """Map every cell to the PMC id in its row, so that the columns may have any names and order."""
+    articles: dict[str, str] = {}
+    for _, cells in read_table(path).rows:
+        if article := _ARTICLE.search(" ".join(cells)):
+            articles |= dict.fromkeys(map(strip_image_suffix, cells), article[0])
+    if not articles:
+        log.warning("%s holds no PMC id, so a drawn split may part an article's figures.", path)
+    return articles
 
 
 def _answers(paths: Sequence[Path], task: Task) -> dict[str, Answer]:

@@ -61,7 +61,7 @@ class Release:
             log.info("Labels: %s.", listing((entry.relative for entry in self.label_files()), 6))
         unsorted = ImageIndex(self.images.get(None, []), self.root)
         for split in SPLITS:
-            own = ImageIndex(self.images.get(split, []), self.root)
+            index = ImageIndex(self.images.get(split, []), self.root)
             concepts = [
                 on_disk(entry, cache_dir)
                 for entry in without_copies(self.labels.get((split, "concepts"), []))
@@ -75,20 +75,20 @@ class Release:
                 if not rows:
                     raise MedcapError(f"{(concepts or captions)[0]} has no rows. Download it again.")
                 rows = [replace(row, group=groups.get(row.id)) for row in rows] if groups else rows
-                add_split(corpus, split, rows, own if own.entries else unsorted)
-                own.report_unlisted()
-            elif split == "test" and own.entries:
-                corpus.splits[split] = own.unlabelled()
+                add_split(corpus, split, rows, index if index.entries else unsorted)
+                index.report_unlisted()
+            elif split == "test" and index.entries:
+                corpus.splits[split] = index.unlabelled()
             elif split != "test" and split in self.unplaced:
                 raise MedcapError(
                     f"The name of {self.unplaced[split].ref} does not say what it holds, so {split} has no labels. "
                     f"Call it {split}_concepts.csv or {split}_captions.csv or, with data=imageclef, give it as "
                     f"data.{split}_concepts_file=FILE or data.{split}_captions_file=FILE."
                 )
-            elif own.entries:
+            elif index.entries:
                 log.warning(
                     "%d %s image(s) in %s have no label file and are not used.",
-                    len(own.entries),
+                    len(index.entries),
                     split,
                     self.root,
                 )

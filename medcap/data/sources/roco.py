@@ -6,11 +6,10 @@ from pathlib import Path
 from medcap.contracts import Corpus
 from medcap.data.discovery import list_files
 from medcap.data.source import Source
-from medcap.data.sources.articles import read_articles
 from medcap.data.sources.file_names import SPLIT_WORDS
 from medcap.data.sources.image_index import ImageIndex
 from medcap.data.sources.joining import add_split, complete
-from medcap.data.sources.label_files import read_labels
+from medcap.data.sources.label_files import read_articles, read_labels
 from medcap.data.sources.paths import existing_folder
 from medcap.errors import MedcapError, suggest
 
@@ -31,7 +30,7 @@ class Roco(Source):
     def load(self, cache_dir: Path) -> Corpus:
         if self.subset not in _SUBSETS:
             raise MedcapError(
-                f"data.subset={self.subset} is not a choice. {suggest(str(self.subset), _SUBSETS)}"
+                f"data.subset={self.subset} is not a part of ROCO. {suggest(str(self.subset), _SUBSETS)}"
             )
         corpus = Corpus("roco", {}, public=True, skip_empty=True)
         for split, folder in self._folders():

@@ -10,10 +10,9 @@ from medcap.contracts import Corpus, ImageRef, Record
 from medcap.data.discovery import Entry, list_files
 from medcap.data.images.parquet import COLUMN, open_parquet, read_text_columns, with_small_groups
 from medcap.data.source import Source
-from medcap.data.sources.articles import read_articles
 from medcap.data.sources.file_names import split_of
 from medcap.data.sources.joining import complete, refuse_repeats
-from medcap.data.sources.manual_concepts import add_manual_concepts
+from medcap.data.sources.label_files import add_manual_concepts, read_articles
 from medcap.data.sources.paths import existing_folder, on_disk
 from medcap.data.sources.release import Release
 from medcap.data.zenodo import fetch_files

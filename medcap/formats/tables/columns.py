@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Sequence
 
 from medcap.errors import MedcapError, listing, suggest
 from medcap.formats.cells import MISSING, flag, split_name
-from medcap.formats.ids import whole_id
+from medcap.formats.ids import ids_of, respellings, whole_id
 from medcap.formats.tables import headers
 from medcap.formats.tables.headers import name_key
 from medcap.formats.tables.labels import column_text
@@ -39,7 +39,7 @@ def namesake(table: Table, other: Table, index: int) -> int | None:
         return index if table.header == other.header and index < table.width else None
     name, key = other.header[index], other.keys[index]
     exact = [i for i, cell in enumerate(table.header) if cell == name]
-    found = exact or [i for i, own in enumerate(table.keys) if key and own == key]
+    found = exact or [i for i, candidate in enumerate(table.keys) if key and candidate == key]
     return _only(table, found) if found else None
 
 
@@ -53,6 +53,48 @@ def id_columns(table: Table) -> list[int]:
     """The columns that may say which image a row is about, the likeliest first."""
     found = usual(table, headers.IMAGE_NAMES + headers.STUDY_NAMES) or usual(table, headers.PATIENT_NAMES)[:1]
     return found or [_first_data_column(table)]
+
+
+def row_ids(table: Table, known: Collection[str] = ()) -> list[str]:
+    """Read the ids of a file of truth or predictions.
+
+    Args:
+        table: The table.
+        known: The ids of the file that it is compared with. Of several id columns, the one with most of them is read.
+
+    Returns:
+        Each row's id, without an image's suffix.
+    """
+
+    def matches(index: int) -> int:
+        names = set(ids_of(table.column(index)))
+        return len(names.intersection(known)) + len(respellings(names, known))
+
+    keys = id_columns(table)
+    return ids_of(ids_in(table, max(keys, key=matches) if known and keys[1:] else keys[0]))
+
+
+def without(table: Table, names: Collection[str], indices: Collection[int] = ()) -> Table:
+    """Leave out value columns, so that they are never taken for ids or labels.
+
+    Args:
+        table: The table.
+        names: The columns' names, in any case and punctuation. The table need not have them.
+        indices: Further columns to leave out.
+
+    Returns:
+        A table of the other columns, with the same rows.
+    """
+    keys = set(map(name_key, names))
+    if not (dropped := [*indices, *(index for index, key in enumerate(table.keys) if key and key in keys)]):
+        return table
+    check_widths(table, ())
+    if not (kept := [index for index in range(table.width) if index not in dropped]):
+        raise MedcapError(
+            f"{table.path} has {listing(map(table.name, dropped))} and no ids. Add a column called ID."
+        )
+    rows = [row._replace(cells=tuple(row.cells[index] for index in kept)) for row in table.rows]
+    return Table(table.path, tuple(map(table.name, kept)), rows, nested=table.nested)
 
 
 def ids_in(table: Table, index: int) -> list[str]:

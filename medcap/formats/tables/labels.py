@@ -7,9 +7,10 @@ import unicodedata
 from collections.abc import Collection, Sequence
 from itertools import compress
 
-from medcap.errors import MedcapError
+from medcap.errors import MedcapError, listing
 from medcap.formats.cells import MISSING, UNCERTAIN, flag, parse_list, whole_number
 from medcap.formats.limits import MAX_CAPTION_CHARACTERS, check_limit
+from medcap.formats.tables.headers import name_key
 from medcap.formats.tables.table import Table
 
 log = logging.getLogger(__name__)
@@ -22,6 +23,10 @@ _VECTOR = re.compile(rf"""(?:tensor|array)?[\[( ]*+['"]?{_SHARE}(?:[\s,;|'"]++{_
 _VALUES = re.compile(r"""[^\s,;|'"\[\]()]++""")
 _FRAGILE = re.compile(r"[;\r\n；؛｜，、､،]|^[\s,|]+$")
 _PLAIN_CUIS = re.compile(r"C\d{7}(?:;C\d{7})*+")
+MOST_GRADES = 12
+FEW_GRADES = 6
+_MEASURED = re.compile(r"[<>≤≥~]?=?\s*[-+−]?(\d+([.,]\d*)?|[.,]\d+)(e[-+]?\d+)?(\s*%|\s+[^\W\d_][\w/]{0,7})?")
+_CLASS_NAMES = re.compile(r"label|class|categor|concept|tag|cui|code|diagnos|target")
 
 
 def column_text(table: Table, index: int, *, to_end: bool = False) -> list[str]:
@@ -94,6 +99,22 @@ def flag_sets(table: Table, columns: Sequence[int], *, uncertain: bool | None) -
         for labels in compress(found, (cell in ticks for cell in cells)):
             labels += [] if name.lower() in NO_FINDING else [name]
     return list(map(tuple, found))
+
+
+def refuse_measurements(table: Table, index: int, values: Sequence[str]) -> None:
+    """Refuse a column whose numbers would each become a class. `values` has one item for each filled cell."""
+    distinct = set(values)
+    numbers = sorted(
+        value for value in distinct if _MEASURED.fullmatch(unicodedata.normalize("NFKC", value).lower())
+    )
+    is_varied = len(numbers) > MOST_GRADES or len(numbers) > max(FEW_GRADES, len(values) / 2)
+    names_classes = table.header is None or _CLASS_NAMES.search(name_key(table.name(index)))
+    if is_varied and len(numbers) >= 0.8 * len(distinct) and not names_classes:
+        raise MedcapError(
+            f"{table.path}: '{table.name(index)}' holds measurements, such as {listing(numbers[:3])}, and each of its "
+            f"{len(distinct):,} values would be a class of its own. Put them into a few named ranges, such as low "
+            f"and high. If they are the numbers of classes, call the column '{table.name(index)} class'."
+        )
 
 
 def captions_in(cell: str) -> tuple[str, ...]:

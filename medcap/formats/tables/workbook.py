@@ -5,7 +5,7 @@ import logging
 import re
 import zipfile
 from bisect import bisect_left, bisect_right
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from itertools import islice
 from pathlib import Path
 
@@ -98,7 +98,8 @@ def _rows(path: Path, sheet: CalamineSheet) -> Iterator[Row]:
         return
     margin = ("",) * sheet.start[1]  # calamine gives the empty rows above the data, but not the columns.
     count = widest = filled = 0
-    for line, values in enumerate(sheet.iter_rows(preserve_errors=True), 1):
+    rows: Iterable[Sequence[object]] = sheet.iter_rows(preserve_errors=True)
+    for line, values in enumerate(rows, 1):
         cells = [value.strip() if isinstance(value, str) else _text(value) for value in values]
         while cells and not cells[-1]:
             cells.pop()

@@ -6,6 +6,7 @@ import pytest
 
 from medcap.data.related import patients_in_several
 from medcap.errors import MedcapError
+from medcap.formats.answers import read_answers, read_choices
 from tests.data.table_sets import load_table, records_of, workbook, write_dicom, write_images
 
 
@@ -45,6 +46,29 @@ def load(tmp_path, caplog):
 def test_forms_of_one_table(load, text, options):
     found = {name: set(record.concepts) for name, record in records_of(load(text, **options)).items()}
     assert found == {"007": {"Mass", "Edema"}, "008": set(), "009": {"Edema"}}
+
+
+@pytest.mark.parametrize("options", [{}, {"caption_columns": "none"}])
+@pytest.mark.parametrize(
+    "text",
+    [
+        "id,label 1,Effusion\n007,Mass;Edema,1\n008,,1\n009,Edema,0",
+        'id,label 1,label 2\n007,"Mass, Edema",\n008,,\n009,,Edema',
+        "id,findings,Mass,Edema\n007,A mass is seen.,1,1\n008,Clear lungs.,0,0\n009,There is edema.,0,1",
+        "id,Befund,patient\n007,Mass|Edema,P1\n008,,P2\n009,Edema,P3",
+    ],
+)
+def test_training_and_scoring_read_the_same_labels(load, tmp_path, text, options):
+    trained = {name: set(record.concepts) for name, record in records_of(load(text, **options)).items()}
+    scored = {row.id: set(row.answer) for row in read_answers(tmp_path / "labels.csv", "concepts")}
+    assert trained == scored == {"007": {"Mass", "Edema"}, "008": set(), "009": {"Edema"}}
+
+
+def test_training_and_scoring_read_the_same_values(load, tmp_path):
+    corpus = load("id,HER2\n007,+\n008,-\n009,NA", choice_columns="HER2")
+    trained = {name: record.choices for name, record in records_of(corpus).items()}
+    scored = {row.id: row.choices for row in read_choices(tmp_path / "labels.csv", ["HER2"])}
+    assert trained == scored == {"007": {"HER2": "+"}, "008": {"HER2": "-"}, "009": {}}
 
 
 def test_rows_of_one_image_are_its_references(load):

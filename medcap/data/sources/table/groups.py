@@ -2,29 +2,88 @@
 
 import logging
 import re
+from collections import defaultdict
 from collections.abc import Sequence
 
+from medcap.contracts import Identifier
+from medcap.data.sources.table.export import STUDY_FIELDS, Export
+from medcap.data.sources.table.records import Entry
+from medcap.errors import listing
 from medcap.formats.ids import loose
 
 log = logging.getLogger(__name__)
 _PLACEHOLDER = re.compile(r"anon(ym\w*)?|unknown|none|n/?a|removed|patient|0*|x+|-+|\?+", re.IGNORECASE)
 # CheXpert's and MIMIC-CXR's patient folders, and PubMed Central's article ids.
 _IN_PATH = re.compile(r"(?:^|/)(patient[_-]?\d+(?=[/_.-])|p\d{8}(?=/)|PMC\d+)", re.IGNORECASE)
+_FEW_GROUPS = 10
+MOST_STUDIES = 10
+"""An accession number that more studies share is a stand-in."""
+
+
+def find_groups(
+    records: Sequence[Sequence[Entry]], export: Export, column: str | None, *, guess: bool
+) -> Sequence[str | None]:
+    """Each record's patient or article, by the group `column` and, with `guess`, by its headers or its path."""
+    kinds: list[Sequence[Sequence[str] | set[str]]] = []
+    if guess and export.fields:
+        log.info("Patients come from the DICOM field PatientID.")
+        kinds.append(_real_patients([export.patients(rows[0].target.images) for rows in records]))
+    if column:
+        kinds.append([[row.group for row in rows if row.group] for rows in records])
+    elif guess:
+        kinds.append([(name,) if (name := group_in_path(rows[0].target.path)) else () for rows in records])
+    groups = link_groups(*kinds) if kinds else [None] * len(records)
+    if column and (ungrouped := [records[at][0] for at, group in enumerate(groups) if group is None]):
+        log.warning(
+            "%s: '%s' is empty for %d id(s), so each counts as a patient of its own: %s.",
+            *(ungrouped[0].path, column, len(ungrouped), listing((row.target.id for row in ungrouped), 5)),
+        )
+    if column and guess and records and records[0][0].split is None:
+        count = len({row.group for rows in records for row in rows})
+        if count < _FEW_GROUPS and len(records) > _FEW_GROUPS * count:
+            log.warning(
+                "%s: '%s' is taken for the patient, but has only %d values, so each split gets other ones. "
+                "If it is a study arm or a class, set data.group_column to another column, or to none.",
+                *(records[0][0].path, column, count),
+            )
+    return groups
+
+
+def find_identifiers(
+    records: Sequence[Sequence[Entry]], export: Export, *, patients: bool
+) -> list[tuple[Identifier, ...]]:
+    """Each record is given as its rows. Without `patients`, only studies are named."""
+    found: list[list[Identifier]] = [[] for _ in records]
+    for identifiers, rows in zip(found, records if patients else (), strict=False):
+        identifiers += [Identifier("table", row.group) for row in rows if row.group]
+        identifiers += [Identifier("path", name)] if (name := group_in_path(rows[0].target.path)) else []
+    keywords = [*["PatientID"] * patients, *STUDY_FIELDS] if export.fields else []
+    values = {key: [export.values(key, rows[0].target.images) for rows in records] for key in keywords}
+    values["the table's"] = [{row.study for row in rows if row.study} for rows in records]
+    for key, names in values.items():
+        idle = _stand_in_names(names)
+        if key == "AccessionNumber":
+            idle |= _of_many_studies(names, values["StudyInstanceUID"])
+        for identifiers, named in zip(found, names, strict=True):
+            identifiers += [
+                Identifier("header" if key == "PatientID" else "study", n) for n in sorted(named - idle)
+            ]
+    return [tuple(dict.fromkeys(identifiers)) for identifiers in found]
 
 
 def group_in_path(path: str) -> str:
     return match[1] if (match := _IN_PATH.search(path)) else ""
 
 
-def stand_in_names(names: Sequence[set[str]]) -> set[str]:
+def _stand_in_names(names: Sequence[set[str]]) -> set[str]:
     """Of each record's values of one field, those that an anonymiser gave to everyone."""
     everyone = set().union(*names)
     return everyone if len(everyone) == 1 < len(names) else set(filter(_PLACEHOLDER.fullmatch, everyone))
 
 
-def real_patients(patients: Sequence[set[str]]) -> list[set[str]]:
+def _real_patients(patients: Sequence[set[str]]) -> list[set[str]]:
     """Each record's PatientIDs, less the stand-ins."""
-    if stand_ins := stand_in_names(patients):
+    if stand_ins := _stand_in_names(patients):
         log.warning(
             "The DICOM PatientID '%s' does not tell patients apart. Give the table a patient_id column.",
             min(stand_ins),
@@ -48,18 +107,26 @@ def link_groups(*kinds: Sequence[Sequence[str] | set[str]]) -> list[str | None]:
 
     firsts = []
     for record in zip(*kinds, strict=True):
-        own = []
+        linked = []
         for kind, names in enumerate(record):
             for name in names:
                 if (node := nodes.get((kind, name))) is None:
                     node = nodes[kind, name] = (kind, loose(name))
                     parents.setdefault(node, node)
-                own.append(node)
-        for node in own[1:]:
-            low, high = sorted((root(own[0]), root(node)))
+                linked.append(node)
+        for node in linked[1:]:
+            low, high = sorted((root(linked[0]), root(node)))
             parents[high] = low
-        firsts.append(own[0] if own else None)
+        firsts.append(linked[0] if linked else None)
     shown: dict[tuple[int, str], str] = {}
     for spelled in sorted(nodes):
         shown.setdefault(root(nodes[spelled]), spelled[1])
     return [shown[root(node)] if node else None for node in firsts]
+
+
+def _of_many_studies(numbers: Sequence[set[str]], studies: Sequence[set[str]]) -> set[str]:
+    named: defaultdict[str, set[str]] = defaultdict(set)
+    for accessions, uids in zip(numbers, studies, strict=True):
+        for number in accessions:
+            named[number] |= uids
+    return {number for number, uids in named.items() if len(uids) > MOST_STUDIES}

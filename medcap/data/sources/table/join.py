@@ -2,79 +2,21 @@
 
 import logging
 import re
-from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache
 from itertools import chain
-from pathlib import Path
 
-from medcap.contracts import ImageRef, Unit
-from medcap.data.discovery import list_images, unique_ids
+from medcap.contracts import Unit
 from medcap.data.sources.file_names import split_of
-from medcap.data.sources.table.dicom_fields import field_keyword, read_fields
-from medcap.data.sources.table.lookup import Finder, Lookup, Target
+from medcap.data.sources.table.export import Export
+from medcap.data.sources.table.lookup import Finder, Target
 from medcap.errors import MedcapError, listing
 from medcap.formats.cells import parse_list, whole_number
 from medcap.formats.tables import Table, columns, headers
 from medcap.formats.tables.headers import name_key
 
 log = logging.getLogger(__name__)
-FIELDS = (
-    "SOPInstanceUID",
-    "SeriesInstanceUID",
-    "AccessionNumber",
-    "StudyInstanceUID",
-    "StudyID",
-    "PatientID",
-)
-"""The header fields that are tried unasked, the narrowest first."""
-STUDY_FIELDS = ("StudyInstanceUID", "SeriesInstanceUID", "AccessionNumber")
 _TRIAL_ROWS = 1000
-
-
-class Export:
-    """The images under `root`, and the header fields of those that are DICOM."""
-
-    def __init__(self, root: Path, join: str | None, fields: Iterable[str] = ()) -> None:
-        self.root = root
-        if join is None:
-            self.ways = ["file", *FIELDS, "folder"]
-        else:
-            self.ways = [join.lower() if join.lower() in ("file", "folder") else field_keyword(join)]
-        self.entries = list_images(root)
-        if not self.entries:
-            raise MedcapError(f"{root} holds no images. Set data.images to the folder or zip that has them.")
-        keywords = {*self.ways, *fields, "PatientID", *STUDY_FIELDS} - {"file", "folder"}
-        self.fields = read_fields(self.entries, sorted(keywords))
-        self.lookup = cache(self._lookup)
-
-    def patients(self, images: Sequence[ImageRef]) -> set[str]:
-        return self.values("PatientID", images)
-
-    def values(self, keyword: str, images: Sequence[ImageRef]) -> set[str]:
-        return {value for image in images if (value := self.fields.get(image, {}).get(keyword))}
-
-    def _lookup(self, way: str) -> Lookup:
-        if way == "file":
-            pairs = zip(unique_ids(self.entries), self.entries, strict=True)
-            return Lookup([Target(name, entry.relative, (entry.ref,)) for name, entry in pairs], paths=True)
-        found: dict[str, list[ImageRef]] = {}
-        if way == "folder":
-            for relative, image in self.entries:
-                while relative := relative.rpartition("/")[0]:
-                    found.setdefault(relative, []).append(image)
-        else:
-            for image, fields in self.fields.items():
-                if way in fields:
-                    found.setdefault(fields[way], []).append(image)
-        names = {path: path.rpartition("/")[2] if way == "folder" else path for path in found}
-        uses = Counter(names.values())
-        targets = [
-            Target(name if uses[name] == 1 else path, path, tuple(found[path]))
-            for path, name in names.items()
-        ]
-        return Lookup(targets, paths=way == "folder")
 
 
 @dataclass

@@ -1,22 +1,19 @@
 """From the rows of one or several tables, joined to their images, to records by split."""
 
 import logging
-from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
 
-from medcap.contracts import Identifier, Problem, Record
-from medcap.data.sources.table.groups import group_in_path, link_groups, real_patients
-from medcap.data.sources.table.join import Export
+from medcap.contracts import Problem, Record
+from medcap.data.sources.table.export import Export
 from medcap.data.sources.table.lookup import Target
 from medcap.errors import MedcapError, listing
 from medcap.formats.ids import strip_image_suffix
 from medcap.text.spelling import commonest_spellings, label_key, value_key
 
 log = logging.getLogger(__name__)
-_FEW_GROUPS = 10
 _NOTHING: dict[str, str] = {}
 
 
@@ -33,7 +30,7 @@ class Entry:
     captions: tuple[str, ...]
     group: str
     study: str
-    choices: Mapping[str, str]
+    values: Mapping[str, str]
     attributes: Mapping[str, str]
 
 
@@ -45,18 +42,21 @@ def by_row(cells: Mapping[str, Sequence[str]], count: int) -> list[Mapping[str, 
     return [{name: cell for name, cell in zip(cells, row, strict=True) if cell} for row in rows]
 
 
-def unify_spellings(entries: Sequence[Entry], choice_columns: Iterable[str]) -> None:
-    """Spell each label, and each value of a choice column, as most rows have it."""
+def unify_labels(entries: Sequence[Entry]) -> None:
+    """Spell each label as most rows have it, in place."""
     labels = chain.from_iterable(chain(entry.concepts or (), entry.unknown) for entry in entries)
     if usual := _respellings(labels, label_key, str(entries[0].path)):
         for entry in entries:
             entry.concepts = entry.concepts and tuple(dict.fromkeys(usual.get(c, c) for c in entry.concepts))
             entry.unknown = entry.unknown and frozenset(usual.get(c, c) for c in entry.unknown)
-    for name in choice_columns:
-        filled = [entry for entry in entries if name in entry.choices]
-        usual = _respellings((e.choices[name] for e in filled), value_key, f"{entries[0].path}, '{name}'")
-        for entry in (entry for entry in filled if entry.choices[name] in usual):
-            entry.choices = {**entry.choices, name: usual[entry.choices[name]]}
+
+
+def unify_values(entries: Sequence[Entry], name: str) -> None:
+    """Spell each value in the value column `name` as most rows have it, in place."""
+    filled = [entry for entry in entries if name in entry.values]
+    usual = _respellings((entry.values[name] for entry in filled), value_key, f"{entries[0].path}, '{name}'")
+    for entry in (entry for entry in filled if entry.values[name] in usual):
+        entry.values = {**entry.values, name: usual[entry.values[name]]}
 
 
 def rows_by_id(entries: Iterable[Entry]) -> list[list[Entry]]:
@@ -73,35 +73,6 @@ def rows_by_id(entries: Iterable[Entry]) -> list[list[Entry]]:
     return [rows[name] for name in sorted(rows)]
 
 
-def find_groups(
-    records: Sequence[Sequence[Entry]], export: Export, column: str | None, *, guess: bool
-) -> Sequence[str | None]:
-    """Each record's patient or article, by the group `column` and, with `guess`, by its headers or its path."""
-    kinds: list[Sequence[Sequence[str] | set[str]]] = []
-    if guess and export.fields:
-        log.info("Patients come from the DICOM field PatientID.")
-        kinds.append(real_patients([export.patients(rows[0].target.images) for rows in records]))
-    if column:
-        kinds.append([[row.group for row in rows if row.group] for rows in records])
-    elif guess:
-        kinds.append([(name,) if (name := group_in_path(rows[0].target.path)) else () for rows in records])
-    groups = link_groups(*kinds) if kinds else [None] * len(records)
-    if column and (loose := [records[at][0] for at, group in enumerate(groups) if group is None]):
-        log.warning(
-            "%s: '%s' is empty for %d id(s), so each counts as a patient of its own: %s.",
-            *(loose[0].path, column, len(loose), listing((row.target.id for row in loose), 5)),
-        )
-    if column and guess and records and records[0][0].split is None:
-        count = len({row.group for rows in records for row in rows})
-        if count < _FEW_GROUPS and len(records) > _FEW_GROUPS * count:
-            log.warning(
-                "%s: '%s' is taken for the patient, but has only %d values, so each split gets other ones. "
-                "If it is a study arm or a class, set data.group_column to another column, or to none.",
-                *(records[0][0].path, column, count),
-            )
-    return groups
-
-
 def refuse_mixed_studies(rows: Sequence[Entry], export: Export) -> None:
     """Rows that differ, and that all join to the same several studies, cannot be matched to their own."""
     said = {(row.concepts and frozenset(row.concepts), row.unknown, row.captions) for row in rows}
@@ -113,24 +84,35 @@ def refuse_mixed_studies(rows: Sequence[Entry], export: Export) -> None:
         )
 
 
-def pooled(rows: Sequence[Entry], group: str | None, identifiers: tuple[Identifier, ...] = ()) -> Record:
-    """One record from its rows. A label is present if any row has it, and else unknown if any row doubts it."""
-    first = rows[0]
-    name, images = first.target.id, first.target.images
-    concepts, unknown, captions, choices = first.concepts, first.unknown, first.captions, first.choices
-    attributes = first.attributes
+def pooled(rows: Sequence[Entry]) -> Entry:
+    """Pool the rows that have one id.
+
+    Args:
+        rows: The rows, which must agree on their split, values and attributes.
+
+    Returns:
+        One row. A label is present if any row has it, and otherwise unknown if it is in any row.
+    """
+    row = rows[0]
     if len(rows) > 1:
-        if any(row.split != first.split for row in rows):
-            raise MedcapError(f"{_places(rows)}: '{name}' is in more than one split. Keep it in one.")
-        labelled = [row for row in rows if row.concepts is not None]
-        concepts = _merged(row.concepts or () for row in labelled) if labelled else None
-        unknown = frozenset(chain.from_iterable(row.unknown for row in labelled))
-        captions = _merged(row.captions for row in rows)
-        choices = _agreed(rows, [row.choices for row in rows])
-        attributes = _agreed(rows, [row.attributes for row in rows])
-    if unknown and (concepts is None or not unknown.isdisjoint(concepts)):
-        unknown = frozenset() if concepts is None else unknown.difference(concepts)
-    return Record(name, images, concepts, captions, group, None, choices, unknown, attributes, identifiers)
+        if any(other.split != row.split for other in rows):
+            raise MedcapError(
+                f"{_places(rows)}: '{row.target.id}' is in more than one split. Keep it in one."
+            )
+        labelled = [other for other in rows if other.concepts is not None]
+        row = replace(
+            row,
+            concepts=_merged(other.concepts or () for other in labelled) if labelled else None,
+            unknown=frozenset(chain.from_iterable(other.unknown for other in labelled)),
+            captions=_merged(other.captions for other in rows),
+            values=_agreed(rows, [other.values for other in rows]),
+            attributes=_agreed(rows, [other.attributes for other in rows]),
+        )
+    if row.unknown and (row.concepts is None or not row.unknown.isdisjoint(row.concepts)):
+        row = replace(
+            row, unknown=frozenset() if row.concepts is None else row.unknown.difference(row.concepts)
+        )
+    return row
 
 
 def unjoined(entries: Sequence[Entry], root: Path) -> list[Problem]:
@@ -145,11 +127,8 @@ def unjoined(entries: Sequence[Entry], root: Path) -> list[Problem]:
     return list(problems.values())
 
 
-def report(
-    source: str, splits: Mapping[str, list[Record]], choices: Iterable[str], *, captions: bool
-) -> None:
+def report(source: str, records: Sequence[Record], *, captions: bool) -> None:
     """Log what a user should check of the records."""
-    records = [record for records in splits.values() for record in records]
     if several := sum(len(record.images) > 1 for record in records):
         most = max(len(record.images) for record in records)
         log.info("%d record(s) have several files, at most %d. Their features are averaged.", several, most)
@@ -158,13 +137,6 @@ def report(
     if unknown := [len(record.unknown) for record in records if record.unknown]:
         message = "%d label(s) of %d record(s) are unknown, and are left out of the loss and the scores."
         log.info(message, sum(unknown), len(unknown))
-    for name in choices:
-        counts = Counter(record.choices[name] for record in records if name in record.choices)
-        values = listing((f"{value} ({count:,})" for value, count in counts.most_common()), 8, "; ")
-        if counts:
-            log.info("'%s' is known for %d of %d records: %s.", name, counts.total(), len(records), values)
-        else:
-            log.warning("%s: the choice column '%s' is empty in every row.", source, name)
     if captions and (blank := [record.id for record in records if not record.captions]):
         log.warning("%d record(s) in %s have no caption: %s.", len(blank), source, listing(blank, 5))
 

@@ -2,37 +2,36 @@
 
 import logging
 import re
+from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
-from itertools import repeat
+from itertools import chain, repeat
 from pathlib import Path
 
-from medcap.contracts import Corpus
+from medcap.contracts import SPLITS, Corpus, Record
 from medcap.data.source import Source
+from medcap.data.sources.file_names import split_of
 from medcap.data.sources.joining import complete
-from medcap.data.sources.table import content, records
-from medcap.data.sources.table.attributes import find_attributes, read_attribute
-from medcap.data.sources.table.content import Content
-from medcap.data.sources.table.identifiers import find_identifiers
-from medcap.data.sources.table.join import Export, Join, choose_join, join_rows, report_joins, unit_of
+from medcap.data.sources.table import records, rows
+from medcap.data.sources.table.export import Export
+from medcap.data.sources.table.groups import find_groups, find_identifiers
+from medcap.data.sources.table.join import Join, choose_join, join_rows, report_joins, unit_of
 from medcap.data.sources.table.records import Entry
-from medcap.data.sources.table.roles import Asked, Columns, Roles, given_names, roles_like
-from medcap.data.sources.table.split_files import files_by_split
-from medcap.data.sources.table.unknown_labels import (
-    with_absent_columns,
-    with_unknown,
-    without_unfilled,
-)
 from medcap.errors import MedcapError, listing, suggest
+from medcap.formats.cells import parse_list
 from medcap.formats.concept_names import read_concept_names
 from medcap.formats.ids import IMAGE_SUFFIXES
 from medcap.formats.tables import Table, columns, read_table
-from medcap.formats.tables.unknowns import choice_cells
+from medcap.formats.tables.content import LabelRules, LabelSets, read_values
+from medcap.formats.tables.labels import refuse_measurements, tidy_label
+from medcap.formats.tables.roles import ColumnOptions, Columns, Roles, find_roles, given_names, roles_like
 
 log = logging.getLogger(__name__)
 _DELIMITERS: dict[str | None, str] = {"space": " ", "tab": "\t", "comma": ",", "semicolon": ";"}
 _SPACED = re.compile(rf"\S+({'|'.join(map(re.escape, IMAGE_SUFFIXES))}) +\S", re.IGNORECASE)
 _MEANINGS = {"uncertain": ("absent", "present", "unknown"), "blank": ("absent", "unknown")}
+_FORMS = "Give one table, or [TRAIN,VAL], [TRAIN,VAL,TEST] or [TRAIN,null,TEST]."
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -80,40 +79,42 @@ class LabelTable(Source):
 
     def load(self, cache_dir: Path) -> Corpus:
         tables = {split: self._read(path, split) for split, path in files_by_split(self.labels).items()}
-        places = (
-            place for table in tables.values() for place in find_attributes(table, self.attributes).values()
-        )
-        fields = [place for place in places if isinstance(place, str)]
-        export = Export(Path(self.images).expanduser(), None if self.join is None else str(self.join), fields)
         first, source = next(iter(tables.values())), listing(table.path for table in tables.values())
-        uncertain = None if self.uncertain is None else self.uncertain == "present"
-        rules = self.label_separator, uncertain, list(tables.values())
-        entries: list[Entry] = []
-        parts: list[tuple[Join, Roles]] = []
-        for split, table in tables.items():
-            named = None if self.id_column is None else [columns.named(table, self.id_column)]
-            join = choose_join(table, named or columns.id_columns(table), export, search=named is None)
-            if parts and (table.width == 1 or (table.header and first.header)):
-                roles = roles_like(table, first, parts[0][1], is_test=split == "test")
-                read = content.read_columns(table, roles, *rules)
-            else:
-                read = content.read_content(table, join.column, self._asked, *rules)
-            parts.append((join, read.roles))
-            entries += self._entries(table, split, join, read, export)
-        join, roles = parts[0]
+        places = (rows.find_attributes(table, self.attributes).values() for table in tables.values())
+        fields = [place for place in chain.from_iterable(places) if isinstance(place, str)]
+        export = Export(Path(self.images).expanduser(), None if self.join is None else str(self.join), fields)
+        entries, join, roles = self._read_entries(tables, export)
         report_joins([entry.target for entry in entries], export)
-        records.unify_spellings(entries, roles.choices)
-        corpus = Corpus("table", {}, choice_columns=tuple(roles.choices))
-        rows, column = records.rows_by_id(entries), first.name(roles.group[0]) if roles.group else None
-        groups = records.find_groups(rows, export, column, guess=self.group_column is None)
+        records.unify_labels(entries)
+        for name in roles.values:
+            records.unify_values(entries, name)
+
+        by_id, column = records.rows_by_id(entries), first.name(roles.group[0]) if roles.group else None
+        groups = find_groups(by_id, export, column, guess=self.group_column is None)
         has_patients = self.group_column is None or bool(roles.group)
-        identifiers = find_identifiers(rows, export, patients=has_patients)
-        for own, group, names in zip(rows, groups, identifiers, strict=True):
-            records.refuse_mixed_studies(own, export)
-            corpus.splits.setdefault(own[0].split or "train", []).append(records.pooled(own, group, names))
-        records.report(source, corpus.splits, roles.choices, captions=bool(roles.captions))
+        identifiers = find_identifiers(by_id, export, patients=has_patients)
+        corpus = Corpus("table", {}, choice_columns=tuple(roles.values))
+        for record_rows, group, names in zip(by_id, groups, identifiers, strict=True):
+            records.refuse_mixed_studies(record_rows, export)
+            row = records.pooled(record_rows)
+            record = Record(
+                row.target.id,
+                row.target.images,
+                row.concepts,
+                row.captions,
+                group,
+                choices=row.values,
+                unknown=row.unknown,
+                attributes=row.attributes,
+                identifiers=names,
+            )
+            corpus.splits.setdefault(row.split or "train", []).append(record)
+        found = list(chain.from_iterable(corpus.splits.values()))
+        records.report(source, found, captions=bool(roles.captions))
+        for name in roles.values:
+            _report_choice(source, name, found)
         corpus.problems = records.unjoined(entries, export.root)
-        corpus.unit = unit_of(join, [own[0].target for own in rows], export)
+        corpus.unit = unit_of(join, [record_rows[0].target for record_rows in by_id], export)
         if (mapping := first.path.with_name("cui_mapping.csv")).is_file():
             corpus.concept_names = read_concept_names(mapping)
         if not self.draw_split:
@@ -128,8 +129,8 @@ class LabelTable(Source):
         return complete(corpus, self.val_share, self.split_seed, 0 if is_split else self.test_share)
 
     @property
-    def _asked(self) -> Asked:
-        return Asked(
+    def _columns(self) -> ColumnOptions:
+        return ColumnOptions(
             self.label_columns,
             self.caption_columns,
             self.split_column,
@@ -138,7 +139,8 @@ class LabelTable(Source):
         )
 
     def _read(self, path: Path, split: str | None) -> Table:
-        names = content.header_names(self.id_column, *self._asked, self.attributes)
+        given = chain.from_iterable(map(given_names, (self.id_column, *self._columns, self.attributes)))
+        names = [name for name in given if not name.isdecimal()]  # They help to find the header.
         delimiter = _DELIMITERS.get(self.delimiter, self.delimiter)
         table = read_table(path, sheet=self.sheet, names=names, encoding=self.encoding, delimiter=delimiter)
         if table.delimiter is None and (delimiter or (self.encoding and not table.nested)):
@@ -153,27 +155,58 @@ class LabelTable(Source):
             )
         return table
 
+    def _read_entries(
+        self, tables: dict[str | None, Table], export: Export
+    ) -> tuple[list[Entry], Join, Roles]:
+        """The rows of all the files, and the first file's join and columns."""
+        first = next(iter(tables.values()))
+        uncertain = None if self.uncertain is None else self.uncertain == "present"
+        rules = LabelRules(self.label_separator, uncertain, list(tables.values()), _check_labels)
+        entries: list[Entry] = []
+        parts: list[tuple[Join, Roles]] = []
+        for split, table in tables.items():
+            named = None if self.id_column is None else [columns.named(table, self.id_column)]
+            join = choose_join(table, named or columns.id_columns(table), export, search=named is None)
+            if parts and (table.width == 1 or (table.header and first.header)):
+                roles = roles_like(table, first, parts[0][1], is_test=split == "test")
+                read = rows.read_columns(table, roles, rules)
+            else:
+                read = self._read_content(table, join.column, rules)
+            parts.append((join, read.roles))
+            entries += self._entries(table, split, join, read, export)
+        return entries, *parts[0]
+
+    def _read_content(self, table: Table, key: int, rules: LabelRules) -> rows.Content:
+        """`read_content`, with a further remedy if labels that were not asked for are the only fault."""
+        try:
+            return rows.read_content(table, key, self._columns, rules)
+        except MedcapError as error:
+            remedy = ""
+            with suppress(MedcapError):
+                if (
+                    self.label_columns is None
+                    and find_roles(table, key, self._columns._replace(labels="none")).values
+                ):
+                    remedy = "\nTo learn the choice columns alone, add data.label_columns=none."
+            raise MedcapError(f"{error}{remedy}") from error
+
     def _entries(
-        self, table: Table, split: str | None, join: Join, read: Content, export: Export
+        self, table: Table, split: str | None, join: Join, read: rows.Content, export: Export
     ) -> list[Entry]:
         roles, count = read.roles, len(table.rows)
-        log.info(
-            "%s: %d rows%s, joining %s; %s.",
-            *(table.path, count, f" for {split}" if split else ""),
-            *(join.describe(table), content.describe(table, roles, join.column) or "no labels"),
-        )
+        _report_columns(table, split, join, roles)
         targets = join_rows(table, join, export, split)
-        splits = [split] * count if split else content.read_splits(table, roles, strict=self.draw_split)
-        labels = without_unfilled(table, read, splits)
+        splits = [split] * count if split else rows.read_splits(table, roles, strict=self.draw_split)
+        labels = rows.without_unfilled(table, read, splits)
         if self.uncertain == "unknown" and read.concepts is not None and not (roles.flags or self.findings):
             raise MedcapError(f"{table.path} has no 0/1 columns, so leave data.uncertain out.")
-        labels, unknown = with_unknown(
+        labels, unknown = rows.with_unknown(
             table, read, labels, uncertain=self.uncertain == "unknown", blank=self.blank
         )
-        choices = {name: choice_cells(table, index) for name, index in roles.choices.items()}
+        values = {name: _read_choice(table, index) for name, index in roles.values.items()}
         attributes = {
-            name: read_attribute(table, name, place, targets, export)
-            for name, place in find_attributes(table, self.attributes).items()
+            name: rows.read_attribute(table, name, place, targets, export)
+            for name, place in rows.find_attributes(table, self.attributes).items()
         }
         return list(
             map(
@@ -183,11 +216,104 @@ class LabelTable(Source):
                 targets,
                 splits,
                 labels,
-                with_absent_columns(table, read, unknown, self.findings),
+                rows.with_absent_columns(table, read, unknown, self.findings),
                 read.captions,
-                content.read_groups(table, roles),
-                content.read_studies(table, roles, join.column),
-                records.by_row(choices, count),
+                rows.read_groups(table, roles),
+                rows.read_studies(table, roles, join.column),
+                records.by_row(values, count),
                 records.by_row(attributes, count),
             )
         )
+
+
+def files_by_split(labels: str | Sequence[str | None]) -> dict[str | None, Path]:
+    """A lone table has no split of its own. Of two files, the second is validation unless its name says test."""
+    names = labels if isinstance(labels, Sequence) and not isinstance(labels, str) else [labels]
+    if not 0 < len(names) <= len(SPLITS) or names[0] is None:
+        raise MedcapError(f"data.labels has no training table, or more than three tables. {_FORMS}")
+    paths = [None if name is None else Path(str(name)).expanduser() for name in names]
+    if len(paths) == 2 and paths[1] and split_of(paths[1].name) == "test":
+        paths.insert(1, None)
+    files: dict[str | None, Path] = {split: path for split, path in zip(SPLITS, paths, strict=False) if path}
+    if len(files) == 1:
+        return {None: files["train"]}
+    named = [split for path in files.values() if (split := split_of(path.name))]
+    if len(named) == len(files) and named != sorted(named, key=SPLITS.index):
+        raise MedcapError(f"By their names, the files of data.labels are {listing(named)}. {_FORMS}")
+    return files
+
+
+def _check_labels(table: Table, listed: dict[int, LabelSets]) -> None:
+    """Refuse columns of labels that hold measurements, or that answer separate questions with the same words."""
+    for index, sets in listed.items():
+        if all(len(labels) < 2 for labels in sets):
+            refuse_measurements(table, index, list(chain.from_iterable(sets)))
+    # Columns such as `label 1` and `label 2` are meant to share names.
+    if len(listed) < 2 or set(listed) <= set(columns.label_columns(table, ())):
+        return
+    uses = Counter(label.upper() for sets in listed.values() for label in set(chain.from_iterable(sets)))
+    if shared := sorted(label for label, count in uses.items() if count > 1):
+        names = [table.name(index) for index in listed]
+        raise MedcapError(
+            f"{table.path}: {listing(names)} share the values {listing(shared, 5)}, so each would be one label "
+            "whichever column holds it. If the columns are separate questions, give them as data.choice_columns. "
+            "If they are one list, call them label 1, label 2 and so on."
+        )
+
+
+def _read_choice(table: Table, index: int) -> list[str]:
+    """Each row's one class, or "" where it is not known. Lists of classes and measurements are refused."""
+    cells = read_values(table, index)
+    plain = {cell.casefold() for cell in cells}
+    values = {}
+    for cell in dict.fromkeys(cells):
+        items = parse_list(cell) if cell.startswith(("['", '["', "[]")) else None
+        parts = re.split(r"\s*[;|\n]\s*", cell.casefold())
+        if len(items or ()) > 1 or (len(parts) > 1 and all(parts) and plain.issuperset(parts)):
+            raise MedcapError(
+                f"{table.path}, line {table.rows[cells.index(cell)].line}: the choice column "
+                f"'{table.name(index)}' holds several values, {cell[:60]!r}. Keep one, or leave the cell empty. "
+                "A column with several values in a row belongs in data.label_columns."
+            )
+        values[cell] = tidy_label(cell if items is None else "".join(items))
+    refuse_measurements(table, index, [values[cell] for cell in cells if cell])
+    return [values[cell] for cell in cells]
+
+
+def _report_choice(source: str, name: str, found: Sequence[Record]) -> None:
+    if counts := Counter(record.choices[name] for record in found if name in record.choices):
+        values = listing((f"{value} ({count:,})" for value, count in counts.most_common()), 8, "; ")
+        log.info("'%s' is known for %d of %d records: %s.", name, counts.total(), len(found), values)
+    else:
+        log.warning("%s: the choice column '%s' is empty in every row.", source, name)
+
+
+def _report_columns(table: Table, split: str | None, join: Join, roles: Roles) -> None:
+    """Log which column is read as what."""
+    if roles.unused_flags:
+        log.warning(
+            "%s: the labels come from '%s', not from the 0/1 columns %s. To choose, set data.label_columns.",
+            *(table.path, table.name(roles.labels[0]), listing(map(table.name, roles.unused_flags))),
+        )
+    parts = {
+        "labels": roles.labels,
+        "0/1 findings": roles.flags,
+        "choices": list(roles.values.values()),
+        "captions": roles.captions,
+        "split": roles.split,
+        "group": roles.group,
+        "not used": columns.other_columns(table, [join.column, *roles.all()]) if table.header else [],
+    }
+    uses = "; ".join(
+        f"{part}: {listing(map(table.name, found), 20)}" for part, found in parts.items() if found
+    )
+    log.info(
+        "%s: %d rows%s, joining %s; %s.",
+        *(
+            table.path,
+            len(table.rows),
+            f" for {split}" if split else "",
+            join.describe(table),
+            uses or "no labels",
+        ),
+    )
