@@ -8,7 +8,7 @@ import warnings
 MISSING = frozenset(["", "-", "na", "n/a", "nan", "<na>", "null", "none", "\\n"])
 """How pandas, R and databases write an empty cell, in lower case."""
 NOT_KNOWN = MISSING - {"", "-", "none"}
-"""Those of them that do not also mean "nothing was found"."""
+"""The marks that mean "not known". An empty cell, `-` and `none` can also mean that nothing was found."""
 UNCERTAIN = -1
 _YES = "true yes y x present positive pos + ✓ ✔ wahr vrai verdadero vero waar ja oui sí si"
 _NO = "false no n absent negative neg falsch faux falso onwaar nein nee non"
@@ -27,7 +27,14 @@ _BRACKETS = {"[": "]", "(": ")", "{": "}"}
 
 
 def flag(cell: str) -> int | None:
-    """1, 0 or `UNCERTAIN`, or None for a cell that is none of them. An empty cell is 0."""
+    """Read a cell of a 0/1 column.
+
+    Args:
+        cell: Text such as `1`, `yes` or `FALSE`.
+
+    Returns:
+        1, 0 or `UNCERTAIN`, or `None` for any other text. An empty cell is 0.
+    """
     text = cell.replace("−", "-").lower()
     return int(number[1]) if (number := _UNIT.fullmatch(text)) else _FLAGS.get(text)
 
@@ -44,7 +51,14 @@ def whole_number(cell: str) -> str:
 
 
 def parse_list(cell: str) -> list[str] | None:
-    """The items of a JSON list or of a printed Python or NumPy collection. None for any other text."""
+    """Read a JSON list, or a printed Python or NumPy collection.
+
+    Args:
+        cell: The text.
+
+    Returns:
+        The items as text, or `None` if the cell is no such list.
+    """
     if cell[:1] not in _BRACKETS or cell[-1] != _BRACKETS[cell[0]]:
         return [] if cell == "set()" else None
     try:

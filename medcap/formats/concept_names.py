@@ -16,6 +16,14 @@ _TYPES = ("semantictype", "semantictypename", "sty", "type", "typename", "semtyp
 
 
 def read_concept_names(path: Path | str) -> dict[str, str]:
+    """Read the names of concepts.
+
+    Args:
+        path: A table of concepts and their names.
+
+    Returns:
+        Each concept's first name.
+    """
     pairs = _pairs(Path(path), _NAMES, "name")
     names = _first_of_each(pairs)
     if clashes := dict.fromkeys(concept for concept, name in pairs if name and name != names[concept]):
@@ -24,7 +32,14 @@ def read_concept_names(path: Path | str) -> dict[str, str]:
 
 
 def read_semantic_types(path: Path | str) -> dict[str, str]:
-    """From UMLS's MRSTY.RRF, or a table of concepts and types. A concept with several gets its first."""
+    """Read the semantic types of concepts.
+
+    Args:
+        path: UMLS's MRSTY.RRF, or a table of concepts and types.
+
+    Returns:
+        Each concept's first type.
+    """
     path = Path(path)
     if ".rrf" not in (suffix.lower() for suffix in path.suffixes):
         return _first_of_each(_pairs(path, _TYPES, "semantic type"))

@@ -30,7 +30,14 @@ _NOT_WESTERN = re.compile(rb"[\xc2\xc3][\x80-\xbf]|\xe2\x80|\xef\xbb\xbf|([\xa1-
 
 
 def read_bytes(path: Path) -> bytes:
-    """The file's content. A gzip, or a zip of one file, is unpacked; a workbook is left as it is."""
+    """Read a file, and unpack a gzip or a zip of one file.
+
+    Args:
+        path: The file.
+
+    Returns:
+        Its content. A workbook is left zipped.
+    """
     data = read_packed(path)
     try:
         if data.startswith(b"\x1f\x8b"):
@@ -56,6 +63,7 @@ def read_packed(path: Path) -> bytes:
 
 
 def is_zip(data: bytes) -> bool:
+    """Whether bytes start as a zip does. A workbook is a zip too."""
     return data.startswith((b"PK\x03\x04", b"PK\x05\x06"))
 
 
@@ -117,11 +125,20 @@ def unicode_encoding(data: bytes) -> str | None:
 
 
 def check_size(path: Path, size: int) -> None:
+    """Refuse a file whose unpacked `size`, in bytes, is over the limit."""
     check_limit(f"{path}, once unpacked,", size, "bytes", MAX_TABLE_BYTES)
 
 
 def zip_files(path: Path, archive: zipfile.ZipFile) -> list[str]:
-    """The names of a zip's files, without folders and hidden files. A zip that is too large is refused."""
+    """List a zip's files, and refuse a zip that is too large once unpacked.
+
+    Args:
+        path: The zip, for messages.
+        archive: The open zip.
+
+    Returns:
+        The names, without folders and hidden files.
+    """
     check_size(path, sum(member.file_size for member in archive.infolist()))
     return [name for name in archive.namelist() if name[-1] != "/" and PurePosixPath(name).name[:1] != "."]
 

@@ -15,6 +15,7 @@ _THOUSANDS = re.compile(r"\d{1,3}([, '’]\d{3})+")
 
 
 def strip_image_suffix(name: str) -> str:
+    """A file's name without its suffix, if that is an image's, such as `.png` or `.nii.gz`."""
     stem, dot, suffix = name.rpartition(".")
     if suffix.lower() == "gz" and stem[1:].lower().endswith(".nii"):
         return stem[:-4]
@@ -22,7 +23,14 @@ def strip_image_suffix(name: str) -> str:
 
 
 def ids_of(names: Collection[str]) -> list[str]:
-    """Each name less its suffix, unless only the suffix tells two images apart, as in `a.jpg` and `a.png`."""
+    """Turn names of images into ids.
+
+    Args:
+        names: File names or ids.
+
+    Returns:
+        Each name without its suffix, unless only the suffix tells two images apart, as in `a.jpg` and `a.png`.
+    """
     stems = {name: strip_image_suffix(name) for name in names if "." in name}
     files = Counter(stem for name, stem in stems.items() if stem != name)
     return [stems[name] if name in stems and files[stems[name]] == 1 else name for name in names]
@@ -54,7 +62,15 @@ def loose(name: str) -> str:
 
 
 def respellings(names: Collection[str], known: Collection[str]) -> dict[str, str]:
-    """Map each unknown name to the one known id that differs from it only in case, zeros or folders."""
+    """Match ids that differ only in case, leading zeros or folders.
+
+    Args:
+        names: The ids of one file.
+        known: The ids of another.
+
+    Returns:
+        The known id for each name that is not known itself, where the match is one to one.
+    """
     strays, free = set(names).difference(known), set(known).difference(names)
     if not (strays and free):
         return {}

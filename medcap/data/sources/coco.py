@@ -20,6 +20,8 @@ _OTHER_ANNOTATIONS = ("instances_", "person_keypoints_", "panoptic_", "stuff_", 
 
 @dataclass(frozen=True, kw_only=True)
 class Coco(Source):
+    """`data=coco`: captions in COCO's format. The arguments are the options in `conf/data/coco.yaml`."""
+
     root: str
     train_file: str | None
     val_file: str | None

@@ -16,6 +16,7 @@ _YEAR = re.compile(r"(?<![\d.])20(?:1[7-9]|2\d)(?!\d)")
 
 
 def words(name: str) -> list[str]:
+    """The words of a name in lower case, without the name of the ImageCLEF campaign."""
     return [word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", _CAMPAIGN.sub(" ", name))]
 
 
@@ -53,8 +54,10 @@ def is_side_table(name: str) -> bool:
 
 
 def is_table(name: str) -> bool:
+    """Whether a file's suffix is a table's."""
     return name.lower().endswith((".csv", ".tsv", ".txt", ".xlsx"))
 
 
 def years_in(text: str) -> set[int]:
+    """The years from 2017 to 2029 that a text names."""
     return {int(year) for year in _YEAR.findall(text)}

@@ -23,6 +23,10 @@ FIRST_WITH_HEADER = 2022
 
 @dataclass(frozen=True, kw_only=True)
 class ImageClef(Source):
+    """`data=imageclef`: a download of the caption task. The arguments are the options in
+    `conf/data/imageclef.yaml`.
+    """
+
     root: str
     edition: int | None
     train_concepts_file: str | None

@@ -24,6 +24,8 @@ _ANNOTATION, _REPORTS, _PROJECTIONS = "annotation.json", "indiana_reports.csv", 
 
 @dataclass(frozen=True, kw_only=True)
 class IuXray(Source):
+    """`data=iu_xray`: chest X-rays with reports. The arguments are the options in `conf/data/iu_xray.yaml`."""
+
     root: str
     images: str | None
     tags: str

@@ -25,6 +25,13 @@ class Labelled:
 
 
 def refuse_repeats(place: object, what: str, names: Iterable[str]) -> None:
+    """Refuse names that occur more than once.
+
+    Args:
+        place: The file, for the message.
+        what: What the names are, such as `image id`.
+        names: The names.
+    """
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
         raise MedcapError(
             f"{place}: {what} {listing(repeated, 3)} is listed more than once. Keep one of each."
@@ -32,7 +39,14 @@ def refuse_repeats(place: object, what: str, names: Iterable[str]) -> None:
 
 
 def add_split(corpus: Corpus, split: str, rows: Sequence[Labelled], index: ImageIndex) -> None:
-    """Add the rows whose images are all there to the split, and the others to the corpus's problems."""
+    """Join rows to their images, and add them to a split.
+
+    Args:
+        corpus: The corpus, which is changed in place. A row that lacks an image is added to its problems.
+        split: The split.
+        rows: The rows.
+        index: The images.
+    """
     records, problems = [], []
     for row in rows:
         refs = {name: index.find(name) for name in row.files}
@@ -61,7 +75,17 @@ def add_split(corpus: Corpus, split: str, rows: Sequence[Labelled], index: Image
 
 
 def complete(corpus: Corpus, val_share: float, split_seed: int, test_share: float = 0) -> Corpus:
-    """Give a layout that has no labelled validation split one, drawn from train."""
+    """Draw a validation split from train, if the data has none.
+
+    Args:
+        corpus: The corpus, which is changed in place.
+        val_share: The share of train to draw.
+        split_seed: The seed of the draw.
+        test_share: The share to draw for a test split at the same time.
+
+    Returns:
+        The corpus.
+    """
     shares = {"val": val_share} | ({"test": test_share} if test_share else {})
     if "train" in corpus.splits and "val" not in corpus.splits:
         if not (val_share > 0 and test_share >= 0 and val_share + test_share < 1):

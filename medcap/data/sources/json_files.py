@@ -10,6 +10,7 @@ from medcap.formats.tables.json_rows import load_json
 
 
 def read_json(path: Path) -> dict[str, Any]:
+    """Read a file that holds one JSON object."""
     text = decode(path, read_bytes(path))
     try:
         content = load_json(text, strict=False, parse_float=_number)
@@ -31,7 +32,17 @@ def _number(text: str) -> int | float:
 
 
 def objects(path: Path, content: dict[str, Any], key: str, **fields: Any) -> list[dict[str, Any]]:
-    """The list of objects under `key`, each checked to have these fields, of these types."""
+    """Check a list of JSON objects.
+
+    Args:
+        path: The file, for messages.
+        content: Its content.
+        key: The list's name.
+        **fields: The type of each field that every object must have.
+
+    Returns:
+        The list.
+    """
     items = content.get(key)
     if not isinstance(items, list):
         raise MedcapError(f"{path} has no list named '{key}'. Give a file in this data set's layout.")

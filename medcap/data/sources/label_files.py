@@ -23,7 +23,15 @@ _ARTICLE = re.compile(r"PMC\d+")
 
 
 def read_labels(concept_files: Sequence[Path], caption_files: Sequence[Path]) -> list[Labelled]:
-    """Pair each id's concepts with its caption. Either kind of file may be absent."""
+    """Pair each id's concepts with its caption.
+
+    Args:
+        concept_files: A split's files of concepts, if it has any.
+        caption_files: Its files of captions, if it has any.
+
+    Returns:
+        A row for each id.
+    """
     concepts, captions = _answers(concept_files, "concepts"), _answers(caption_files, "captions")
     if concepts and captions and (lone := sorted(concepts.keys() ^ captions.keys())):
         log.warning(
@@ -44,7 +52,13 @@ def read_labels(concept_files: Sequence[Path], caption_files: Sequence[Path]) ->
 
 
 def add_manual_concepts(corpus: Corpus, files: Sequence[Entry], cache_dir: Path) -> None:
-    """Put the concepts of files such as valid_concepts_manual.csv on the records of their split."""
+    """Add the manually curated concepts, which are the truth of secondary F1, to the records.
+
+    Args:
+        corpus: The corpus, which is changed in place.
+        files: The data set's files, among them any such as `valid_concepts_manual.csv`.
+        cache_dir: Where a table in a zip is unpacked.
+    """
     tables = [entry for entry in files if is_table(entry.name) and _MANUAL.search(entry.name)]
     tables = [entry for entry in tables if task_of(_MANUAL.sub("", entry.relative)) == "concepts"]
     for split, records in corpus.splits.items():
@@ -65,7 +79,14 @@ def add_manual_concepts(corpus: Corpus, files: Sequence[Entry], cache_dir: Path)
 
 
 def read_articles(path: Path) -> dict[str, str]:
-    """Map every cell to the PMC id in its row, so that the columns may have any names and order."""
+    """Read which article each figure is from.
+
+    Args:
+        path: A table of licences. Its columns may have any names and order.
+
+    Returns:
+        The PMC id of each row, under every cell of that row, so also under the figure's id.
+    """
     articles: dict[str, str] = {}
     for _, cells in read_table(path).rows:
         if article := _ARTICLE.search(" ".join(cells)):

@@ -13,6 +13,16 @@ from medcap.permissions import make_private_folder
 
 
 def existing_folder(path: str, key: str, remedy: str = "") -> Path:
+    """Check that an option names a folder.
+
+    Args:
+        path: The option's value.
+        key: Its name, after `data.`.
+        remedy: More advice for the message.
+
+    Returns:
+        The folder.
+    """
     folder = Path(path).expanduser()
     if not folder.is_dir():
         fault = "is a file" if folder.exists() else "does not exist"
@@ -23,6 +33,7 @@ def existing_folder(path: str, key: str, remedy: str = "") -> Path:
 
 
 def existing_file(path: str, key: str) -> Path:
+    """The file that the option `data.KEY` names, which must exist."""
     file = Path(path).expanduser()
     if not file.is_file():
         fault = "is not a file" if file.exists() else "does not exist"
@@ -40,7 +51,15 @@ def files_under(path: str, key: str) -> list[Entry]:
 
 
 def on_disk(table: Entry, cache_dir: Path) -> Path:
-    """A table's path. One in a zip is copied to the cache, under a name that cannot lead out of it."""
+    """Give a table a path, even if it is in a zip.
+
+    Args:
+        table: The table.
+        cache_dir: Where one in a zip is copied, under a name that cannot lead out of this folder.
+
+    Returns:
+        The path.
+    """
     if table.ref.member is None:
         return Path(table.ref.path)
     try:

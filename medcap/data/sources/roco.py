@@ -22,6 +22,8 @@ _SUBSETS = {
 
 @dataclass(frozen=True, kw_only=True)
 class Roco(Source):
+    """`data=roco`: a clone of ROCO. The arguments are the options in `conf/data/roco.yaml`."""
+
     root: str
     subset: str
     val_share: float

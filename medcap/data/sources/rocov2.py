@@ -31,6 +31,8 @@ _EXTRAS = (_LICENCES, *(f"{split}_concepts_manual.csv" for split in _SPLITS))
 
 @dataclass(frozen=True, kw_only=True)
 class Rocov2(Source):
+    """`data=rocov2`: ROCOv2's files or shards. The arguments are the options in `conf/data/rocov2.yaml`."""
+
     root: str
     download: bool
     record_url: str

@@ -22,19 +22,37 @@ _ROUNDED = re.compile(r"\d([.,]\d+)?E\+\d+", re.IGNORECASE)
 
 
 def named(table: Table, name: str | int) -> int:
-    """The column that a user named, or numbered from 1."""
+    """Find a column that the user gave, or refuse the name.
+
+    Args:
+        table: The table.
+        name: The column's name, in any case and punctuation, or its number from 1.
+
+    Returns:
+        Its index.
+    """
     header, text, key = table.header or (), str(name).strip(), name_key(str(name)) or None
     exact = [index for index, cell in enumerate(header) if cell == text]
     if found := exact or [i for i, cell in enumerate(header) if key in (name_key(cell), table.keys[i])]:
         return _only(table, found)
     if text.isdecimal() and 1 <= int(text) <= table.width:
         return int(text) - 1
-    choices = suggest(text, filter(None, header)) if header else f"Give a number from 1 to {table.width}."
-    raise MedcapError(f"{table.path} has no column '{name}'. {choices}")
+    remedy = suggest(text, filter(None, header)) if header else f"Give a number from 1 to {table.width}."
+    raise MedcapError(f"{table.path} has no column '{name}'. {remedy}")
 
 
 def namesake(table: Table, other: Table, index: int) -> int | None:
-    """The column of `table` that has the name of a column of `other` or, if neither has a header, its place."""
+    """Find one table's column in another.
+
+    Args:
+        table: The table to search.
+        other: The table that has the column.
+        index: The column's index in `other`.
+
+    Returns:
+        The index in `table` of the column with the same name, or `None`. If neither has a header, columns match by
+        position.
+    """
     if not (table.header and other.header):
         return index if table.header == other.header and index < table.width else None
     name, key = other.header[index], other.keys[index]
@@ -44,7 +62,16 @@ def namesake(table: Table, other: Table, index: int) -> int | None:
 
 
 def usual(table: Table, names: Iterable[str], taken: Collection[int] = ()) -> list[int]:
-    """The columns that have one of these names, in the names' order."""
+    """Find columns by their usual names.
+
+    Args:
+        table: The table.
+        names: The names, as `name_key` spells them.
+        taken: The indices of columns to pass over.
+
+    Returns:
+        The indices, in the order of `names`.
+    """
     matches = ([i for i, key in enumerate(table.keys) if key == name and i not in taken] for name in names)
     return [_only(table, found) for found in matches if found]
 
@@ -98,7 +125,15 @@ def without(table: Table, names: Collection[str], indices: Collection[int] = ())
 
 
 def ids_in(table: Table, index: int) -> list[str]:
-    """A column of ids, none of them empty or rounded by a spreadsheet."""
+    """Read a column of ids, and refuse any that is empty or that a spreadsheet has rounded.
+
+    Args:
+        table: The table.
+        index: The column.
+
+    Returns:
+        Each row's id.
+    """
     ids = column_text(table, index)
     if lines := [row.line for row, cell in zip(table.rows, ids, strict=True) if not cell]:
         raise MedcapError(
@@ -117,7 +152,16 @@ def ids_in(table: Table, index: int) -> list[str]:
 
 
 def is_flags(table: Table, index: int, *, empty: bool = False) -> bool:
-    """Whether most of a column says yes or no. Most is enough, so that a typing slip gets reported."""
+    """Tell whether a column says yes or no. Most of its cells are enough, so that a typing slip gets reported.
+
+    Args:
+        table: The table.
+        index: The column.
+        empty: The result for a column with no filled cell.
+
+    Returns:
+        Whether it is a 0/1 column.
+    """
     counts = Counter(table.column(index))
     filled = {cell: count for cell, count in counts.items() if cell.lower() not in MISSING}
     flags = sum(count for cell, count in filled.items() if flag(cell) is not None)
@@ -125,13 +169,29 @@ def is_flags(table: Table, index: int, *, empty: bool = False) -> bool:
 
 
 def label_columns(table: Table, taken: Collection[int]) -> list[int]:
-    """The likeliest column with a usual name for labels, and any of `label 1`, `label 2` and so on."""
+    """Find the columns that list labels.
+
+    Args:
+        table: The table.
+        taken: The indices of columns to pass over.
+
+    Returns:
+        The likeliest column with a usual name for labels, and any of `label 1`, `label 2` and so on.
+    """
     numbered = [i for i, key in enumerate(table.keys) if _NUMBERED.fullmatch(key) and i not in taken]
     return usual(table, headers.LABEL_NAMES, taken)[:1] + [i for i in numbered if not is_flags(table, i)]
 
 
 def split_columns(table: Table, taken: Collection[int]) -> list[int]:
-    """The column that has a split's usual name or, whatever its name, only the names of splits."""
+    """Find the column of splits.
+
+    Args:
+        table: The table.
+        taken: The indices of columns to pass over.
+
+    Returns:
+        At most one column, which has a usual name for the split or holds only the names of splits.
+    """
     if found := usual(table, headers.SPLIT_NAMES, taken):
         return found[:1]
     first = table.rows[0].cells[: table.width] if table.rows else ()
@@ -140,7 +200,15 @@ def split_columns(table: Table, taken: Collection[int]) -> list[int]:
 
 
 def flag_columns(table: Table, taken: Collection[int]) -> list[int]:
-    """The columns that say yes or no, apart from those whose names show that they are no findings."""
+    """Find the 0/1 columns of findings.
+
+    Args:
+        table: The table.
+        taken: The indices of columns to pass over.
+
+    Returns:
+        The columns that say yes or no, except those with a name such as `sex` or `fold`.
+    """
     others = headers.KEY_NAMES.union(headers.SPLIT_NAMES)
     found = [
         index
@@ -156,7 +224,15 @@ def flag_columns(table: Table, taken: Collection[int]) -> list[int]:
 
 
 def other_columns(table: Table, taken: Collection[int]) -> list[int]:
-    """The columns that are neither taken, empty nor row numbers."""
+    """Find the remaining columns.
+
+    Args:
+        table: The table.
+        taken: The indices of columns to pass over.
+
+    Returns:
+        The columns that are neither taken, empty nor row numbers.
+    """
     unused = (index for index in range(_first_data_column(table), table.width) if index not in taken)
     return [i for i in unused if any(i < len(row.cells) and row.cells[i] for row in table.rows)]
 
@@ -173,14 +249,19 @@ def is_prose(cells: Sequence[str]) -> bool:
 
 
 def runs_to_end(table: Table, index: int) -> bool:
-    """Whether a text column takes in the cells to its right, as a last column with no quotes does."""
+    """Whether the cells to the right of a column are part of its text, as when a last column lacks its quotes."""
     if table.header is None:
         return not split_columns(table, range(index + 1))
     return index == table.width - 1
 
 
 def check_headerless(table: Table, index: int) -> None:
-    """Refuse a table with no header whose last column is a field of its own, and not more labels or text."""
+    """Refuse a table with no header that has a further column after its labels or captions.
+
+    Args:
+        table: The table.
+        index: The column at which the labels or captions start.
+    """
     if table.header or table.width < index + 2 or len(table.rows) < 3 or not runs_to_end(table, index):
         return
     last = table.column(table.width - 1)
@@ -194,7 +275,12 @@ def check_headerless(table: Table, index: int) -> None:
 
 
 def check_widths(table: Table, open_ended: Collection[int]) -> None:
-    """Refuse rows with more cells than the header, unless the last column can take them in."""
+    """Refuse rows with more cells than the header, unless they are part of the last column's text.
+
+    Args:
+        table: The table.
+        open_ended: The columns whose text may hold the delimiter without quotes.
+    """
     width = table.width
     lines = [row.line for row in table.rows if len(row.cells) > width and any(row.cells[width:])]
     # With another column of text, nothing says which of the two holds the stray delimiter.

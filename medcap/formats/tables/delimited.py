@@ -1,4 +1,4 @@
-"""Text to cells, and back.
+"""Splits delimited text into cells, and joins cells into CSV.
 
 The `csv` module is not used for reading, because one stray quote makes it swallow the rows that follow.
 Here a cell is quoted only if its quotes are well formed, and any other quote is text.
@@ -26,6 +26,8 @@ _NEEDS_QUOTES = re.compile(r'[,"\r\n]|^[\s\ufeff]|\s$')
 
 
 class Row(NamedTuple):
+    """A row's cells, and the line of the file at which it starts, from 1."""
+
     line: int
     cells: tuple[str, ...]
 
@@ -39,10 +41,17 @@ def text_lines(text: str) -> Iterator[str]:
 
 
 def find_delimiter(text: str, count_names: Callable[[Sequence[str]], int]) -> tuple[str, str]:
-    """The delimiter, and the text less Excel's `sep=` line.
+    """Find what separates a file's cells.
 
-    The delimiter that splits a row into the most known column names wins. Failing that, it is the one that
-    comes first in most lines: labels and captions are full of commas and semicolons, and ids are not.
+    The delimiter that splits a row into the most known column names wins. Failing that, it is the one that comes
+    first in most lines: labels and captions are full of commas and semicolons, and ids are not.
+
+    Args:
+        text: The file's text.
+        count_names: Counts the known column names among a row's cells.
+
+    Returns:
+        The delimiter, and the text without Excel's `sep=` line.
     """
     if declared := _DECLARATION.match(text):
         return declared[1], text[declared.end() :]
@@ -61,7 +70,16 @@ def find_delimiter(text: str, count_names: Callable[[Sequence[str]], int]) -> tu
 
 
 def split_rows(path: Path, text: str, delimiter: str) -> list[Row]:
-    """Every row that is not blank. Padding is dropped, except between quotes."""
+    """Split text into rows, and warn of quotes that may be misread.
+
+    Args:
+        path: The file, for messages.
+        text: Its text.
+        delimiter: What separates the cells.
+
+    Returns:
+        Every row that is not blank. Spaces around a cell are dropped, except between quotes.
+    """
     unclosed: list[int] = []
     doubtful: list[int] = []
     rows = list(_rows(text, delimiter, unclosed, doubtful))

@@ -51,7 +51,15 @@ def name_key(name: str) -> str:
 
 
 def count_names(cells: Sequence[str], names: Collection[str]) -> int:
-    """How many cells are usual column names or among `names`. A row that starts with an id has none."""
+    """Count the column names in a row.
+
+    Args:
+        cells: The row.
+        names: Names to expect besides the usual ones, as `name_key` spells them.
+
+    Returns:
+        The count. It is 0 for an id followed by a single name, such as the caption `Image`.
+    """
     keys = [name_key(cell) for cell in cells if 0 < len(cell) < 200]
     known = {key for key in keys if key in _USUAL_NAMES or key in names}
     if len(known) == 1 and keys[0] not in known and _like_an_id(next(filter(None, cells))):
@@ -60,7 +68,15 @@ def count_names(cells: Sequence[str], names: Collection[str]) -> int:
 
 
 def find_header(rows: Sequence[Row], names: Collection[str]) -> tuple[int, bool]:
-    """The index of the table's first row, below any title, and whether that row is a header."""
+    """Find where a table starts, below any title.
+
+    Args:
+        rows: The file's rows.
+        names: As for `count_names`.
+
+    Returns:
+        The index of the table's first row, and whether that row is a header.
+    """
     top = [row.cells for row in rows[:TOP_ROWS]]
     filled = [sum(map(bool, cells)) for cells in top]
     one_column = sum(len(cells) > 1 for cells in top) * 2 < len(top)
@@ -84,7 +100,16 @@ def find_header(rows: Sequence[Row], names: Collection[str]) -> tuple[int, bool]
 
 
 def with_subheader(header: Sequence[str], cells: Sequence[str]) -> list[str] | None:
-    """The names of a two-row header, if the next row has no id and fills blanks, as below a merged heading."""
+    """Join a header of two rows, as below a merged heading.
+
+    Args:
+        header: The first row.
+        cells: The next row. It belongs to the header if it has no id, and names a column that `header` leaves
+            blank.
+
+    Returns:
+        The columns' names, or `None` if the next row is data.
+    """
     pairs = list(zip_longest(header, cells, fillvalue=""))
     ids = [pair for pair in pairs if name_key(pair[0]) in KEY_NAMES] or [next(p for p in pairs if any(p))]
     new = any(low and not up and not _NUMBER.fullmatch(low) for up, low in pairs)

@@ -16,11 +16,20 @@ _REMEDY = 'Write one object to a line, such as {"id": "a", "labels": ["Effusion"
 
 
 def is_json(path: Path, text: str) -> bool:
+    """Whether a file is JSON, by its suffix or by how its text starts."""
     return path.suffix.lower() in JSON_SUFFIXES or _START.match(text) is not None
 
 
 def load_json(text: str, **options: Any) -> Any:
-    """`json.loads`, which also raises `ValueError` for deep nesting and for half of a character's escape."""
+    """Parse JSON. Deep nesting and half of an escaped character raise `ValueError`, as other faults do.
+
+    Args:
+        text: The JSON.
+        **options: For `json.loads`.
+
+    Returns:
+        The value.
+    """
     try:
         _check(value := json.loads(text, **options), MAX_JSON_DEPTH)
     except RecursionError:
@@ -39,7 +48,15 @@ def _check(value: object, levels: int) -> None:
 
 
 def json_rows(path: Path, text: str) -> tuple[tuple[str, ...], list[Row]]:
-    """A nested key is a column, such as `report.text`. A list stays JSON. A JSON list's rows count from 1."""
+    """Read JSON objects as a table. A nested key is a column, such as `report.text`, and a list stays JSON.
+
+    Args:
+        path: The file, for messages.
+        text: JSON Lines, a list of objects, or pandas' object of columns.
+
+    Returns:
+        The header and the rows. Except in JSON Lines, a row's line is its position from 1.
+    """
     rows = {}
     for line, item in _objects(path, text):
         if not isinstance(item, dict):

@@ -1,4 +1,4 @@
-"""A column's cells as sets of labels or as captions, and a set of labels as a cell."""
+"""Parses a column's cells into labels or captions, and writes labels as a cell."""
 
 import json
 import logging
@@ -30,7 +30,16 @@ _CLASS_NAMES = re.compile(r"label|class|categor|concept|tag|cui|code|diagnos|tar
 
 
 def column_text(table: Table, index: int, *, to_end: bool = False) -> list[str]:
-    """A column's cells, or with `to_end` each row's text from there on. Excel's error values are refused."""
+    """Read a column, and refuse Excel's error values, such as `#REF!`.
+
+    Args:
+        table: The table.
+        index: The column.
+        to_end: Whether to add the rest of each row, for text that holds the delimiter without quotes.
+
+    Returns:
+        Each row's text.
+    """
     cells = table.column(index)
     for place, row in enumerate(table.rows if to_end else ()):
         cells[place] = table.rest(row, index) if len(row.cells) > index + 1 else cells[place]
@@ -46,9 +55,16 @@ def column_text(table: Table, index: int, *, to_end: bool = False) -> list[str]:
 def label_sets(
     table: Table, cells: Sequence[str], separator: str | None = None, *, beside: Sequence[str] = ()
 ) -> list[tuple[str, ...]]:
-    """Split each cell. One separator holds for a whole column, so `Fracture, rib;Effusion` is two labels.
+    """Split cells into labels. One separator holds for a whole column, so `Fracture, rib;Effusion` is two labels.
 
-    `beside` holds the column's cells in other files of the same data set.
+    Args:
+        table: The table, for messages.
+        cells: A cell for each of its rows.
+        separator: What separates the labels. `None` finds it.
+        beside: The same column's cells in other files of the data set, which help to find the separator.
+
+    Returns:
+        Each row's labels, without `No Finding`.
     """
     _refuse_vectors(table, cells)
     is_chosen = separator is not None
@@ -77,7 +93,16 @@ def label_sets(
 
 
 def flag_sets(table: Table, columns: Sequence[int], *, uncertain: bool | None) -> list[tuple[str, ...]]:
-    """The names of each row's ticked columns. `uncertain` says whether -1 is a tick. With None it is refused."""
+    """Read 0/1 columns as labels.
+
+    Args:
+        table: The table.
+        columns: The indices of the 0/1 columns.
+        uncertain: Whether -1 is present. With `None` it is refused.
+
+    Returns:
+        The names of each row's ticked columns, without `No Finding`.
+    """
     found: list[list[str]] = [[] for _ in table.rows]
     for index in sorted(columns, key=lambda index: table.name(index).casefold()):
         name, cells = tidy_label(table.name(index)), table.column(index)
@@ -102,7 +127,13 @@ def flag_sets(table: Table, columns: Sequence[int], *, uncertain: bool | None) -
 
 
 def refuse_measurements(table: Table, index: int, values: Sequence[str]) -> None:
-    """Refuse a column whose numbers would each become a class. `values` has one item for each filled cell."""
+    """Refuse a column of measurements, in which each number would become a class.
+
+    Args:
+        table: The table.
+        index: The column. One with a word such as `class` in its name is never refused.
+        values: Its filled cells.
+    """
     distinct = set(values)
     numbers = sorted(
         value for value in distinct if _MEASURED.fullmatch(unicodedata.normalize("NFKC", value).lower())
@@ -125,7 +156,16 @@ def captions_in(cell: str) -> tuple[str, ...]:
 
 
 def caption_cells(table: Table, cells: Sequence[str], marks: Collection[str] = MISSING) -> list[str]:
-    """A column of captions, with the likes of `nan` and `NA` made empty. One that is too long is refused."""
+    """Clean a column of captions, and refuse one that is too long.
+
+    Args:
+        table: The table, for messages.
+        cells: A cell for each of its rows.
+        marks: The texts that mean no caption, in lower case.
+
+    Returns:
+        Each row's text, or "" for one of `marks`.
+    """
     size, line = max(zip(map(len, cells), (row.line for row in table.rows), strict=True), default=(0, 0))
     check_limit(f"{table.path}, line {line}: a caption", size, "characters", MAX_CAPTION_CHARACTERS)
     if found := [cell for cell in cells if cell and cell.lower() in marks]:
@@ -134,6 +174,7 @@ def caption_cells(table: Table, cells: Sequence[str], marks: Collection[str] = M
 
 
 def tidy_caption(text: str) -> str:
+    """A caption with Unix line ends, and no space around it."""
     return (re.sub(r"\r+\n?", "\n", text) if "\r" in text else text).strip()
 
 
@@ -194,5 +235,6 @@ def _split(table: Table, cell: str, separator: str, known: dict[str, str]) -> tu
 
 
 def tidy_label(label: str) -> str:
+    """A label with single spaces and composed accents. A CUI is in upper case, and `12.0` is `12`."""
     text = unicodedata.normalize("NFC", " ".join(re.sub("[\0\u200b]", "", label).split()))
     return text.upper() if _CUI.fullmatch(text) else whole_number(text)

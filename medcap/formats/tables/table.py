@@ -25,7 +25,17 @@ _RULE = re.compile(r"\A(\s*+\|.*+\n)\|[ :|]*+-[-: |]++(?=[\r\n])")
 
 @dataclass
 class Table:
-    """A header and rows of text. No row is blank or narrower than the header; a wider one keeps its cells."""
+    """A header and rows of text.
+
+    Attributes:
+        path: The file.
+        header: The columns' names, or `None` if the file has none.
+        rows: The rows. None is blank or narrower than the header, and a wider one keeps its cells.
+        delimiter: What separates the cells, or `None` for JSON and workbooks.
+        text: The whole of a delimited file.
+        ragged: Whether cells past the header's end can only come from a delimiter that lacks its quotes.
+        nested: Whether a name such as `report.text` is a path of JSON keys.
+    """
 
     path: Path
     header: tuple[str, ...] | None
@@ -34,7 +44,6 @@ class Table:
     text: str = field(default="", repr=False)
     nested: bool = False
     ragged: bool = False
-    """Whether cells past the header's end can only come from a delimiter that lacks its quotes."""
 
     @cached_property
     def width(self) -> int:
@@ -82,10 +91,18 @@ def read_table(
     encoding: str | None = None,
     delimiter: str | None = None,
 ) -> Table:
-    """Read delimited text, JSON Lines or a sheet of an xlsx file, whichever the content is.
+    """Read delimited text, JSON or a sheet of an xlsx workbook. The content tells which it is.
 
-    `names` are column names to expect besides the usual ones. `header` says whether the first row is one,
-    where the caller knows. `sheet` is a name, or a number from 1.
+    Args:
+        path: The file, which may be packed by gzip or zip.
+        sheet: A sheet's name, or its number from 1. `None` finds it.
+        names: Column names to expect besides the usual ones, which help to find the header.
+        header: Whether the first row is the header. `None` finds out, and skips any title.
+        encoding: The encoding of text that is not Unicode.
+        delimiter: What separates the cells. `None` finds it.
+
+    Returns:
+        The table.
     """
     path = Path(path)
     keys = {name_key(name) for name in names}
@@ -109,14 +126,28 @@ def read_table(
 
 @contextmanager
 def table_writer(path: Path, header: Sequence[str]) -> Iterator[Callable[[Sequence[object]], object]]:
-    """Yield a function that writes a row. The file appears, whole, when the block ends."""
+    """Write UTF-8 CSV a row at a time. The file appears, whole, when the block ends.
+
+    Args:
+        path: The file.
+        header: The columns' names.
+
+    Yields:
+        A function that writes one row.
+    """
     with atomic_write(path) as partial, partial.open("wb") as stream:
         stream.write(join_cells(header).encode(errors="surrogateescape"))
         yield lambda row: stream.write(join_cells(row).encode(errors="surrogateescape"))
 
 
 def write_table(path: Path | str, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    """Write UTF-8 CSV, whole or not at all. Text that a spreadsheet would run gets a leading apostrophe."""
+    """Write UTF-8 CSV, whole or not at all.
+
+    Args:
+        path: The file.
+        header: The columns' names.
+        rows: The cells. `None` is empty, and text that a spreadsheet would run gets a leading apostrophe.
+    """
     with table_writer(Path(path), header) as write:
         for row in rows:
             write(row)

@@ -32,7 +32,13 @@ STUDY_FIELDS = ("StudyInstanceUID", "SeriesInstanceUID", "AccessionNumber")
 
 
 class Export:
-    """The images under `root`, and the header fields of those that are DICOM."""
+    """The images under a folder, and the header fields of those that are DICOM.
+
+    Args:
+        root: The folder or zip.
+        join: `file`, `folder` or a DICOM keyword: what the table's ids name. `None` tries the usual ones.
+        fields: Further DICOM keywords to read.
+    """
 
     def __init__(self, root: Path, join: str | None, fields: Iterable[str] = ()) -> None:
         self.root = root

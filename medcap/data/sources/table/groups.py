@@ -23,7 +23,17 @@ MOST_STUDIES = 10
 def find_groups(
     records: Sequence[Sequence[Entry]], export: Export, column: str | None, *, guess: bool
 ) -> Sequence[str | None]:
-    """Each record's patient or article, by the group `column` and, with `guess`, by its headers or its path."""
+    """Find each record's patient or article.
+
+    Args:
+        records: Each record's rows.
+        export: The images' headers.
+        column: The name of the table's column of groups, if it has one.
+        guess: Whether also to use the DICOM PatientID and, with no column, the images' paths.
+
+    Returns:
+        Each record's group, or `None`.
+    """
     kinds: list[Sequence[Sequence[str] | set[str]]] = []
     if guess and export.fields:
         log.info("Patients come from the DICOM field PatientID.")
@@ -52,7 +62,16 @@ def find_groups(
 def find_identifiers(
     records: Sequence[Sequence[Entry]], export: Export, *, patients: bool
 ) -> list[tuple[Identifier, ...]]:
-    """Each record is given as its rows. Without `patients`, only studies are named."""
+    """Collect every name of each record's patient and study, from the table, the DICOM headers and the path.
+
+    Args:
+        records: Each record's rows.
+        export: The images' headers.
+        patients: Whether to name patients. Otherwise only studies are named.
+
+    Returns:
+        Each record's identifiers.
+    """
     found: list[list[Identifier]] = [[] for _ in records]
     for identifiers, rows in zip(found, records if patients else (), strict=False):
         identifiers += [Identifier("table", row.group) for row in rows if row.group]
@@ -72,11 +91,12 @@ def find_identifiers(
 
 
 def group_in_path(path: str) -> str:
+    """The patient's folder or the PMC id in a path, or "" if it has neither."""
     return match[1] if (match := _IN_PATH.search(path)) else ""
 
 
 def _stand_in_names(names: Sequence[set[str]]) -> set[str]:
-    """Of each record's values of one field, those that an anonymiser gave to everyone."""
+    """The placeholders that an anonymiser left in a field. `names` holds each record's values of that field."""
     everyone = set().union(*names)
     return everyone if len(everyone) == 1 < len(names) else set(filter(_PLACEHOLDER.fullmatch, everyone))
 
@@ -92,9 +112,16 @@ def _real_patients(patients: Sequence[set[str]]) -> list[set[str]]:
 
 
 def link_groups(*kinds: Sequence[Sequence[str] | set[str]]) -> list[str | None]:
-    """Each record's group. Records that share a name of one kind, directly or through others, share a group.
+    """Group records that share a name, directly or through other records.
 
-    Each kind lists every record's names. Linking too much costs little, and linking too little leaks.
+    Linking too much costs little, and linking too little leaks.
+
+    Args:
+        *kinds: For each kind of name, such as the PatientID, every record's names. Names of different kinds never
+            match.
+
+    Returns:
+        Each record's group, or `None` for a record with no name.
     """
     parents: dict[tuple[int, str], tuple[int, str]] = {}
     nodes: dict[tuple[int, str], tuple[int, str]] = {}

@@ -21,6 +21,14 @@ _TRIAL_ROWS = 1000
 
 @dataclass
 class Join:
+    """How rows find their images.
+
+    Attributes:
+        column: The index of the column of ids.
+        way: `file`, `folder` or a DICOM keyword: what the ids name.
+        find: Gives an id's targets.
+    """
+
     column: int
     way: str
     find: Finder
@@ -31,10 +39,18 @@ class Join:
 
 
 def choose_join(table: Table, candidates: Sequence[int], export: Export, *, search: bool = False) -> Join:
-    """The likeliest join among those that find images. Two that work and disagree are an error.
+    """Find the likeliest join that finds images. Two that work and disagree are refused.
 
-    If the candidates find none, `search` tries the table's other columns. Failing that, numbers are tried
-    against names that have letters before them.
+    As a last resort, numbers are tried against names that have letters before them.
+
+    Args:
+        table: The table.
+        candidates: The columns that may hold the ids, the likeliest first.
+        export: The images.
+        search: Whether to try the other columns if the candidates find no image.
+
+    Returns:
+        The join.
     """
     if join := _best_join(table, candidates, export):
         return join
@@ -113,9 +129,17 @@ def _best_join(
 
 
 def join_rows(table: Table, join: Join, export: Export, split: str | None = None) -> list[Target]:
-    """Each row's images. A row that has none gets a target with no images, named as in the table.
+    """Find each row's images.
 
-    If the whole table is one `split`, a name that each split's folder has means the image in its own.
+    Args:
+        table: The table.
+        join: How to find them.
+        export: The images.
+        split: The split, if the whole table is one. A name that is in several splits' folders then means the image
+            in this split's.
+
+    Returns:
+        A target for each row. For a row with no image it is empty, and named as in the table.
     """
     targets = []
     for row, name in zip(table.rows, columns.ids_in(table, join.column), strict=True):
@@ -155,7 +179,17 @@ def report_joins(targets: Sequence[Target], export: Export) -> None:
 
 
 def unit_of(join: Join, targets: Sequence[Target], export: Export) -> Unit:
-    """What a row stands for. A row that lists files, or joins by another DICOM field, gets the nearest unit."""
+    """Tell what a row stands for.
+
+    Args:
+        join: How the rows found their images.
+        targets: Each record's images.
+        export: All the images.
+
+    Returns:
+        A file, folder, series or study. Rows that list files, or join by another DICOM field, get the nearest of
+        these.
+    """
     if join.way == "folder":
         return "folder"
     if join.way.startswith("Series"):

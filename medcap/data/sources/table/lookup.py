@@ -28,14 +28,26 @@ def _shared_folders(paths: set[str]) -> int:
 
 
 class Lookup:
-    """Targets by their path or its end, as spelled or else loosely."""
+    """Finds targets by their path or the end of it, first as spelled and then without regard to case and zeros.
+
+    Args:
+        targets: What can be found.
+        paths: Whether their names are paths with folders. DICOM fields are not.
+    """
 
     def __init__(self, targets: Sequence[Target], *, paths: bool) -> None:
         self.targets, self.paths = targets, paths
         self._exact = self._index(str)
 
     def finder(self, names: Sequence[str]) -> Finder:
-        """`names` is the whole column: a folder that all of it shares need not exist here."""
+        """Make the function that finds one column's ids.
+
+        Args:
+            names: The whole column. A folder that all its ids share need not exist among the images.
+
+        Returns:
+            A function from an id to its targets.
+        """
 
         @cache
         def column() -> tuple[set[str], int]:

@@ -1,4 +1,4 @@
-"""From the rows of one or several tables, joined to their images, to records by split."""
+"""Pools the rows that have one id, after they are joined to their images, and reports on the records."""
 
 import logging
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -19,7 +19,21 @@ _NOTHING: dict[str, str] = {}
 
 @dataclass(slots=True)
 class Entry:
-    """One row, as read. A choice or an attribute that is unknown is absent."""
+    """One row of a table, joined to its images.
+
+    Attributes:
+        path: The file.
+        line: The row's line in it.
+        target: Its images.
+        split: Its split, if the table gives one.
+        concepts: Its labels, or `None` if it is unlabelled.
+        unknown: The labels that are neither present nor absent.
+        captions: Its reference captions.
+        group: Its patient or article, or "".
+        study: Its accession number or UID, or "".
+        values: Its cells in the value columns, by name. One that is not known is left out.
+        attributes: The same, for the attributes that `by=` asks for.
+    """
 
     path: Path
     line: int
@@ -35,7 +49,15 @@ class Entry:
 
 
 def by_row(cells: Mapping[str, Sequence[str]], count: int) -> list[Mapping[str, str]]:
-    """Each row's filled cells, by column."""
+    """Turn columns into rows.
+
+    Args:
+        cells: Each column's cells, by name.
+        count: The number of rows.
+
+    Returns:
+        Each row's filled cells, by name.
+    """
     if not cells:
         return [_NOTHING] * count
     rows = zip(*cells.values(), strict=True)
@@ -74,7 +96,12 @@ def rows_by_id(entries: Iterable[Entry]) -> list[list[Entry]]:
 
 
 def refuse_mixed_studies(rows: Sequence[Entry], export: Export) -> None:
-    """Rows that differ, and that all join to the same several studies, cannot be matched to their own."""
+    """Refuse rows that differ but join to the same several studies, since no row can be matched to its study.
+
+    Args:
+        rows: The rows that have one id.
+        export: The images' headers.
+    """
     said = {(row.concepts and frozenset(row.concepts), row.unknown, row.captions) for row in rows}
     if len(said) > 1 and (count := len(export.values("StudyInstanceUID", rows[0].target.images))) > 1:
         raise MedcapError(
@@ -116,6 +143,7 @@ def pooled(rows: Sequence[Entry]) -> Entry:
 
 
 def unjoined(entries: Sequence[Entry], root: Path) -> list[Problem]:
+    """A problem for each id that matches no image under `root`. They are also logged."""
     problems: dict[str, Problem] = {}
     lost = [entry for entry in entries if not entry.target.images]
     for entry in lost:

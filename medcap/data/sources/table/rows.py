@@ -89,7 +89,17 @@ def read_content(table: Table, key: int, options: ColumnOptions, rules: LabelRul
 
 
 def read_splits(table: Table, roles: Roles, *, strict: bool = True) -> Sequence[str | None]:
-    """Without `strict`, a column that holds anything but the names of splits, such as `external`, gives none."""
+    """Read the column of splits.
+
+    Args:
+        table: The table.
+        roles: Its columns.
+        strict: Whether to refuse a cell that names no split, such as `external`. Otherwise the whole column is
+            ignored.
+
+    Returns:
+        Each row's split, or `None` for every row.
+    """
     cells = table.column(roles.split[0]) if roles.split else []
     names = {cell: split_name(cell) for cell in dict.fromkeys(cells)}
     odd = [cell for cell, name in names.items() if name is None]
@@ -108,14 +118,33 @@ def read_groups(table: Table, roles: Roles) -> list[str]:
 
 
 def read_studies(table: Table, roles: Roles, key: int) -> list[str]:
-    """Each row's accession number or UID. A column such as `study` or `case` may count within each patient."""
+    """Read what identifies each row's study.
+
+    Args:
+        table: The table.
+        roles: Its columns.
+        key: The index of its column of ids.
+
+    Returns:
+        Each row's accession number or UID, or "". A column such as `study` or `case` is not used, since its numbers
+        may start again for each patient.
+    """
     names = [name for name in headers.STUDY_NAMES if name.startswith("accession") or name.endswith("uid")]
     names.remove("uid")
     return _names_in(table, columns.usual(table, names, [key, *roles.all()]))
 
 
 def without_unfilled(table: Table, content: Content, splits: Sequence[str | None]) -> Labels:
-    """Each row's labels. If all the rows, or all the test rows, are blank, they are unlabelled and not normal."""
+    """Mark rows as unlabelled, and not normal, if the whole table or its whole test split has blank labels.
+
+    Args:
+        table: The table.
+        content: What was read from it.
+        splits: Each row's split.
+
+    Returns:
+        Each row's labels.
+    """
     roles, tests = content.roles, [place for place, split in enumerate(splits) if split == "test"]
     if content.concepts is None:
         return [None] * len(splits)
@@ -131,9 +160,17 @@ def without_unfilled(table: Table, content: Content, splits: Sequence[str | None
 def with_unknown(
     table: Table, content: Content, labels: Labels, *, uncertain: bool, blank: str | None
 ) -> tuple[Labels, Unknown]:
-    """Each row's labels and unknown labels. `uncertain` is whether -1 means unknown, and `blank` is `data.blank`.
+    """Find each row's unknown labels.
 
-    A row in which every label is unknown becomes unlabelled.
+    Args:
+        table: The table.
+        content: What was read from it.
+        labels: Each row's labels.
+        uncertain: Whether -1 means not known.
+        blank: The option `data.blank`.
+
+    Returns:
+        The labels, with `None` for a row in which every label is unknown, and the unknown labels.
     """
     roles = content.roles
     unknown, findings = unknown_flags(table, roles, uncertain=uncertain, blank=blank)
@@ -153,7 +190,17 @@ def with_unknown(
 
 
 def with_absent_columns(table: Table, content: Content, unknown: Unknown, findings: Sequence[str]) -> Unknown:
-    """In a table with a column for each finding, one of a model's `findings` that has no column is unknown."""
+    """In a table of 0/1 columns, mark a model's labels that have no column as unknown.
+
+    Args:
+        table: The table.
+        content: What was read from it.
+        unknown: Each row's unknown labels.
+        findings: The model's labels.
+
+    Returns:
+        Each row's unknown labels, with those added.
+    """
     if content.roles.labels or not content.roles.flags:
         return unknown
     names = set(map(value_key, table.header or map(table.name, content.roles.flags)))
@@ -165,14 +212,33 @@ def with_absent_columns(table: Table, content: Content, unknown: Unknown, findin
 
 
 def find_attributes(table: Table, names: Iterable[str]) -> dict[str, int | str]:
-    """Each name's column, or its DICOM keyword. `sex` also finds `Patient Sex`, and then `PatientSex`."""
+    """Find the attributes that `by=` asks for.
+
+    Args:
+        table: The table.
+        names: Their names. `sex` also finds the column `Patient Sex`, and then the DICOM field `PatientSex`.
+
+    Returns:
+        Each name's column index or DICOM keyword.
+    """
     return {name: _find_attribute(table, name) for name in names}
 
 
 def read_attribute(
     table: Table, name: str, place: int | str, targets: Sequence[Target], export: Export
 ) -> list[str]:
-    """Each row's value, or "" where it has none. A DICOM age, such as `045Y`, becomes whole years."""
+    """Read one attribute.
+
+    Args:
+        table: The table.
+        name: The attribute, for messages.
+        place: Its column index or DICOM keyword.
+        targets: Each row's images.
+        export: Their headers.
+
+    Returns:
+        Each row's value, or "" where it has none. A DICOM age, such as `045Y`, becomes whole years.
+    """
     if isinstance(place, int):
         return read_values(table, place, quiet=True)
     cells = ["/".join(sorted(set(map(_years, export.values(place, target.images))))) for target in targets]

@@ -36,6 +36,11 @@ _FORMS = "Give one table, or [TRAIN,VAL], [TRAIN,VAL,TEST] or [TRAIN,null,TEST].
 
 @dataclass(frozen=True, kw_only=True)
 class LabelTable(Source):
+    """`data=table`: a table of labels or captions, joined to a folder of images or a DICOM export.
+
+    The arguments are the options in `conf/data/table.yaml`, which explains each.
+    """
+
     labels: str | Sequence[str | None]
     images: str
     sheet: str | int | None
@@ -227,7 +232,14 @@ class LabelTable(Source):
 
 
 def files_by_split(labels: str | Sequence[str | None]) -> dict[str | None, Path]:
-    """A lone table has no split of its own. Of two files, the second is validation unless its name says test."""
+    """Tell which split each file of `data.labels` holds.
+
+    Args:
+        labels: One table, or `[TRAIN,VAL,TEST]`. Of two files, the second is validation unless its name says test.
+
+    Returns:
+        The paths by split. A single table is under `None`, since it may hold every split.
+    """
     names = labels if isinstance(labels, Sequence) and not isinstance(labels, str) else [labels]
     if not 0 < len(names) <= len(SPLITS) or names[0] is None:
         raise MedcapError(f"data.labels has no training table, or more than three tables. {_FORMS}")
