@@ -12,9 +12,9 @@ import numpy as np
 
 from medcap.contracts import Prediction, Record
 from medcap.scoring import paired_difference
-from medcap.scoring.clinical import Answered, clinical_statistics
+from medcap.scoring.clinical import clinical_statistics
 from medcap.scoring.outcomes import Probabilities
-from medcap.scoring.records import summarise_records
+from medcap.targets import Concepts, Targets, columns_called
 
 IMAGES_EACH, PREVALENCE, SEPARATION, IMAGE_NOISE = 8, 0.4, 1.5, 0.3
 
@@ -55,15 +55,17 @@ def coverage(patients: int, studies: int, *, grouped: bool = True) -> dict[str, 
     random, wanted, covered = np.random.default_rng(0), true_values(), Counter[str]()
     groups = [f"p{n // IMAGES_EACH}" if grouped else None for n in range(patients * IMAGES_EACH)]
     labels, states = [(), ("Mass",)], [{"state": "well"}, {"state": "ill"}]
-    answers = [Prediction(concepts=own, choices=state) for own, state in zip(labels, states, strict=True)]
+    answers = [Prediction(concepts=own, values=state) for own, state in zip(labels, states, strict=True)]
     for _ in range(studies):
         truth, chances, rival = draw(random, patients, IMAGES_EACH)
         pairs = zip(truth.tolist(), groups, strict=True)
-        records = [Record("", (), labels[ill], group=group, choices=states[ill]) for ill, group in pairs]
+        records = [Record("", (), labels[ill], group=group, values=states[ill]) for ill, group in pairs]
         predictions = [answers[said] for said in (chances >= 0.5).tolist()]
-        found = summarise_records("concepts", records, predictions, ["f1"], ["state"])
-        answered = Answered(
-            "concepts", records, predictions, Probabilities(["Mass"], chances[:, None]), ["Mass"]
+        found = Targets.of("concepts", columns_called({"state": "choice"})).summarise(
+            records, predictions, ["f1"]
+        )
+        answered = Targets(Concepts(labels=["Mass"])).answered(
+            records, predictions, Probabilities(["Mass"], chances[:, None])
         )
         found |= clinical_statistics(answered, [])["labels"][0]
         right = (((own >= 0.5) == truth).astype(float) for own in (chances, rival))

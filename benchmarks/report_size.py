@@ -21,7 +21,7 @@ from medcap.formats.atomic import write_text
 from medcap.inference.checkpoint import CheckpointMeta
 from medcap.report import Options
 from medcap.runs.results import score_split
-from medcap.scoring import default_scores
+from medcap.scoring.registry import DEFAULT_SCORES
 
 IMAGES, TRAINING_IMAGES, VOCABULARY = 10_000, 60_000, 5_000
 
@@ -45,7 +45,7 @@ def invent(task: Task) -> Study:
         answer = {"concepts": said} if task == "concepts" else {"caption": " ".join(row)}
         predictions.append(Prediction(record.id, evidence=evidence, **answer))
     corpus = Corpus("invented labels", {"val": records[:IMAGES], "train": records[IMAGES:]}, synthetic=True)
-    scores = list(default_scores(task))
+    scores = list(DEFAULT_SCORES[task])
     about = CheckpointMeta(concept_names={token: f"The name of {token}" for token in tokens}, scores=scores)
     titles = {name: name for name in scores}
     return Study(task, task, about, corpus, "val", records[:IMAGES], predictions, {}, titles)

@@ -21,7 +21,7 @@ from benchmarks.table import print_headings, print_row
 from benchmarks.watched import watch
 from medcap.cli.command import run_command
 from medcap.cli.options import option
-from medcap.inference.checkpoint import read_header
+from medcap.inference.checkpoint import Checkpoint
 
 Group = Literal["words", "concepts", "closed_form", "concepts_large", "warm"]
 BATCH = 125
@@ -88,7 +88,7 @@ class Runs:
         seen = watch([*arguments, f"cache_dir={cache}", f"out={run}"], first_step_only=first_step_only)
         steps, vocabulary, whole = seen.steps, "", ["", "", "", ""]
         if not first_step_only:
-            tokens = read_header(run)["recipe"].get("codec", {}).get("tokens")
+            tokens = Checkpoint.peek(run).recipe.get("codec", {}).get("tokens")
             vocabulary = f"{len(tokens):,}" if tokens else ""
             whole = [f"{seen.seconds:.0f} s", f"{seen.peak_bytes / 1e9:.2f} GB", _size(cache), _size(run)]
         shutil.rmtree(run)

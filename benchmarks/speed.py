@@ -35,7 +35,7 @@ from medcap.contracts import ImageRef
 from medcap.distributed import World, choose_device
 from medcap.errors import MedcapError
 from medcap.features.examples import BATCH_SIZE, Need
-from medcap.inference.checkpoint import CheckpointMeta, save_checkpoint
+from medcap.inference.checkpoint import Checkpoint, CheckpointMeta
 from medcap.models import Features
 from medcap.models.cpu_kernels import fast_products
 from medcap.models.decoders.base import step_mask
@@ -174,7 +174,7 @@ def epochs(pair: Pair, options: Options) -> Timed:
         data = write_data(folder, options.images, 384, concepts)
         images = [ImageRef(str(path)) for path in sorted(folder.rglob("*.jpg"))[: options.images]]
         targets = [Example((image,), ids) for image, ids in zip(images, as_ids(concepts), strict=False)]
-        save_checkpoint(folder / "first.ckpt", pair.predictor, CheckpointMeta())
+        Checkpoint.of(pair.predictor, CheckpointMeta()).save(folder / "first.ckpt")
         command = [*pair.arguments, *data, f"init.model={folder / 'first.ckpt'}", "trainer.precision=32"]
         command += [f"trainer.max_epochs={options.epochs}", f"trainer.accelerator={pair.device}"]
         losses: list[float] = []

@@ -22,16 +22,16 @@ from medcap.__main__ import main as medcap
 from medcap.cli.command import run_command
 from medcap.cli.options import option, overrides
 from medcap.cli.overrides import protect
-from medcap.contracts import Prediction, Record, Task
+from medcap.contracts import Prediction, Record
 from medcap.errors import MedcapError
 from medcap.formats.atomic import write_json
-from medcap.targets.files import read_saved
-from medcap.inference.checkpoint import CheckpointMeta, read_header
+from medcap.inference.checkpoint import Checkpoint, CheckpointMeta
 from medcap.runs.config import Config, compose_config
-from medcap.scoring import check_score, paired_difference, score_bounds
-from medcap.scoring.choices import MEAN_ACCURACY
+from medcap.scoring import paired_difference
 from medcap.scoring.intervals import mean_with_interval, resampling
-from medcap.scoring.records import per_record
+from medcap.scoring.registry import answer_score
+from medcap.targets import column_kind_of, score_called
+from medcap.targets.files import read_saved
 from medcap.targets.notes import resampling_note
 
 
@@ -69,8 +69,8 @@ def cross_validate(options: Options) -> None:
     first = options.recipes[0]
     task = configs[first]["task"]
     for name in options.scores:
-        if not name.startswith(MEAN_ACCURACY):
-            check_score(task, name)
+        if not column_kind_of(name):
+            answer_score(task, name)
     answers: dict[str, dict[str, Prediction]] = {recipe: {} for recipe in recipes}
     pooled: dict[str, Record] = {}
     about = None
@@ -82,13 +82,13 @@ def cross_validate(options: Options) -> None:
             found = held_out([*recipes[recipe], f"data.fold={fold}", "data.fold_as=test"], config, folder)
             pooled = {record.id: record for record in found[0]} | pooled
             answers[recipe] |= {prediction.id: prediction for prediction in found[1]}
-            about = about or CheckpointMeta(**read_header(folder)["about"])
+            about = about or Checkpoint.peek(folder).about
     if about is None or any(own.keys() != pooled.keys() for own in answers.values()):
         raise MedcapError("The recipes were scored on different images. Give the data outside recipes=.")
     records = [pooled[name] for name in sorted(pooled)]
     said = {recipe: [own[record.id] for record in records] for recipe, own in answers.items()}
     names = options.scores or about.scores
-    tables = {name: found for name in names if (found := compare(name, task, records, said, about))}
+    tables = {name: found for name in names if (found := compare(name, records, said, about))}
     if not tables:
         raise MedcapError("None of these scores covers a held-out image. Choose others with scores=.")
     select = next(iter(tables))
@@ -105,23 +105,18 @@ def cross_validate(options: Options) -> None:
 
 
 def compare(
-    name: str, task: Task, records: Sequence[Record], said: dict[str, list[Prediction]], about: CheckpointMeta
+    name: str, records: Sequence[Record], said: dict[str, list[Prediction]], about: CheckpointMeta
 ) -> dict[str, Any] | None:
     """One score of every recipe, over all the folds' images together, with each gap to the first recipe."""
-    values = {
-        recipe: per_record(
-            name, task, records, own, about.choices, skip_empty=about.skip_empty, rules=about.rules()
-        )
-        for recipe, own in said.items()
-    }
+    values = {recipe: about.targets().score(name).values(records, found) for recipe, found in said.items()}
     first = next(iter(values.values()))
     if not len(kept := np.flatnonzero(~np.isnan(first))):
         return None
     groups = [records[place].group for place in kept]
     figures = {
         recipe: {
-            "score": mean_with_interval(own[kept], groups, score_bounds(name)),
-            "gap": paired_difference(own[kept], first[kept], groups, score_bounds(name)),
+            "score": mean_with_interval(own[kept], groups, score_called(name).bounds),
+            "gap": paired_difference(own[kept], first[kept], groups, score_called(name).bounds),
         }
         for recipe, own in values.items()
     }

@@ -21,9 +21,9 @@ from medcap.cli.options import option, overrides
 from medcap.errors import MedcapError, suggest
 from medcap.formats import by_id
 from medcap.formats.atomic import write_text
-from medcap.targets.files import read_saved
-from medcap.inference.checkpoint import read_header
+from medcap.inference.checkpoint import Checkpoint
 from medcap.scoring import paired_difference, per_image
+from medcap.targets.files import read_saved
 
 SEEDS = (0, 1, 2)
 CONCEPTS = {
@@ -96,7 +96,7 @@ class Study:
         for loss, seed in (("standard", 0), *(("weighted", seed) for seed in SEEDS)):
             name = f"attn_lstm-{seed}" if loss == "standard" else f"{loss}-{seed}"
             run = self.train(name, f"model=attn_lstm loss={loss} seed={seed}")
-            (score, gain), epoch = _score(_metrics(run), "f1"), read_header(run)["about"]["epoch"]
+            (score, gain), epoch = _score(_metrics(run), "f1"), Checkpoint.peek(run).about.epoch
             table.append([f"`loss={loss} seed={seed}`", score, _gap_to_blind(run), gain, str(epoch)])
         return table
 
@@ -131,7 +131,7 @@ def _score(metrics: dict[str, Any], name: str) -> list[str]:
 
 def _gap_to_blind(run: Path) -> str:
     """The paired interval is over articles where they are known."""
-    records, about = read_saved(run, "val", "concepts")[0], read_header(run)["about"]
+    records, about = read_saved(run, "val", "concepts")[0], Checkpoint.peek(run).about
     answers = by_id.read_predictions(run / "predictions/val.csv", "concepts")
     truth, blind = [record.concepts for record in records], tuple(about["blind"]["f1"])
     ours, theirs = (

@@ -4,11 +4,12 @@ import hashlib
 import logging
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
+from inspect import signature
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from medcap.components import build_component, construct
+from medcap.components import build_component, construct, find_class
 from medcap.contracts import Corpus, Identifier, ImageRef, Problem, Record, Task
 from medcap.data.folds import fold_splits
 from medcap.data.grouping import folder_height
@@ -30,7 +31,7 @@ from medcap.formats.concept_names import read_concept_names, read_semantic_types
 from medcap.formats.tables import write_table
 from medcap.outputs import Outputs
 from medcap.ranges import check_range
-from medcap.targets import TASKS
+from medcap.targets import COLUMN_KINDS, TASKS
 
 log = logging.getLogger(__name__)
 PROBLEMS_SHOWN = 50
@@ -69,6 +70,8 @@ class DataSettings:
 def open_source(data: Mapping[str, Any], *, trusted: bool = True) -> tuple[Source, DataSettings]:
     shared = {own.name for own in fields(DataSettings)}
     own = {key: value for key, value in data.items() if key not in shared}
+    if "value_columns" in signature(find_class(own, Source, "data", trusted=trusted)).parameters:
+        own["value_columns"] = {key: own.pop(kind.option(), None) for key, kind in COLUMN_KINDS.items()}
     settings = construct(DataSettings, {key: value for key, value in data.items() if key in shared}, "data")
     return build_component(own, Source, "data", trusted=trusted), settings
 

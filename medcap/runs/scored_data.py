@@ -10,7 +10,7 @@ from medcap.cli.overrides import key_of
 from medcap.contracts import Corpus, Record, Task
 from medcap.data.corpus import read_corpus
 from medcap.data.inspection import inspect
-from medcap.data.sources.table.split_files import files_by_split
+from medcap.data.sources.table.source import files_by_split
 from medcap.errors import MedcapError, listing
 from medcap.inference.checkpoint import CheckpointMeta
 from medcap.runs.config import Config, amended
@@ -41,7 +41,9 @@ def data_settings(about: CheckpointMeta, arguments: Sequence[str]) -> tuple[Conf
         saved = as_it_was_read(saved)
     if is_table(saved):
         saved |= {key: None for key in _LATER_TABLE_KEYS if key not in saved and f"data.{key}" in keys}
-    settings: Config = {"keep_related": True, "allow_shared_patients": False} | amended("data", saved, arguments)
+    settings: Config = {"keep_related": True, "allow_shared_patients": False} | amended(
+        "data", saved, arguments
+    )
     if "data.allow_shared_patients" not in keys and _file_names(settings) != _file_names(about.data):
         settings["allow_shared_patients"] = False  # It was given for the run's own split.
     # Whatever the source, its scans are shown to the model as those of training were.

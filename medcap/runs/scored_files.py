@@ -12,7 +12,7 @@ from medcap.errors import listing
 from medcap.formats import by_id
 from medcap.formats.answers import ANSWER_HEADERS, open_answers, read_cells
 from medcap.formats.tables import Table, columns, headers
-from medcap.formats.tables.unknowns import known_cells
+from medcap.formats.tables.content import read_values
 from medcap.runs.unknown_truth import UnknownRules
 from medcap.targets import COLUMN_KINDS, TASKS, Targets, columns_called
 from medcap.targets.files import TruthNotes, read_columns, read_notes
@@ -121,8 +121,8 @@ def _further_columns(said: Table, wanted: Table, notes: TruthNotes | None) -> di
             return {}
     kinds = {}
     for index in shared:
-        sides = said.column(index), wanted.column(wanted.keys.index(said.keys[index]))
-        cells = [list(filter(None, known_cells(side))) for side in sides]
+        sides = (said, index), (wanted, wanted.keys.index(said.keys[index]))
+        cells = [list(filter(None, read_values(*side, quiet=True))) for side in sides]
         kinds[said.name(index)] = [key for key, kind in COLUMN_KINDS.items() if kind.recognises(*cells)][-1]
     for kind in dict.fromkeys(kinds.values()):
         names = listing(name for name in kinds if kinds[name] == kind)

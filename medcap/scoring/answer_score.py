@@ -93,22 +93,15 @@ class AnswerScore(Score):
     def mean(self, records: Sequence[Record], predictions: Sequence[Prediction]) -> float:
         return self._of_records(records, predictions).mean()
 
-    def figures(
-        self, records: Sequence[Record], predictions: Sequence[Prediction], blind: Blind
-    ) -> dict[str, Any]:
-        return self._of_records(records, predictions, blind.get(self.name)).figures()
-
     def blind_prediction(self, blind: Blind) -> Prediction | None:
         if (answer := blind.get(self.name)) is None:
             return None
         return Prediction(caption=answer) if isinstance(answer, str) else Prediction(concepts=tuple(answer))
 
-    def _of_records(
-        self, records: Sequence[Record], predictions: Sequence[Prediction], blind: Answer | None = None
-    ) -> "ScoredAnswers":
+    def _of_records(self, records: Sequence[Record], predictions: Sequence[Prediction]) -> "ScoredAnswers":
         truth, answers = list(map(self.truth_of, records)), [found.answer for found in predictions]
         groups, unknown = [record.group for record in records], [record.unknown for record in records]
-        return ScoredAnswers(self, truth, answers, blind, groups, unknown)
+        return ScoredAnswers(self, truth, answers, None, groups, unknown)
 
 
 class ScoredAnswers:
@@ -171,7 +164,7 @@ class ScoredAnswers:
         return exact_mean(self.values)
 
     def figures(self) -> dict[str, Any]:
-        """As `Score.figures`. They are None if the score leaves out every image."""
+        """Its entries in `metrics.json`. They are None if the score leaves out every image."""
         score = self.score
         keys, count = [score.name + suffix for suffix in SUFFIXES], {score.count_key: len(self.places)}
         found: dict[str, Any] = dict.fromkeys(keys) | {key: size for key, size in count.items() if key}

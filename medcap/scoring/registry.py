@@ -21,6 +21,7 @@ from medcap.scoring.pair_scorer import Floats, PairScorer
 from medcap.scoring.similarity import WEIGHT, Similarity
 from medcap.text.scripts import is_latin, spaced
 
+DEFAULT_SCORES: dict[Task, tuple[str, ...]] = {"concepts": ("f1",), "captions": ("rouge1", "bleu", "cider")}
 CLAIM_SCORES = ("claim_f1", "consistency", "unsupported_findings")
 COCO_SCORES = ("coco_bleu1", "coco_bleu2", "coco_bleu3", "coco_bleu4", "rouge_l")
 _NEEDS_IMAGES = (
@@ -191,5 +192,9 @@ def per_image(
     skip_empty: bool = False,
     rules: ScoreRules = LATEST,
 ) -> Floats:
-    """Each image's score, or NaN where the score leaves the image out."""
+    """Score each image by itself. The arguments are those of `summarise`, with one score's name.
+
+    Returns:
+        [images]: each image's score, or NaN where the score leaves the image out.
+    """
     return ScoredAnswers(_for(name, answers, skip_empty, rules), truth, answers).by_image()

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 
@@ -51,12 +51,6 @@ class Score:
 
     def mean(self, records: Sequence[Record], predictions: Sequence[Prediction]) -> float:
         """The score. It raises `MedcapError` if it leaves out every record."""
-        raise NotImplementedError
-
-    def figures(
-        self, records: Sequence[Record], predictions: Sequence[Prediction], blind: Blind
-    ) -> dict[str, Any]:
-        """Its entries in `metrics.json`: one for each of `SUFFIXES`, and any counts."""
         raise NotImplementedError
 
     def blind_prediction(self, blind: Blind) -> Prediction | None:

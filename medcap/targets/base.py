@@ -5,9 +5,8 @@ from dataclasses import dataclass, field
 from typing import Any, ClassVar, NamedTuple
 
 from medcap.contracts import Answer, Prediction, Record, Task, Truth
-from medcap.scoring import AnswerScore, LabelScores, ScoreRules
-from medcap.scoring.answer_score import LATEST, canonical
-from medcap.scoring.intervals import resampling
+from medcap.scoring import AnswerScore, LabelScores, ScoreRules, summarise
+from medcap.scoring.answer_score import LATEST
 from medcap.scoring.outcomes import Outcomes, Probabilities
 from medcap.scoring.registry import answer_score
 from medcap.scoring.score import Blind
@@ -165,10 +164,6 @@ class TaskTarget(Target):
     def describe_truth(self, record: Record, most: int | None = None) -> str:
         return self.describe(self.prediction(self.as_answer(self.truth(record) or ())), most)
 
-    def size(self, answer: Answer) -> int:
-        """The number of its units."""
-        raise NotImplementedError
-
     def terms(self, texts: Iterable[str]) -> Truth:
         """The distinct units in these labels or captions, spelt so that equal ones match."""
         raise NotImplementedError
@@ -192,14 +187,15 @@ class TaskTarget(Target):
         blind: Blind,
     ) -> dict[str, Any]:
         """These scores' entries in `metrics.json`, and the counts beside them. Every record has a truth."""
-        metrics: dict[str, Any] = {}
-        for name in scores:
-            metrics |= self.score(name).figures(records, predictions, blind)
-        main = self.score(self.default_scores[0])
-        groups = [record.group for record in records if main.counts(self.truth(record) or ())]
-        answers = [canonical(found.answer) for found in predictions]
-        metrics |= {"images": len(groups), **resampling(groups), "distinct": len(set(answers)) / len(answers)}
-        return metrics | self.size_figures(list(map(self.size, answers)))
-
-    def size_figures(self, sizes: Sequence[int]) -> dict[str, float]:
-        return {f"{self.unit}s_mean": sum(sizes) / len(sizes)}
+        return summarise(
+            self.task,
+            [self.truth(record) or () for record in records],
+            [found.answer for found in predictions],
+            scores=scores,
+            skip_empty=self.skip_empty,
+            blind=blind,
+            rules=self.rules,
+            groups=[record.group for record in records],
+            unknown=[record.unknown for record in records],
+            truth_for={name: list(map(self.score(name).truth, records)) for name in scores},
+        )

@@ -1,5 +1,6 @@
 """A column with one of several values for each record, such as the plane or the modality."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -10,8 +11,10 @@ import numpy as np
 
 from medcap.contracts import Prediction, Record, Value
 from medcap.errors import MedcapError, listing
+from medcap.formats.cells import parse_list
 from medcap.formats.tables import Table
-from medcap.formats.tables.measurements import refuse_measurements
+from medcap.formats.tables.content import read_values
+from medcap.formats.tables.labels import refuse_measurements, tidy_label
 from medcap.scoring import LabelScores, per_label
 from medcap.scoring.intervals import ZERO_TO_ONE
 from medcap.scoring.outcomes import Outcomes, Probabilities, affordable, outcomes_of, ranked_labels
@@ -42,8 +45,27 @@ class Choice(ColumnTarget):
     bounds = ZERO_TO_ONE
 
     @classmethod
-    def check_learnable(cls, table: Table, index: int, cells: Sequence[str]) -> None:
-        refuse_measurements(table, index, list(filter(None, cells)))
+    def tidy(cls, table: Table, name: str, cells: Sequence[str]) -> Sequence[str]:
+        return list(map(tidy_label, cells))
+
+    @classmethod
+    def read_labels(cls, table: Table, index: int) -> Sequence[str]:
+        """A cell that lists several values is refused, and so is a column of measurements."""
+        cells = read_values(table, index)
+        plain = {cell.casefold() for cell in cells}
+        values = {}
+        for cell in dict.fromkeys(cells):
+            items = parse_list(cell) if cell.startswith(("['", '["', "[]")) else None
+            parts = re.split(r"\s*[;|\n]\s*", cell.casefold())
+            if len(items or ()) > 1 or (len(parts) > 1 and all(parts) and plain.issuperset(parts)):
+                raise MedcapError(
+                    f"{table.path}, line {table.rows[cells.index(cell)].line}: the choice column "
+                    f"'{table.name(index)}' holds several values, {cell[:60]!r}. Keep one, or leave the cell empty. "
+                    "A column with several values in a row belongs in data.label_columns."
+                )
+            values[cell] = tidy_label(cell if items is None else "".join(items))
+        refuse_measurements(table, index, [values[cell] for cell in cells if cell])
+        return [values[cell] for cell in cells]
 
     @classmethod
     def recognises(cls, said: Sequence[str], true: Sequence[str]) -> bool:

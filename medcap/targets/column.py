@@ -10,6 +10,7 @@ import numpy as np
 from medcap.contracts import Answer, Prediction, Record, Truth, Value
 from medcap.errors import MedcapError, listing
 from medcap.formats.tables import Table
+from medcap.formats.tables.content import read_values
 from medcap.scoring import Score
 from medcap.scoring.gain import gain_with_interval
 from medcap.scoring.intervals import UNDEFINED, Bounds, exact_mean, stored
@@ -47,11 +48,12 @@ class ColumnTarget(Target):
     @classmethod
     def tidy(cls, table: Table, name: str, cells: Sequence[str]) -> Sequence[str]:
         """A column's cells as records keep them. "" is unknown. A cell that is no such value raises `MedcapError`."""
-        return cells
+        raise NotImplementedError
 
     @classmethod
-    def check_learnable(cls, table: Table, index: int, cells: Sequence[str]) -> None:
-        """Refuse a column of a label table that should not be learnt as this kind."""
+    def read_labels(cls, table: Table, index: int) -> Sequence[str]:
+        """The `tidy` cells of a label table's column, which may be held to stricter rules than a file to score."""
+        return cls.tidy(table, table.name(index), read_values(table, index))
 
     @classmethod
     def recognises(cls, said: Sequence[str], true: Sequence[str]) -> bool:
@@ -174,6 +176,7 @@ class ColumnScore(Score):
     def figures(
         self, records: Sequence[Record], predictions: Sequence[Prediction], blind: Blind
     ) -> dict[str, Any]:
+        """Its entries in `metrics.json`: one for each of `SUFFIXES`, and its counts."""
         name, values = self.name, self.values(records, predictions)
         known = np.flatnonzero(~np.isnan(values))
         pairs = list(zip(records, predictions, strict=True))

@@ -13,6 +13,7 @@ from medcap.scoring import LabelScores, per_label
 from medcap.scoring.blind import blind_concepts
 from medcap.scoring.merging import vote
 from medcap.scoring.outcomes import Outcomes, Probabilities, outcomes_of, ranked_labels
+from medcap.scoring.registry import DEFAULT_SCORES
 from medcap.scoring.score import Blind
 from medcap.scoring.unknowns import without_unknown
 from medcap.targets.base import CardTable, Statements, TaskTarget
@@ -28,7 +29,7 @@ class Concepts(TaskTarget):
     task = "concepts"
     unit = "concept"
     empty = ()
-    default_scores = reported_scores = epoch_scores = ("f1",)
+    default_scores = reported_scores = epoch_scores = DEFAULT_SCORES["concepts"]
     foreign_options = ("claim_vocabulary", "captions")
     merge_rules = ("union", "intersection", "vote")
     is_labels = True
@@ -56,12 +57,6 @@ class Concepts(TaskTarget):
     def describe(self, prediction: Prediction, most: int | None = None) -> str:
         names = [self.names.get(concept, concept) for concept in prediction.concepts or ()]
         return listing(names, most or len(names), "; ") or "(no concept)"  # Names hold commas.
-
-    def size(self, answer: Answer) -> int:
-        return len(answer)
-
-    def size_figures(self, sizes: Sequence[int]) -> dict[str, float]:
-        return {"concepts_min": min(sizes), **super().size_figures(sizes), "concepts_max": max(sizes)}
 
     def terms(self, texts: Iterable[str]) -> Truth:
         return tuple({label.upper() for label in texts})

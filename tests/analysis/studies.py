@@ -31,10 +31,10 @@ def centre_of_colour(picture):
 
 def study_of(records, predictions, train=(), **about):
     task, score = ("concepts", "f1") if predictions[0].concepts is not None else ("captions", "rouge1")
-    about = CheckpointMeta(scores=[score], **about)
-    metrics = Scored.of(task, records, predictions, about, Overlap(), is_validation=True).metrics
+    about = CheckpointMeta(task=task, scores=[score], **about)
+    metrics = Scored.of(records, predictions, about, Overlap(), is_validation=True).metrics
     corpus = Corpus("invented", {"train": list(train), "val": records})
-    return Study("by hand", task, about, corpus, "val", records, predictions, metrics, {score: score})
+    return Study("by hand", about, corpus, "val", records, predictions, metrics, {score: score})
 
 
 def write_page(study, path, most_bytes=10**7):

@@ -100,7 +100,7 @@ def test_each_model_gives_one_value_for_each_column(runs, folder, name, mark):
         assert scores[f"{score}_baseline"] == metrics(runs["prior"])[score] < 0.65
         assert name == "prior" or scores[score] > 0.8
     about = medcap.load(runs[name + mark]).about
-    assert about.choices["tint"][0] == "red" and about.has_labels == bool(mark)
+    assert about.targets().columns[0].values[0] == "red" and about.has_labels == bool(mark)
     assert about.scores[0] == ("f1" if mark else "accuracy") and about.provenance.patients == 40
     assert sorted(about.labels) == (["speckles", "stripes"] if mark else [])
 

@@ -224,7 +224,7 @@ def test_the_mean_is_the_same_in_parts(monkeypatch):
 
 
 def test_the_window_stays_with_the_model(cli, run, export, tmp_path):
-    from medcap.runs.trained import data_settings
+    from medcap.runs.scored_data import data_settings
 
     other = ("data=table", "data.labels=other.csv", "data.images=other")
     for arguments, expected in ((other, (3, "lung")), ((*other, "data.slices=5"), (5, "lung"))):

@@ -3,6 +3,7 @@ import json
 
 import pytest
 
+from medcap.inference.checkpoint import Checkpoint
 from medcap.runs.trained import load_model
 from tests.data.table_sets import workbook, write_dicom, write_images
 
@@ -72,7 +73,9 @@ def test_names_and_types_reach_the_checkpoint_and_the_output(cli, tmp_path, file
         *("train", "model=prior", "data=table", f"data.labels={tmp_path / 'labels.csv'}", f"out={run}"),
         *(f"data.images={images}", f"data.names={tmp_path / 'names.tsv'}", f"data.types={tmp_path / file}"),
     )
-    assert load_model(run, (), trust=False, device="cpu").about.concept_types == {"C0000001": "Disease"}
+    assert load_model(Checkpoint.open(run), (), trust=False, device="cpu").about.concept_types == {
+        "C0000001": "Disease"
+    }
     assert (
         cli("predict", f"run={run}", f"input={images / '3.png'}").out == "3: C0000001 (Effusion, pleural)\n"
     )

@@ -10,7 +10,8 @@ from medcap.formats.answers import read_answers
 from medcap.formats.submissions import check_destination, write_submission
 from medcap.formats.submissions.editions import EDITIONS
 from medcap.formats.submissions.faults import find_faults
-from medcap.scoring import default_scores, per_image
+from medcap.scoring import per_image
+from medcap.scoring.registry import DEFAULT_SCORES
 
 OFFERED = [(year, "concepts") for year in EDITIONS] + [
     (year, "captions") for year in EDITIONS if year not in (2019, 2020)
@@ -34,7 +35,7 @@ def test_a_submission_passes_and_scores_the_same(tmp_path, year, task, data):
     rows = read_answers(path, task)
     assert [row.id for row in rows] == ids
     truth = [answer if task == "concepts" else (answer,) for answer in answers]
-    for name in default_scores(task):
+    for name in DEFAULT_SCORES[task]:
         assert per_image(name, truth, [row.answer for row in rows]) == pytest.approx(
             per_image(name, truth, answers)
         )

@@ -7,6 +7,7 @@ from medcap.contracts import Prediction, Record
 from medcap.errors import MedcapError
 from medcap.inference import KernelPredictor, KnnPredictor
 from medcap.inference.abstention import Abstention
+from medcap.targets import Targets
 from tests.inference.test_choice_columns import ALONE, NEW, NO_CONCEPTS, TRAIN
 from tests.inference.test_concept_predictors import CODEC
 from tests.inference.vectors import encoder, examples, labelled, with_sides
@@ -20,7 +21,7 @@ def test_the_share_of_wrong_choices_is_just_under_the_risk():
         predictor.calibrate(with_sides(200, seed, blank=0.5)[1])
         given = [own.choices["side"] for own in predictor.predict_all(new)]
         wrong.append(
-            np.mean([a not in ("", r.choices["side"]) for a, r in zip(given, new.records, strict=True)])
+            np.mean([a not in ("", r.values["side"]) for a, r in zip(given, new.records, strict=True)])
         )
         answered.append(np.mean([bool(answer) for answer in given]))
     assert 0.07 < np.mean(wrong) < 0.11 and 0.5 < np.mean(answered) < 0.8
@@ -49,7 +50,7 @@ def test_an_unknown_label_is_not_a_mistake_and_a_patient_counts_once():
 
     def stated(unknown, patients):
         records = [Record("", (), ("A",), group=str(row % patients), unknown=unknown) for row in range(40)]
-        abstention = Abstention(0.1, [], has_labels=True)
+        abstention = Abstention(0.1, Targets.of("concepts"), [])
         abstention.fit(records, [said] * 40)
         return abstention([said])[0].concepts
 
@@ -60,6 +61,8 @@ def test_an_unknown_label_is_not_a_mistake_and_a_patient_counts_once():
 
 def test_what_cannot_be_calibrated_is_refused():
     with pytest.raises(MedcapError, match="no record has a value of 'side'"):
-        Abstention(0.1, ["side"], has_labels=False).fit([Record("", ())], [Prediction()])
+        KnnPredictor("concepts", encoder(), 5, "accuracy", risk=0.1, **ALONE).abstention.fit(
+            [Record("", ())], [Prediction()]
+        )
     with pytest.raises(MedcapError, match="safe_captions"):
         KnnPredictor("captions", encoder(), 5, "rouge1", risk=0.1)

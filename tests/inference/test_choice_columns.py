@@ -12,12 +12,13 @@ from sklearn.preprocessing import StandardScaler
 
 from medcap.contracts import Prediction
 from medcap.inference import KernelPredictor, KnnPredictor, PriorPredictor
-from medcap.inference.choice_decision import UNKNOWN, ChoiceDecision
-from medcap.inference.predictors.ensemble import _mixing_weights
+from medcap.inference.heads import attach_heads
+from medcap.targets.choice import Choice
 from medcap.text import ConceptCodec
 from tests.inference.vectors import SIDES, amended, encoder, examples, labelled, with_sides
 
-ALONE = {"choice_values": {"side": SIDES}, "has_labels": False}
+SIDE = Choice("side", SIDES)
+ALONE = {"columns": [SIDE.stored()], "has_labels": False}
 NO_CONCEPTS = ConceptCodec("commonest", 1, None)
 X, TRAIN = with_sides(600, 0, blank=0.3)
 _, VAL = with_sides(300, 1, blank=0.2, name="val")
@@ -35,24 +36,24 @@ def chances(predictions):
 
 
 def sides(given):
-    return np.array([SIDES.index(own.choices["side"]) if own.choices else -1 for own in given.records])
+    return np.array([SIDES.index(own.values["side"]) if own.values else -1 for own in given.records])
 
 
 def test_the_temperature_undoes_overconfidence_and_skips_blanks():
-    decision, wanted = ChoiceDecision({"side": SIDES}), torch.tensor(sides(NEW))
-    wanted[::4] = UNKNOWN
+    (head,), wanted = attach_heads(torch.nn.Module(), [SIDE]), torch.tensor(sides(NEW)).double()
+    wanted[::4] = torch.nan
     logits = torch.tensor(10 * NEW_X[:, :3])
-    decision.fit(0, logits, wanted)
-    assert decision.temperatures.item() == pytest.approx(5, rel=0.07)
-    found = decision([Prediction()] * len(logits), [logits])
+    head.calibrate(logits, wanted)
+    assert head.calibration.item() == pytest.approx(5, rel=0.07)
+    found = head.answer([Prediction()] * len(logits), logits)
     assert chances(found) == pytest.approx(softmax(2 * NEW_X[:, :3], axis=1), abs=0.03)
     assert [own.choices["side"] for own in found] == [SIDES[at] for at in NEW_X[:, :3].argmax(1)]
 
 
 def test_a_column_with_no_held_out_error_is_not_made_certain():
-    decision = ChoiceDecision({"side": SIDES})
-    decision.fit(0, torch.eye(3), torch.arange(3))
-    assert 0.6 < chances(decision([Prediction()], [torch.eye(3)[:1]]))[0, 0] < 0.95
+    (head,) = attach_heads(torch.nn.Module(), [SIDE])
+    head.calibrate(torch.eye(3), torch.arange(3.0))
+    assert 0.6 < chances(head.answer([Prediction()], torch.eye(3)[:1]))[0, 0] < 0.95
 
 
 @pytest.mark.parametrize(
@@ -76,7 +77,7 @@ def test_probabilities_are_calibrated_and_near_the_true_ones(make):
 def test_knn_votes_as_scikit_learn_does_among_the_records_that_have_a_value():
     known = sides(TRAIN) >= 0
     everyone = amended(TRAIN, concepts=[("C0",)] * len(TRAIN))  # The blank records stay, for their concepts.
-    predictor = KnnPredictor("concepts", encoder(), 9, "f1", choice_values={"side": SIDES})
+    predictor = KnnPredictor("concepts", encoder(), 9, "f1", columns=[SIDE.stored()])
     predictor.fit(everyone, VAL)
     scaler = StandardScaler().fit(X)
     reference = KNeighborsClassifier(9, metric="cosine").fit(scaler.transform(X[known]), sides(TRAIN)[known])
@@ -89,8 +90,8 @@ def test_knn_votes_as_scikit_learn_does_among_the_records_that_have_a_value():
 def test_records_with_choices_alone_do_not_vote_on_concepts():
     vectors, truths = labelled(80, 0)
     sets = [truth if row % 2 else None for row, truth in enumerate(truths)]
-    train = amended(examples(vectors, truths), concepts=sets, choices=[{"side": "left"}] * 80)
-    predictor = KnnPredictor("concepts", encoder(), 100, "f1", choice_values={"side": ["left"]})
+    train = amended(examples(vectors, truths), concepts=sets, values=[{"side": "left"}] * 80)
+    predictor = KnnPredictor("concepts", encoder(), 100, "f1", columns=[Choice("side", ["left"]).stored()])
     predictor.fit(train, VAL)
     (found,) = predictor.predict_all(NEW.subset([0]))
     counts = Counter(name for truth in truths[1::2] for name in truth)
@@ -108,4 +109,7 @@ def test_the_prior_gives_the_training_shares():
 def test_an_ensembles_weights_recover_a_known_mixture():
     members = np.array([[0.8, 0.1, 0.1], [0.1, 0.1, 0.8]])
     drawn = np.random.default_rng(0).choice(3, 5000, p=[0.25, 0.75] @ members)
-    assert _mixing_weights(members.T[drawn]) == pytest.approx([0.25, 0.75], abs=0.02)
+    (head,) = attach_heads(torch.nn.Module(), [SIDE])
+    assert head.mixing_weights(np.tile(members.T, (5000, 1, 1)), torch.tensor(drawn)) == pytest.approx(
+        [0.25, 0.75], abs=0.02
+    )

@@ -9,10 +9,10 @@ from sklearn.preprocessing import StandardScaler
 from medcap.inference import KernelPredictor, KnnPredictor, TaggerPredictor
 from medcap.inference.decision import ConceptDecision, Ratings
 from medcap.models import Features, TaggerHead
-from medcap.scoring import mean_score
 from medcap.search import ExpectedF1Search
 from medcap.text import ConceptCodec
 from tests.inference.vectors import WIDTH, encoder, examples, labelled
+from tests.scoring.samples import mean_score
 
 NAMES = [f"C{j}" for j in range(WIDTH)]
 CODEC = ConceptCodec("commonest", 1, None, NAMES)
@@ -81,7 +81,7 @@ def decided(thresholds, shift=0.0):
     vectors, truths = labelled(300, 2)
     truths = [(*truth, "unseen") if row % 5 == 0 else truth for row, truth in enumerate(truths)]
     logits = torch.tensor(6 * vectors + shift).float()
-    decision = ConceptDecision("concepts", CODEC, None, thresholds)
+    decision = ConceptDecision(CODEC, None, thresholds)
     decision.fit(Ratings.of(logits), truths, skip_empty=False)
     found = decision(logits)
     present = np.array([[name in truth for name in (*NAMES, "unseen")] for truth in truths])
@@ -149,6 +149,6 @@ def test_a_large_vocabulary_rates_its_likeliest_with_ties_to_the_commoner(search
     names = [f"C{j}" for j in range(500)]
     logits = -5 - torch.arange(500.0)[None] / 100
     logits[0, [400, 7, 300]] = 3.0
-    (found,) = ConceptDecision("concepts", ConceptCodec("file", 1, None, names), search, "shared")(logits)
+    (found,) = ConceptDecision(ConceptCodec("file", 1, None, names), search, "shared")(logits)
     assert found.concepts == ("C7", "C300", "C400")
     assert list(found.confidences)[3:] == [name for name in names[:98] if name != "C7"]

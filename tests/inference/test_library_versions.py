@@ -10,7 +10,7 @@ import pytest
 import torch
 
 import medcap
-from medcap.inference.checkpoint import save_checkpoint
+from medcap.inference.checkpoint import Checkpoint
 from medcap.models import Features
 from tests.quick import rows
 
@@ -40,7 +40,7 @@ def test_weights_that_cannot_be_placed_are_refused_with_the_versions(tmp_path):
         return str(raised.value)
 
     model = medcap.load(STORED / "siglip.ckpt")
-    save_checkpoint(tmp_path / "new.ckpt", model.predictor, model.about)
+    Checkpoint.of(model.predictor, model.about).save(tmp_path / "new.ckpt")
     content, installed = torch.load(tmp_path / "new.ckpt"), f"transformers {transformers.__version__}"
     assert content["medcap"]["libraries"]["transformers"] == transformers.__version__
     key = next(key for key in content["state"] if key.endswith("q_proj.weight"))

@@ -56,7 +56,7 @@ def test_calibration_does_not_depend_on_the_logit_of_an_unknown_label():
     def calibrated(logit, unknown):
         logits = torch.tensor(4 * vectors).float()
         logits[1::2, 0] = logit
-        decision = ConceptDecision("concepts", CODEC, None, "per_concept")
+        decision = ConceptDecision(CODEC, None, "per_concept")
         decision.fit(Ratings.of(logits), truths, skip_empty=False, unknown=unknown)
         return [*decision.platt.tolist(), *decision.thresholds.tolist()]
 

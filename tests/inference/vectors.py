@@ -63,4 +63,4 @@ def with_sides(count, seed, *, blank=0.0, name="train", groups=None):
         {} if is_blank else {"side": SIDES[side]} for side, is_blank in zip(sides, blanks, strict=True)
     ]
     plain = examples(vectors, [()] * count, name=name, groups=groups)
-    return vectors.double().numpy(), amended(plain, concepts=[None] * count, choices=choices)
+    return vectors.double().numpy(), amended(plain, concepts=[None] * count, values=choices)

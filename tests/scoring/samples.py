@@ -2,6 +2,11 @@
 
 import random
 
+from medcap.contracts import Record
+from medcap.scoring.answer_score import ScoredAnswers
+from medcap.scoring.registry import answer_score
+from medcap.targets import TASKS
+
 WORDS = "the of a CT scan shows mass lesion left right lobe 3.5 cm (arrow) T2–weighted x-ray naïve 12, cannot"
 
 
@@ -27,3 +32,15 @@ def jaccard(truth, answer):
 
 def undefined(truth, answer):
     return float("nan")
+
+
+def mean_score(name, truth, answers, **options):
+    task = "captions" if isinstance(answers[0], str) else "concepts"
+    return ScoredAnswers(answer_score(task, name, **options), truth, answers).mean()
+
+
+def blind_answers(task, train, val, skip_empty=False):
+    target = TASKS[task](skip_empty)
+    return target.blind_answers(
+        *([target.with_truth(Record("", ()), one) for one in split] for split in (train, val))
+    )

@@ -3,10 +3,11 @@ import random
 import numpy as np
 import pytest
 
-from medcap.scoring import ScoreRules, mean_score, per_image, summarise
+from medcap.scoring import ScoreRules, per_image, summarise
 from medcap.scoring.constant_captions import constant_captions
 from medcap.scoring.registry import CLAIM_SCORES, LATEST
 from medcap.text.claims import Reader, Vocabulary, contradicts_itself, verdicts
+from tests.scoring.samples import mean_score
 
 
 @pytest.mark.parametrize(

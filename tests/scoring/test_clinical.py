@@ -13,7 +13,6 @@ from medcap.contracts import Prediction, Record
 from medcap.scoring import per_label
 from medcap.scoring.clinical import Answered, clinical_statistics
 from medcap.scoring.outcomes import Probabilities
-from medcap.scoring.records import summarise_records
 from medcap.scoring.subgroups import subgroups
 
 LABELS, PLANES = ["Mass", "Cyst", "Rare"], ["axial", "coronal", "sagittal"]
@@ -38,7 +37,7 @@ def study(seed=0, count=400, *, grouped=True):
             (),
             named(truth[n] & ~unknown[n]),
             group=f"p{n // 4}" if grouped else None,
-            choices={"plane": PLANES[planes[n]]} if n % 10 else {},
+            values={"plane": PLANES[planes[n]]} if n % 10 else {},
             unknown=frozenset(named(unknown[n])),
             attributes={"sex": "F" if n < 320 else "M"},
         )
@@ -48,7 +47,7 @@ def study(seed=0, count=400, *, grouped=True):
         Prediction(
             str(n),
             named(chances[n] >= 0.5),
-            choices={"plane": PLANES[rated[n].argmax()]},
+            values={"plane": PLANES[rated[n].argmax()]},
             choice_confidences={"plane": dict(zip(PLANES, rated[n], strict=True))},
         )
         for n in range(count)
@@ -69,9 +68,9 @@ def arrays(answered, label, keep=lambda record: True):
         ]
     else:
         rows = [
-            (r.choices["plane"] == label, p.choices["plane"] == label, p.choice_confidences["plane"][label])
+            (r.values["plane"] == label, p.choices["plane"] == label, p.choice_confidences["plane"][label])
             for r, p, _ in each
-            if keep(r) and r.choices
+            if keep(r) and r.values
         ]
     return map(np.array, zip(*rows, strict=True))
 
@@ -126,7 +125,7 @@ def test_the_curves_and_the_confusion_matrix_equal_scikit_learns():
         shares, means = calibration.calibration_curve(truth, chances, n_bins=5)
         assert np.array(curve["calibration"])[:, :2] == pytest.approx(np.column_stack([means, shares]))
     each = zip(answered.records, answered.predictions, strict=True)
-    truth, said = zip(*((r.choices["plane"], p.choices["plane"]) for r, p in each if r.choices), strict=True)
+    truth, said = zip(*((r.values["plane"], p.choices["plane"]) for r, p in each if r.values), strict=True)
     cells = {(cell["truth"], cell["predicted"]): cell["count"] for cell in found["confusion"]}
     assert [[cells.get((a, b), 0) for b in PLANES] for a in PLANES] == metrics.confusion_matrix(
         truth, said
@@ -158,7 +157,7 @@ def test_the_threshold_for_a_sensitivity_comes_from_validation_alone(grouped):
     assert len(rows) == 6
     for row in rows:
         truth, _, chances = arrays(validation, label := row["label"])
-        known = [r for r in validation.records if (label not in r.unknown if label in LABELS else r.choices)]
+        known = [r for r in validation.records if (label not in r.unknown if label in LABELS else r.values)]
         patients = [r.group or r.id for r in known]
         positives = Counter(itertools.compress(patients, truth))
         weights = [1 / max(positives[own], 1) for own in patients]
@@ -214,10 +213,8 @@ def test_one_patient_gives_no_interval_and_a_perfect_sample_gives_a_wide_one():
     answered = study(count=4)
     alone = summarise_records("concepts", answered.records, answered.predictions, ["f1"])
     assert alone["f1"] is not None and alone["f1_low"] is None
-    records = [Record(str(n), (), choices={"c": "ab"[n % 2]}, group=f"PMC{n // 8}") for n in range(80)]
-    scores = summarise_records(
-        "concepts", records, [Prediction(choices=r.choices) for r in records], [], ["c"]
-    )
+    records = [Record(str(n), (), values={"c": "ab"[n % 2]}, group=f"PMC{n // 8}") for n in range(80)]
+    scores = summarise_records("concepts", records, [Prediction(values=r.values) for r in records], [], ["c"])
     assert scores["accuracy_c_low"] == pytest.approx(stats.beta.ppf(0.025, 10.15, 0.85))
     assert scores["resampled"] == "articles"
 

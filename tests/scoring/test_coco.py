@@ -1,10 +1,11 @@
 import numpy as np
 import pytest
 
-from medcap.scoring import mean_score, per_image, summarise
+from medcap.scoring import per_image, summarise
 from medcap.scoring.coco import report_words
 from medcap.scoring.registry import COCO_SCORES
 from tests.scoring import samples
+from tests.scoring.samples import mean_score
 
 
 def packages_scores(truth, answers):

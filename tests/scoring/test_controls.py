@@ -8,9 +8,10 @@ import numpy as np
 import pytest
 
 from medcap.formats.by_id import read_truth
-from medcap.scoring import blind_answers, mean_score, paired_difference, summarise
+from medcap.scoring import paired_difference, summarise
 from medcap.scoring.pair_scorer import PairScorer
 from tests.scoring import samples
+from tests.scoring.samples import blind_answers, mean_score
 
 CASES = [
     ("concepts", "f1", 0),

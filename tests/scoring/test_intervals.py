@@ -7,7 +7,7 @@ import pytest
 from scipy import stats
 
 from medcap.contracts import UNNAMED
-from medcap.scoring import paired_difference, score_bounds
+from medcap.scoring import paired_difference
 from medcap.scoring.diagnostic import positives_needed
 from medcap.scoring.gain import gain_with_interval
 from medcap.scoring.intervals import (
@@ -17,6 +17,7 @@ from medcap.scoring.intervals import (
     mean_with_interval,
     resampling,
 )
+from medcap.targets import score_called
 
 STUDIES = 500
 SCORES = (0.02, 0.5, 0.9, 0.98)
@@ -107,7 +108,7 @@ def test_the_gain_covers_the_truth_at_least_93_times_in_100(patients):
 
 @pytest.mark.parametrize(("name", "shapes"), [("f1", (2, 4)), ("rouge1", (4, 16)), ("cider", (0.8, 20))])
 def test_five_hundred_graded_scores_get_about_a_bootstraps_interval(name, shapes):
-    random, bounds = np.random.default_rng(0), score_bounds(name)
+    random, bounds = np.random.default_rng(0), score_called(name).bounds
     scores = bounds[1] * random.beta(*shapes, 500)
     wanted = np.quantile(random.choice(scores, (4000, 500)).mean(axis=1), [0.025, 0.975])
     assert mean_with_interval(scores, None, bounds)[1:] == pytest.approx(wanted, abs=0.1 * np.ptp(wanted))
@@ -117,7 +118,7 @@ def test_five_hundred_graded_scores_get_about_a_bootstraps_interval(name, shapes
 def test_equal_scores_leave_room_for_a_case_that_differs(count):
     scores, unseen = np.full(count, 0.4), stats.beta.ppf(0.975, 0.85, count + 0.15)
     assert mean_with_interval(scores) == pytest.approx((0.4, 0.4 - 0.4 * unseen, 0.4 + 0.6 * unseen))
-    assert paired_difference(scores, scores, None, score_bounds("cider")) == pytest.approx(
+    assert paired_difference(scores, scores, None, score_called("cider").bounds) == pytest.approx(
         (0, -10 * unseen, 10 * unseen)
     )
     assert np.isnan(paired_difference(scores, scores, None, UNBOUNDED)[1:]).all()

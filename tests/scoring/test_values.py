@@ -9,8 +9,10 @@ import numpy as np
 import pytest
 
 from medcap.errors import MedcapError
-from medcap.scoring import ScoreRules, check_score, mean_score, per_image, summarise
+from medcap.scoring import ScoreRules, per_image, summarise
+from medcap.scoring.registry import answer_score
 from tests.scoring import samples
+from tests.scoring.samples import mean_score
 
 SMALL_BERT = "distilbert/distilbert-base-uncased"
 
@@ -146,4 +148,4 @@ def test_a_users_function():
 )
 def test_bad_score_names(name, message):
     with pytest.raises(MedcapError, match=message):
-        check_score("concepts", name)
+        answer_score("concepts", name)

@@ -13,6 +13,7 @@ from medcap.losses import SelfCriticalLoss
 from medcap.models import Decoder, Features
 from medcap.models.decoders.base import DecoderState, Step
 from medcap.scoring import ScoreRules
+from medcap.targets import Concepts
 from medcap.training.rewards import Reward
 from medcap.training.rollouts import roll_out
 from medcap.training.self_critical import SelfCritical
@@ -65,7 +66,7 @@ def test_a_sample_earns_its_weighted_score_against_its_own_image():
         2 * f1_score([c in records[place // 2].concepts for c in "abc"], [c in answer for c in "abc"])
         for place, answer in enumerate(answers)
     ]
-    found = Reward({"f1": 2}, "concepts", records, False, ScoreRules())(records, answers)
+    found = Reward({"f1": 2}, Concepts(), records)(records, answers)
     assert found.ravel().tolist() == pytest.approx(wanted)
 
 

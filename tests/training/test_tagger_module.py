@@ -8,6 +8,7 @@ from medcap.contracts import Record
 from medcap.models import Features
 from medcap.runs.config import compose_config
 from medcap.runs.plan import Plan
+from medcap.targets.choice import Choice
 from medcap.training.batches import Batch, MicroBatch, TrainingSet
 
 
@@ -29,12 +30,12 @@ def test_the_penalty_follows_the_features_size_only_while_the_encoder_trains(unf
 @pytest.mark.parametrize("loss", ["bce", "asymmetric"])
 def test_unknown_labels_and_blank_choices_add_nothing_to_the_loss(loss):
     plan = Plan(compose_config(["model=tagger", "encoder=tiny", "encoder.width=2", f"loss={loss}"]))
-    module = plan.module(plan.predictor([("a", "b")], {"side": ["left", "right"]}))
+    module = plan.module(plan.predictor([("a", "b")], [Choice("side", ["left", "right"])]))
     logits = torch.tensor([0.5, -1.0, 2.0, 0.0])
     module.predictor.head.bias.data = logits.clone()
     records = [
         Record("1", (), ("a",), unknown=frozenset("B")),
-        Record("2", (), None, choices={"side": "Right"}),
+        Record("2", (), None, values={"side": "Right"}),
         Record("3", (), ()),
     ]
     targets = [target for own in module.targets(records) for target in own]

@@ -10,10 +10,9 @@ from medcap.contracts import Corpus, ImageRef, Record
 from medcap.data.discovery import Entry, list_files
 from medcap.data.images.parquet import COLUMN, open_parquet, read_text_columns, with_small_groups
 from medcap.data.source import Source
-from medcap.data.sources.articles import read_articles
 from medcap.data.sources.file_names import split_of
 from medcap.data.sources.joining import complete, refuse_repeats
-from medcap.data.sources.manual_concepts import add_manual_concepts
+from medcap.data.sources.label_files import add_manual_concepts, read_articles
 from medcap.data.sources.paths import existing_folder, on_disk
 from medcap.data.sources.release import Release
 from medcap.data.zenodo import fetch_files
@@ -32,6 +31,8 @@ _EXTRAS = (_LICENCES, *(f"{split}_concepts_manual.csv" for split in _SPLITS))
 
 @dataclass(frozen=True, kw_only=True)
 class Rocov2(Source):
+    """`data=rocov2`: ROCOv2's files or shards. The arguments are the options in `conf/data/rocov2.yaml`."""
+
     root: str
     download: bool
     record_url: str

@@ -14,6 +14,7 @@ from medcap.data.sampling import fixed_sample
 from medcap.runs.loggers.disclosure import Disclosure
 from medcap.runs.scored import Scored
 from medcap.scoring.labels import LabelScores
+from medcap.scoring.summary import answer_size
 from medcap.text.normalise import stop_words
 
 Row = dict[str, Any]
@@ -51,8 +52,8 @@ class Samples(NamedTuple):
                 (value,) = score.values([record], [found]).tolist()
                 row[shown.key(score.name)] = None if math.isnan(value) else value
             if targets.has_labels:
-                row[f"predicted_{main.unit}s"] = main.size(found.answer)
-                row[f"true_{main.unit}s"] = main.size(main.as_answer(main.truth(record) or ()))
+                row[f"predicted_{main.unit}s"] = answer_size(found.answer)
+                row[f"true_{main.unit}s"] = answer_size(main.as_answer(main.truth(record) or ()))
             if shown.text:
                 row |= {
                     "id": record.id,

@@ -1,6 +1,5 @@
 """A sweep's command line: what varies, and whether its jobs can be composed. Nothing here imports torch."""
 
-from medcap.targets import score_called
 from collections.abc import Callable, Collection, Iterator, Sequence
 from importlib import metadata
 from itertools import islice, product
@@ -17,6 +16,7 @@ from medcap.errors import MedcapError
 from medcap.runs.config import MAIN, Config, Folders, choices, compose_raw, leaves, resolved, unknown_option
 from medcap.runs.hydra_calls import Primary, hydra_main, search_path
 from medcap.runs.sweeps.partial_keys import Lacking, chosen_parts, forced, lacking_keys, sets_part
+from medcap.targets import score_called
 
 MOST_JOBS = 10_000
 _QUIET = {"hydra/hydra_logging": "none", "hydra/job_logging": "none", "hydra.job.name": "medcap"}

@@ -36,8 +36,8 @@ def each(corpus, field):
 )
 def test_a_choice_has_one_value_or_is_unknown(load, text):
     corpus = load(text, choice_columns=["plane", "organ"])
-    assert corpus.choice_columns == ("plane", "organ")
-    assert each(corpus, "choices") == {
+    assert tuple(corpus.columns) == ("plane", "organ")
+    assert each(corpus, "values") == {
         "a": {"plane": "axial", "organ": "skull, contents"},
         "b": {"plane": "axial"},
         "c": {"organ": "lung"},
@@ -48,7 +48,7 @@ def test_a_choice_has_one_value_or_is_unknown(load, text):
 
 def test_none_zero_and_minus_are_values_of_a_choice(load):
     corpus = load("id,grade,er\na,None,+\nb,0,-\nc,1.0,\nd,1,NA", choice_columns=[2, "er"])
-    assert each(corpus, "choices") == {
+    assert each(corpus, "values") == {
         "a": {"grade": "None", "er": "+"},
         "b": {"grade": "0", "er": "-"},
         "c": {"grade": "1"},
@@ -67,7 +67,7 @@ def test_none_zero_and_minus_are_values_of_a_choice(load):
 def test_labels_are_found_beside_choices(load, text, options, concepts):
     corpus = load(text, choice_columns="contrast", **options)
     assert each(corpus, "concepts") == concepts
-    assert each(corpus, "choices") == {"a": {"contrast": "1"}, "b": {"contrast": "0"}}
+    assert each(corpus, "values") == {"a": {"contrast": "1"}, "b": {"contrast": "0"}}
 
 
 @pytest.mark.parametrize(
@@ -131,7 +131,7 @@ def test_nested_json_keys_are_columns(load):
         attributes=["Description.Age"],
     )
     assert each(corpus, "captions") == {"a": ("A mass.",), "b": ("No mass.",)}
-    assert each(corpus, "choices") == {"a": {"Type.Plane": "axial"}, "b": {}}
+    assert each(corpus, "values") == {"a": {"Type.Plane": "axial"}, "b": {}}
     assert each(corpus, "attributes") == {"a": {"Description.Age": "61"}, "b": {}}
 
 
@@ -162,7 +162,7 @@ def test_each_file_is_a_split_and_all_are_read_alike(load_files):
     )
     assert ids(corpus) == {"train": ["a", "b"], "val": ["c"], "test": ["d"]}
     (val,), (test,) = corpus.splits["val"], corpus.splits["test"]
-    assert (val.concepts, val.choices) == (("Fracture, rib",), {"plane": "axial"})
+    assert (val.concepts, val.values) == (("Fracture, rib",), {"plane": "axial"})
     assert not test.labelled("concepts")
 
 
@@ -252,7 +252,7 @@ def test_vqa_med_loads_as_it_is(shared):
     root = shared / "data" / "vqa_med_2019"
     corpus = load_table(root / "labels.csv", root / "images", choice_columns=["modality", "plane", "organ"])
     known = {
-        split: [len(records), *(sum(name in r.choices for r in records) for name in corpus.choice_columns)]
+        split: [len(records), *(sum(name in r.values for r in records) for name in tuple(corpus.columns))]
         for split, records in corpus.splits.items()
     }
     assert known == {

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 import torch
 
-from medcap.inference.checkpoint import predictor_state, read_checkpoint
+from medcap.inference.checkpoint import Checkpoint
 
 ROOT = Path(__file__).resolve().parents[3]
 DATA = ["encoder=tiny", "data.size=48"]  # 32 training and 8 validation images
@@ -58,12 +58,12 @@ def rows(path):
 
 
 def weights(run, name="last"):
-    state = predictor_state(read_checkpoint(run / "checkpoints" / f"{name}.ckpt"))
+    state = Checkpoint.open(run / "checkpoints" / f"{name}.ckpt").state
     return {key: value for key, value in state.items() if torch.is_tensor(value)}
 
 
 def progress(run):
-    saved = read_checkpoint(run / "checkpoints" / "last.ckpt")["progress"]
+    saved = Checkpoint.open(run / "checkpoints" / "last.ckpt").progress
     return saved["epoch"], saved["batch"]
 
 

@@ -2,86 +2,33 @@
 
 import logging
 import re
-from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache
 from itertools import chain
-from pathlib import Path
 
-from medcap.contracts import ImageRef, Unit
-from medcap.data.discovery import list_images, unique_ids
+from medcap.contracts import Unit
 from medcap.data.sources.file_names import split_of
-from medcap.data.sources.table.dicom_fields import field_keyword, read_fields
-from medcap.data.sources.table.lookup import Finder, Lookup, Target
+from medcap.data.sources.table.export import Export
+from medcap.data.sources.table.lookup import Finder, Target
 from medcap.errors import MedcapError, listing
 from medcap.formats.cells import parse_list, whole_number
 from medcap.formats.tables import Table, columns, headers
 from medcap.formats.tables.headers import name_key
 
 log = logging.getLogger(__name__)
-FIELDS = (
-    "SOPInstanceUID",
-    "SeriesInstanceUID",
-    "AccessionNumber",
-    "StudyInstanceUID",
-    "StudyID",
-    "PatientID",
-)
-"""The header fields that are tried unasked, the narrowest first."""
-STUDY_FIELDS = ("StudyInstanceUID", "SeriesInstanceUID", "AccessionNumber")
 _TRIAL_ROWS = 1000
-
-
-class Export:
-    """The images under `root`, and the header fields of those that are DICOM."""
-
-    def __init__(self, root: Path, join: str | None, fields: Iterable[str] = ()) -> None:
-        self.root = root
-        if join is None:
-            self.ways = ["file", *FIELDS, "folder"]
-        else:
-            self.ways = [join.lower() if join.lower() in ("file", "folder") else field_keyword(join)]
-        self.entries = list_images(root)
-        if not self.entries:
-            raise MedcapError(f"{root} holds no images. Set data.images to the folder or zip that has them.")
-        keywords = {*self.ways, *fields, "PatientID", "PatientName", "PatientBirthDate", *STUDY_FIELDS} - {
-            "file",
-            "folder",
-        }
-        self.fields = read_fields(self.entries, sorted(keywords))
-        self.lookup = cache(self._lookup)
-
-    def patients(self, images: Sequence[ImageRef]) -> set[str]:
-        return self.values("PatientID", images)
-
-    def values(self, keyword: str, images: Sequence[ImageRef]) -> set[str]:
-        return {value for image in images if (value := self.fields.get(image, {}).get(keyword))}
-
-    def _lookup(self, way: str) -> Lookup:
-        if way == "file":
-            pairs = zip(unique_ids(self.entries), self.entries, strict=True)
-            return Lookup([Target(name, entry.relative, (entry.ref,)) for name, entry in pairs], paths=True)
-        found: dict[str, list[ImageRef]] = {}
-        if way == "folder":
-            for relative, image in self.entries:
-                while relative := relative.rpartition("/")[0]:
-                    found.setdefault(relative, []).append(image)
-        else:
-            for image, fields in self.fields.items():
-                if way in fields:
-                    found.setdefault(fields[way], []).append(image)
-        names = {path: path.rpartition("/")[2] if way == "folder" else path for path in found}
-        uses = Counter(names.values())
-        targets = [
-            Target(name if uses[name] == 1 else path, path, tuple(found[path]))
-            for path, name in names.items()
-        ]
-        return Lookup(targets, paths=way == "folder")
 
 
 @dataclass
 class Join:
+    """How rows find their images.
+
+    Attributes:
+        column: The index of the column of ids.
+        way: `file`, `folder` or a DICOM keyword: what the ids name.
+        find: Gives an id's targets.
+    """
+
     column: int
     way: str
     find: Finder
@@ -92,10 +39,18 @@ class Join:
 
 
 def choose_join(table: Table, candidates: Sequence[int], export: Export, *, search: bool = False) -> Join:
-    """The likeliest join among those that find images. Two that work and disagree are an error.
+    """Find the likeliest join that finds images. Two that work and disagree are refused.
 
-    If the candidates find none, `search` tries the table's other columns. Failing that, numbers are tried
-    against names that have letters before them.
+    As a last resort, numbers are tried against names that have letters before them.
+
+    Args:
+        table: The table.
+        candidates: The columns that may hold the ids, the likeliest first.
+        export: The images.
+        search: Whether to try the other columns if the candidates find no image.
+
+    Returns:
+        The join.
     """
     if join := _best_join(table, candidates, export):
         return join
@@ -174,9 +129,17 @@ def _best_join(
 
 
 def join_rows(table: Table, join: Join, export: Export, split: str | None = None) -> list[Target]:
-    """Each row's images. A row that has none gets a target with no images, named as in the table.
+    """Find each row's images.
 
-    If the whole table is one `split`, a name that each split's folder has means the image in its own.
+    Args:
+        table: The table.
+        join: How to find them.
+        export: The images.
+        split: The split, if the whole table is one. A name that is in several splits' folders then means the image
+            in this split's.
+
+    Returns:
+        A target for each row. For a row with no image it is empty, and named as in the table.
     """
     targets = []
     for row, name in zip(table.rows, columns.ids_in(table, join.column), strict=True):
@@ -216,7 +179,17 @@ def report_joins(targets: Sequence[Target], export: Export) -> None:
 
 
 def unit_of(join: Join, targets: Sequence[Target], export: Export) -> Unit:
-    """What a row stands for. A row that lists files, or joins by another DICOM field, gets the nearest unit."""
+    """Tell what a row stands for.
+
+    Args:
+        join: How the rows found their images.
+        targets: Each record's images.
+        export: All the images.
+
+    Returns:
+        A file, folder, series or study. Rows that list files, or join by another DICOM field, get the nearest of
+        these.
+    """
     if join.way == "folder":
         return "folder"
     if join.way.startswith("Series"):

@@ -1,28 +1,40 @@
-"""From the rows of one or several tables, joined to their images, to records by split."""
+"""Pools the rows that have one id, after they are joined to their images, and reports on the records."""
 
 import logging
-from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
 
-from medcap.contracts import Identifier, Problem, Record
-from medcap.data.sources.table.groups import group_in_path, link_groups, real_patients
-from medcap.data.sources.table.join import Export
+from medcap.contracts import Problem, Record
+from medcap.data.sources.table.export import Export
 from medcap.data.sources.table.lookup import Target
 from medcap.errors import MedcapError, listing
 from medcap.formats.ids import strip_image_suffix
 from medcap.text.spelling import commonest_spellings, label_key, value_key
 
 log = logging.getLogger(__name__)
-_FEW_GROUPS = 10
 _NOTHING: dict[str, str] = {}
 
 
 @dataclass(slots=True)
 class Entry:
-    """One row, as read. A choice or an attribute that is unknown is absent."""
+    """One row of a table, joined to its images.
+
+    Attributes:
+        path: The file.
+        line: The row's line in it.
+        target: Its images.
+        split: Its split, if the table gives one.
+        concepts: Its labels, or `None` if it is unlabelled.
+        unknown: The labels that are neither present nor absent.
+        captions: Its reference captions.
+        group: Its patient or article, or "".
+        aliases: What the table's other patient columns say.
+        study: Its accession number or UID, or "".
+        values: Its cells in the value columns, by name. One that is not known is left out.
+        attributes: The same, for the attributes that `by=` asks for.
+    """
 
     path: Path
     line: int
@@ -34,30 +46,41 @@ class Entry:
     group: str
     aliases: tuple[str, ...]
     study: str
-    choices: Mapping[str, str]
+    values: Mapping[str, str]
     attributes: Mapping[str, str]
 
 
 def by_row(cells: Mapping[str, Sequence[str]], count: int) -> list[Mapping[str, str]]:
-    """Each row's filled cells, by column."""
+    """Turn columns into rows.
+
+    Args:
+        cells: Each column's cells, by name.
+        count: The number of rows.
+
+    Returns:
+        Each row's filled cells, by name.
+    """
     if not cells:
         return [_NOTHING] * count
     rows = zip(*cells.values(), strict=True)
     return [{name: cell for name, cell in zip(cells, row, strict=True) if cell} for row in rows]
 
 
-def unify_spellings(entries: Sequence[Entry], choice_columns: Iterable[str]) -> None:
-    """Spell each label, and each value of a choice column, as most rows have it."""
+def unify_labels(entries: Sequence[Entry]) -> None:
+    """Spell each label as most rows have it, in place."""
     labels = chain.from_iterable(chain(entry.concepts or (), entry.unknown) for entry in entries)
     if usual := _respellings(labels, label_key, str(entries[0].path)):
         for entry in entries:
             entry.concepts = entry.concepts and tuple(dict.fromkeys(usual.get(c, c) for c in entry.concepts))
             entry.unknown = entry.unknown and frozenset(usual.get(c, c) for c in entry.unknown)
-    for name in choice_columns:
-        filled = [entry for entry in entries if name in entry.choices]
-        usual = _respellings((e.choices[name] for e in filled), value_key, f"{entries[0].path}, '{name}'")
-        for entry in (entry for entry in filled if entry.choices[name] in usual):
-            entry.choices = {**entry.choices, name: usual[entry.choices[name]]}
+
+
+def unify_values(entries: Sequence[Entry], name: str) -> None:
+    """Spell each value in the value column `name` as most rows have it, in place."""
+    filled = [entry for entry in entries if name in entry.values]
+    usual = _respellings((entry.values[name] for entry in filled), value_key, f"{entries[0].path}, '{name}'")
+    for entry in (entry for entry in filled if entry.values[name] in usual):
+        entry.values = {**entry.values, name: usual[entry.values[name]]}
 
 
 def rows_by_id(entries: Iterable[Entry]) -> list[list[Entry]]:
@@ -74,43 +97,13 @@ def rows_by_id(entries: Iterable[Entry]) -> list[list[Entry]]:
     return [rows[name] for name in sorted(rows)]
 
 
-def find_groups(
-    records: Sequence[Sequence[Entry]], export: Export, column: str | None, *, guess: bool
-) -> Sequence[str | None]:
-    """Each record's patient or article, by the group `column` and, with `guess`, by its headers or its path."""
-    kinds: list[Sequence[Sequence[str] | set[str]]] = []
-    if guess and export.fields:
-        log.info("Patients come from the DICOM field PatientID.")
-        kinds.append(real_patients([export.patients(rows[0].target.images) for rows in records]))
-    if column:
-        kinds.append([[row.group for row in rows if row.group] for rows in records])
-    elif guess:
-        kinds.append([(name,) if (name := group_in_path(rows[0].target.path)) else () for rows in records])
-    groups = link_groups(*kinds) if kinds else [None] * len(records)
-    if column and (loose := [records[at][0] for at, group in enumerate(groups) if group is None]):
-        if len(loose) * 2 > len(records) and loose[0].split is None and len(loose) < len(records):
-            raise MedcapError(
-                f"{loose[0].path}: '{column}' is empty for {len(loose):,} of {len(records):,} ids, so a split could "
-                "part a patient's images. Fill it in on every row. If no two rows are of one patient, add "
-                "data.group_column=none."
-            )
-        log.warning(
-            "%s: '%s' is empty for %d id(s), so each counts as a patient of its own: %s.",
-            *(loose[0].path, column, len(loose), listing((row.target.id for row in loose), 5)),
-        )
-    if column and guess and records and records[0][0].split is None:
-        count = len({row.group for rows in records for row in rows})
-        if count < _FEW_GROUPS and len(records) > _FEW_GROUPS * count:
-            log.warning(
-                "%s: '%s' is taken for the patient, but has only %d values, so each split gets other ones. "
-                "If it is a study arm or a class, set data.group_column to another column, or to none.",
-                *(records[0][0].path, column, count),
-            )
-    return groups
-
-
 def refuse_mixed_studies(rows: Sequence[Entry], export: Export) -> None:
-    """Rows that differ, and that all join to the same several studies, cannot be matched to their own."""
+    """Refuse rows that differ but join to the same several studies, since no row can be matched to its study.
+
+    Args:
+        rows: The rows that have one id.
+        export: The images' headers.
+    """
     said = {(row.concepts and frozenset(row.concepts), row.unknown, row.captions) for row in rows}
     if len(said) > 1 and (count := len(export.values("StudyInstanceUID", rows[0].target.images))) > 1:
         raise MedcapError(
@@ -120,27 +113,39 @@ def refuse_mixed_studies(rows: Sequence[Entry], export: Export) -> None:
         )
 
 
-def pooled(rows: Sequence[Entry], group: str | None, identifiers: tuple[Identifier, ...] = ()) -> Record:
-    """One record from its rows. A label is present if any row has it, and else unknown if any row doubts it."""
-    first = rows[0]
-    name, images = first.target.id, first.target.images
-    concepts, unknown, captions, choices = first.concepts, first.unknown, first.captions, first.choices
-    attributes = first.attributes
+def pooled(rows: Sequence[Entry]) -> Entry:
+    """Pool the rows that have one id.
+
+    Args:
+        rows: The rows, which must agree on their split, values and attributes.
+
+    Returns:
+        One row. A label is present if any row has it, and otherwise unknown if it is in any row.
+    """
+    row = rows[0]
     if len(rows) > 1:
-        if any(row.split != first.split for row in rows):
-            raise MedcapError(f"{_places(rows)}: '{name}' is in more than one split. Keep it in one.")
-        labelled = [row for row in rows if row.concepts is not None]
-        concepts = _merged(row.concepts or () for row in labelled) if labelled else None
-        unknown = frozenset(chain.from_iterable(row.unknown for row in labelled))
-        captions = _merged(row.captions for row in rows)
-        choices = _agreed(rows, [row.choices for row in rows])
-        attributes = _agreed(rows, [row.attributes for row in rows])
-    if unknown and (concepts is None or not unknown.isdisjoint(concepts)):
-        unknown = frozenset() if concepts is None else unknown.difference(concepts)
-    return Record(name, images, concepts, captions, group, None, choices, unknown, attributes, identifiers)
+        if any(other.split != row.split for other in rows):
+            raise MedcapError(
+                f"{_places(rows)}: '{row.target.id}' is in more than one split. Keep it in one."
+            )
+        labelled = [other for other in rows if other.concepts is not None]
+        row = replace(
+            row,
+            concepts=_merged(other.concepts or () for other in labelled) if labelled else None,
+            unknown=frozenset(chain.from_iterable(other.unknown for other in labelled)),
+            captions=_merged(other.captions for other in rows),
+            values=_agreed(rows, [other.values for other in rows]),
+            attributes=_agreed(rows, [other.attributes for other in rows]),
+        )
+    if row.unknown and (row.concepts is None or not row.unknown.isdisjoint(row.concepts)):
+        row = replace(
+            row, unknown=frozenset() if row.concepts is None else row.unknown.difference(row.concepts)
+        )
+    return row
 
 
 def unjoined(entries: Sequence[Entry], root: Path) -> list[Problem]:
+    """A problem for each id that matches no image under `root`. They are also logged."""
     problems: dict[str, Problem] = {}
     lost = [entry for entry in entries if not entry.target.images]
     for entry in lost:
@@ -152,11 +157,8 @@ def unjoined(entries: Sequence[Entry], root: Path) -> list[Problem]:
     return list(problems.values())
 
 
-def report(
-    source: str, splits: Mapping[str, list[Record]], choices: Iterable[str], *, captions: bool
-) -> None:
+def report(source: str, records: Sequence[Record], *, captions: bool) -> None:
     """Log what a user should check of the records."""
-    records = [record for records in splits.values() for record in records]
     if several := sum(len(record.images) > 1 for record in records):
         most = max(len(record.images) for record in records)
         log.info("%d record(s) have several files, at most %d. Their features are averaged.", several, most)
@@ -165,13 +167,6 @@ def report(
     if unknown := [len(record.unknown) for record in records if record.unknown]:
         message = "%d label(s) of %d record(s) are unknown, and are left out of the loss and the scores."
         log.info(message, sum(unknown), len(unknown))
-    for name in choices:
-        counts = Counter(record.values[name] for record in records if name in record.values)
-        values = listing((f"{value} ({count:,})" for value, count in counts.most_common()), 8, "; ")
-        if counts:
-            log.info("'%s' is known for %d of %d records: %s.", name, counts.total(), len(records), values)
-        else:
-            log.warning("%s: the choice column '%s' is empty in every row.", source, name)
     if captions and (blank := [record.id for record in records if not record.captions]):
         log.warning("%d record(s) in %s have no caption: %s.", len(blank), source, listing(blank, 5))
 
