@@ -19,8 +19,10 @@ from medcap.data import Demo
 from medcap.data.cache_home import cache_home
 from medcap.formats.atomic import write_text
 from medcap.inference.checkpoint import CheckpointMeta
+from medcap.inference.provenance import Overlap
+from medcap.outputs import Outputs
 from medcap.report import Options
-from medcap.runs.results import score_split
+from medcap.runs.scored import Scored
 from medcap.scoring.registry import DEFAULT_SCORES
 
 IMAGES, TRAINING_IMAGES, VOCABULARY = 10_000, 60_000, 5_000
@@ -46,21 +48,26 @@ def invent(task: Task) -> Study:
         predictions.append(Prediction(record.id, evidence=evidence, **answer))
     corpus = Corpus("invented labels", {"val": records[:IMAGES], "train": records[IMAGES:]}, synthetic=True)
     scores = list(DEFAULT_SCORES[task])
-    about = CheckpointMeta(concept_names={token: f"The name of {token}" for token in tokens}, scores=scores)
+    about = CheckpointMeta(
+        concept_names={token: f"The name of {token}" for token in tokens}, scores=scores, task=task
+    )
     titles = {name: name for name in scores}
-    return Study(task, task, about, corpus, "val", records[:IMAGES], predictions, {}, titles)
+    return Study(task, about, corpus, "val", records[:IMAGES], predictions, {}, titles)
 
 
 def measure(study: Study, out: Path) -> None:
     started = time.perf_counter()
-    scored = score_split(study.task, study.records, study.predictions, study.about)
+    scored = Scored.of(study.records, study.predictions, study.about, Overlap(), is_validation=True)
     study = replace(study, metrics=scored.metrics)
     terms = study_terms(study)
     page = run_page(study, terms, patient_data=True, most_bytes=int(Options.megabytes * 1e6))
     write_text(out, page)
-    write_grounding(out, terms)
+    with Outputs((), out.parent / "cache") as outputs:
+        write_grounding(outputs, out, terms)
     seconds, pictures = time.perf_counter() - started, page.count("data:image/jpeg")
-    print(f"{study.task}: {out.stat().st_size / 1e6:.2f} MB, {seconds:.1f} s, {pictures:,} with pictures")
+    print(
+        f"{study.about.task}: {out.stat().st_size / 1e6:.2f} MB, {seconds:.1f} s, {pictures:,} with pictures"
+    )
 
 
 if __name__ == "__main__":

@@ -133,9 +133,9 @@ def _gap_to_blind(run: Path) -> str:
     """The paired interval is over articles where they are known."""
     records, about = read_saved(run, "val", "concepts")[0], Checkpoint.peek(run).about
     answers = by_id.read_predictions(run / "predictions/val.csv", "concepts")
-    truth, blind = [record.concepts for record in records], tuple(about["blind"]["f1"])
+    truth, blind = [record.concepts for record in records], tuple(about.blind["f1"])
     ours, theirs = (
-        per_image("f1", truth, given, skip_empty=about["skip_empty"])
+        per_image("f1", truth, given, skip_empty=about.skip_empty)
         for given in ([answers[record.id] for record in records], [blind] * len(records))
     )
     return "{:+.3f} ({:+.3f} to {:+.3f})".format(

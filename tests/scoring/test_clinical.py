@@ -3,6 +3,7 @@
 import itertools
 from collections import Counter
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -11,11 +12,14 @@ from sklearn import calibration, metrics
 
 from medcap.contracts import Prediction, Record
 from medcap.scoring import per_label
-from medcap.scoring.clinical import Answered, clinical_statistics
+from medcap.scoring.clinical import clinical_statistics
 from medcap.scoring.outcomes import Probabilities
 from medcap.scoring.subgroups import subgroups
+from medcap.targets import Concepts, Targets
+from medcap.targets.choice import Choice
 
 LABELS, PLANES = ["Mass", "Cyst", "Rare"], ["axial", "coronal", "sagittal"]
+TARGETS = Targets(Concepts(labels=LABELS), [Choice("plane", list(PLANES))])
 
 
 def study(seed=0, count=400, *, grouped=True):
@@ -52,9 +56,17 @@ def study(seed=0, count=400, *, grouped=True):
         )
         for n in range(count)
     ]
-    return Answered(
-        "concepts", records, predictions, Probabilities(LABELS, chances), LABELS, {"plane": PLANES}
+    return SimpleNamespace(
+        records=records, predictions=predictions, probabilities=Probabilities(LABELS, chances)
     )
+
+
+def statistics_of(study, validation=None, **options):
+    answered, validation = (
+        one and TARGETS.answered(one.records, one.predictions, one.probabilities)
+        for one in (study, validation)
+    )
+    return clinical_statistics(answered, TARGETS.scores(["f1"]), validation=validation, **options)
 
 
 def arrays(answered, label, keep=lambda record: True):
@@ -92,7 +104,7 @@ def reference(truth, said, chances):
 @pytest.mark.parametrize("seed", range(3))
 def test_each_figure_equals_scikit_learns_in_the_split_and_in_its_subgroups(seed):
     answered = study(seed)
-    found = clinical_statistics(answered, ["f1"], by=["sex"])
+    found = statistics_of(answered, by=["sex"])
     women, men = found["subgroups"]
     assert [row["label"] for row in found["labels"]] == LABELS + PLANES
     for rows, sexes in ((found["labels"], "FM"), (women["labels"], "F"), (men["labels"], "M")):
@@ -106,15 +118,13 @@ def test_each_figure_equals_scikit_learns_in_the_split_and_in_its_subgroups(seed
         ("F", 320, 80, False),
         ("M", 80, 20, True),
     ]
-    alone = summarise_records(
-        "concepts", answered.records[320:], answered.predictions[320:], ["f1"], ["plane"]
-    )
+    alone = TARGETS.summarise(answered.records[320:], answered.predictions[320:], ["f1"])
     assert all(men[key] == alone[key] for key in ("f1", "f1_low", "accuracy_plane", "accuracy_plane_high"))
 
 
 def test_the_curves_and_the_confusion_matrix_equal_scikit_learns():
     answered = study()
-    found = clinical_statistics(answered, ["f1"])
+    found = statistics_of(answered)
     assert len(found["curves"]) == 6
     for curve in found["curves"]:
         truth, _, chances = arrays(answered, curve["label"])
@@ -130,13 +140,13 @@ def test_the_curves_and_the_confusion_matrix_equal_scikit_learns():
     assert [[cells.get((a, b), 0) for b in PLANES] for a in PLANES] == metrics.confusion_matrix(
         truth, said
     ).tolist()
-    scores = summarise_records("concepts", answered.records, answered.predictions, [], ["plane"])
+    scores = TARGETS.summarise(answered.records, answered.predictions, [])
     assert scores["accuracy_plane"] == pytest.approx(metrics.accuracy_score(truth, said))
 
 
 def test_with_no_patients_a_rates_interval_is_a_betas_and_aurocs_is_as_wide_as_a_bootstraps():
     answered = study(grouped=False)
-    row = clinical_statistics(answered, ["f1"])["labels"][0]
+    row = statistics_of(answered)["labels"][0]
     truth, said, chances = arrays(answered, "Mass")
     hits, misses = said[truth].sum(), (~said[truth]).sum()
     wanted = stats.beta.ppf([0.025, 0.975], hits + np.array([0.15, 0.85]), misses + np.array([0.85, 0.15]))
@@ -153,7 +163,7 @@ def test_with_no_patients_a_rates_interval_is_a_betas_and_aurocs_is_as_wide_as_a
 @pytest.mark.parametrize("grouped", [False, True])
 def test_the_threshold_for_a_sensitivity_comes_from_validation_alone(grouped):
     validation, test = study(1, grouped=grouped), study(2)
-    rows = clinical_statistics(test, ["f1"], sensitivity=0.9, validation=validation)["at_sensitivity"]
+    rows = statistics_of(test, sensitivity=0.9, validation=validation)["at_sensitivity"]
     assert len(rows) == 6
     for row in rows:
         truth, _, chances = arrays(validation, label := row["label"])
@@ -177,7 +187,7 @@ def test_an_answer_about_an_unknown_label_changes_no_figure():
     each = list(zip(answered.records, answered.predictions, strict=True))
     flipped = [replace(p, concepts=tuple(set(p.concepts) ^ r.unknown)) for r, p in each]
     first, second = (
-        summarise_records("concepts", answered.records, said, ["f1"], blind={"f1": ("Mass",)})
+        Targets.of("concepts").summarise(answered.records, said, ["f1"], blind={"f1": ("Mass",)})
         for said in (answered.predictions, flipped)
     )
     assert [first[key] for key in ("f1", "f1_low")] == [second[key] for key in ("f1", "f1_low")]
@@ -201,20 +211,19 @@ def test_an_answer_about_an_unknown_label_changes_no_figure():
 def test_the_order_of_the_rows_changes_no_score():
     answered = study(count=80)
     first, second = (
-        summarise_records(
-            "concepts", answered.records[::step], answered.predictions[::step], ["f1"], ["plane"]
-        )
-        for step in (1, -1)
+        TARGETS.summarise(answered.records[::step], answered.predictions[::step], ["f1"]) for step in (1, -1)
     )
     assert first == pytest.approx(second) and (first["resampled"], first["groups"]) == ("patients", 20)
 
 
 def test_one_patient_gives_no_interval_and_a_perfect_sample_gives_a_wide_one():
     answered = study(count=4)
-    alone = summarise_records("concepts", answered.records, answered.predictions, ["f1"])
+    alone = Targets.of("concepts").summarise(answered.records, answered.predictions, ["f1"])
     assert alone["f1"] is not None and alone["f1_low"] is None
     records = [Record(str(n), (), values={"c": "ab"[n % 2]}, group=f"PMC{n // 8}") for n in range(80)]
-    scores = summarise_records("concepts", records, [Prediction(values=r.values) for r in records], [], ["c"])
+    scores = Targets.of("concepts", [Choice("c")]).summarise(
+        records, [Prediction(values=r.values) for r in records], []
+    )
     assert scores["accuracy_c_low"] == pytest.approx(stats.beta.ppf(0.025, 10.15, 0.85))
     assert scores["resampled"] == "articles"
 
