@@ -6,7 +6,7 @@ import pytest
 
 from medcap.data.related import patients_in_several
 from medcap.errors import MedcapError
-from medcap.formats.answers import read_answers, read_choices
+from medcap.formats.answers import read_answers, read_values
 from tests.data.table_sets import load_table, records_of, workbook, write_dicom, write_images
 
 
@@ -67,7 +67,7 @@ def test_training_and_scoring_read_the_same_labels(load, tmp_path, text, options
 def test_training_and_scoring_read_the_same_values(load, tmp_path):
     corpus = load("id,HER2\n007,+\n008,-\n009,NA", choice_columns="HER2")
     trained = {name: record.values for name, record in records_of(corpus).items()}
-    scored = {row.id: row.choices for row in read_choices(tmp_path / "labels.csv", ["HER2"])}
+    scored = {row.id: row.values for row in read_values(tmp_path / "labels.csv", ["HER2"])}
     assert trained == scored == {"007": {"HER2": "+"}, "008": {"HER2": "-"}, "009": {}}
 
 
