@@ -48,6 +48,8 @@ def test_strays_and_volumes_get_their_own_answers(tmp_path, caplog):
         "logo": ["logo"],
     }
     assert "2 file(s) have no StudyInstanceUID" in caplog.text
+    assert groups(tmp_path / "pictures", per="series") == {"a": ["a"]}  # A lone file gets its answer.
+    touch(tmp_path, "pictures/b")
     with pytest.raises(MedcapError, match="Use per=folder"):
         groups(tmp_path / "pictures", per="series")
 

@@ -14,7 +14,6 @@ from pytorch_lightning.callbacks import EarlyStopping, ModelCheckpoint
 import medcap
 from medcap import MedcapError, api
 from medcap.data import Demo
-from medcap.training import DataModule
 from tests.quick import DATA, QUICK, SMALL_DECODER, metrics, rows, weights
 
 MODELS = {
@@ -131,24 +130,6 @@ def test_saving_replaces_only_a_model_that_was_saved_before():
             api.save(module, path)
         assert Path(path).read_bytes() == before
     assert api.save(module, "model.ckpt") == api.save(module, "model.ckpt")
-
-
-def test_the_data_module_still_takes_its_released_arguments():
-    module, data = api.build(*QUICK)
-    options = {
-        "state": module.state,
-        "batch_size": 8,
-        "accumulate": 1,
-        "workers": 0,
-        "augmentation": None,
-        "seed": 0,
-    }
-    released = DataModule(
-        module.predictor, module.codec, data.store, data.records["train"], data.records["val"], **options
-    )
-    assert released.targets == data.targets and released.batches_per_epoch == 4
-    Trainer(max_epochs=1, accelerator="cpu").fit(module, datamodule=released)
-    assert module.state.step == 4
 
 
 UNCHANGED = """

@@ -225,7 +225,7 @@ def test_what_cannot_work_is_refused_before_the_data_is_read(tmp_path, arguments
 
 
 def test_a_numbered_column_is_checked_once_its_name_is_known(data, tmp_path):
-    arguments = [*data, "model=prior", "data.choice_columns=[4]"]
+    arguments = [*data, "model=prior", "data.choice_columns=[4]", "data.uncertain=unknown"]
     assert "accuracy_tint" in metrics(api.train(*arguments, "select=accuracy_tint", f"out={tmp_path}/a").path)
     with pytest.raises(MedcapError, match="accuracy_tint"):
         api.train(*arguments, "select=accuracy_light", f"out={tmp_path}/b")

@@ -172,7 +172,8 @@ def test_a_fault_in_a_model_is_reported_without_its_message(folder, near, monkey
 def test_twenty_clients_each_get_their_own_answer_or_busy(server, folder):
     pictures = [folder / f"pictures/TRAINEE{case}.png" for case in range(20)]
     expected = [own.choice_confidences["size"] for own in medcap.load(folder / "RUN").predict(pictures)]
-    clients = [client_of(server.address) for _ in pictures]
+    token = server.client.headers["Authorization"].removeprefix("Bearer ")
+    clients = [client_of(server.address, token) for _ in pictures]
 
     def ask(client, picture):
         with client:

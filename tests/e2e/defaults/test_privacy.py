@@ -10,6 +10,7 @@ import sys
 import urllib.error
 import urllib.request
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -84,7 +85,9 @@ def test_own_cases_are_exported_only_on_request_and_then_in_a_random_order(cli, 
     by_id = [labels for _, labels, split in table if split == "train"]
     assert sorted(stored) == sorted(by_id) and sum(map(str.__eq__, stored, by_id)) < len(stored) / 2
     images = [clinic.images / f"{name}.png" for name, _, split in table if split == "test"]
-    assert run.predict(images) == shared.predict(images)
+    for ours, theirs in zip(run.predict(images), shared.predict(images), strict=True):
+        assert replace(ours, neighbours=()) == replace(theirs, neighbours=())
+        assert [near[1:] for near in ours.neighbours] == [near[1:] for near in theirs.neighbours]
 
 
 def test_a_tagger_is_exported_without_its_sample_of_features_unless_that_is_allowed(cli, good, train):

@@ -45,7 +45,10 @@ def test_the_manuals_commands(cli, clinic):
     assert "trained on synthetic images" in page and "Test split of the run's own data (synthetic)" in page
     for found in (metrics("RUN"), metrics("RUN/evaluations/test", "test")):
         for key in ("f1", "f1_gain"):
-            assert f">{found[key]:.3f} ({found[f'{key}_low']:.3f} to {found[f'{key}_high']:.3f})<" in page
+            assert (
+                f">{found[key]:.3f} ({found[f'{key}_low']:.3f} to {found[f'{key}_high']:.3f})<"
+                in page.replace("−", "-")
+            )
         assert f">{found['f1_baseline']:.3f}<" in page
 
 

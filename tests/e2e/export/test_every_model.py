@@ -17,6 +17,7 @@ from PIL import Image
 
 import medcap
 from medcap import api
+from medcap.inference.memory import shuffle_cases
 from tests.e2e.export.clinic import CAPTIONS, IDS, OWNER, PATIENTS, TINY, found_in, secrets
 from tests.e2e.export.conftest import RECIPES
 from tests.e2e.hospitals import HEADER, cases, write_export
@@ -43,6 +44,8 @@ json.dump({name: answers(name, f"exports/{name}") for name in sys.argv[1:]}, ope
 def answers(name, run):
     """All of each prediction, to the last digit, but for its neighbours' ids."""
     model = medcap.load(run, trust=name == "outside")
+    if name.startswith("old_") and not model.about.is_export:
+        shuffle_cases(model.predictor)  # As its export does, which changes the order of a sum.
     inputs, per = (["dicom"], "study") if name == "study" else (sorted(Path("images").iterdir()), None)
     with np.printoptions(threshold=sys.maxsize, floatmode="unique"):
         return [
