@@ -14,7 +14,7 @@ from torch.utils.flop_counter import FlopCounterMode
 from medcap.models.cpu_kernels import fast_products
 
 Work = Callable[[], object]
-_PRODUCTS = {f"{name}.default" for name in ("mm", "addmm", "bmm", "_linear_pointwise")}
+_PRODUCTS = {f"{name}.default" for name in ("mm", "addmm", "bmm", "mkldnn_linear")}
 
 
 def seconds(work: Work) -> float:

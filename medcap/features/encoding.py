@@ -4,28 +4,22 @@ On a CPU, each core takes its own small batch. Its arrays stay in the processor'
 allocator, and no core waits for another after each operation.
 """
 
-import math
-import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
+from concurrent.futures import Future
 from functools import partial
 
 import torch
 
 from medcap.features.pixels import Flag, Picture, load_whole, pixel_batches
 from medcap.models import Encoder, Features
-from medcap.models.cpu_kernels import fast_encoder_products
+from medcap.models.cpu_kernels import MOST_WORKERS, core_workers, fast_encoder_products
 from medcap.models.encoders.base import inferring
 from medcap.models.pictures import PictureEncoder
 
 ENCODER_BATCH = 16
 """The most images in the encoder at once."""
 CPU_BATCH_PIXELS = 4 * 224 * 224
-MOST_WORKERS = 8
-"""More would queue for Python's lock, so on a larger machine each has several cores."""
-_ALL_CORES = threading.Lock()
 
 
 def encode_images(
@@ -43,7 +37,7 @@ def encode_images(
                 take(encode())
             return
         # The number of cores can change a sum's last bit, which quantization would magnify.
-        with _workers(MOST_WORKERS if encoder.quantized_to else len(images)) as (pool, count):
+        with core_workers(MOST_WORKERS if encoder.quantized_to else len(images)) as (pool, count):
             fitting = 1 if encoder.quantized_to else CPU_BATCH_PIXELS // encoder.image_size**2
             running: deque[Future[Features]] = deque()
             for encode in passes(max(1, min(fitting, min(ENCODER_BATCH, len(images)) // count))):
@@ -69,18 +63,3 @@ def _passes(
 def _in_worker(encode: Callable[[], Features]) -> Features:
     with torch.no_grad(), fast_encoder_products():  # These hold for one thread.
         return encode()
-
-
-@contextmanager
-def _workers(most: int) -> Iterator[tuple[ThreadPoolExecutor, int]]:
-    """Threads that share out PyTorch's cores, and their number."""
-    with _ALL_CORES:
-        cores = torch.get_num_threads()
-        each = math.ceil(cores / max(1, min(most, MOST_WORKERS)))
-        pool = ThreadPoolExecutor(cores // each, initializer=torch.set_num_threads, initargs=(each,))
-        torch.set_num_threads(each)
-        try:
-            yield pool, cores // each
-        finally:
-            pool.shutdown(cancel_futures=True)
-            torch.set_num_threads(cores)

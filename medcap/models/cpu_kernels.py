@@ -1,14 +1,16 @@
-"""Faster single-precision matrix products on x86 processors.
+"""Faster work on a CPU: matrix products by the faster library, and a worker for each core.
 
-PyTorch's x86 builds send them to Intel's MKL, which takes a slow path on other makers' processors. oneDNN, which
-PyTorch ships too, does the same arithmetic about twice as fast on AMD's. On any of them, it can also keep a weight
-in its own layout for many products. `MEDCAP_ONEDNN=0` keeps MKL.
+PyTorch's x86 builds send single-precision products to Intel's MKL, which does not use AVX-512 on AMD's processors.
+oneDNN, which PyTorch ships too, does, and is then about twice as fast. `MEDCAP_ONEDNN=0` keeps MKL.
 """
 
+import math
 import os
 import platform
-from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager, nullcontext
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -19,42 +21,88 @@ from torch.nn.functional import linear
 from torch.overrides import TorchFunctionMode
 
 SMALLEST_PRODUCT = 2**21
-"""In multiplications. Below this, the call costs more than it saves."""
-SMALLEST_PACKED, FEWEST_USES = 2**19, 6
-"""A weight's values, and its products, from which changing its layout pays."""
+"""The fewest multiplications for oneDNN. Below this, the call costs more than it saves."""
+SMALLEST_REPEATED, FEWEST_USES = 2**19, 6
+"""A weight with this many values, used this many times, is laid out for oneDNN once."""
+ROWS_AT_ONCE = 2048
+"""oneDNN works on copies of the inputs and outputs. A tall matrix goes in parts, so that the copies stay small."""
+MOST_WORKERS = 8
+"""More would queue for Python's lock, so on a larger machine each has several cores."""
 _PRODUCTS = {linear, torch.addmm, torch.matmul, torch.mm, Tensor.matmul, Tensor.mm}
+_ALL_CORES = threading.Lock()
+
+
+@contextmanager
+def core_workers(most: int = MOST_WORKERS) -> Iterator[tuple[ThreadPoolExecutor, int]]:
+    """Threads that share out PyTorch's cores, so that no core waits for another after each operation.
+
+    Args:
+        most: The most workers that there is work for.
+
+    Yields:
+        The pool, and its number of workers.
+    """
+    with _ALL_CORES:
+        cores = torch.get_num_threads()
+        each = math.ceil(cores / max(1, min(most, MOST_WORKERS)))
+        pool = ThreadPoolExecutor(cores // each, initializer=torch.set_num_threads, initargs=(each,))
+        torch.set_num_threads(each)
+        try:
+            yield pool, cores // each
+        finally:
+            pool.shutdown(cancel_futures=True)
+            torch.set_num_threads(cores)
 
 
 def fast_products(device: torch.device | None = None) -> AbstractContextManager[Any]:
-    """Within it, this thread's large linear layers and matrix products use oneDNN, and so do their gradients.
+    """A context in which this thread's large linear layers, matrix products and their gradients use oneDNN.
 
-    Pass the work's `device`, so that a GPU's operations are not even looked at.
+    It does nothing unless the processor is AMD's.
+
+    Args:
+        device: Where the work runs. For a GPU, the operations are not even looked at.
     """
     return _FastProducts() if _enabled() and (device is None or device.type == "cpu") else nullcontext()
 
 
 def fast_encoder_products() -> AbstractContextManager[Any]:
-    """For a frozen encoder's pass. On its large products MKL reaches AVX2's peak, so oneDNN gains only by AVX-512."""
+    """`fast_products` for a frozen encoder's pass, on whose large products oneDNN gains only with AVX-512."""
     return fast_products() if torch.backends.cpu.get_cpu_capability() == "AVX512" else nullcontext()
 
 
 def product(left: Tensor, right: Tensor) -> Tensor:
-    """`left @ right` on the faster kernel. It is for backward passes, which run outside `fast_products`."""
+    """A matrix product on the faster kernel, for backward passes, which run outside `fast_products`.
+
+    Args:
+        left: [rows, inputs].
+        right: [inputs, outputs].
+
+    Returns:
+        `left @ right`, [rows, outputs].
+    """
     return _onednn(left, right, None) if _suits(left, right, None) else left @ right
 
 
 def repeated_product(right: Tensor, uses: int) -> Callable[[Tensor], Tensor]:
-    """`left @ right`, with no gradient, for `uses` lefts of few rows. A plain product repacks `right` each time."""
-    pays = right.numel() >= SMALLEST_PACKED and uses >= FEWEST_USES
+    """`product` with one right side for many left sides, and with no gradient.
+
+    Args:
+        right: [inputs, outputs]. It is transposed once, where `product` may do so each time.
+        uses: About how often the result will be called.
+
+    Returns:
+        A function from `left` [rows, inputs] to `left @ right`.
+    """
+    pays = right.numel() >= SMALLEST_REPEATED and uses >= FEWEST_USES
     if not (pays and right.is_cpu and right.dtype == torch.float32 and _has_both() and _allowed()):
         return lambda left: product(left, right)
-    packed = torch.ops.mkldnn._reorder_linear_weight(right.T, 128)  # The number is a hint of the rows.
-    return lambda left: torch.ops.mkldnn._linear_pointwise(left.contiguous(), packed, None, "none", [], "")
+    weight = right.T.contiguous()
+    return lambda left: _onednn_linear(left, weight, None)
 
 
 @cache
 def _has_both() -> bool:
-    return torch.backends.mkl.is_available() and hasattr(torch.ops.mkldnn, "_linear_pointwise")
+    return torch.backends.mkl.is_available() and torch.backends.mkldnn.is_available()
 
 
 @cache
@@ -79,15 +127,23 @@ def _suits(left: Tensor, right: Tensor, bias: Tensor | None) -> bool:
         and left.shape[-1] == right.shape[0]
         and min(right.shape) >= 16
         and (bias is None or bias.shape == right.shape[1:])
-        and all(
-            part is None or (part.is_cpu and part.dtype == torch.float32 and part.layout == torch.strided)
-            for part in (left, right, bias)
-        )
+        and all(part is None or _is_plain(part) for part in (left, right, bias))
         # oneDNN must copy a transposed left side, as in a weight's gradient. Only AVX-512 wins that time back.
         and (left.stride(-1) == 1 or torch.backends.cpu.get_cpu_capability() == "AVX512")
         and not torch.is_autocast_enabled("cpu")
         and _enabled()
     )
+
+
+def _is_plain(tensor: Tensor) -> bool:
+    """Whether it is dense, in single precision, on the CPU, and not a wrapper such as `torch.vmap` makes."""
+    if not (tensor.is_cpu and tensor.dtype == torch.float32 and tensor.layout == torch.strided):
+        return False
+    try:
+        tensor.data_ptr()
+    except RuntimeError:  # A wrapper has no memory of its own.
+        return False
+    return True
 
 
 def _is_checkpointing() -> bool:
@@ -117,8 +173,19 @@ def _onednn(left: Tensor, right: Tensor, bias: Tensor | None) -> Tensor:
     return result
 
 
+def _onednn_linear(inputs: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    """PyTorch sends a linear layer to oneDNN when its input is in oneDNN's layout."""
+    bias = None if bias is None else bias.contiguous()
+    if len(inputs) < 2 * ROWS_AT_ONCE:
+        return linear(inputs.contiguous().to_mkldnn(), weight, bias).to_dense()
+    outputs, parts = inputs.new_empty(len(inputs), len(weight)), len(inputs) // ROWS_AT_ONCE
+    for rows, results in zip(inputs.tensor_split(parts), outputs.tensor_split(parts), strict=True):
+        results.copy_(_onednn_linear(rows, weight, bias))
+    return outputs
+
+
 class _Product(torch.autograd.Function):
-    """`left @ right + bias`, through the oneDNN operator that `torch.compile` uses, which has no gradient."""
+    """`left @ right + bias` on oneDNN, with gradients that go to the faster kernel too."""
 
     generate_vmap_rule = True
 
@@ -128,9 +195,7 @@ class _Product(torch.autograd.Function):
 
     @staticmethod
     def forward(left: Tensor, right: Tensor, bias: Tensor | None) -> Any:
-        weight = right.T if right.is_contiguous() else right.T.contiguous()
-        bias = None if bias is None else bias.contiguous()
-        return torch.ops.mkldnn._linear_pointwise(left, weight, bias, "none", [], "")
+        return _onednn_linear(left, right.T.contiguous(), bias)
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:

@@ -9,9 +9,7 @@ from medcap.models import AttentionDecoder, EncoderSpec, Features, cpu_kernels
 from medcap.models.cpu_kernels import fast_products
 from medcap.models.encoders.base import inferring
 
-pytestmark = pytest.mark.skipif(
-    not hasattr(torch.ops.mkldnn, "_linear_pointwise"), reason="this PyTorch has no oneDNN"
-)
+pytestmark = pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="this PyTorch has no oneDNN")
 LAYOUTS = {
     "plain": lambda x: x,
     "transposed": lambda x: x.T.contiguous().T,
@@ -24,6 +22,7 @@ def amd(monkeypatch):
     monkeypatch.setattr(cpu_kernels, "_is_amd_with_mkl", lambda: True)
     monkeypatch.setattr(torch.backends.cpu, "get_cpu_capability", lambda: "AVX512")
     monkeypatch.delenv("MEDCAP_ONEDNN", raising=False)
+    monkeypatch.setattr(cpu_kernels, "ROWS_AT_ONCE", 130)
     torch.manual_seed(0)
 
 
@@ -34,7 +33,7 @@ class Kernels(TorchDispatchMode):
 
     def __torch_dispatch__(self, func, types, args=(), kwargs=None):
         result, name = func(*args, **(kwargs or {})), func.overloadpacket.__name__
-        if name == "_linear_pointwise":
+        if name == "mkldnn_linear":
             self.onednn += result.numel() * args[0].shape[-1]
         elif name in ("mm", "addmm"):
             self.stock += result.numel() * args[-1].shape[0]
@@ -42,7 +41,7 @@ class Kernels(TorchDispatchMode):
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
-@pytest.mark.parametrize("rows", [0, 4, 200])
+@pytest.mark.parametrize("rows", [0, 4, 200, 400])
 def test_products_and_their_gradients_equal_double_precision(layout, rows):
     singles = [torch.randn(shape, requires_grad=True) for shape in ((rows, 96), (96, 160), (160,))]
     doubles = [tensor.detach().double().requires_grad_() for tensor in singles]
@@ -109,3 +108,6 @@ def test_activation_checkpointing_and_function_transforms_work_inside_it():
         outputs, mapped = checkpoint(network, inputs, use_reentrant=False), torch.func.vmap(network)(inputs)
     for result in (outputs, mapped):
         torch.testing.assert_close(torch.autograd.grad(result.sum(), weight), wanted, rtol=1e-4, atol=1e-4)
+    with torch.inference_mode(), fast_products():
+        for run in (network, torch.func.vmap(network)):
+            torch.testing.assert_close(run(inputs), outputs)

@@ -162,8 +162,8 @@ def test_rows_that_share_a_hidden_state_step_as_they_would_alone(same_sums):
     torch.testing.assert_close(*steps)
 
 
-def test_packed_weights_give_the_same_gradients(monkeypatch):
-    monkeypatch.setattr(cpu_kernels, "SMALLEST_PACKED", 1)
+def test_weights_laid_out_for_onednn_give_the_same_gradients(monkeypatch):
+    monkeypatch.setattr(cpu_kernels, "SMALLEST_REPEATED", 1)
     test_attention_decoder_equals_the_reference(gate=True, weighted=False)
     test_nic_decoder_equals_the_reference(layers=3)
 

@@ -31,7 +31,7 @@ def test_fused_adam_takes_the_usual_steps(monkeypatch, kind, own, fused):
 
 def test_a_fused_run_clips_in_bf16_and_resumes_exactly(cli, tmp_path, monkeypatch):
     monkeypatch.setattr(optimisation, "FEWEST_FUSED", 1)
-    monkeypatch.setattr(cpu_kernels, "SMALLEST_PACKED", 1)
+    monkeypatch.setattr(cpu_kernels, "SMALLEST_REPEATED", 1)
     common = ("train", *QUICK, "data.limit=16", "optim.clip_norm=1", "trainer=cpu", "search.max_length=2")
     whole, part = tmp_path / "whole", tmp_path / "part"
     cli(*common, f"out={whole}")
