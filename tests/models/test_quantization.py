@@ -1,6 +1,7 @@
 import os
 import subprocess
 import sys
+from functools import cache
 
 import numpy as np
 import pytest
@@ -45,19 +46,24 @@ def in_int8(*arguments):
         return linear(*arguments)
 
 
-def check_exactness():
+def test_numbers_that_int8_holds_are_multiplied_exactly(any_cpu):
     tokens, weight = on_the_grid()
     found = in_int8(torch.tensor(tokens).float()[None], torch.tensor(weight).float(), torch.full([33], 0.5))
     np.testing.assert_allclose(found[0], tokens @ weight.T + 0.5, rtol=1e-6)
 
 
-def test_numbers_that_int8_holds_are_multiplied_exactly(any_cpu):
-    check_exactness()
-
-
-def test_they_are_exact_with_avx2_alone_too():
-    code = f"from {__name__} import check_exactness; check_exactness()"
-    subprocess.run([sys.executable, "-c", code], env=os.environ | {"ONEDNN_MAX_CPU_ISA": "AVX2"}, check=True)
+def test_onnx_runtime_is_imported_with_its_telemetry_off(tmp_path):
+    (tmp_path / "onnxruntime.py").write_text(
+        "import os\nprint(os.environ['ORT_DISABLE_TELEMETRY'])\ndisable_telemetry_events = lambda: print('off')",
+        encoding="utf-8",
+    )
+    code = (
+        f"import sys; sys.path.insert(0, {str(tmp_path)!r}); "
+        "from medcap.models.encoders.onnx_linear import import_runtime; import_runtime()"
+    )
+    environment = os.environ | {"ORT_DISABLE_TELEMETRY": "0"}
+    done = subprocess.run([sys.executable, "-c", code], env=environment, check=True, capture_output=True)
+    assert done.stdout.split() == [b"1", b"off"]
 
 
 def test_an_empty_token_gives_the_bias_and_a_ruined_one_stays_ruined(any_cpu):
@@ -113,6 +119,17 @@ def test_weights_that_change_are_rounded_again():
     assert torch.equal(encoder(IMAGES, ["pooled"])["pooled"], other(IMAGES, ["pooled"])["pooled"])
 
 
+def test_a_weight_is_rounded_again_after_any_load_and_after_a_write_to_all_of_it():
+    encoder, other = vit("int8"), vit("int8")
+    before = encoder(IMAGES, ["pooled"])["pooled"]
+    other.network.blocks[1].mlp.fc2.weight.detach()[5, 7] = 3
+    encoder.load_state_dict(other.state_dict())
+    loaded = encoder(IMAGES, ["pooled"])["pooled"]
+    assert torch.equal(loaded, other(IMAGES, ["pooled"])["pooled"]) and not torch.equal(loaded, before)
+    encoder.network.blocks[1].mlp.fc2.weight.detach().mul_(2)
+    assert not torch.equal(encoder(IMAGES, ["pooled"])["pooled"], loaded)
+
+
 def test_int8_is_refused_where_it_would_do_next_to_nothing():
     with pytest.raises(MedcapError, match="convolutional"):
         assert TimmEncoder("resnet10t", False, image_size=32, quantize="int8").spec
@@ -154,6 +171,20 @@ def test_a_run_keeps_its_format_and_opens_on_any_processor(quantize, siglip, cli
         monkeypatch.setattr(quantization, check, lambda: False)
     elsewhere = medcap.load(run).predictor.encoder(IMAGES, ["pooled"])["pooled"]
     assert cosine_similarity(elsewhere, wanted).min() > 0.9999
+
+
+@pytest.mark.skipif(not quantization.cpu_has_int8(), reason="this processor has no int8 kernel")
+def test_without_the_extra_training_is_refused_and_a_stored_run_still_answers(
+    siglip, cli, tmp_path, monkeypatch
+):
+    run, start = tmp_path / "run", ("train", "model=knn", *siglip, "encoder.quantize=int8")
+    cli(*start, f"out={run}")
+    monkeypatch.setitem(sys.modules, "onnxruntime", None)
+    monkeypatch.setattr(quantization, "_has_runtime", cache(quantization._has_runtime.__wrapped__))
+    assert 'pip install ".[int8]"' in cli(*start, f"out={tmp_path / 'other'}", code=2).err
+    said = cli("evaluate", f"run={run}", "split=val", "cache=false", f"out={tmp_path / 'again'}")
+    assert said.err.count('pip install ".[int8]"') == 1
+    assert rows(tmp_path / "again/predictions/val.csv") == rows(run / "predictions/val.csv")
 
 
 def test_a_training_encoder_and_a_slow_format_are_refused(siglip, cli, tmp_path, monkeypatch):

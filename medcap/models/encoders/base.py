@@ -2,11 +2,12 @@
 
 import logging
 import statistics
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from itertools import chain
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import torch
 from torch import Tensor, nn
@@ -14,7 +15,7 @@ from torch import Tensor, nn
 from medcap.components import is_built_in
 from medcap.errors import MedcapError
 from medcap.models.cpu_kernels import fast_products
-from medcap.models.encoders.quantization import FORMATS, Quantized
+from medcap.models.encoders.quantization import FORMATS, forget_rounding, quantized
 from medcap.models.encoders.shortcuts import Probe
 from medcap.models.features import EncoderSpec, Features
 from medcap.models.framing import Framing
@@ -69,6 +70,12 @@ class Encoder(nn.Module):
     """As in `Framing`."""
     text_tower: "TextTower | None" = None
     """What maps a caption into the space of the `pooled` features, while the weights are the published ones."""
+    defined_at = 0.0
+    """When the class was loaded. The feature cache does not trust a source file that was written later."""
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        cls.defined_at = time.time()
 
     def __init__(
         self,
@@ -91,6 +98,7 @@ class Encoder(nn.Module):
             if quantize not in FORMATS:
                 raise MedcapError(f"encoder.quantize={quantize} is not a choice. Use int8, bf16 or null.")
             self.quantized_to = quantize
+            self.register_load_state_dict_post_hook(forget_rounding)
         self.register_buffer("mean", torch.tensor(list(mean), dtype=torch.float32).view(-1, 1, 1))
         self.register_buffer("std", torch.tensor(list(std), dtype=torch.float32).view(-1, 1, 1))
         self.stage_ends: list[str] = []
@@ -119,7 +127,7 @@ class Encoder(nn.Module):
             each = []
             with torch.no_grad(), torch.autocast(images.device.type, enabled=False):
                 for image in images.split(1):
-                    with Quantized(self.quantized_to, spare_first_mlp=True):
+                    with quantized(self.quantized_to):
                         each.append(self.extract(self._normalised(image)))
             found = {kind: torch.cat([own[kind] for own in each]) for kind in kinds}
         tensors = {kind: found[kind].flatten(1, 2) if kind == "grid" else found[kind] for kind in kinds}

@@ -1,15 +1,16 @@
 """SigLIP's text tower, which maps a caption into the space of its vision tower's pooled features."""
 
-from collections.abc import Sequence
-from contextlib import nullcontext
+from collections.abc import Iterable, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
 from medcap.errors import MedcapError, listing
+from medcap.models.cpu_kernels import core_workers, fast_products
 from medcap.models.encoders.base import inferring
-from medcap.models.encoders.quantization import Quantized
+from medcap.models.encoders.quantization import quantized
 from medcap.models.hub import failing_as, quiet_transformers
 from medcap.progress import track
 
@@ -48,9 +49,20 @@ class TextTower:
             return_tensors="pt",
         )["input_ids"]
         # When quantized, one at a time, so that no text's rounding depends on another.
-        batches, found = ids.to(device).split(1 if self.quantize else TEXTS_AT_ONCE), []
-        with inferring(network.to(device)):
-            for batch in track(batches, "Encoding captions", len(batches)):
-                with Quantized(self.quantize, spare_first_mlp=True) if self.quantize else nullcontext():
-                    found.append(network(input_ids=batch).pooler_output.half().cpu())
-        return torch.cat(found)
+        batches = ids.to(device).split(1 if self.quantize else TEXTS_AT_ONCE)
+
+        def encode(batch: Tensor) -> Tensor:
+            with quantized(self.quantize):
+                pooled: Tensor = network(input_ids=batch).pooler_output
+            return pooled.half().cpu()
+
+        def in_worker(batch: Tensor) -> Tensor:
+            with torch.no_grad(), fast_products():  # These hold for one thread.
+                return encode(batch)
+
+        with inferring(network.to(device)), ExitStack() as stack:
+            found: Iterable[Tensor] = map(encode, batches)
+            if self.quantize and device.type == "cpu":  # One text is too little work for several cores.
+                pool, _ = stack.enter_context(core_workers())
+                found = pool.map(in_worker, batches)
+            return torch.cat(list(track(found, "Encoding captions", len(batches))))

@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Sequence
-from contextlib import nullcontext
 from functools import cached_property
 from typing import Any
 
@@ -13,7 +12,7 @@ from torch.nn.functional import pad
 
 from medcap.errors import MedcapError
 from medcap.models.encoders.base import inferring
-from medcap.models.encoders.quantization import Quantized
+from medcap.models.encoders.quantization import quantized
 from medcap.models.encoders.shortcuts import Probe
 from medcap.models.features import EncoderSpec, Features
 from medcap.models.hub import failing_as
@@ -98,7 +97,7 @@ class VlmEncoder(PictureEncoder):
     def read(self, pictures: Sequence[Image.Image], kinds: Sequence[str]) -> Features:
         each = []
         for picture in pictures:
-            with Quantized(self.quantized_to, spare_first_mlp=True) if self.quantized_to else nullcontext():
+            with quantized(self.quantized_to):
                 each.append(self.features_of(self.fitted(picture)))
         return Features(len(each), {kind: torch.cat([own[kind] for own in each]) for kind in kinds})
 
