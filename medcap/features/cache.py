@@ -171,7 +171,7 @@ def open_cache(
     cache_dir: Path, encoder: Encoder, kinds: Sequence[str], images: Mapping[str, ImageRef], world: World
 ) -> dict[str, Shards]:
     """Make sure that the cache holds these images, given by digest. The ranks share the work."""
-    folder = cache_dir / "features" / encoder_key(encoder)
+    folder = cache_dir / "features" / world.on_rank_zero(lambda: encoder_key(encoder))
     regions = (math.prod(encoder.spec.grid),)
     # Pooled features cost next to nothing beside the others, and save the next model a pass of the encoder.
     cache = {

@@ -1,6 +1,8 @@
 """The parts of Lightning that would give a wrong model with medcap, each refused by name."""
 
+import ast
 import inspect
+from typing import Any
 
 from pytorch_lightning import LightningModule, Trainer, callbacks, strategies
 
@@ -23,6 +25,14 @@ _HOOKS = (
 
 
 def check_trainer(trainer: Trainer) -> None:
+    """Refuse a Trainer whose callbacks, strategy or precision would give a wrong model.
+
+    Args:
+        trainer: medcap's own Trainer, or one that the user built.
+
+    Raises:
+        MedcapError: It names the part, and what to use in its place.
+    """
     for callback in trainer.callbacks:  # type: ignore[attr-defined]
         for kind, reason in _CALLBACKS.items():
             if isinstance(callback, kind):
@@ -44,11 +54,31 @@ def check_trainer(trainer: Trainer) -> None:
 
 
 def check_hooks(module: LightningModule, base: type) -> None:
-    """Refuse a subclass that replaces one of the hooks by which `base` keeps its step and phase."""
+    """Refuse a subclass that replaces one of the hooks by which `base` keeps its step and phase.
+
+    A hook whose source cannot be read, such as one made by `exec`, is trusted.
+
+    Args:
+        module: The module that will be trained.
+        base: Its classes from this one up are not checked.
+
+    Raises:
+        MedcapError: An overriding hook never refers to the one that it overrides.
+    """
     kinds = type(module).__mro__
     for kind in kinds[: kinds.index(base)]:
         for hook in (hook for hook in _HOOKS if hook in vars(kind)):
-            if hook not in inspect.unwrap(vars(kind)[hook]).__code__.co_names:
+            if _replaces(vars(kind)[hook], hook):
                 raise MedcapError(
                     f"{kind.__name__}.{hook} must call super().{hook}(...), or training goes wrong."
                 )
+
+
+def _replaces(method: Any, name: str) -> bool:
+    """Whether a method's source lacks any use of an attribute called `name`."""
+    try:
+        source = inspect.getsource(method)
+        tree = ast.parse(f"if True:\n{source}" if source[0].isspace() else source)
+    except (OSError, TypeError, SyntaxError):
+        return False
+    return not any(isinstance(node, ast.Attribute) and node.attr == name for node in ast.walk(tree))
