@@ -14,8 +14,7 @@ import torch
 from medcap.features.pixels import Flag, Picture, load_whole, pixel_batches
 from medcap.models import Encoder, Features
 from medcap.models.cpu_kernels import MOST_WORKERS, core_workers, fast_encoder_products
-from medcap.models.encoders.base import inferring
-from medcap.models.pictures import PictureEncoder
+from medcap.models.encoders.base import PictureEncoder, inferring
 
 ENCODER_BATCH = 16
 """The most images in the encoder at once."""
@@ -54,7 +53,7 @@ def _passes(
     """The encoder's call for each batch of `size`. Whole pictures go one at a time, as their shapes differ."""
     if isinstance(encoder, PictureEncoder):
         for image in images:
-            yield partial(lambda own: encoder.read([load_whole(own, flag)], kinds), image)
+            yield partial(lambda picture: encoder.read([load_whole(picture, flag)], kinds), image)
     else:
         for pixels in pixel_batches(images, encoder.framing, size, flag):
             yield partial(encoder, pixels, kinds)

@@ -18,7 +18,7 @@ from medcap.contracts import Truth
 from medcap.errors import MedcapError, listing
 from medcap.inference.predictors.base import Predictor
 from medcap.models import Encoder
-from medcap.models.encoders.shortcuts import WithoutRandomWeights
+from medcap.models.encoders.base import WithoutRandomWeights
 from medcap.search import Search
 from medcap.text import Codec
 from medcap.text.private_words import without_words

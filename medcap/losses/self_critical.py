@@ -37,6 +37,6 @@ class SelfCriticalLoss:
 
         Its value estimates minus the expected reward, and its gradient estimates the gradient of that.
         """
-        others = (rewards.sum(1, keepdim=True) - rewards) / (self.samples - 1)
-        push = (rewards - others) * (log_probabilities - log_probabilities.detach())
-        return -(rewards + push).mean(1).sum()
+        baseline = (rewards.sum(1, keepdim=True) - rewards) / (self.samples - 1)
+        surrogate = (rewards - baseline) * (log_probabilities - log_probabilities.detach())
+        return -(rewards + surrogate).mean(1).sum()

@@ -37,5 +37,5 @@ class Framing(NamedTuple):
     def _middle(self, picture: Image.Image, longest: int) -> Image.Image:
         width, height = (min(side, longest) for side in picture.size)
         spare = picture.width - width, picture.height - height
-        left, top = (round(own / 2) if self.rounds_margin else own // 2 for own in spare)
+        left, top = (round(excess / 2) if self.rounds_margin else excess // 2 for excess in spare)
         return picture.crop((left, top, left + width, top + height))

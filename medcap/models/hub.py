@@ -93,8 +93,8 @@ def with_current_names(target: nn.Module, state: Mapping[str, Any]) -> dict[str,
 def _convert_weights(network: Any, state: dict[str, Any], prefix: str, *unused: object) -> None:
     """`from_pretrained` knows the library's own renamings. What it cannot place is left, for the caller to refuse."""
     wanted = network.state_dict().keys()
-    own = {key.removeprefix(prefix): value for key, value in state.items() if key.startswith(prefix)}
-    if not own or own.keys() == wanted:
+    stored = {key.removeprefix(prefix): value for key, value in state.items() if key.startswith(prefix)}
+    if not stored or stored.keys() == wanted:
         return
     config = copy.deepcopy(network.config)
     if network.can_generate():  # Its token tables were cut down to the codec's.
@@ -103,14 +103,14 @@ def _convert_weights(network: Any, state: dict[str, Any], prefix: str, *unused: 
         loaded, report = type(network).from_pretrained(
             None,
             config=config,
-            state_dict=dict(own),
+            state_dict=dict(stored),
             dtype=torch.float32,
             ignore_mismatched_sizes=True,
             output_loading_info=True,
             use_kernels=False,
         )
     if not (report["unexpected_keys"] or report["mismatched_keys"] or wanted & set(report["missing_keys"])):
-        for key in own:
+        for key in stored:
             del state[prefix + key]
         state.update((prefix + key, value) for key, value in loaded.state_dict().items() if key in wanted)
 

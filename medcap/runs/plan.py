@@ -29,8 +29,8 @@ from medcap.inference.choice_decision import ChoiceValues
 from medcap.inference.provenance import Provenance
 from medcap.losses import SelfCriticalLoss
 from medcap.models import Encoder
+from medcap.models.encoders.base import PictureEncoder
 from medcap.models.encoders.quantization import check_speed
-from medcap.models.pictures import PictureEncoder
 from medcap.ranges import check_range
 from medcap.runs.choice_settings import may_have_labels, named_columns
 from medcap.runs.config import Config

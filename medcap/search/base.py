@@ -10,7 +10,6 @@ import torch
 from torch import Tensor
 
 from medcap.ranges import check_range
-from medcap.search.transfers import sent
 from medcap.text.repeats import SIZES, digest
 
 if TYPE_CHECKING:
@@ -62,8 +61,9 @@ class Search:
     def adapt(self, codec: Codec) -> None:
         """Make room for the codec's training targets, and warn of each limit that still rules some out."""
         self.make_room(codec.longest)
-        size = self.no_repeat_ngram if codec.task == "captions" else 0
-        if (steps := codec.longest + (codec.task == "captions")) > self.max_length:
+        is_text = codec.task == "captions"  # A set of concepts is whole without END, and has no repeats.
+        size = self.no_repeat_ngram if is_text else 0
+        if (steps := codec.longest + is_text) > self.max_length:
             log.warning(
                 "search.max_length=%d may cut answers short: training targets take up to %d steps. "
                 "search.max_length=null makes room for them.",
@@ -79,7 +79,9 @@ class Search:
                 'tokens may drop a second "No" and reverse a report. Add search.no_repeat_ngram=0, or train again.',
                 size,
             )
-        elif size and not self.learns_repeats and any(int(own[0]) >= size for own in codec.repeats or ()):
+        elif (
+            size and not self.learns_repeats and any(int(repeat[0]) >= size for repeat in codec.repeats or ())
+        ):
             log.warning(
                 "search.no_repeat_ngram=%d forbids repeats that the training captions make, which may drop a second "
                 '"No" and reverse a report. search.no_repeat_ngram=null allows those.',
@@ -93,12 +95,14 @@ class Search:
     def allowed(self, logits: Tensor, history: Tensor, codec: Codec) -> Tensor:
         """Log-probabilities [rows, V], with minus infinity for what may not follow `history` [rows, steps]."""
         scores = logits.float().log_softmax(-1)
-        scores.index_fill_(1, sent(torch.tensor(codec.banned, dtype=torch.long), scores.device), -torch.inf)
-        if spent := [row * scores.shape[1] + token for row, token in self._spent(history.cpu(), codec)]:
-            scores.view(-1).index_fill_(0, sent(torch.tensor(spent), scores.device), -torch.inf)
+        scores.index_fill_(
+            1, to_device(torch.tensor(codec.banned, dtype=torch.long), scores.device), -torch.inf
+        )
+        if blocked := [row * scores.shape[1] + token for row, token in self._blocked(history.cpu(), codec)]:
+            scores.view(-1).index_fill_(0, to_device(torch.tensor(blocked), scores.device), -torch.inf)
         return scores
 
-    def _spent(self, history: Tensor, codec: Codec) -> Iterator[tuple[int, int]]:
+    def _blocked(self, history: Tensor, codec: Codec) -> Iterator[tuple[int, int]]:
         """Each row and token that would repeat a run too often."""
         least = self.no_repeat_ngram
         known = (self.learns_repeats and codec.repeats) or frozenset()
@@ -112,3 +116,14 @@ class Search:
             yield from (
                 (row, run[-1]) for (row, run), count in uses.items() if digest(run, count + 1) not in known
             )
+
+
+def to_device(values: Tensor, device: torch.device) -> Tensor:
+    """Host values on `device`. The copy joins a GPU's queue, so nothing waits for it."""
+    return values.to(device, non_blocking=True)
+
+
+def to_host(scores: Tensor, tokens: Tensor) -> tuple[Tensor, Tensor]:
+    """Both on the host, by one copy. Double precision holds either exactly."""
+    both = torch.stack([scores.double(), tokens.double()]).cpu()
+    return both[0].float(), both[1].long()

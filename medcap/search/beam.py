@@ -8,8 +8,7 @@ import torch
 from torch import Tensor
 
 from medcap.ranges import check_range
-from medcap.search.base import MOST_ROWS, Hypothesis, Search
-from medcap.search.transfers import fetched, sent
+from medcap.search.base import MOST_ROWS, Hypothesis, Search, to_device, to_host
 
 if TYPE_CHECKING:
     from medcap.models import Decoder, Features
@@ -52,7 +51,7 @@ class BeamSearch(Search):
         history = torch.full((features.size, 1), codec.start)  # [B * K, steps + 1]
         totals = torch.zeros(features.size, 1)  # the log-probability after each step
         for length in range(1, self.max_length + 1):
-            logits, state, *_ = decoder.step(state, sent(history[:, -1], device))
+            logits, state, *_ = decoder.step(state, to_device(history[:, -1], device))
             scores, tokens, parents = self._extend(
                 self.allowed(logits, history[:, 1:], codec), totals, len(images)
             )
@@ -76,17 +75,18 @@ class BeamSearch(Search):
             going = (bound > best).nonzero().squeeze(1)
             if not len(going):
                 break
-            remaining = sent(going, device) if len(going) < len(images) else None
-            state = decoder.reorder(state, sent(parents[going].flatten(), device), remaining)
+            remaining = to_device(going, device) if len(going) < len(images) else None
+            state = decoder.reorder(state, to_device(parents[going].flatten(), device), remaining)
             images, best = images[going], best[going]
             history, totals = history[going].flatten(0, 1), totals[going].flatten(0, 1)
         return [
-            [found for _, found in sorted(own, key=lambda pair: -pair[0])[: self.width]] for own in results
+            [found for _, found in sorted(candidates, key=lambda pair: -pair[0])[: self.width]]
+            for candidates in results
         ]
 
     def _extend(self, scores: Tensor, totals: Tensor, images: int) -> tuple[Tensor, Tensor, Tensor]:
         """Each image's best continuations, best first: total, token and parent row, each [B, K]."""
-        scores, tokens = fetched(*scores.topk(min(self.width, scores.shape[1])))
+        scores, tokens = to_host(*scores.topk(min(self.width, scores.shape[1])))
         candidates = (scores + totals[:, -1:]).view(images, -1)
         chosen, places = candidates.topk(min(self.width, candidates.shape[1]))
         first_rows = torch.arange(images)[:, None] * (len(scores) // images)

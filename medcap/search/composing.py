@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice
 from typing import NamedTuple
 
-from medcap.search.drafts import Draft, Judge
+from medcap.search.drafts import Draft, DraftScorer
 from medcap.text.phrases import (
     ARTICLES,
     END,
@@ -54,12 +54,12 @@ _FORM = (
 class _Sentence(NamedTuple):
     phrases: tuple[Phrase, ...] = ()
     draft: Draft = Draft()
-    ease: float = 0.0
+    log_prior: float = 0.0
     """The log-probability of each joint, plus the log of the number of neighbours that use each phrase."""
 
 
 class Composer:
-    """Joins phrases into the sentence with the best expected ROUGE-1 plus `fluency` times its `ease`.
+    """Joins phrases into the sentence with the best expected ROUGE-1 plus `fluency` times its `log_prior`.
 
     A sentence may end on the heads that often end one in the book, and on `endings`.
     """
@@ -77,36 +77,36 @@ class Composer:
 
     def __call__(
         self,
-        judge: Judge,
+        scorer: DraftScorer,
         neighbours: Sequence[int],
         allowed: Callable[[str], bool] = bool,
         accepted: Callable[[str], bool] = bool,
     ) -> str | None:
         """An `accepted` sentence from the `allowed` phrases of these records of the book, or None if they make none."""
-        pools, beam, finished = self._pools(judge, neighbours, allowed), [_Sentence()], list[_Sentence]()
+        pools, beam, finished = self._pools(scorer, neighbours, allowed), [_Sentence()], list[_Sentence]()
         for slot in _FORM:
             grown = [
                 longer
                 for sentence in beam
-                for longer in islice(self._grow(sentence, slot, pools[slot.role], judge), CHOICES)
+                for longer in islice(self._grow(sentence, slot, pools[slot.role], scorer), CHOICES)
             ]
             if slot.role in (Role.FINDING, Role.DETAIL, Role.MARK):
                 finished += grown
             options = [*beam, *grown] if slot.optional else grown
             if slot.role is Role.SETTING:
-                options = [sentence for sentence in options if self._ease(sentence, VERB) is not None]
-            beam = self._prune(options, judge)
+                options = [sentence for sentence in options if self._log_prior(sentence, VERB) is not None]
+            beam = self._prune(options, scorer)
         merits = [
-            (judge.score(sentence.draft) + self.fluency * (sentence.ease + ease), sentence)
+            (scorer.score(sentence.draft) + self.fluency * (sentence.log_prior + log_prior), sentence)
             for sentence in finished
-            if (ease := self._ease(sentence, END)) is not None
+            if (log_prior := self._log_prior(sentence, END)) is not None
         ]
         merits.sort(key=lambda pair: -pair[0])
         texts = (as_sentence(phrase.text for phrase in sentence.phrases) for _, sentence in merits)
         return next(filter(accepted, texts), None)
 
     def _pools(
-        self, judge: Judge, neighbours: Sequence[int], allowed: Callable[[str], bool]
+        self, scorer: DraftScorer, neighbours: Sequence[int], allowed: Callable[[str], bool]
     ) -> dict[Role, Pool]:
         """Best first, the wordings of the kinds that the neighbours use, in words that several of them use."""
         votes = Counter(kind for row in neighbours for kind in self.book.kinds[row])
@@ -118,12 +118,14 @@ class Composer:
                     pools[kind.role].append((phrase, math.log(count)))
 
         def rank(entry: tuple[Phrase, float]) -> tuple[float, str]:
-            phrase, ease = entry
-            return -judge.promise(judge.add(Draft(), phrase.words)) - self.fluency * ease, phrase.text
+            phrase, log_prior = entry
+            return -scorer.heuristic(
+                scorer.add(Draft(), phrase.words)
+            ) - self.fluency * log_prior, phrase.text
 
         return {role: sorted(pool, key=rank) for role, pool in pools.items()}
 
-    def _ease(self, sentence: _Sentence, joint: str) -> float | None:
+    def _log_prior(self, sentence: _Sentence, joint: str) -> float | None:
         """The joint's log-probability after `sentence`, or None if it may not follow."""
         last = sentence.phrases[-1].kind
         if last.role is Role.MARK:
@@ -131,7 +133,7 @@ class Composer:
         # A setting is looked up whole, because its head ("with the patient") says too little.
         return self._joints[last if last.role is Role.SETTING else last.head].get(joint)
 
-    def _grow(self, sentence: _Sentence, slot: _Slot, pool: Pool, judge: Judge) -> Iterator[_Sentence]:
+    def _grow(self, sentence: _Sentence, slot: _Slot, pool: Pool, scorer: DraftScorer) -> Iterator[_Sentence]:
         used = set(sentence.draft.words) - _REPEATABLE
         if used & SIDES:  # Naming both would raise the score, and contradict itself.
             used |= SIDES
@@ -139,8 +141,8 @@ class Composer:
         free = slot.role is Role.OPENING or (slot.role is Role.FINDING and not slot.after_and)
         for phrase, support in pool:
             kind = phrase.kind
-            ease = 0.0 if free else self._ease(sentence, kind.joint)
-            if ease is None or kind.preposition in taken or not used.isdisjoint(phrase.words):
+            log_prior = 0.0 if free else self._log_prior(sentence, kind.joint)
+            if log_prior is None or kind.preposition in taken or not used.isdisjoint(phrase.words):
                 continue
             if (
                 kind.preposition == "of"
@@ -150,15 +152,16 @@ class Composer:
             if slot.after_and and "and" in phrase.words:
                 continue
             added = Phrase(f"and {phrase.text}", ("and", *phrase.words), kind) if slot.after_and else phrase
-            draft = judge.add(sentence.draft, added.words)
-            yield _Sentence((*sentence.phrases, added), draft, sentence.ease + ease + support)
+            draft = scorer.add(sentence.draft, added.words)
+            yield _Sentence((*sentence.phrases, added), draft, sentence.log_prior + log_prior + support)
 
-    def _prune(self, sentences: list[_Sentence], judge: Judge) -> list[_Sentence]:
+    def _prune(self, sentences: list[_Sentence], scorer: DraftScorer) -> list[_Sentence]:
         """The best sentences, at most `PER_HEAD` with the same last noun, since it decides what may follow."""
         kept: dict[tuple[Phrase, ...], _Sentence] = {}
         heads: Counter[str] = Counter()
         for sentence in sorted(
-            sentences, key=lambda own: -judge.promise(own.draft) - self.fluency * own.ease
+            sentences,
+            key=lambda candidate: -scorer.heuristic(candidate.draft) - self.fluency * candidate.log_prior,
         ):
             last = sentence.phrases[-1].kind
             if sentence.phrases not in kept and (last.role is Role.VERB or heads[last.head] < PER_HEAD):

@@ -22,7 +22,7 @@ class Draft(NamedTuple):
     """The text since the last space. The next subword may still extend it."""
 
 
-class Judge:
+class DraftScorer:
     """Scores drafts for one image. `values` holds each term's expected contribution to its ROUGE-1."""
 
     def __init__(self, terms: Terms, values: Floats) -> None:
@@ -56,7 +56,7 @@ class Judge:
         words, earned, _ = self.close(draft)
         return self._terms.score(earned, len(words))
 
-    def promise(self, draft: Draft) -> float:
+    def heuristic(self, draft: Draft) -> float:
         """A score for ranking unfinished captions. An incomplete word counts as its best completion."""
         words, earned, _ = self.close(draft)
         if len(words) > len(draft.words):

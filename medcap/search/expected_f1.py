@@ -39,10 +39,10 @@ class ExpectedF1Search(SamplingSearch):
         (the general F-measure maximiser of Dembczyński and others, 2011).
         """
         distinct = [dict.fromkeys(items) for items in sets]
-        items = list(dict.fromkeys(item for own in distinct for item in own))
+        items = list(dict.fromkeys(item for members in distinct for item in members))
         if not items:
             return [], {}
-        held = np.array([[item in own for own in distinct] for item in items], dtype=np.float64)
+        held = np.array([[item in members for members in distinct] for item in items], dtype=np.float64)
         sizes, counts = held.sum(0), np.arange(1, min(self.max_length, len(items)) + 1)
         gains = held @ (2 / (sizes[:, None] + counts))  # [items, k]
         order = np.argsort(-gains.round(12), axis=0, kind="stable")

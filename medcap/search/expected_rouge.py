@@ -10,10 +10,9 @@ import torch
 
 from medcap.ranges import check_range
 from medcap.scoring.terms import Terms
-from medcap.search.base import MOST_ROWS, Hypothesis
-from medcap.search.drafts import Draft, Judge
+from medcap.search.base import MOST_ROWS, Hypothesis, to_device, to_host
+from medcap.search.drafts import Draft, DraftScorer
 from medcap.search.sampling import ROWS_AT_ONCE, SamplingSearch
-from medcap.search.transfers import fetched, sent
 
 if TYPE_CHECKING:
     from collections.abc import Callable, Sequence
@@ -62,21 +61,21 @@ class ExpectedRougeSearch(SamplingSearch):
         self.token_bonus = token_bonus
 
     def __call__(self, decoder: Decoder, features: Features, codec: Codec) -> list[Hypothesis]:
-        judges = []
+        scorers = []
         for samples in self.draw(decoder, features, codec):
             captions = [tuple(str(codec.decode(sample.tokens)) for sample in samples)]
             terms = Terms.of(captions, min_count=1)
-            judges.append(Judge(terms, terms.values(captions).toarray()[0]))
-        return self.guided(decoder, features, codec, judges)
+            scorers.append(DraftScorer(terms, terms.values(captions).toarray()[0]))
+        return self.guided(decoder, features, codec, scorers)
 
     def guided(
-        self, decoder: Decoder, features: Features, codec: Codec, judges: Sequence[Judge]
+        self, decoder: Decoder, features: Features, codec: Codec, scorers: Sequence[DraftScorer]
     ) -> list[Hypothesis]:
-        """Search with the words' expected values given by `judges`, one for each image."""
+        """Search with the words' expected values given by `scorers`, one for each image."""
         results, piece = [], cache(codec.piece)
         for chunk in torch.arange(features.size).split(max(1, ROWS_AT_ONCE // self.width)):
-            own = [judges[index] for index in chunk.tolist()]
-            found = self._search(decoder, features.select(chunk), codec, own, piece)
+            chunk_scorers = [scorers[index] for index in chunk.tolist()]
+            found = self._search(decoder, features.select(chunk), codec, chunk_scorers, piece)
             results += [Hypothesis(list(beam.tokens), list(map(math.exp, beam.scores))) for beam in found]
         return results
 
@@ -85,7 +84,7 @@ class ExpectedRougeSearch(SamplingSearch):
         decoder: Decoder,
         features: Features,
         codec: Codec,
-        judges: Sequence[Judge],
+        scorers: Sequence[DraftScorer],
         piece: Callable[[int], str],
     ) -> list[_Beam]:
         device = next(decoder.parameters()).device
@@ -97,24 +96,24 @@ class ExpectedRougeSearch(SamplingSearch):
             settled = {
                 key for key, (_, best) in finished.items() if step >= len(best.tokens) + self.usual_length
             }
-            if len(settled) == len(judges):
+            if len(settled) == len(scorers):
                 break
-            logits, state, *_ = decoder.step(state, sent(history[:, -1], device))
+            logits, state, *_ = decoder.step(state, to_device(history[:, -1], device))
             scores = self.allowed(logits, history[:, 1:], codec)
-            likeliest = fetched(*scores.topk(min(self.choices, scores.shape[1])))
+            likeliest = to_host(*scores.topk(min(self.choices, scores.shape[1])))
             tops, tokens = (part.tolist() for part in likeliest)
-            count, chosen = len(beams) // len(judges), []
-            for image, judge in enumerate(judges):
+            count, chosen = len(beams) // len(scorers), []
+            for image, scorer in enumerate(scorers):
                 options = []
                 for row in range(image * count, (image + 1) * count):
                     beam = beams[row]
                     for score, token in zip(tops[row], tokens[row], strict=True):
-                        ease = self.fluency * (beam.total + score + self.token_bonus)
+                        fluency = self.fluency * (beam.total + score + self.token_bonus)
                         if token != codec.end:
-                            draft = judge.extend(beam.draft, piece(token))
-                            options.append((judge.promise(draft) + ease, row, token, score, draft))
+                            draft = scorer.extend(beam.draft, piece(token))
+                            options.append((scorer.heuristic(draft) + fluency, row, token, score, draft))
                             continue
-                        merit = judge.score(beam.draft) + ease
+                        merit = scorer.score(beam.draft) + fluency
                         if image not in settled and merit > finished.get(image, (-math.inf,))[0]:
                             finished[image] = merit, beam
                         # A placeholder row: a decoder needs the same number of rows for every image.
@@ -130,9 +129,9 @@ class ExpectedRougeSearch(SamplingSearch):
                 for _, row, token, score, draft in chosen
             ]
             rows, added = torch.tensor([option[1:3] for option in chosen]).unbind(1)
-            state = decoder.reorder(state, sent(rows, device))
+            state = decoder.reorder(state, to_device(rows, device))
             history = torch.cat([history[rows], added[:, None]], dim=1)
-        count = len(beams) // len(judges)
+        count = len(beams) // len(scorers)
         return [
-            finished[image][1] if image in finished else beams[image * count] for image in range(len(judges))
+            finished[image][1] if image in finished else beams[image * count] for image in range(len(scorers))
         ]

@@ -6,8 +6,7 @@ from typing import TYPE_CHECKING
 
 import torch
 
-from medcap.search.base import Hypothesis, Search
-from medcap.search.transfers import fetched, sent
+from medcap.search.base import Hypothesis, Search, to_device, to_host
 
 if TYPE_CHECKING:
     from medcap.models import Decoder, Features
@@ -25,18 +24,18 @@ class GreedySearch(Search):
         history = torch.full((features.size, 1), codec.start)
         reached = torch.ones(features.size, device=device)
         for _ in range(self.max_length):
-            logits, state, *_ = decoder.step(state, sent(history[:, -1], device))
+            logits, state, *_ = decoder.step(state, to_device(history[:, -1], device))
             options = self.allowed(logits, history[:, 1:], codec)
             if codec.shuffles:
                 reached = reached * (1 - options[:, codec.end].exp())
                 options[:, codec.end] = torch.where(reached < 0.5, 0, torch.finfo(options.dtype).min)
-            scores, tokens = fetched(*options.max(-1))
+            scores, tokens = to_host(*options.max(-1))
             history = torch.cat([history, tokens[:, None]], dim=1)
             going = (tokens != codec.end).nonzero().squeeze(1)
             if not len(going):
                 break
             if len(going) < len(images):
-                kept = sent(going, device)
+                kept = to_device(going, device)
                 state, reached = decoder.reorder(state, kept, kept), reached[kept]
                 images, history = images[going], history[going]
             chosen = zip(images.tolist(), history[:, -1].tolist(), scores[going].exp().tolist(), strict=True)

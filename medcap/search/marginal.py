@@ -8,10 +8,9 @@ import torch
 from torch import Tensor
 
 from medcap.ranges import check_range
-from medcap.search.base import MOST_ROWS, Hypothesis, Search
+from medcap.search.base import MOST_ROWS, Hypothesis, Search, to_device, to_host
 from medcap.search.expected_f1 import expected_f1
 from medcap.search.sampling import ROWS_AT_ONCE, gumbel_noise
-from medcap.search.transfers import fetched, sent
 
 if TYPE_CHECKING:
     from medcap.models import Decoder, Features
@@ -52,26 +51,28 @@ class MarginalSearch(Search):
         """Each concept's probability [images, vocabulary], and that of no concept at all [images]."""
         device, random = next(decoder.parameters()).device, torch.Generator().manual_seed(self.seed)
         images = torch.arange(features.size)
-        state = decoder.reorder(decoder.start(features), sent(images.repeat_interleave(self.samples), device))
+        state = decoder.reorder(
+            decoder.start(features), to_device(images.repeat_interleave(self.samples), device)
+        )
         history = torch.full((len(images) * self.samples, 1), codec.start)
         reached = torch.ones(len(images), self.samples, device=device)
         total = torch.zeros(len(images), len(codec), device=device)
         for step in range(min(self.max_length, len(codec) - len(codec.banned) - 1)):
-            logits, state, *_ = decoder.step(state, sent(history[:, -1], device))
+            logits, state, *_ = decoder.step(state, to_device(history[:, -1], device))
             scores = self.allowed(logits, history[:, 1:], codec).log_softmax(1).unflatten(0, reached.shape)
             ends = scores[..., codec.end].exp()
             if not step:
                 empty = ends[:, 0]
             scores[..., codec.end] = -torch.inf
-            total.index_add_(0, sent(images, device), (reached[..., None] * scores.exp()).mean(1))
+            total.index_add_(0, to_device(images, device), (reached[..., None] * scores.exp()).mean(1))
             reached = reached * (1 - ends)
             noise = gumbel_noise(self.samples, scores.shape[2], random, device)
-            left, tokens = fetched(reached, (scores + noise).argmax(2))
+            left, tokens = to_host(reached, (scores + noise).argmax(2))
             history = torch.cat([history, tokens.view(-1, 1)], dim=1)
             if not len(going := (left.mean(1) >= NEGLIGIBLE).nonzero().squeeze(1)):
                 break
             if len(going) < len(images):
                 rows = (going[:, None] * self.samples + torch.arange(self.samples)).flatten()
-                state = decoder.reorder(state, sent(rows, device), kept := sent(going, device))
+                state = decoder.reorder(state, to_device(rows, device), kept := to_device(going, device))
                 images, reached, history = images[going], reached[kept], history[rows]
         return total.clamp(max=1), empty

@@ -8,8 +8,7 @@ import torch
 from torch import Tensor
 
 from medcap.ranges import check_range
-from medcap.search.base import MOST_ROWS, Hypothesis, Search
-from medcap.search.transfers import fetched, sent
+from medcap.search.base import MOST_ROWS, Hypothesis, Search, to_device, to_host
 
 if TYPE_CHECKING:
     from medcap.models import Decoder, Features
@@ -50,17 +49,19 @@ class SamplingSearch(Search):
         random = torch.Generator().manual_seed(self.seed)
         results = [[Hypothesis([], []) for _ in range(self.samples)] for _ in range(features.size)]
         images = torch.arange(features.size)
-        state = decoder.reorder(decoder.start(features), sent(images.repeat_interleave(self.samples), device))
+        state = decoder.reorder(
+            decoder.start(features), to_device(images.repeat_interleave(self.samples), device)
+        )
         places = torch.arange(features.size * self.samples)  # of each row, in `results`
         history = torch.full((len(places), 1), codec.start)
         live = torch.ones_like(places, dtype=torch.bool)
         for _ in range(self.max_length):
-            logits, state, *_ = decoder.step(state, sent(history[:, -1], device))
+            logits, state, *_ = decoder.step(state, to_device(history[:, -1], device))
             scores = self.allowed(logits, history[:, 1:], codec)
             noise = gumbel_noise(self.samples, scores.shape[1], random, device)
-            noise = noise[sent(places % self.samples, device)]
+            noise = noise[to_device(places % self.samples, device)]
             tokens = noise.add_(scores, alpha=1 / self.temperature).argmax(1)
-            chances, tokens = fetched(scores.gather(1, tokens[:, None]).squeeze(1).exp(), tokens)
+            chances, tokens = to_host(scores.gather(1, tokens[:, None]).squeeze(1).exp(), tokens)
             live = live & (tokens != codec.end)
             for place, token, chance in zip(
                 *(v[live].tolist() for v in (places, tokens, chances)), strict=True
@@ -79,7 +80,7 @@ class SamplingSearch(Search):
 def gumbel_noise(samples: int, tokens: int, random: torch.Generator, device: torch.device) -> Tensor:
     """[samples, tokens]. The highest of log-probabilities plus this noise is a random draw from them."""
     uniform = torch.rand(samples, tokens, generator=random).clamp_(min=1e-20)
-    return -(-sent(uniform, device).log()).log()
+    return -(-to_device(uniform, device).log()).log()
 
 
 def drop_ended(
@@ -94,5 +95,5 @@ def drop_ended(
         return state, torch.arange(live.numel()), going
     live_first = live[going].byte().argsort(dim=1, descending=True, stable=True)[:, :width]
     rows = (going[:, None] * live.shape[1] + live_first).flatten()
-    remaining = sent(going, device) if len(going) < len(live) else None
-    return decoder.reorder(state, sent(rows, device), remaining), rows, going
+    remaining = to_device(going, device) if len(going) < len(live) else None
+    return decoder.reorder(state, to_device(rows, device), remaining), rows, going

@@ -13,7 +13,7 @@ from medcap.contracts import Box, Evidence, ImageRef, Neighbour, cover_of, squar
 from medcap.data.images import load_image
 from medcap.features.pixels import central_crop, load_square
 from medcap.inference.model import Model
-from medcap.models.pictures import PictureEncoder
+from medcap.models.encoders.base import PictureEncoder
 from medcap.serving.schema import Choice, Concept, Explanation, HeatMap, RunAnswer, SimilarCase
 
 MOST_SIMILAR = 25

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from torch.utils.data import DataLoader
 
 from medcap.features.examples import BATCH_SIZE, Examples
-from medcap.models.pictures import PictureEncoder
+from medcap.models.encoders.base import PictureEncoder
 from medcap.training.batches import Batch, EvaluationBatch, TrainingSet, micro_batches
 from medcap.training.settings import default_workers
 from medcap.training.state import derived_seed

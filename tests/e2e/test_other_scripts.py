@@ -9,7 +9,7 @@ from rouge_score.rouge_scorer import RougeScorer
 
 from medcap.scoring.terms import Terms
 from medcap.search.consensus import most_central
-from medcap.search.drafts import Draft, Judge
+from medcap.search.drafts import Draft, DraftScorer
 from tests.e2e.test_caption_defaults import SMALL, said, table
 from tests.quick import metrics, rows
 
@@ -77,7 +77,7 @@ def test_accents_count_however_they_are_encoded_except_under_an_edition(cli, tmp
 
 def test_stored_terms_keep_the_words_that_they_were_fitted_with():
     stored = Terms(**{"columns": [("i", 0), ("ph", 0)], "typical_length": 2.0})
-    assert Judge(stored, np.array([0.5, 0.5])).score(Draft(tail="phổi")) == 1
+    assert DraftScorer(stored, np.array([0.5, 0.5])).score(Draft(tail="phổi")) == 1
     assert Terms.of([("phổi",)], 1).columns == [("phổi", 0)]
 
 

@@ -6,7 +6,7 @@ import pytest
 import torch
 
 from medcap.losses import AttentionRegulariser, SequenceLoss
-from medcap.losses.attention import coverage, saliency, time_diversity
+from medcap.losses.sequence import coverage, saliency, time_diversity
 
 # Two images over three regions. The second has one real step, and rubbish in its padding.
 ATTENTION = torch.tensor([[[0.5, 0.25, 0.25], [0.1, 0.7, 0.2]], [[0.2, 0.2, 0.6], [9.0, 1.0, 5.0]]])

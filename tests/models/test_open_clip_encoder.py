@@ -16,7 +16,7 @@ from medcap.features.cache import encoder_key
 from medcap.features.pixels import load_square
 from medcap.inference.builder import Builder, saved
 from medcap.models import Encoder, OpenClipEncoder
-from medcap.models.encoders.open_clip_sources import find_settings
+from medcap.models.encoders.open_clip import find_settings
 from medcap.models.framing import Framing
 from tests.quick import DATA, rows
 

@@ -11,7 +11,7 @@ from medcap.models import Features
 from medcap.scoring.terms import Terms
 from medcap.search import BeamSearch, ConsensusSearch, ExpectedRougeSearch, GreedySearch
 from medcap.search.consensus import most_central
-from medcap.search.drafts import Draft, Judge
+from medcap.search.drafts import Draft, DraftScorer
 from medcap.text import WordCodec
 from tests.search.test_greedy_and_beam import END, WORDS, TableDecoder, chances, tables
 
@@ -25,7 +25,7 @@ def mean_rouge(caption, references):
 
 def judge(references):
     terms = Terms.of([references], min_count=1)
-    return Judge(terms, terms.values([references]).toarray()[0])
+    return DraftScorer(terms, terms.values([references]).toarray()[0])
 
 
 def images(count):
@@ -78,7 +78,7 @@ def test_a_judge_gives_rouge_exactly_at_the_typical_length_however_the_text_is_c
 
 def test_the_start_of_a_valuable_word_is_promising():
     own = judge(("pneumothorax",))
-    promises = [own.promise(own.extend(Draft(), piece)) for piece in (" pneumothorax", " pneum", " pleu")]
+    promises = [own.heuristic(own.extend(Draft(), piece)) for piece in (" pneumothorax", " pneum", " pleu")]
     assert promises[0] == promises[1] > promises[2]
 
 

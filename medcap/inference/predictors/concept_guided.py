@@ -20,7 +20,7 @@ from medcap.models import Features
 from medcap.ranges import check_range
 from medcap.scoring.terms import Terms, training_terms
 from medcap.search import ExpectedRougeSearch
-from medcap.search.drafts import Judge
+from medcap.search.drafts import DraftScorer
 from medcap.text.private_words import without_words
 
 MOST_CONCEPTS = 2048
@@ -120,7 +120,7 @@ class ConceptGuidedPredictor(Predictor):
             torch.from_numpy(self._inputs(self._rate(features)).toarray()).to(self.weights) @ self.weights
         )
         own, writer = self.writer.prepared(features.split()[0]), self.writer
-        judges = [Judge(self.terms, row) for row in values.double().cpu().numpy()]
+        judges = [DraftScorer(self.terms, row) for row in values.double().cpu().numpy()]
         found = self.search.guided(writer.decoder, own, writer.codec, judges)
         return writer.present(own, found, explain=explain)
 

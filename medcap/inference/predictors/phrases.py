@@ -22,7 +22,7 @@ from medcap.scoring.pair_scorer import Floats
 from medcap.scoring.terms import Terms, training_terms
 from medcap.search.cautious import CautiousWriter
 from medcap.search.composing import WITNESSES, Composer
-from medcap.search.drafts import Draft, Judge
+from medcap.search.drafts import Draft, DraftScorer
 from medcap.text.claims import Claim
 from medcap.text.phrases import PhraseBook, Role
 
@@ -137,7 +137,7 @@ class PhrasePredictor(Predictor):
         nearest = similarities.topk(min(self.neighbours * WIDENINGS[-1], len(memory))).indices.tolist()
         shown = memory.nearest(similarities, SHOWN_NEIGHBOURS)
         values, scores = self._parts(self.head(features))
-        judges = (Judge(self.terms, own) for own in values)
+        judges = (DraftScorer(self.terms, own) for own in values)
         rated = self.claims(features) if self.claims is not None else [{}] * features.size
         likely = (partial(self._is_likely, own) for own in rated)
         if self.sureness is None:
@@ -166,7 +166,7 @@ class PhrasePredictor(Predictor):
         )
 
     def _sure_caption(
-        self, judge: Judge, nearest: list[int], sure: frozenset[str], likely: Callable[[str], bool]
+        self, judge: DraftScorer, nearest: list[int], sure: frozenset[str], likely: Callable[[str], bool]
     ) -> str:
         truths = [self.head.memory.truths[row] for row in nearest]
         captions = (
@@ -174,7 +174,7 @@ class PhrasePredictor(Predictor):
         )
         return next(filter(None, captions), NOTHING_SURE)
 
-    def _guess(self, judge: Judge, nearest: list[int], allowed: Callable[[str], bool]) -> str:
+    def _guess(self, judge: DraftScorer, nearest: list[int], allowed: Callable[[str], bool]) -> str:
         whole = Counter(text for row in nearest[: self.neighbours] for text in self.head.memory.truths[row])
         sentences = (
             self.composer(judge, nearest[: self.neighbours * factor], allowed) for factor in WIDENINGS

@@ -14,7 +14,7 @@ from medcap.inference.predictors.sequence import SequencePredictor
 from medcap.inference.retrieval import Retrieved, Retriever
 from medcap.models import Decoded, Decoder, Encoder, Features
 from medcap.models.vlm import VlmDecoder, VlmEncoder
-from medcap.models.vlm.agreement import check_agreement
+from medcap.models.vlm.decoder import check_agreement
 from medcap.ranges import check_range
 from medcap.search import Search
 from medcap.text import Codec

@@ -1,6 +1,7 @@
 """The attention LSTM of Maksoud, Wiliem and Lovell (ImageCLEF 2019), section 3."""
 
 from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -8,9 +9,7 @@ from torch.nn.functional import embedding, linear
 
 from medcap.models.decoders.base import Decoded, Decoder, DecoderState, Step
 from medcap.models.decoders.energy import fast_energy, into_powers, plain_energy, ragged_energy, shared_energy
-from medcap.models.decoders.packing import Packing
-from medcap.models.decoders.recurrence import lstm_update, shared_linear
-from medcap.models.decoders.twins import find_twins
+from medcap.models.decoders.recurrence import Packing, lstm_update, shared_linear
 from medcap.models.features import EncoderSpec, Features
 from medcap.models.limits import LARGEST_WIDTH, check_sizes, check_stack
 from medcap.models.standardiser import Standardiser
@@ -70,22 +69,22 @@ class AttentionDecoder(Decoder):
         hidden, embedded = state.rows["hidden"], self.embedding(tokens)
         powers = "powers" in state.images
         keys, vector = state.images["powers" if powers else "keys"], self.energy.weight[0]
-        twins = find_twins(hidden, len(keys)) if _fast(keys) else None
-        queries = self.query(hidden[twins.distinct] if twins else hidden)
-        if twins:
-            energies = ragged_energy(keys, queries, twins.counts, vector, powers=powers)[twins.copies]
+        unique = _unique_rows(hidden, len(keys)) if _fast(keys) else None
+        queries = self.query(hidden[unique.first] if unique else hidden)
+        if unique:
+            energies = ragged_energy(keys, queries, unique.counts, vector, powers=powers)[unique.inverse]
         elif powers or _fast(keys):
             energies = fast_energy(keys, queries.view(len(keys), -1, len(vector)), vector, powers=powers)
         else:
             energies = plain_energy(keys, queries.view(len(keys), -1, len(vector)), vector)
         energies = energies.view(len(keys), -1, keys.shape[1])
         context, attention, gate = self._attend(state.images["grid"], energies, hidden)
-        if twins:
-            context, hidden = context[twins.distinct], hidden[twins.distinct]
+        if unique:
+            context, hidden = context[unique.first], hidden[unique.first]
         # Calling `self.cell` would hide its products from `fast_products`.
         of_context, of_token = self._input_weights()
         gates = linear(context, of_context).add_(linear(hidden, self.cell.weight_hh))
-        gates = gates.index_select(0, twins.copies) if twins else gates
+        gates = gates.index_select(0, unique.inverse) if unique else gates
         hidden, memory = lstm_update(gates.add_(self._from_tokens(tokens, of_token)), state.rows["memory"])
         state = DecoderState({"hidden": hidden, "memory": memory}, state.images)
         return Step(self._logits(hidden, embedded), state, attention, gate)
@@ -148,8 +147,8 @@ class AttentionDecoder(Decoder):
         bias = self.cell.bias_ih + self.cell.bias_hh
         if not tokens.is_cpu:
             return linear(self.embedding(tokens), weight, bias)
-        distinct, copies = tokens.unique(return_inverse=True)
-        return embedding(copies, linear(self.embedding(distinct), weight, bias))
+        distinct, inverse = tokens.unique(return_inverse=True)
+        return embedding(inverse, linear(self.embedding(distinct), weight, bias))
 
     def _input_weights(self) -> Sequence[Tensor]:
         """The LSTM's weights for the context, and for the token."""
@@ -172,3 +171,27 @@ class AttentionDecoder(Decoder):
 
 def _fast(keys: Tensor) -> bool:
     return keys.is_cpu and not torch.is_grad_enabled()
+
+
+class _UniqueRows(NamedTuple):
+    first: Tensor
+    """The index of the first of each set of equal rows, image by image."""
+    counts: list[int]
+    """How many of those each image has."""
+    inverse: Tensor
+    """`rows[first][inverse]` equals `rows`."""
+
+
+def _unique_rows(rows: Tensor, images: int) -> _UniqueRows | None:
+    """For rows [images * K, D] on a CPU. None if there is nothing to share."""
+    if len(rows) == images:
+        return None
+    places = torch.arange(len(rows))
+    owners, sums = places // (len(rows) // images), rows.sum(1, dtype=torch.float32).view(torch.int32)
+    hashes, inverse = (owners * 2**32 + sums).unique(return_inverse=True)
+    if len(hashes) == len(rows):
+        return None
+    first = torch.empty_like(hashes).scatter_reduce_(0, inverse, places, "amin", include_self=False)
+    if not torch.equal(rows[first[inverse]], rows):  # Different rows can have one sum.
+        return None
+    return _UniqueRows(first, owners[first].bincount().tolist(), inverse)

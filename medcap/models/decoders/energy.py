@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
-from medcap.models.decoders.recurrence import Ticket
+from medcap.models.decoders.recurrence import DeferredGradient
 
 CHUNK_VALUES = 2**19
 """The fast form works on about this many values at a time, so that they stay in the processor's cache."""
@@ -38,19 +38,19 @@ def fast_energy(keys: Tensor, queries: Tensor, vector: Tensor, *, powers: bool) 
     """`plain_energy` for the first `len(queries)` images, with no gradient. `powers`: the keys are exponentials."""
     queries = _at_least_single(queries)
     sums = queries.new_empty(*queries.shape[:2], keys.shape[1])
-    for own, halves in _half_tanh(keys[:, None], queries[:, :, None], powers, vector):
-        torch.sum(halves, -1, out=sums[own])
+    for rows, halves in _half_tanh(keys[:, None], queries[:, :, None], powers, vector):
+        torch.sum(halves, -1, out=sums[rows])
     return 2 * sums - vector.sum()
 
 
 def ragged_energy(
     keys: Tensor, queries: Tensor, counts: Sequence[int], vector: Tensor, *, powers: bool
 ) -> Tensor:
-    """The same from queries [R, A] to [R, N], where each image has its own count of them."""
+    """The same from queries [R, A] to [R, N], where each image has its rows count of them."""
     queries = _at_least_single(queries)
     sums = queries.new_empty(len(queries), keys.shape[1])
-    for own, halves in _half_tanh(keys, queries[:, None], powers, vector, counts):
-        torch.sum(halves, -1, out=sums[own])
+    for rows, halves in _half_tanh(keys, queries[:, None], powers, vector, counts):
+        torch.sum(halves, -1, out=sums[rows])
     return 2 * sums - vector.sum()
 
 
@@ -60,11 +60,14 @@ def shared_energy(keys: Tensor, vector: Tensor) -> Callable[[Tensor], Tensor]:
     b must not grow from step to step. `keys` may be overwritten.
     """
     if keys.is_cpu:
-        notes: list[Tensor] = []
-        powers, ticket = into_powers(keys), Ticket.apply(keys, lambda: notes.pop().mul_(vector.detach()))
+        key_gradient: list[Tensor] = []
+        powers, deferred = (
+            into_powers(keys),
+            DeferredGradient.apply(keys, lambda: key_gradient.pop().mul_(vector.detach())),
+        )
         fixed = _at_least_single(keys.detach()) if powers is None else powers
         return lambda queries: _EnergyStep.apply(
-            queries.to(fixed.dtype), vector, ticket, fixed, powers is not None, notes
+            queries.to(fixed.dtype), vector, deferred, fixed, powers is not None, key_gradient
         )
 
     def plain(queries: Tensor) -> Tensor:
@@ -94,13 +97,13 @@ def _half_tanh(
         ends = [*range(0, len(queries), size), len(queries)]
         parts = zip(pairwise(ends), keys[: len(queries)].split(size), strict=True)
     buffer = queries.new_empty(size, *shape)
-    for (first, end), own_keys in parts:
-        own = slice(first, end)
-        sums = torch.add(queries[own], own_keys, alpha=1 if powers else 2, out=buffer[: end - first])
+    for (first, end), chunk_keys in parts:
+        rows = slice(first, end)
+        sums = torch.add(queries[rows], chunk_keys, alpha=1 if powers else 2, out=buffer[: end - first])
         if powers:
-            yield own, torch.div(scaled[own], sums, out=sums)
+            yield rows, torch.div(scaled[rows], sums, out=sums)
         else:
-            yield own, sums.sigmoid_() if scale is None else sums.sigmoid_().mul_(scale)
+            yield rows, sums.sigmoid_() if scale is None else sums.sigmoid_().mul_(scale)
 
 
 class _EnergyStep(torch.autograd.Function):
@@ -111,28 +114,32 @@ class _EnergyStep(torch.autograd.Function):
         ctx: Any,
         queries: Tensor,
         vector: Tensor,
-        ticket: Tensor,
+        deferred: Tensor,
         keys: Tensor,
         powers: bool,
-        notes: list[Tensor],
+        key_gradient: list[Tensor],
     ) -> Tensor:
         ctx.save_for_backward(queries, vector, keys)
-        ctx.powers, ctx.notes = powers, notes
+        ctx.powers, ctx.key_gradient = powers, key_gradient
         return fast_energy(keys, queries[:, None], vector, powers=powers)[:, 0]
 
     @staticmethod
     @once_differentiable
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
         queries, vector, keys = ctx.saved_tensors
-        if not ctx.notes:
-            ctx.notes.append(torch.zeros_like(keys))
-        of_keys, of_queries, of_vector = ctx.notes[0], torch.empty_like(queries), torch.empty_like(queries)
+        if not ctx.key_gradient:
+            ctx.key_gradient.append(torch.zeros_like(keys))
+        of_keys, of_queries, of_vector = (
+            ctx.key_gradient[0],
+            torch.empty_like(queries),
+            torch.empty_like(queries),
+        )
         weights = 4 * gradient[:, None]
-        for own, half in _half_tanh(keys, queries[:, None], ctx.powers):
-            torch.bmm(weights[own], half, out=of_vector[own, None])
+        for rows, half in _half_tanh(keys, queries[:, None], ctx.powers):
+            torch.bmm(weights[rows], half, out=of_vector[rows, None])
             slopes = half.addcmul_(half, half, value=-1)
-            torch.bmm(weights[own], slopes, out=of_queries[own, None])
-            of_keys[own].addcmul_(slopes, weights[own].mT)
+            torch.bmm(weights[rows], slopes, out=of_queries[rows, None])
+            of_keys[rows].addcmul_(slopes, weights[rows].mT)
         return (
             of_queries * vector,
             of_vector.sum(0) / 2 - gradient.sum(),

@@ -6,8 +6,7 @@ from torch.nn.utils.rnn import PackedSequence
 
 from medcap.errors import MedcapError
 from medcap.models.decoders.base import Decoded, Decoder, DecoderState, Step
-from medcap.models.decoders.packing import Packing
-from medcap.models.decoders.recurrence import packed_lstm, run_lstm
+from medcap.models.decoders.recurrence import Packing, packed_lstm, run_lstm
 from medcap.models.features import EncoderSpec, Features
 from medcap.models.limits import LARGEST_WIDTH, check_sizes, check_stack
 from medcap.models.standardiser import Standardiser

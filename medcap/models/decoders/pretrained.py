@@ -30,7 +30,7 @@ class CachedState(DecoderState):
     cache: Any
     length: int
 
-    def own_cache(self) -> Any:
+    def copy_cache(self) -> Any:
         """A copy of the key-value cache. transformers updates it in place, and a search may reuse a state."""
         layers = getattr(self.cache, "layers", ())
         # Keys and values are replaced and never overwritten, so copies can share them.
@@ -107,13 +107,13 @@ class PretrainedDecoder(Decoder):
         assert isinstance(state, CachedState)
         self._check_length(state.length + 1, "search.max_length")
         embedded = self.language.get_input_embeddings()(tokens[:, None])
-        output = self._run(embedded, 1, use_cache=True, **{self._cache_name: state.own_cache()})
+        output = self._run(embedded, 1, use_cache=True, **{self._cache_name: state.copy_cache()})
         after = CachedState({}, {}, output[self._cache_name], state.length + 1)
         return Step(output.logits[:, -1], after)
 
     def reorder(self, state: DecoderState, rows: Tensor, images: Tensor | None = None) -> DecoderState:
         assert isinstance(state, CachedState)
-        cache = state.own_cache()
+        cache = state.copy_cache()
         cache.reorder_cache(rows)
         return CachedState({}, {}, cache, state.length)
 
@@ -130,8 +130,8 @@ class PretrainedDecoder(Decoder):
             steps = sizes[rows[-1]]
             embedded = self.language.get_input_embeddings()(inputs[group, :steps])
             output = self._run(torch.cat([prefix[group], embedded], dim=1), steps, use_cache=False)
-            for row, own in zip(rows, output.logits[:, -steps:].unbind(), strict=True):
-                logits[row] = own[: sizes[row]]
+            for row, row_logits in zip(rows, output.logits[:, -steps:].unbind(), strict=True):
+                logits[row] = row_logits[: sizes[row]]
         return Decoded(torch.cat([logits[row] for row in range(len(sizes))]))
 
     def _prefix(self, features: Features) -> Tensor:

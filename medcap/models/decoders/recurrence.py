@@ -2,22 +2,45 @@
 
 When every step uses the same large tensor, autograd makes its full-size gradient at each step and adds them up.
 That is bound by memory traffic, and takes longer than the arithmetic. Here each step's backward pass only stores
-its inputs and output gradient in a list (`notes`), from which the shared gradient is computed once.
+its inputs and output gradient in a list (`pending`), from which the shared gradient is computed once.
 """
 
 from collections.abc import Callable
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
 from torch.autograd.function import once_differentiable
-from torch.nn.utils.rnn import PackedSequence
+from torch.nn.utils.rnn import PackedSequence, pack_padded_sequence
 
 from medcap.models.cpu_kernels import product, repeated_product
 
 
-class Ticket(torch.autograd.Function):
+class Packing(NamedTuple):
+    order: Tensor
+    """The rows, longest first."""
+    sizes: Tensor
+    """On the host: how many of those rows each time step has."""
+    places: Tensor
+    """Each packed step's place in the flattened [B, T] batch."""
+    by_image: Tensor
+    """The packed steps in the order of `inputs[step_mask(...)]`."""
+
+    @classmethod
+    def of(cls, lengths: Tensor, steps: int) -> "Packing":
+        """It is worked out on the host, so a GPU is waited for only once."""
+        places = torch.arange(len(lengths) * steps).view(-1, steps)
+        packed = pack_padded_sequence(places, lengths.cpu(), batch_first=True, enforce_sorted=False)
+        assert packed.sorted_indices is not None
+        order, places, by_image = (
+            part.to(lengths.device, non_blocking=True)
+            for part in (packed.sorted_indices, packed.data, packed.data.argsort())
+        )
+        return cls(order, packed.batch_sizes, places, by_image)
+
+
+class DeferredGradient(torch.autograd.Function):
     """A dummy scalar that every step takes as an input, so that `gradient` runs after all their backward passes."""
 
     @staticmethod
@@ -35,21 +58,21 @@ class _SharedWeight:
     def __init__(self, weight: Tensor, steps: int) -> None:
         self.weight, self.steps = weight.detach().contiguous(), steps
         self.forward = repeated_product(self.weight.T, steps)
-        self.notes: list[tuple[Tensor, Tensor]] = []
+        self.pending: list[tuple[Tensor, Tensor]] = []
 
     @cached_property
     def backward(self) -> Callable[[Tensor], Tensor]:
         return repeated_product(self.weight, self.steps)
 
     def gradient(self) -> Tensor:
-        outputs, inputs = (torch.cat(column) for column in zip(*self.notes, strict=True))
-        self.notes.clear()
+        outputs, inputs = (torch.cat(column) for column in zip(*self.pending, strict=True))
+        self.pending.clear()
         return product(outputs.T, inputs)
 
 
 class _LinearStep(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, inputs: Tensor, ticket: Tensor, shared: _SharedWeight) -> Tensor:
+    def forward(ctx: Any, inputs: Tensor, deferred: Tensor, shared: _SharedWeight) -> Tensor:
         ctx.save_for_backward(inputs, shared.weight)
         ctx.shared = shared
         return shared.forward(inputs)
@@ -58,7 +81,7 @@ class _LinearStep(torch.autograd.Function):
     @once_differentiable
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, Tensor, None]:
         inputs, weight = ctx.saved_tensors
-        ctx.shared.notes.append((gradient, inputs))
+        ctx.shared.pending.append((gradient, inputs))
         return ctx.shared.backward(gradient), weight.new_zeros(()), None
 
 
@@ -67,8 +90,8 @@ def shared_linear(weight: Tensor, steps: int = 1) -> Callable[[Tensor], Tensor]:
     if torch.is_autocast_enabled(weight.device.type):
         weight = weight.to(torch.get_autocast_dtype(weight.device.type))
     shared = _SharedWeight(weight, steps)
-    ticket = Ticket.apply(weight, shared.gradient)
-    return lambda inputs: _LinearStep.apply(inputs.to(weight.dtype), ticket, shared)
+    deferred = DeferredGradient.apply(weight, shared.gradient)
+    return lambda inputs: _LinearStep.apply(inputs.to(weight.dtype), deferred, shared)
 
 
 def lstm_update(gates: Tensor, memory: Tensor) -> tuple[Tensor, Tensor]:

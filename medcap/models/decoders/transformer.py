@@ -14,7 +14,7 @@ from medcap.models.limits import check_stack
 from medcap.models.standardiser import Standardiser
 
 
-class _Real(NamedTuple):
+class _RealSteps(NamedTuple):
     """A padded batch's real steps, by their places. With a mask, the host would wait for a GPU at each use."""
 
     rows: int
@@ -80,16 +80,18 @@ class TransformerDecoder(Decoder):
         return DecoderState({}, {"keys": keys, "values": values, "summary": summary})
 
     def step(self, state: DecoderState, tokens: Tensor) -> Step:
-        logits, attention, state = self._run(state, tokens[:, None], _Real(len(tokens), 1, None))
+        logits, attention, state = self._run(state, tokens[:, None], _RealSteps(len(tokens), 1, None))
         return Step(logits, state, attention[:, 0])
 
     def forward(self, features: Features, inputs: Tensor, lengths: Tensor) -> Decoded:
         real = step_mask(lengths, inputs.shape[1])
-        places = _Real(len(inputs), inputs.shape[1], real.flatten().nonzero()[:, 0])
+        places = _RealSteps(len(inputs), inputs.shape[1], real.flatten().nonzero()[:, 0])
         logits, attention, _ = self._run(self.start(features), inputs, places)
         return Decoded(logits, attention * real[..., None])
 
-    def _run(self, state: DecoderState, inputs: Tensor, real: _Real) -> tuple[Tensor, Tensor, DecoderState]:
+    def _run(
+        self, state: DecoderState, inputs: Tensor, real: _RealSteps
+    ) -> tuple[Tensor, Tensor, DecoderState]:
         """Either whole sequences from the start, or one more step. Only attention ever sees the padding."""
         summary, size = state.images["summary"], self.embedding.embedding_dim
         seen = state.rows["past0"].shape[-2] if state.rows else 0
@@ -122,7 +124,7 @@ class _Block(nn.Module):
         self.dropout = nn.Dropout(dropout)
 
     def forward(
-        self, hidden: Tensor, real: _Real, past: Tensor | None, image: dict[str, Tensor]
+        self, hidden: Tensor, real: _RealSteps, past: Tensor | None, image: dict[str, Tensor]
     ) -> tuple[Tensor, Tensor, Tensor]:
         """`hidden` is [real steps, D]. `past` holds the words' keys, then their values: [B * K, 2 * heads, T, *]."""
         projected = _split(real.pad(self.words_in(hidden)), 3 * self.heads)

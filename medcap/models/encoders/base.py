@@ -10,13 +10,15 @@ from itertools import chain
 from typing import TYPE_CHECKING, Any
 
 import torch
+from PIL import Image
 from torch import Tensor, nn
+from torch.nn.functional import conv2d, linear
+from torch.overrides import TorchFunctionMode
 
 from medcap.components import is_built_in
 from medcap.errors import MedcapError
 from medcap.models.cpu_kernels import fast_products
-from medcap.models.encoders.quantization import FORMATS, forget_rounding, quantized
-from medcap.models.encoders.shortcuts import Probe
+from medcap.models.encoders.quantization import FORMATS, forget_rounding, quantized, suits_int8
 from medcap.models.features import EncoderSpec, Features
 from medcap.models.framing import Framing
 from medcap.models.limits import LARGEST_IMAGE, check_sizes
@@ -26,6 +28,7 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 MOST_STAGES = 5
+_DRAWS = {Tensor.normal_, Tensor.uniform_, nn.init.kaiming_uniform_, nn.init.normal_, nn.init.uniform_}
 
 
 @contextmanager
@@ -53,6 +56,41 @@ def inferring(module: nn.Module) -> Iterator[None]:
     finally:
         for part, mode in modes:
             part.training = mode
+
+
+class WithoutRandomWeights(TorchFunctionMode):
+    """Within it, parameters start at zero. Drawing SigLIP's takes longer than reading them."""
+
+    def __torch_function__(self, func: Any, types: Any, args: Sequence[Any] = (), kwargs: Any = None) -> Any:
+        kwargs = kwargs or {}
+        if func in _DRAWS and isinstance(target := args[0] if args else kwargs["tensor"], nn.Parameter):
+            target.detach().zero_()
+            return target
+        return func(*args, **kwargs)
+
+
+class Probe(TorchFunctionMode):
+    """Counts a pass's multiplications. With `shapes_only`, linear layers give zeros."""
+
+    def __init__(self, shapes_only: bool) -> None:
+        super().__init__()
+        self.shapes_only = shapes_only
+        self.in_int8_layers = self.in_other_layers = 0
+
+    def __torch_function__(self, func: Any, types: Any, args: Sequence[Any] = (), kwargs: Any = None) -> Any:
+        if func not in (linear, conv2d) or len(args) < 2:
+            return func(*args, **(kwargs or {}))
+        inputs, weight = args[:2]
+        if self.shapes_only and func is linear and inputs.shape[-1:] == weight.shape[1:]:
+            outputs = inputs.new_zeros(*inputs.shape[:-1], len(weight))
+        else:
+            outputs = func(*args, **(kwargs or {}))
+        multiplications = outputs.numel() * weight.shape[1:].numel()
+        if suits_int8(func, inputs):
+            self.in_int8_layers += multiplications
+        else:
+            self.in_other_layers += multiplications
+        return outputs
 
 
 class Encoder(nn.Module):
@@ -124,12 +162,12 @@ class Encoder(nn.Module):
         if self.quantized_to is None:
             found = self.extract(self._normalised(images))
         else:  # One at a time, so that no image's rounding depends on another.
-            each = []
+            per_image = []
             with torch.no_grad(), torch.autocast(images.device.type, enabled=False):
                 for image in images.split(1):
                     with quantized(self.quantized_to):
-                        each.append(self.extract(self._normalised(image)))
-            found = {kind: torch.cat([own[kind] for own in each]) for kind in kinds}
+                        per_image.append(self.extract(self._normalised(image)))
+            found = {kind: torch.cat([outputs[kind] for outputs in per_image]) for kind in kinds}
         tensors = {kind: found[kind].flatten(1, 2) if kind == "grid" else found[kind] for kind in kinds}
         return Features(len(images), {kind: _as_cached(tensor) for kind, tensor in tensors.items()})
 
@@ -155,8 +193,8 @@ class Encoder(nn.Module):
 
     def weight_size(self) -> float:
         """The root mean square of the weights in its median layer, to two figures."""
-        layers = [own for own in self.parameters() if own.dim() > 1] or list(self.parameters())
-        sizes = [float(own.detach().float().square().mean().sqrt()) for own in layers]
+        layers = [weight for weight in self.parameters() if weight.dim() > 1] or list(self.parameters())
+        sizes = [float(weight.detach().float().square().mean().sqrt()) for weight in layers]
         return float(f"{statistics.median(sizes or [1.0]):.2g}")
 
     def stages(self) -> dict[str, list[nn.Module]]:
@@ -176,6 +214,14 @@ class Encoder(nn.Module):
             name: [parameter for module in modules for parameter in module.parameters(recurse=False)]
             for name, modules in self.stages().items()
         }
+
+
+class PictureEncoder(Encoder):
+    """It is given each picture whole, and not as a square of pixels. It is never trained."""
+
+    def read(self, pictures: Sequence[Image.Image], kinds: Sequence[str]) -> Features:
+        """The features of RGB pictures, rounded as the cache stores them."""
+        raise NotImplementedError
 
 
 def channel_values(mean: object, std: object) -> tuple[list[float], list[float]]:

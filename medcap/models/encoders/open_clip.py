@@ -4,14 +4,14 @@ import importlib
 import json
 import logging
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 from torch import Tensor, nn
 
-from medcap.errors import MedcapError, listing, require
+from medcap.errors import MedcapError, listing, require, suggest
 from medcap.models.encoders.base import Encoder, channel_values, fixed_initialisation
-from medcap.models.encoders.open_clip_sources import check_tag, find_settings, find_weights
-from medcap.models.hub import failing_as, plain_config, read_weights
+from medcap.models.hub import WEIGHTS_REMEDY, failing_as, plain_config, read_weights
 from medcap.models.limits import LARGEST_IMAGE, check_sizes
 
 log = logging.getLogger(__name__)
@@ -26,6 +26,9 @@ _LEFT_OUT = {
     "patch_dropout",  # It leaves holes in the grid.
     "output_tokens",
 }
+_HUB = "hf-hub:"
+_CONFIG_FILE = "open_clip_config.json"
+_WEIGHTS_FILES = ("open_clip_model.safetensors", "open_clip_pytorch_model.bin")
 
 
 class OpenClipEncoder(Encoder):
@@ -53,14 +56,14 @@ class OpenClipEncoder(Encoder):
     ) -> None:
         check_sizes("encoder", LARGEST_IMAGE, image_size=image_size, resize=resize)  # Before any download.
         library: Any = require("open_clip", "open_clip", "An OpenCLIP encoder, such as encoder=biomedclip,")
-        check_tag(library, name, tag)
+        _check_tag(library, name, tag)
         if config is not None and tag is not None:
             raise MedcapError(
                 f"This preset has an architecture of its own. For {name}, use encoder=open_clip."
             )
         if config is None or mean is None or std is None:
-            own, card = find_settings(library, name, tag)
-            config = own if config is None else config
+            published, card = find_settings(library, name, tag)
+            config = published if config is None else config
             if weights is not None and not card and mean is None and std is None:
                 log.warning(
                     "%s does not say how its images were normalised, so OpenAI CLIP's mean and std are used. "
@@ -74,7 +77,7 @@ class OpenClipEncoder(Encoder):
         mean, std = channel_values(mean, std)
         super().__init__(image_size, mean, std, resize, quantize, stretch)
         if weights is None and pretrained:
-            weights = find_weights(library, name, tag)
+            weights = _find_weights(library, name, tag)
         with fixed_initialisation():
             self.network: Any = _create(library, name, config, image_size, weights)
         self.stage_ends = [f"network.{block}" for block in _blocks(self.network)]
@@ -97,7 +100,7 @@ class OpenClipEncoder(Encoder):
         """OpenCLIP's own ViT keeps its output projection beside its input embeddings. It belongs to the last stage."""
         stages = super().stage_parameters()
         if isinstance(projection := getattr(self.network, "proj", None), nn.Parameter):
-            stages = {name: [p for p in own if p is not projection] for name, own in stages.items()}
+            stages = {name: [p for p in group if p is not projection] for name, group in stages.items()}
             stages[next(reversed(stages))].append(projection)
         return stages
 
@@ -152,9 +155,13 @@ def _load_weights(model: Any, name: str, path: str) -> None:
         state = {f"visual.{key}": value for key, value in state.items()}
     with failing_as(f"{path} does not fit {name}", remedy):
         importlib.import_module("open_clip.model").resize_pos_embed(state, model)
-    state = {key.removeprefix("visual."): own for key, own in state.items() if key.startswith("visual.")}
+    state = {
+        key.removeprefix("visual."): tensor for key, tensor in state.items() if key.startswith("visual.")
+    }
     wanted = model.visual.state_dict()
-    lacking = [key for key, own in wanted.items() if getattr(state.get(key), "shape", None) != own.shape]
+    lacking = [
+        key for key, tensor in wanted.items() if getattr(state.get(key), "shape", None) != tensor.shape
+    ]
     spare = [key for key in state if key not in wanted]
     for fault, keys in (("lacks", lacking), ("also has", spare)):
         if keys := [key for key in keys if not key.endswith("num_batches_tracked")]:
@@ -171,3 +178,70 @@ def _blocks(tower: Any) -> list[str]:
     if hasattr(tower, "transformer"):
         return [f"transformer.resblocks.{index}" for index in range(len(tower.transformer.resblocks))]
     return ["avgpool", "layer1", "layer2", "layer3", "layer4"]
+
+
+def _check_tag(library: Any, name: str, tag: str | None) -> None:
+    if tag is not None and name not in library.list_models():
+        _folder(library, name)  # A mistyped name is the likelier fault.
+        raise MedcapError(f"{name} has only one set of weights. Leave encoder.tag out.")
+
+
+def find_settings(library: Any, name: str, tag: str | None) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The model's architecture, and what it says of its preprocessing."""
+    if name in library.list_models():
+        published = {} if tag is None else _published(library, name, tag)
+        config = library.get_model_config(name)
+        # OpenAI's weights, for one, need another activation than their architecture's name implies.
+        return config | ({"quick_gelu": True} if published.get("quick_gelu") else {}), published
+    folder = _folder(library, name)
+    with failing_as(
+        f"Cannot read the OpenCLIP model '{name}'",
+        f"Check the name and the network, or give a folder with its {_CONFIG_FILE} as encoder.name.",
+    ):
+        path = folder / _CONFIG_FILE if folder else _download(library, name, _CONFIG_FILE)
+        content = json.loads(path.read_bytes())
+        return dict(content["model_cfg"]), dict(content.get("preprocess_cfg") or {})
+
+
+def _find_weights(library: Any, name: str, tag: str | None) -> str:
+    """The path of the model's weights, which are downloaded if need be."""
+    failure = f"Cannot get the weights of {name}"
+    if name in library.list_models():
+        published = _published(library, name, tag)
+        with failing_as(failure, WEIGHTS_REMEDY):
+            return str(library.download_pretrained(published))
+    if (folder := _folder(library, name)) is None:
+        with failing_as(failure, WEIGHTS_REMEDY):
+            return str(_download(library, name))
+    for file in _WEIGHTS_FILES:
+        if (folder / file).is_file():
+            return str(folder / file)
+    raise MedcapError(f"{failure}: it has no {' or '.join(_WEIGHTS_FILES)}. Give encoder.weights=FILE.")
+
+
+def _published(library: Any, name: str, tag: str | None) -> dict[str, Any]:
+    if tag is not None and library.is_pretrained_cfg(name, tag):
+        return dict(library.get_pretrained_cfg(name, tag))
+    if not (tags := library.list_pretrained_tags_by_model(name)):
+        raise MedcapError(
+            f"OpenCLIP has no published weights for {name}. Leave encoder.tag out, and give "
+            "encoder.weights=FILE, or ask for random weights with encoder.pretrained=false."
+        )
+    fault = "needs an encoder.tag, which names its weights" if tag is None else f"has no encoder.tag={tag}"
+    raise MedcapError(f"OpenCLIP's {name} {fault}. {suggest(tag or '', tags)}")
+
+
+def _folder(library: Any, name: str) -> Path | None:
+    """The folder that `name` gives, or None for a model on the hub."""
+    folder = None if name.startswith(_HUB) else Path(name.removeprefix("local-dir:")).expanduser()
+    if folder is not None and not folder.is_dir():
+        raise MedcapError(
+            f"encoder.name={name} is neither a folder nor one of OpenCLIP's architectures. "
+            f"A model on the hub is named {_HUB}OWNER/MODEL. {suggest(name, library.list_models())}"
+        )
+    return folder
+
+
+def _download(library: Any, name: str, file: str = "") -> Path:
+    """With no `file`, the library takes the weights, as safetensors where the model has them."""
+    return Path(library.download_pretrained({"hf_hub": f"{name.removeprefix(_HUB)}/{file}"}))

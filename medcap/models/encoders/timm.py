@@ -165,7 +165,9 @@ def _load_weights(target: nn.Module, network: Any, path: str, normalisation_is_s
                 "network's mean %s and std %s. Set encoder.mean and encoder.std from its model card.",
                 *(path, list(network.pretrained_cfg["mean"]), list(network.pretrained_cfg["std"])),
             )
-    state = {key: own for key, own in state.items() if key in wanted and own.shape == wanted[key].shape}
+    state = {
+        key: tensor for key, tensor in state.items() if key in wanted and tensor.shape == wanted[key].shape
+    }
     head = network.pretrained_cfg.get("classifier") or ()
     head = tuple(f"{name}." for name in ([head] if isinstance(head, str) else head))
     missing = [key for key in wanted if key not in state and not key.endswith("num_batches_tracked")]

@@ -104,11 +104,11 @@ class Chat:
 
     def prompt(self, size: Size, text: str) -> list[int]:
         """The processor's ids. The text is spliced into the layout, which saves processing a picture for each."""
-        layout, own = self.layout(size), self.encode(self.render(text))
-        shared = shared_length(own, self._probe)
+        layout, ids = self.layout(size), self.encode(self.render(text))
+        shared = shared_length(ids, self._probe)
         kept = len(layout.ids) - (len(self._probe) - shared)
         if kept >= layout.head and layout.ids[kept:] == self._probe[shared:]:
-            return layout.ids[:kept] + own[shared:]
+            return layout.ids[:kept] + ids[shared:]
         return list(self.process(Image.new("RGB", size), text)["input_ids"][0].tolist())
 
 

@@ -7,23 +7,27 @@ from dataclasses import dataclass
 from typing import Any
 
 import torch
+from PIL import Image
 from torch import Tensor, nn
 from torch.nn.functional import pad
 
-from medcap.errors import MedcapError
+from medcap.errors import MedcapError, require, suggest
 from medcap.models.decoders.base import Decoded, Decoder, DecoderState, Step
 from medcap.models.decoders.pretrained import LENGTH_GROUPS, CachedState, cache_argument
-from medcap.models.encoders.base import Encoder
+from medcap.models.encoders.base import Encoder, inferring
 from medcap.models.features import Features
+from medcap.models.hub import failing_as
 from medcap.models.vlm.chat import Layout
 from medcap.models.vlm.codec import ChatCodec
 from medcap.models.vlm.encoder import VlmEncoder
-from medcap.models.vlm.frozen import leave_network_unsaved
-from medcap.models.vlm.lora import add_lora
+from medcap.models.vlm.loading import leave_network_unsaved
 from medcap.ranges import check_range
 from medcap.text import Codec
 
 ADAPTER_FORMAT = 1
+TOLERANCES = {torch.float32: 1e-3, torch.bfloat16: 0.1, torch.float16: 0.1}
+"""As shares of the range of the logits."""
+_ARCHITECTURE_REMEDY = "medcap cannot run this architecture. Choose another decoder.name."
 
 
 @dataclass
@@ -79,7 +83,7 @@ class VlmDecoder(Decoder):
         self._sizes, self._image_outputs = encoder.sizes, encoder.image_outputs
         # The copy shares every weight, and leaves the encoder's network without adapters for the next decoder.
         network = copy.deepcopy(encoder.network, {id(p): p for p in encoder.network.parameters()})
-        added = add_lora(network, rank, alpha, dropout, targets) if rank else {}
+        added = _add_lora(network, rank, alpha, dropout, targets) if rank else {}
         # The adapter comes first, so that its weights go by these names.
         self.adapter = nn.ParameterDict({key.replace(".", "/"): value for key, value in added.items()})
         self.network: Any = network
@@ -105,9 +109,11 @@ class VlmDecoder(Decoder):
     def start(self, features: Features) -> DecoderState:
         """Shorter prompts are padded on the left, so that every row's next token has the same place."""
         prompts = self._prompts(features)
-        longest, device = max(len(own.ids) for own in prompts), features["grid"].device
-        gaps = [longest - len(own.ids) for own in prompts]
-        ids = torch.tensor([[self.codec.end] * gap + own.ids for gap, own in zip(gaps, prompts, strict=True)])
+        longest, device = max(len(prompt.ids) for prompt in prompts), features["grid"].device
+        gaps = [longest - len(prompt.ids) for prompt in prompts]
+        ids = torch.tensor(
+            [[self.codec.end] * gap + prompt.ids for gap, prompt in zip(gaps, prompts, strict=True)]
+        )
         inputs = self._inputs(features["grid"], prompts, gaps, longest)
         output = self._run(ids.to(device), 1, use_cache=True, **inputs)
         rows = {"mask": inputs["attention_mask"], "position": inputs["position_ids"][..., -1].movedim(-1, 0)}
@@ -123,29 +129,31 @@ class VlmDecoder(Decoder):
             use_cache=True,
             attention_mask=rows["mask"],
             position_ids=rows["position"].movedim(0, -1)[..., None],
-            **{self._cache_name: state.own_cache()},
+            **{self._cache_name: state.copy_cache()},
         )
         after = CachedState(rows, {}, output[self._cache_name], state.length + 1)
         return Step(self._with_one_end(output.logits[:, -1]), after)
 
     def reorder(self, state: DecoderState, rows: Tensor, images: Tensor | None = None) -> DecoderState:
         assert isinstance(state, CachedState)
-        cache = state.own_cache()
+        cache = state.copy_cache()
         cache.reorder_cache(rows)
         return CachedState(super().reorder(state, rows).rows, {}, cache, state.length)
 
     def forward(self, features: Features, inputs: Tensor, lengths: Tensor) -> Decoded:
         """Teacher forcing. Rows of similar length run together, and are padded on the right."""
         prompts, answers, steps = self._prompts(features), inputs.tolist(), lengths.tolist()
-        ids = [own.ids + answer[:count] for own, answer, count in zip(prompts, answers, steps, strict=True)]
+        ids = [
+            prompt.ids + answer[:count] for prompt, answer, count in zip(prompts, answers, steps, strict=True)
+        ]
         self._check_length(max(map(len, ids)), "codec.max_tokens")
         logits: dict[int, Tensor] = {}
         for part in torch.tensor(list(map(len, ids))).argsort().chunk(LENGTH_GROUPS):
             rows = part.tolist()
-            longest, own = len(ids[rows[-1]]), [prompts[row] for row in rows]
+            longest, group = len(ids[rows[-1]]), [prompts[row] for row in rows]
             padded = torch.tensor([ids[row] + [self.codec.end] * (longest - len(ids[row])) for row in rows])
-            given = self._inputs(features["grid"][part.to(inputs.device)], own, [0] * len(rows), longest)
-            scored = longest - min(len(prompt.ids) for prompt in own)
+            given = self._inputs(features["grid"][part.to(inputs.device)], group, [0] * len(rows), longest)
+            scored = longest - min(len(prompt.ids) for prompt in group)
             output = self._run(padded.to(inputs.device), scored, use_cache=False, **given)
             for row, found in zip(rows, output.logits.unbind(), strict=True):
                 logits[row] = found[len(prompts[row].ids) - longest :][: steps[row]]
@@ -175,7 +183,9 @@ class VlmDecoder(Decoder):
             "position_ids": torch.stack(positions, dim=-2),
         }
         for name in pairs[0][0].marks:
-            inputs[name] = torch.tensor([[0] * gap + own.marks_for(name, length - gap) for own, gap in pairs])
+            inputs[name] = torch.tensor(
+                [[0] * gap + layout.marks_for(name, length - gap) for layout, gap in pairs]
+            )
         images = self._image_outputs(grid, [layout.image_tokens for layout, _ in pairs])
         moved = {name: tensor.to(grid.device) for name, tensor in inputs.items()}
         return {**moved, "mm_encoder_outputs": {"image": images}}
@@ -201,3 +211,44 @@ class VlmDecoder(Decoder):
                 f"{self.base.name} reads at most {most} tokens, the image and the prompt included. "
                 f"Lower {option} or model.examples."
             )
+
+
+def _add_lora(
+    network: Any, rank: int, alpha: float, dropout: float, targets: Sequence[str] | None
+) -> dict[str, nn.Parameter]:
+    """Adapt the linear layers whose names end in `targets`, or all. The new weights are in single precision."""
+    peft = require("peft", "vlm", "LoRA")
+    inside = set(network.get_decoder().modules()) - {network.get_output_embeddings()}
+    names = [name for name, part in network.named_modules() if part in inside and isinstance(part, nn.Linear)]
+    if targets is not None:
+        known = {name.rpartition(".")[2] for name in names}
+        if isinstance(targets, str) or not isinstance(targets, Sequence) or not targets:
+            raise MedcapError(
+                "decoder.targets takes a list of layers' names, such as [q_proj,v_proj], or null."
+            )
+        for target in sorted(set(map(str, targets)) - known):
+            raise MedcapError(
+                f"decoder.targets: this model has no layer '{target}'. {suggest(target, known)}"
+            )
+        names = [name for name in names if name.rpartition(".")[2] in targets]
+    config = peft.LoraConfig(r=rank, lora_alpha=alpha, lora_dropout=dropout, target_modules=names)
+    peft.inject_adapter_in_model(config, network)
+    added = {name: parameter for name, parameter in network.named_parameters() if parameter.requires_grad}
+    for parameter in added.values():
+        parameter.data = parameter.data.float()
+    return added
+
+
+def check_agreement(encoder: VlmEncoder, decoder: VlmDecoder) -> None:
+    """Compare the first token's logits for one made-up picture. The decoder's adapter must be untrained."""
+    picture = encoder.fitted(Image.radial_gradient("L").crop((0, 0, 256, 192)).convert("RGB"))
+    network, name = encoder.network, encoder.base.name
+    with failing_as(f"Cannot run {name}", _ARCHITECTURE_REMEDY), inferring(encoder), inferring(decoder):
+        inputs = encoder.chat.process(picture, decoder.prompt).to(network.device, dtype=network.dtype)
+        wanted = network(**inputs).logits[0, -1].float()
+        start = torch.tensor([decoder.codec.start], device=network.device)
+        found = decoder.step(decoder.start(encoder.features_of(picture)), start).logits[0].float()
+    gaps = (found - wanted).abs()
+    gaps[decoder.codec.stops] = 0
+    if not gaps.max() <= TOLERANCES[network.dtype] * (wanted.max() - wanted.min()):
+        raise MedcapError(f"{name} answers differently from stored image features. {_ARCHITECTURE_REMEDY}")

@@ -11,16 +11,13 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from medcap.errors import MedcapError
-from medcap.models.encoders.base import inferring
+from medcap.models.encoders.base import PictureEncoder, Probe, inferring
 from medcap.models.encoders.quantization import quantized
-from medcap.models.encoders.shortcuts import Probe
 from medcap.models.features import EncoderSpec, Features
 from medcap.models.hub import failing_as
 from medcap.models.limits import LARGEST_IMAGE, check_sizes
-from medcap.models.pictures import PictureEncoder
 from medcap.models.vlm.chat import Chat, Size, call_with
-from medcap.models.vlm.frozen import leave_network_unsaved
-from medcap.models.vlm.loading import load_base
+from medcap.models.vlm.loading import leave_network_unsaved, load_base
 
 FEATURES_VERSION = 1
 """Part of the feature cache's key: change it with any change to what `read` gives."""
@@ -95,11 +92,14 @@ class VlmEncoder(PictureEncoder):
         )
 
     def read(self, pictures: Sequence[Image.Image], kinds: Sequence[str]) -> Features:
-        each = []
+        per_picture = []
         for picture in pictures:
             with quantized(self.quantized_to):
-                each.append(self.features_of(self.fitted(picture)))
-        return Features(len(each), {kind: torch.cat([own[kind] for own in each]) for kind in kinds})
+                per_picture.append(self.features_of(self.fitted(picture)))
+        return Features(
+            len(per_picture),
+            {kind: torch.cat([features[kind] for features in per_picture]) for kind in kinds},
+        )
 
     def fitted(self, picture: Image.Image) -> Image.Image:
         """The picture as the processor gets it."""
@@ -160,7 +160,7 @@ class VlmEncoder(PictureEncoder):
             rounded, remainder = grid.chunk(2, dim=-1)
             grid = rounded + remainder / REMAINDER_SCALE
         first, *deeper = (
-            [own[:count] for own, count in zip(level, counts, strict=True)]
+            [tokens[:count] for tokens, count in zip(level, counts, strict=True)]
             for level in grid.to(self.network.dtype).chunk(self._levels, dim=-1)
         )
         others = {"deepstack_features": deeper} if deeper else {}

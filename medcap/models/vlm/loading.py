@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import torch
+from torch import nn
 
 from medcap.errors import MedcapError, listing, require, suggest
 from medcap.models.hub import failing_as, overflows_in_fp16, plain_config, quiet_transformers
@@ -121,3 +122,19 @@ def _processor(library: Any, name: str, source: Mapping[str, Any], options: Mapp
         raise MedcapError(f"The processor of {name} has no setting '{key}'. {suggest(key, known)}")
     with failing_as("encoder.processor is not valid", "Give values like those in the model's own files."):
         return library.AutoProcessor.from_pretrained(name, **source, **options)
+
+
+def leave_network_unsaved(module: nn.Module) -> None:
+    """`module.network` gets no entry in a `state_dict`, and loading one leaves it as it is."""
+    module.register_state_dict_post_hook(_drop)
+    module.register_load_state_dict_pre_hook(_fill)
+
+
+def _drop(module: nn.Module, state: dict[str, Any], prefix: str, metadata: object) -> None:
+    for key in [key for key in state if key.startswith(f"{prefix}network.")]:
+        del state[key]
+
+
+def _fill(module: nn.Module, state: dict[str, Any], prefix: str, *unused: object) -> None:
+    """Each tensor is loaded from itself, which copies nothing."""
+    state.update(module.get_submodule("network").state_dict(prefix=f"{prefix}network."))
