@@ -2,7 +2,7 @@
 
     python -m benchmarks.encoder [only=[pass,cold]] [images=DIR]
 
-Without `images=` the pictures are the synthetic demo's, and the cosines say little. It needs the hf extra.
+Without `images=` the pictures are the synthetic demo's, and the cosines say little. It needs the hf and int8 extras.
 """
 
 import subprocess

@@ -51,6 +51,14 @@ HOLE_VALUES = 1024
 
 
 def encoder_key(encoder: Encoder) -> str:
+    """Name the cache's folder for an encoder.
+
+    Args:
+        encoder: Its weights, settings, preprocessing and quantization count, and for a user's class its code.
+
+    Returns:
+        24 hexadecimal digits, which change whenever the features would.
+    """
     described = (CACHE_VERSION, PREPROCESSING, encoder.identity, encoder.resize, encoder.image_size)
     digest = hashlib.sha256((repr(described) + code_digest(encoder)).encode())
     if not encoder.framing.stretch:
@@ -76,7 +84,12 @@ def _state_bytes(state: object) -> Iterator[bytes | memoryview]:
 
 
 class Shards:
-    """The cached features of one kind, by image digest. It pickles without its memory maps, for spawned workers."""
+    """The cached features of one kind, by image digest. It pickles without its memory maps, for spawned workers.
+
+    Args:
+        folder: Where this kind's shards are.
+        shape: Of one image's features: (regions, width) for a grid, and otherwise (width,).
+    """
 
     def __init__(self, folder: Path, shape: tuple[int, ...]) -> None:
         self.folder, self.shape = folder, shape
@@ -88,7 +101,11 @@ class Shards:
         return {**self.__dict__, "_maps": {}}
 
     def refresh(self, wanted: Container[str] | None = None) -> None:
-        """Take in the new shards that hold any `wanted` digest. A damaged one is deleted, and so built again."""
+        """Index the shards that have appeared since the last call. A damaged one is deleted, and so built again.
+
+        Args:
+            wanted: A shard with none of these digests is passed over for good. None takes every shard.
+        """
         for listing in sorted(self.folder.glob("*.txt")):
             if (name := listing.stem) in self._seen:
                 continue
@@ -115,6 +132,12 @@ class Shards:
                             listing.with_suffix(suffix).unlink()
 
     def add(self, digests: Sequence[str], rows: NDArray[np.float16]) -> None:
+        """Write a new shard. It can be read after the next `refresh`.
+
+        Args:
+            digests: One for each row.
+            rows: [images, *shape].
+        """
         name = uuid.uuid4().hex
         with atomic_write(self.folder / f"{name}.npy") as partial, partial.open("wb") as file:
             np.save(file, rows)
@@ -143,6 +166,14 @@ class Shards:
         write_text(self.folder / f"{name}.sum", f"{checksum} {self._stamp(name, digests)}")
 
     def read(self, digests: Sequence[str]) -> Tensor:
+        """Read features from disk.
+
+        Args:
+            digests: Each must be in `places`.
+
+        Returns:
+            [images, *shape], in half precision.
+        """
         rows = np.empty((len(digests), *self.shape), np.float16)
         for index, digest in enumerate(digests):
             name, row = self.places[digest]
@@ -170,7 +201,18 @@ def _has_holes(rows: NDArray[np.float16]) -> bool:
 def open_cache(
     cache_dir: Path, encoder: Encoder, kinds: Sequence[str], images: Mapping[str, ImageRef], world: World
 ) -> dict[str, Shards]:
-    """Make sure that the cache holds these images, given by digest. The ranks share the work."""
+    """Open an encoder's cache, after encoding the images that it lacks. Every rank must call this.
+
+    Args:
+        cache_dir: The root of medcap's cache.
+        encoder: A frozen encoder.
+        kinds: The kinds of feature that are needed.
+        images: The images, by the digest of their content.
+        world: The ranks, which share the encoding.
+
+    Returns:
+        The shards of each kind.
+    """
     folder = cache_dir / "features" / world.on_rank_zero(lambda: encoder_key(encoder))
     regions = (math.prod(encoder.spec.grid),)
     # Pooled features cost next to nothing beside the others, and save the next model a pass of the encoder.

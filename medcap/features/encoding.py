@@ -28,7 +28,15 @@ def encode_images(
     take: Callable[[Features], object],
     flag: Flag | None = None,
 ) -> None:
-    """Give `take` the features of each batch, in order."""
+    """Run an encoder over images in batches, in evaluation mode and with no gradient.
+
+    Args:
+        encoder: On the device where it should run.
+        images: Files or PIL images.
+        kinds: The kinds of feature to compute.
+        take: Called with each batch's features, in order and in the caller's thread.
+        flag: Told of each image that is blank or needed a fallback.
+    """
     passes = partial(_passes, encoder, images, kinds, flag)
     with inferring(encoder):
         if not (encoder.mean.is_cpu and encoder.is_thread_safe):

@@ -24,14 +24,31 @@ Flag = Callable[[Picture, str], object]
 
 
 def load_square(image: Picture, framing: Framing, flag: Flag | None = None) -> Tensor:
-    """The image as [3, resize, resize] bytes."""
+    """Decode an image and scale it to a square.
+
+    Args:
+        image: A file or a PIL image.
+        framing: The encoder's.
+        flag: Told if the image is blank or needed a fallback.
+
+    Returns:
+        [3, resize, resize] in uint8, not yet cropped.
+    """
     resized = framing.square(load_image(image, flag and partial(flag, image)))
     _flag_blank(image, resized, flag)
     return torch.from_numpy(np.array(resized)).permute(2, 0, 1)
 
 
 def load_whole(image: Picture, flag: Flag | None = None) -> Image.Image:
-    """The image at its own size, for an encoder that prepares its own pixels."""
+    """Decode an image at its own size, for an encoder that prepares its own pixels.
+
+    Args:
+        image: A file or a PIL image.
+        flag: Told if the image is blank or needed a fallback.
+
+    Returns:
+        An RGB picture.
+    """
     loaded = load_image(image, flag and partial(flag, image))
     _flag_blank(image, loaded, flag)
     return loaded
@@ -43,6 +60,7 @@ def _flag_blank(image: Picture, loaded: Image.Image, flag: Flag | None) -> None:
 
 
 def central_crop(pixels: Tensor, size: int) -> Tensor:
+    """Crop square pixels, [..., side, side], to their central [..., size, size]."""
     margin = (pixels.shape[-1] - size) // 2
     return pixels[..., margin : margin + size, margin : margin + size]
 
@@ -50,7 +68,17 @@ def central_crop(pixels: Tensor, size: int) -> Tensor:
 def pixel_batches(
     images: Sequence[Picture], framing: Framing, batch_size: int, flag: Flag | None = None
 ) -> Iterator[Tensor]:
-    """Batches of cropped pixels. Threads decode the next one while the caller works on this one."""
+    """Decode images in batches. Threads decode the next one while the caller works on this one.
+
+    Args:
+        images: Files or PIL images.
+        framing: The encoder's.
+        batch_size: The most images in a batch.
+        flag: Told of each image that is blank or needed a fallback.
+
+    Yields:
+        [images, 3, size, size] in uint8.
+    """
     with decoding_pool() as pool:
 
         def begin(first: int) -> Iterator[Tensor]:

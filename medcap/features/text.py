@@ -11,7 +11,16 @@ from medcap.models.encoders.text_tower import TextTower
 
 
 def text_features(tower: TextTower, texts: Sequence[str], examples: Examples) -> Tensor:
-    """[texts, width], on the CPU. `tower` is that of the first encoder of `examples`."""
+    """Embed texts, through the cache if the images use it.
+
+    Args:
+        tower: The text tower of the first encoder of `examples`.
+        texts: The captions.
+        examples: The images' features, beside which these are cached.
+
+    Returns:
+        [texts, width], in single precision on the CPU.
+    """
     encoder = examples.needs[0].encoder
 
     def read() -> Tensor:

@@ -8,9 +8,14 @@ from medcap.errors import MedcapError
 
 
 class MultiLabelLoss:
-    """The asymmetric loss of Ridnik and others (2021). With all three settings at zero it is cross entropy.
+    """A tagger's loss: the asymmetric loss of Ridnik and others (2021), or with all settings at 0 cross entropy.
 
-    The gammas lower the weight of easy positives and negatives. A negative below `margin` costs nothing.
+    A subclass overrides `forward` or `__call__`.
+
+    Args:
+        gamma_positive: The focal exponent of positives. Above 0, easy ones count less.
+        gamma_negative: The same for negatives.
+        margin: A negative with a lower probability than this costs nothing.
     """
 
     def __init__(self, gamma_positive: float, gamma_negative: float, margin: float) -> None:
@@ -22,7 +27,15 @@ class MultiLabelLoss:
         return self.forward(logits, present)
 
     def forward(self, logits: Tensor, present: Tensor) -> Tensor:
-        """The sum over images and concepts, both [B, V]."""
+        """Compute the loss for one part of a batch.
+
+        Args:
+            logits: [images, concepts], before the sigmoid.
+            present: [images, concepts], True where the image has the concept.
+
+        Returns:
+            A scalar, the sum over images and concepts. The caller divides it by the size of the whole batch.
+        """
         logits = logits.float()
         if not (self.gamma_positive or self.gamma_negative or self.margin):
             return binary_cross_entropy_with_logits(logits, present.float(), reduction="sum")

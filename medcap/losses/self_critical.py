@@ -10,10 +10,12 @@ from medcap.ranges import check_range
 
 
 class SelfCriticalLoss:
-    """Each of an image's `samples` is judged against the mean reward of the others, which leaves the gradient unbiased.
+    """REINFORCE with a leave-one-out baseline: each sample is compared with the mean reward of its image's others.
 
-    `reward` is a score's name, or weights by name. With None it is the score that chooses the checkpoint.
-    `cross_entropy` is the weight of the true answers' mean loss for each token, which the module adds.
+    Args:
+        reward: A score's name, or weights by name. None means the score that chooses the checkpoint.
+        samples: The number of answers drawn for each image.
+        cross_entropy: The weight of the true answers' mean token loss, which the training module adds.
     """
 
     def __init__(
@@ -33,9 +35,15 @@ class SelfCriticalLoss:
             )
 
     def __call__(self, log_probabilities: Tensor, rewards: Tensor) -> Tensor:
-        """From each sample's log-probability and reward, both [images, samples], to a sum over the images.
+        """Compute the loss for one part of a batch.
 
-        Its value estimates minus the expected reward, and its gradient estimates the gradient of that.
+        Args:
+            log_probabilities: [images, samples], of each whole sample.
+            rewards: [images, samples].
+
+        Returns:
+            A scalar, summed over images. Its value estimates minus the expected reward, and its gradient is an
+            unbiased estimate of the gradient of that.
         """
         baseline = (rewards.sum(1, keepdim=True) - rewards) / (self.samples - 1)
         surrogate = (rewards - baseline) * (log_probabilities - log_probabilities.detach())

@@ -1,7 +1,7 @@
 """Faster work on a CPU: matrix products by the faster library, and a worker for each core.
 
-PyTorch's x86 builds send single-precision products to Intel's MKL, which does not use AVX-512 on AMD's processors.
-oneDNN, which PyTorch ships too, does, and is then about twice as fast. `MEDCAP_ONEDNN=0` keeps MKL.
+PyTorch's x86 builds send single-precision products to Intel's MKL, which takes a slow path on AMD's processors.
+oneDNN, which PyTorch ships too, is up to twice as fast on those. `MEDCAP_ONEDNN=0` keeps MKL.
 """
 
 import math
@@ -102,7 +102,7 @@ def repeated_product(right: Tensor, uses: int) -> Callable[[Tensor], Tensor]:
 
 @cache
 def _has_both() -> bool:
-    return torch.backends.mkl.is_available() and torch.backends.mkldnn.is_available()
+    return bool(torch.backends.mkl.is_available() and torch.backends.mkldnn.is_available())
 
 
 @cache

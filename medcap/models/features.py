@@ -14,11 +14,22 @@ from medcap.errors import MedcapError
 
 @dataclass(frozen=True)
 class EncoderSpec:
+    """The shapes of an encoder's features, from which a decoder or a head takes its sizes."""
+
     widths: dict[str, int]
     """The width of each kind of feature on offer: `grid`, `pooled` and perhaps `logits`."""
     grid: tuple[int, int]
+    """The grid's rows and columns."""
 
     def width(self, kind: str) -> int:
+        """The number of channels in one kind of feature.
+
+        Args:
+            kind: Such as `grid` or `pooled`.
+
+        Raises:
+            MedcapError: The encoder does not give that kind.
+        """
         if kind not in self.widths:
             raise MedcapError(
                 f"This encoder gives no '{kind}' features, only {', '.join(self.widths)}. "
@@ -29,24 +40,29 @@ class EncoderSpec:
 
 @dataclass
 class Features:
-    """A batch's features by kind: `grid` is [B, N, C], and the other kinds are [B, C].
+    """A batch's features by kind, as in `features["grid"]`.
 
-    A predictor that reads several encoders gets one entry of `parts` for each.
+    Attributes:
+        size: The number of images, or of records after `per_record`.
+        tensors: `grid` is [images, regions, channels], row by row. The other kinds are [images, channels].
+        parts: For a predictor that reads several encoders, the features of each. `tensors` is then empty.
+        records: The records that they belong to, if known, so that retrieval can leave out a record's own group.
+            A predictor must not read their labels.
+        contexts: For a decoder that is prompted, the text that each image's prompt begins with.
     """
 
     size: int
     tensors: dict[str, Tensor] = field(default_factory=dict)
     parts: tuple[Features, ...] = ()
     records: tuple[Record, ...] = ()
-    """Whose they are, where that is known, so that retrieval can leave out a record's own group. Never for labels."""
     contexts: tuple[str, ...] = ()
-    """For a decoder that is prompted: the text that each image's prompt begins with."""
 
     def __getitem__(self, kind: str) -> Tensor:
         return self.tensors[kind]
 
     @classmethod
     def join(cls, size: int, parts: Sequence[Features]) -> Features:
+        """Combine several encoders' features of the same `size` images. A single part is returned as it is."""
         return parts[0] if len(parts) == 1 else cls(size, parts=tuple(parts))
 
     def split(self) -> tuple[Features, ...]:
@@ -54,6 +70,14 @@ class Features:
         return (self,) if self.tensors else self.parts
 
     def select(self, images: Tensor) -> Features:
+        """Take some of the batch.
+
+        Args:
+            images: [chosen], indices that may repeat.
+
+        Returns:
+            Those images' features, records and contexts, in that order.
+        """
         tensors = {
             kind: tensor[images.to(tensor.device, non_blocking=images.is_cpu)]
             for kind, tensor in self.tensors.items()
@@ -68,7 +92,14 @@ class Features:
         )
 
     def per_record(self, counts: Sequence[int]) -> Features:
-        """Single-precision features, averaged over each record's `counts` consecutive images."""
+        """Average the features of each record's images.
+
+        Args:
+            counts: How many consecutive images each record has.
+
+        Returns:
+            One row for each record, in single precision.
+        """
         tensors = {kind: tensor.float() for kind, tensor in self.tensors.items()}
         if len(counts) != self.size:
             tensors = {

@@ -27,6 +27,7 @@ class Framing(NamedTuple):
         return (near, near, near + self.size / self.resize, near + self.size / self.resize)
 
     def square(self, picture: Image.Image) -> Image.Image:
+        """Scale a picture of any shape to `resize` by `resize` pixels."""
         if self.stretch:
             return picture.resize((self.resize, self.resize), Image.Resampling.BICUBIC)
         shorter = min(picture.size)

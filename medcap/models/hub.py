@@ -26,7 +26,12 @@ _ACCESS_REMEDY = (
 
 @contextmanager
 def failing_as(failure: str, remedy: str) -> Iterator[None]:
-    """Turn any error into a `MedcapError`. The hub client raises many kinds, which vary by version."""
+    """Turn any error into a `MedcapError`. The hub client raises many kinds, which vary by version.
+
+    Args:
+        failure: What could not be done. The error's first line follows it.
+        remedy: What the user can do.
+    """
     try:
         yield
     except Exception as error:
@@ -47,6 +52,14 @@ def _is_denied(error: BaseException | None) -> bool:
 
 
 def read_weights(path: str) -> dict[str, Any]:
+    """Read a file of weights, without running any code in it.
+
+    Args:
+        path: A safetensors file, or a state dict that `torch.save` wrote.
+
+    Returns:
+        The tensors by name.
+    """
     import timm
 
     if not Path(path).is_file():
@@ -62,7 +75,14 @@ def read_weights(path: str) -> dict[str, Any]:
 
 @contextmanager
 def quiet_transformers(purpose: str) -> Iterator[Any]:
-    """Import `transformers`, and silence its progress bars and loading reports. Callers check what was loaded."""
+    """Import `transformers`, and silence its progress bars and loading reports. Callers check what was loaded.
+
+    Args:
+        purpose: What needs the library, for the message if it is not installed.
+
+    Yields:
+        The module `transformers`.
+    """
     library = require("transformers", "hf", purpose)
     logging = library.utils.logging
     level, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
@@ -82,7 +102,15 @@ def accept_older_weights(network: nn.Module) -> None:
 
 
 def with_current_names(target: nn.Module, state: Mapping[str, Any]) -> dict[str, Any]:
-    """`state` as `target.load_state_dict` would convert it, for comparing the two beforehand."""
+    """Rename stored weights as `load_state_dict` would, so that they can be compared with a module's beforehand.
+
+    Args:
+        target: A module that may contain transformers models.
+        state: Its state dict, perhaps from an older version of transformers.
+
+    Returns:
+        A copy of `state` with the installed version's names.
+    """
     converted = dict(state)
     for name, module in target.named_modules():
         if hasattr(module, "from_pretrained") and hasattr(module, "base_model_prefix"):

@@ -11,6 +11,13 @@ LARGEST_STACK = 2**27
 
 
 def check_sizes(group: str, most: int, **sizes: int | None) -> None:
+    """Refuse a size outside 1 to `most`.
+
+    Args:
+        group: The config group, for the message.
+        most: The largest size allowed.
+        **sizes: Values by their options' names. None is not checked.
+    """
     for name, size in sizes.items():
         if size is not None and not 1 <= size <= most:
             raise MedcapError(
@@ -19,6 +26,7 @@ def check_sizes(group: str, most: int, **sizes: int | None) -> None:
 
 
 def check_stack(layers: int, hidden_size: int) -> None:
+    """Refuse a decoder whose `layers` and `hidden_size` are too large, alone or together."""
     check_sizes("decoder", MOST_LAYERS, layers=layers)
     check_sizes("decoder", LARGEST_WIDTH, hidden_size=hidden_size)
     if layers * hidden_size**2 > LARGEST_STACK:

@@ -7,6 +7,13 @@ from torch import Tensor, nn
 
 
 class Standardiser(nn.Module):
+    """Gives each channel a mean of 0 and a spread of 1 on the training images. Until it is fitted, it does nothing.
+
+    Args:
+        kind: The kind of feature that it is fitted on.
+        width: The number of channels.
+    """
+
     mean: Tensor
     scale: Tensor
 
@@ -17,6 +24,11 @@ class Standardiser(nn.Module):
         self.register_buffer("scale", torch.ones(width))
 
     def fit(self, batches: Iterable[Tensor]) -> None:
+        """Measure the channels.
+
+        Args:
+            batches: Training features, each [images, ..., channels].
+        """
         count, total, squares = 0, torch.zeros(()).double(), torch.zeros(()).double()
         for batch in batches:
             rows = batch.flatten(end_dim=-2).cpu().double()
@@ -29,4 +41,5 @@ class Standardiser(nn.Module):
         self.scale.copy_(1 / spread.clamp(min=floor) if floor > 1e-7 else torch.ones_like(spread))
 
     def forward(self, features: Tensor) -> Tensor:
+        """Scale features, [..., channels], keeping their shape."""
         return torch.addcmul(-self.mean * self.scale, features, self.scale)

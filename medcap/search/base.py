@@ -1,4 +1,7 @@
-"""The base class of searches, with the rules on which tokens may come next."""
+"""The base class of searches, with the rules on which tokens may come next.
+
+A search keeps its sequences on the host, and waits for a GPU once in each step.
+"""
 
 from __future__ import annotations
 
@@ -26,6 +29,8 @@ MOST_ROWS = 1024
 
 
 class Hypothesis(NamedTuple):
+    """One answer of a search."""
+
     tokens: list[int]
     """Without START and END."""
     confidences: list[float]
@@ -33,15 +38,18 @@ class Hypothesis(NamedTuple):
 
 
 class Search:
-    """`max_length` counts steps. `no_repeat_ngram=n` lets no run of n tokens occur twice, and 0 is off.
+    """Turns a decoder's probabilities into an answer. A subclass implements `__call__`.
 
-    With None, each follows the training targets. There is room for the longest of them, and a run of
-    `no_repeat_ngram` to 4 tokens may occur as often as it does in one of them, which still stops a loop.
+    Args:
+        max_length: The most steps. None leaves room for the longest training target.
+        no_repeat_ngram: No run of this many tokens may occur twice, and 0 allows any. With None, a run of up to 4
+            tokens may occur as often as it does in one training target, which still stops a loop.
     """
 
     tasks: tuple[Task, ...] = ("concepts", "captions")
+    """The tasks that it can answer."""
     max_length = usual_length = 50
-    """`max_length` may grow past `usual_length`, where a search goes on only while its answer improves."""
+    """`make_room` may raise `max_length`. Past `usual_length`, a beam goes on only while its answer improves."""
     no_repeat_ngram = 3
     learns_length = learns_repeats = True
 
@@ -54,12 +62,20 @@ class Search:
             self.no_repeat_ngram, self.learns_repeats = no_repeat_ngram, False
 
     def make_room(self, longest: int) -> None:
-        """Unless `max_length` was given, allow an answer of `longest` tokens and its END."""
+        """Unless `max_length` was given, allow an answer of `longest` tokens and its END.
+
+        Args:
+            longest: A number of tokens, without END.
+        """
         if self.learns_length:
             self.max_length = max(self.usual_length, longest + 1)
 
     def adapt(self, codec: Codec) -> None:
-        """Make room for the codec's training targets, and warn of each limit that still rules some out."""
+        """Make room for the codec's training targets, and warn of each limit that still rules some out.
+
+        Args:
+            codec: A fitted codec.
+        """
         self.make_room(codec.longest)
         is_text = codec.task == "captions"  # A set of concepts is whole without END, and has no repeats.
         size = self.no_repeat_ngram if is_text else 0
@@ -89,11 +105,29 @@ class Search:
             )
 
     def __call__(self, decoder: Decoder, features: Features, codec: Codec) -> list[Hypothesis]:
-        """One result for each image, which the other images of the batch do not affect."""
+        """Find an answer for each image. The other images of the batch must not affect it.
+
+        Args:
+            decoder: In evaluation mode. Drive it by `start`, `step` and `reorder`.
+            features: The batch's features, on the decoder's device.
+            codec: It has the ids of START and END, and those that are banned.
+
+        Returns:
+            One hypothesis for each image, in order.
+        """
         raise NotImplementedError
 
     def allowed(self, logits: Tensor, history: Tensor, codec: Codec) -> Tensor:
-        """Log-probabilities [rows, V], with minus infinity for what may not follow `history` [rows, steps]."""
+        """Turn logits into log-probabilities, and rule out banned tokens and forbidden repeats.
+
+        Args:
+            logits: [rows, vocabulary], from `Decoder.step`.
+            history: [rows, steps], each row's tokens so far, without START.
+            codec: It has the banned ids, and the repeats that training targets make.
+
+        Returns:
+            [rows, vocabulary], with minus infinity for what may not come next. The rest is not normalised again.
+        """
         scores = logits.float().log_softmax(-1)
         scores.index_fill_(
             1, to_device(torch.tensor(codec.banned, dtype=torch.long), scores.device), -torch.inf
@@ -119,11 +153,11 @@ class Search:
 
 
 def to_device(values: Tensor, device: torch.device) -> Tensor:
-    """Host values on `device`. The copy joins a GPU's queue, so nothing waits for it."""
+    """Copy a host tensor to `device`. The copy joins a GPU's queue, so nothing waits for it."""
     return values.to(device, non_blocking=True)
 
 
 def to_host(scores: Tensor, tokens: Tensor) -> tuple[Tensor, Tensor]:
-    """Both on the host, by one copy. Double precision holds either exactly."""
+    """Copy scores and token ids of one shape to the host, by one transfer. Double precision holds both exactly."""
     both = torch.stack([scores.double(), tokens.double()]).cpu()
     return both[0].float(), both[1].long()

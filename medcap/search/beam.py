@@ -16,10 +16,15 @@ if TYPE_CHECKING:
 
 
 class BeamSearch(Search):
-    """Each step keeps an image's `width` likeliest continuations, and sets aside those that end.
+    """Beam search. Each step keeps an image's likeliest continuations, and sets aside those that end.
 
-    Finished sequences are ranked by log-probability over length (END included) to the power `length_penalty`.
-    An unfinished one is returned only if none finished.
+    An unfinished sequence is returned only if none finished.
+
+    Args:
+        width: The number of beams for each image.
+        max_length: As in `Search`.
+        length_penalty: Finished sequences are ranked by log-probability over length, END included, to this power.
+        no_repeat_ngram: As in `Search`.
     """
 
     no_repeat_ngram = 2
@@ -36,7 +41,17 @@ class BeamSearch(Search):
         return [found[0] for found in self.ranked(decoder, features, codec)]
 
     def ranked(self, decoder: Decoder, features: Features, codec: Codec) -> list[list[Hypothesis]]:
-        """For each image, the best `width` of the sequences that finished before the best one was certain."""
+        """Search as `__call__` does, and keep the runners-up.
+
+        Args:
+            decoder: In evaluation mode.
+            features: The batch's features.
+            codec: The decoder's codec.
+
+        Returns:
+            For each image, best first, up to `width` of the sequences that finished before the best one was
+            certain.
+        """
         if 0 < features.size <= MOST_ROWS // self.width:  # `select` would copy them all.
             return self._ranked(decoder, features, codec)
         chunks = torch.arange(features.size).split(MOST_ROWS // self.width)

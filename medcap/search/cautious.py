@@ -1,4 +1,4 @@
-"""Captions that make no statement but those which the model is sure of."""
+"""Captions that state only what the model is sure of, or else describe the picture and name no finding."""
 
 import re
 from bisect import bisect_left
@@ -41,9 +41,14 @@ _VOWEL_SOUND = re.compile(r"[AEFHILMNORSX](?:[A-Z]{0,2}|[B-DF-HJ-NP-TV-Z]+)\b|x\
 
 
 class CautiousWriter:
-    """Writes the sure statements in a composed sentence or a stock caption, and with none describes the picture.
+    """Writes the sure statements in a composed sentence or a stock caption. With none, it describes the picture.
 
-    Its captions do not depend on the order of `truths`, which are the training records' captions.
+    Args:
+        truths: Each training record's captions. Their order does not affect the result.
+        reader: Finds the statements that a text makes.
+        width: The number of sentences in a beam.
+        fluency: As in `Composer`.
+        accents: Whether ROUGE keeps a word with an accent whole.
     """
 
     def __init__(
@@ -66,7 +71,17 @@ class CautiousWriter:
         sure: frozenset[str],
         likely: Callable[[str], bool],
     ) -> str | None:
-        """The caption, or None if nothing can be said. Each of its phrases must also be `likely`."""
+        """Write one image's caption.
+
+        Args:
+            scorer: The image's scorer.
+            neighbours: The captions of its nearest training records.
+            sure: The statements that the caption may make.
+            likely: A further test that each phrase must pass.
+
+        Returns:
+            The caption, or None if nothing can be said.
+        """
         rows = [bisect_left(self._truths, tuple(truth)) for truth in neighbours]
         reader = self._reader
 
@@ -121,7 +136,13 @@ class _Sentence(NamedTuple):
 
 
 class Describer:
-    """Fills a few fixed forms with a book's neutral phrases, for the best expected ROUGE-1."""
+    """Writes a sentence that names only the kind of picture and its anatomy, by filling a few fixed templates.
+
+    Args:
+        book: The training captions' phrases, of which the neutral ones fill the templates.
+        reader: Finds the statements that a text makes.
+        width: The number of sentences in the beam.
+    """
 
     def __init__(self, book: PhraseBook, reader: StatementReader, width: int) -> None:
         self.book, self.reader, self.width = book, reader, width
@@ -167,7 +188,16 @@ class Describer:
     def __call__(
         self, scorer: DraftScorer, neighbours: Sequence[int], allowed: Callable[[str], bool]
     ) -> str | None:
-        """A sentence of `allowed` phrases that these records of the book support, or None if they name no picture."""
+        """Describe one image.
+
+        Args:
+            scorer: The image's scorer.
+            neighbours: The rows in the book of the records that must support each word.
+            allowed: Whether a phrase may be used.
+
+        Returns:
+            The sentence with the best expected ROUGE-1, or None if the neighbours name no kind of picture.
+        """
         said = Counter(word for row in neighbours for word in self.book.words[row])
 
         def heuristic(words: Sequence[str]) -> float:

@@ -59,9 +59,14 @@ class _Sentence(NamedTuple):
 
 
 class Composer:
-    """Joins phrases into the sentence with the best expected ROUGE-1 plus `fluency` times its `log_prior`.
+    """Joins phrases of the training captions into the sentence with the best expected ROUGE-1 and fluency.
 
-    A sentence may end on the heads that often end one in the book, and on `endings`.
+    Args:
+        book: The training captions' phrases.
+        width: The number of sentences in the beam.
+        fluency: The ROUGE-1 that one nat of a sentence's log-prior is worth. The prior favours common links
+            between phrases, and phrases that many neighbours use.
+        endings: Head nouns on which a sentence may end, besides those that often end one in the book.
     """
 
     def __init__(self, book: PhraseBook, width: int, fluency: float, endings: Iterable[str] = ()) -> None:
@@ -82,7 +87,17 @@ class Composer:
         allowed: Callable[[str], bool] = bool,
         accepted: Callable[[str], bool] = bool,
     ) -> str | None:
-        """An `accepted` sentence from the `allowed` phrases of these records of the book, or None if they make none."""
+        """Compose a sentence for one image.
+
+        Args:
+            scorer: The image's scorer.
+            neighbours: The rows in the book of the records whose phrases may be used.
+            allowed: Whether a phrase may be used.
+            accepted: Whether a whole sentence may be the answer.
+
+        Returns:
+            The best accepted sentence, or None if the phrases make none.
+        """
         pools, beam, finished = self._pools(scorer, neighbours, allowed), [_Sentence()], list[_Sentence]()
         for slot in _FORM:
             grown = [

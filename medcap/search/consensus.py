@@ -20,7 +20,19 @@ SCORES = ("rouge1", "bleu")  # CIDEr would weigh words by their rarity in the po
 
 
 class ConsensusSearch(SamplingSearch):
-    """The candidates are up to `samples` sampled or beam-searched captions, or for `model=knn` its neighbours'."""
+    """Makes a pool of captions, and answers with the one that has the best mean score against the pool.
+
+    For `model=knn`, the pool is the neighbours' captions.
+
+    Args:
+        source: `samples` or `beams`.
+        score: `rouge1` or `bleu`.
+        samples: The size of the pool.
+        temperature: As in `SamplingSearch`.
+        seed: As in `SamplingSearch`.
+        max_length: As in `Search`.
+        no_repeat_ngram: As in `Search`.
+    """
 
     tasks = ("captions",)
     most_samples = MOST_ROWS  # Every pair of them is scored.
@@ -60,6 +72,14 @@ class ConsensusSearch(SamplingSearch):
 
 
 def most_central(captions: Sequence[str], score: str) -> int:
-    """The index of the caption with the best mean `score` against all of them. A tie goes to the first."""
+    """Find the caption that agrees best with the others.
+
+    Args:
+        captions: The pool.
+        score: The name of a score for captions.
+
+    Returns:
+        The index of the caption with the best mean score against all of them. A tie goes to the first.
+    """
     scorer = build_scorer(score, [(caption,) for caption in captions], captions)
     return int(scorer.table(len(captions), len(captions)).mean(axis=1).round(12).argmax())

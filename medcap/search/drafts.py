@@ -15,6 +15,8 @@ _words = lru_cache(maxsize=1 << 16)(rouge_words)
 
 
 class Draft(NamedTuple):
+    """A partly written caption."""
+
     words: tuple[str, ...] = ()
     earned: float = 0.0
     """The summed expected value of `words`, which are complete."""
@@ -23,7 +25,12 @@ class Draft(NamedTuple):
 
 
 class DraftScorer:
-    """Scores drafts for one image. `values` holds each term's expected contribution to its ROUGE-1."""
+    """Extends one image's drafts, and estimates their ROUGE-1.
+
+    Args:
+        terms: The words that can score. A word's second use is a term of its own.
+        values: [terms], each term's expected contribution to this image's ROUGE-1.
+    """
 
     def __init__(self, terms: Terms, values: Floats) -> None:
         self._terms, self._array = terms, np.maximum(values, 0)
@@ -34,6 +41,7 @@ class DraftScorer:
         self._price = float((sums / (np.arange(len(sums)) + 1 + terms.typical_length)).max(initial=0))
 
     def close(self, draft: Draft) -> Draft:
+        """Return the draft with its tail counted as whole words."""
         return self.add(draft, _words(draft.tail, accents=self._terms.accents)) if draft.tail else draft
 
     def add(self, draft: Draft, more: Iterable[str]) -> Draft:
@@ -44,6 +52,7 @@ class DraftScorer:
         return Draft(words, earned)
 
     def extend(self, draft: Draft, piece: str) -> Draft:
+        """Append a token's text, as `Codec.piece` gives it. Each space in it completes a word."""
         first, *later = piece.split(" ")
         draft = Draft(draft.words, draft.earned, draft.tail + first)
         for text in later:

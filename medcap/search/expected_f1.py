@@ -21,7 +21,10 @@ QUADRATURE_NODES = 32
 
 
 class ExpectedF1Search(SamplingSearch):
-    """Chooses at most `max_length` concepts, from a decoder's samples, neighbours' sets or probabilities."""
+    """Chooses at most `max_length` concepts, from a decoder's samples, neighbours' sets or probabilities.
+
+    It takes the arguments of `SamplingSearch`.
+    """
 
     tasks = ("concepts",)
 
@@ -35,8 +38,14 @@ class ExpectedF1Search(SamplingSearch):
     def from_sets(self, sets: Sequence[Iterable[T]]) -> tuple[list[T], dict[T, float]]:
         """The answer with the best mean F1 against `sets`, and the share of them that holds each item.
 
-        For an answer of k items, each item adds its own fixed amount, so the best k are found by sorting
-        (the general F-measure maximiser of Dembczyński and others, 2011).
+        For an answer of k items, each item adds its own fixed amount, so the best k are found by sorting (the
+        general F-measure maximiser of Dembczyński and others, 2011).
+
+        Args:
+            sets: Equally likely answers for one image, such as samples or its neighbours' concepts.
+
+        Returns:
+            The chosen items, commonest first, and the share of `sets` that holds each item.
         """
         distinct = [dict.fromkeys(items) for items in sets]
         items = list(dict.fromkeys(item for members in distinct for item in members))
@@ -53,17 +62,32 @@ class ExpectedF1Search(SamplingSearch):
         return sorted(chosen, key=lambda item: -shares[item]), shares
 
     def from_probabilities(self, probabilities: Tensor, *, allow_empty: bool) -> Tensor:
-        """How many of its likeliest concepts each image should get, if concepts [B, V] occur independently."""
+        """Choose how many of its likeliest concepts each image gets, taking concepts as independent.
+
+        Args:
+            probabilities: [images, concepts].
+            allow_empty: Whether an image may get none.
+
+        Returns:
+            [images], the counts with the highest expected F1.
+        """
         scores = expected_f1(probabilities, self.max_length)
         return scores.argmax(1) if allow_empty else scores[:, 1:].argmax(1) + 1
 
 
 def expected_f1(probabilities: Tensor, most: int) -> Tensor:
-    """[B, most + 1]: the expected F1 of the k likeliest concepts, for k from 0.
+    """The expected F1 of answering with the k likeliest concepts, for each k, if concepts are independent.
 
-    Since 1 / n is the integral of t^(n - 1) from 0 to 1, it is the integral of
-    2 t^k G(t) sum_i p_i / (1 - p_i + p_i t) over the chosen i, where G is the generating function of the true
-    count. That is a polynomial, which Gauss-Legendre quadrature integrates exactly for up to 32 concepts.
+    Since 1 / n is the integral of t^(n - 1) from 0 to 1, it is the integral of `2 t^k G(t) sum_i p_i / (1 - p_i +
+    p_i t)` over the chosen i, where G is the generating function of the true count. That is a polynomial, which
+    Gauss-Legendre quadrature integrates exactly for up to 32 concepts.
+
+    Args:
+        probabilities: [images, concepts].
+        most: The largest k. It is capped at the number of concepts.
+
+    Returns:
+        [images, most + 1], for k from 0, in double precision.
     """
     chances = probabilities.double()
     likeliest = chances.topk(min(most, chances.shape[1])).values

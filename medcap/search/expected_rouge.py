@@ -30,11 +30,22 @@ class _Beam(NamedTuple):
 
 
 class ExpectedRougeSearch(SamplingSearch):
-    """Maximises the expected ROUGE-1 plus `fluency` times the decoder's log-probability.
+    """A beam search for the highest expected ROUGE-1 plus `fluency` times the decoder's log-probability.
 
-    Every token lowers that, so each is given `token_bonus` nats, or captions would be too short.
-    Only a beam's `choices` likeliest tokens may come next. An unfinished caption is returned only if none can end.
     The words' expected values come from a concept model (see `guided`), or else from the decoder's own samples.
+    An unfinished caption is returned only if none can end.
+
+    Args:
+        width: The number of beams for each image.
+        choices: Only this many of a beam's likeliest tokens may come next.
+        fluency: The ROUGE-1 that one nat of log-probability is worth.
+        token_bonus: Nats added for each token. Every token lowers the log-probability, so without them captions
+            would be too short.
+        samples: As in `SamplingSearch`.
+        temperature: As in `SamplingSearch`.
+        seed: As in `SamplingSearch`.
+        max_length: As in `Search`.
+        no_repeat_ngram: As in `Search`.
     """
 
     tasks = ("captions",)
@@ -71,7 +82,17 @@ class ExpectedRougeSearch(SamplingSearch):
     def guided(
         self, decoder: Decoder, features: Features, codec: Codec, scorers: Sequence[DraftScorer]
     ) -> list[Hypothesis]:
-        """Search with the words' expected values given by `scorers`, one for each image."""
+        """Search with the words' expected values given, and not estimated from samples.
+
+        Args:
+            decoder: In evaluation mode.
+            features: The batch's features.
+            codec: The decoder's codec.
+            scorers: One for each image.
+
+        Returns:
+            One hypothesis for each image.
+        """
         results, piece = [], cache(codec.piece)
         for chunk in torch.arange(features.size).split(max(1, ROWS_AT_ONCE // self.width)):
             chunk_scorers = [scorers[index] for index in chunk.tolist()]

@@ -14,7 +14,15 @@ if TYPE_CHECKING:
 
 
 class GreedySearch(Search):
-    """Among concepts in random order, END is soon the likeliest token, so those answers end at their median length."""
+    """Takes the likeliest token at each step.
+
+    Concepts that were learnt in random order share their probability, so END would win too soon. Such an answer
+    ends when the probability of having ended passes a half, which is at its median length.
+
+    Args:
+        max_length: As in `Search`.
+        no_repeat_ngram: As in `Search`.
+    """
 
     def __call__(self, decoder: Decoder, features: Features, codec: Codec) -> list[Hypothesis]:
         state = decoder.start(features)

@@ -25,6 +25,11 @@ class MarginalSearch(Search):
 
     A path never ends by chance: each step counts by the probability of getting that far. Every step rates every
     concept, so a few paths do the work of many whole samples. They depend on `seed` and on their image alone.
+
+    Args:
+        samples: The number of paths for each image.
+        seed: Of the paths.
+        max_length: The most concepts in an answer, and steps along a path. None is as in `Search`.
     """
 
     tasks = ("concepts",)
@@ -48,7 +53,16 @@ class MarginalSearch(Search):
         return results
 
     def probabilities(self, decoder: Decoder, features: Features, codec: Codec) -> tuple[Tensor, Tensor]:
-        """Each concept's probability [images, vocabulary], and that of no concept at all [images]."""
+        """Estimate each concept's probability of being in the answer.
+
+        Args:
+            decoder: In evaluation mode.
+            features: The batch's features.
+            codec: The decoder's codec.
+
+        Returns:
+            Those probabilities, [images, vocabulary], and that of an empty answer, [images].
+        """
         device, random = next(decoder.parameters()).device, torch.Generator().manual_seed(self.seed)
         images = torch.arange(features.size)
         state = decoder.reorder(

@@ -23,6 +23,13 @@ class SamplingSearch(Search):
 
     Sample k of every image takes the same Gumbel noise at each step (common random numbers), so an image's
     samples depend on `seed` and on that image alone.
+
+    Args:
+        samples: The number of sequences for each image.
+        temperature: It divides the log-probabilities. Below 1, samples stay nearer to the likeliest.
+        seed: Of the noise.
+        max_length: As in `Search`.
+        no_repeat_ngram: As in `Search`.
     """
 
     most_samples = 4 * MOST_ROWS
@@ -37,9 +44,16 @@ class SamplingSearch(Search):
         self.samples, self.temperature, self.seed = samples, temperature, seed
 
     def draw(self, decoder: Decoder, features: Features, codec: Codec) -> list[list[Hypothesis]]:
-        """Each image's samples. One that has `max_length` tokens never ended.
+        """Draw each image's samples.
 
-        The confidences are the decoder's own probabilities, whatever the temperature.
+        Args:
+            decoder: In evaluation mode.
+            features: The batch's features.
+            codec: The decoder's codec.
+
+        Returns:
+            `samples` hypotheses for each image. One that has `max_length` tokens never ended. The confidences are
+            the decoder's own probabilities, whatever the temperature.
         """
         chunks = torch.arange(features.size).split(max(1, ROWS_AT_ONCE // self.samples))
         return [found for chunk in chunks for found in self._draw(decoder, features.select(chunk), codec)]
@@ -78,7 +92,17 @@ class SamplingSearch(Search):
 
 
 def gumbel_noise(samples: int, tokens: int, random: torch.Generator, device: torch.device) -> Tensor:
-    """[samples, tokens]. The highest of log-probabilities plus this noise is a random draw from them."""
+    """Noise for sampling: the highest of log-probabilities plus this noise is a random draw from them.
+
+    Args:
+        samples: The number of rows.
+        tokens: The size of the vocabulary.
+        random: A generator on the CPU, so that every device gets the same draws.
+        device: Where the noise is wanted.
+
+    Returns:
+        [samples, tokens].
+    """
     uniform = torch.rand(samples, tokens, generator=random).clamp_(min=1e-20)
     return -(-to_device(uniform, device).log()).log()
 
@@ -86,9 +110,16 @@ def gumbel_noise(samples: int, tokens: int, random: torch.Generator, device: tor
 def drop_ended(
     decoder: Decoder, state: DecoderState, live: Tensor, device: torch.device
 ) -> tuple[DecoderState, Tensor, Tensor]:
-    """The state without the rows that have ended, and the rows and images that it keeps. `live` is [images, rows].
+    """Drop ended rows from a decoder's state. Some stay, as a decoder needs equally many rows for every image.
 
-    A decoder needs the same number of rows for every image, so some ended rows are kept.
+    Args:
+        decoder: The decoder whose state it is.
+        state: Its state.
+        live: [images, rows of each], on the host, True where a sequence goes on.
+        device: The decoder's device.
+
+    Returns:
+        The new state, the indices of the rows that it keeps, and those of the images that it keeps.
     """
     going, width = live.any(1).nonzero().squeeze(1), int(live.sum(1).max())
     if (len(going), width) == live.shape:

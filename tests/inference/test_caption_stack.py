@@ -84,6 +84,8 @@ def test_the_text_features_are_the_library_s(siglip):
     found = HfEncoder(str(siglip), True).text_tower.embed(texts, torch.device("cpu"))
     assert torch.allclose(found.float(), wanted, atol=2e-3)
     assert HfEncoder(str(siglip), False).text_tower is None
+    rounded = TextTower(str(siglip), "int8").embed(texts, torch.device("cpu"))
+    assert torch.cosine_similarity(rounded.float(), wanted).min() > 0.999 and not torch.equal(rounded, found)
 
 
 def test_the_recipe_uses_captions_and_its_first_version_does_not(siglip, cli, tmp_path, monkeypatch):

@@ -16,6 +16,21 @@ from medcap.models.standardiser import Standardiser
 
 
 class AttentionDecoder(Decoder):
+    """An LSTM that attends to the image's regions at each step.
+
+    Args:
+        spec: The encoder's shapes.
+        vocabulary: The number of tokens.
+        embedding_size: The width of a token's embedding.
+        hidden_size: The width of the LSTM.
+        attention_size: The width of the attention's keys and queries.
+        gate: Scale the attended features by a learnt scalar.
+        dropout: The rate on the LSTM's output.
+        standardise: Scale each feature channel by its training mean and spread.
+        channel_dropout: The rate at which whole channels of an image's features are dropped.
+        prior_bias: Start the output's biases at the tokens' log-frequencies.
+    """
+
     kinds = ("grid",)
     attends = True
 
@@ -65,7 +80,7 @@ class AttentionDecoder(Decoder):
         return DecoderState({"hidden": hidden, "memory": memory}, {"grid": grid, **shared})
 
     def step(self, state: DecoderState, tokens: Tensor) -> Step:
-        """All but the token's share of the LSTM follows from the hidden state, which a beam's children share."""
+        """As in `Decoder`. Beams with one parent share a hidden state, so what follows from it is computed once."""
         hidden, embedded = state.rows["hidden"], self.embedding(tokens)
         powers = "powers" in state.images
         keys, vector = state.images["powers" if powers else "keys"], self.energy.weight[0]
@@ -174,6 +189,8 @@ def _fast(keys: Tensor) -> bool:
 
 
 class _UniqueRows(NamedTuple):
+    """Which of each image's rows are equal, as a beam's children and samples with one beginning are."""
+
     first: Tensor
     """The index of the first of each set of equal rows, image by image."""
     counts: list[int]
@@ -183,7 +200,7 @@ class _UniqueRows(NamedTuple):
 
 
 def _unique_rows(rows: Tensor, images: int) -> _UniqueRows | None:
-    """For rows [images * K, D] on a CPU. None if there is nothing to share."""
+    """Find the equal rows among [images * K, D], on a CPU. None if there is nothing to share."""
     if len(rows) == images:
         return None
     places = torch.arange(len(rows))

@@ -22,7 +22,16 @@ LARGEST_KEY, LARGEST_QUERY = 30, 40
 
 
 def plain_energy(keys: Tensor, queries: Tensor, vector: Tensor) -> Tensor:
-    """From keys [B, N, A] and queries [B, K, A] to [B, K, N]. The tanh is saved in the keys' precision."""
+    """The energies, by their definition. The tanh is saved for the backward pass in the keys' precision.
+
+    Args:
+        keys: [images, regions, width].
+        queries: [images, rows of each, width].
+        vector: [width].
+
+    Returns:
+        [images, rows of each, regions].
+    """
     return (keys[:, None] + queries[:, :, None].to(keys.dtype)).tanh() @ vector
 
 
@@ -35,7 +44,17 @@ def into_powers(keys: Tensor) -> Tensor | None:
 
 
 def fast_energy(keys: Tensor, queries: Tensor, vector: Tensor, *, powers: bool) -> Tensor:
-    """`plain_energy` for the first `len(queries)` images, with no gradient. `powers`: the keys are exponentials."""
+    """`plain_energy` in the fast form, with no gradient.
+
+    Args:
+        keys: [images, regions, width]. Only the first `len(queries)` images are used.
+        queries: [images, rows of each, width].
+        vector: [width].
+        powers: Whether `keys` came from `into_powers`.
+
+    Returns:
+        [images, rows of each, regions].
+    """
     queries = _at_least_single(queries)
     sums = queries.new_empty(*queries.shape[:2], keys.shape[1])
     for rows, halves in _half_tanh(keys[:, None], queries[:, :, None], powers, vector):
@@ -46,7 +65,18 @@ def fast_energy(keys: Tensor, queries: Tensor, vector: Tensor, *, powers: bool) 
 def ragged_energy(
     keys: Tensor, queries: Tensor, counts: Sequence[int], vector: Tensor, *, powers: bool
 ) -> Tensor:
-    """The same from queries [R, A] to [R, N], where each image has its rows count of them."""
+    """`fast_energy` where the images have different numbers of queries.
+
+    Args:
+        keys: [images, regions, width].
+        queries: [rows, width], image by image.
+        counts: How many rows each image has.
+        vector: [width].
+        powers: Whether `keys` came from `into_powers`.
+
+    Returns:
+        [rows, regions].
+    """
     queries = _at_least_single(queries)
     sums = queries.new_empty(len(queries), keys.shape[1])
     for rows, halves in _half_tanh(keys, queries[:, None], powers, vector, counts):
@@ -55,9 +85,15 @@ def ragged_energy(
 
 
 def shared_energy(keys: Tensor, vector: Tensor) -> Callable[[Tensor], Tensor]:
-    """The energies [b, N] of one query [b, A] to each of the first b images, at the steps of one pass.
+    """The energies at every step of one training pass. On a CPU, the keys' gradient is computed once.
 
-    b must not grow from step to step. `keys` may be overwritten.
+    Args:
+        keys: [images, regions, width]. They may be overwritten.
+        vector: [width].
+
+    Returns:
+        A function from one query for each of the first b images, [b, width], to [b, regions]. b must not grow
+        from step to step.
     """
     if keys.is_cpu:
         key_gradient: list[Tensor] = []

@@ -13,7 +13,19 @@ from medcap.models.standardiser import Standardiser
 
 
 class LstmDecoder(Decoder):
-    """An LSTM whose first input is the image, which it does not see again. That step's output is not scored."""
+    """An LSTM whose first input is the image, which it does not see again. That step's output is not scored.
+
+    Args:
+        spec: The encoder's shapes.
+        vocabulary: The number of tokens.
+        source: The kind of feature that it reads: `pooled` or `logits`.
+        embedding_size: The width of a token's embedding, and of the image's.
+        hidden_size: The width of the LSTM.
+        layers: The number of LSTM layers.
+        dropout: The rate on the LSTM's output.
+        standardise: Scale each feature channel by its training mean and spread.
+        init_range: First weights are uniform within plus or minus this. None keeps PyTorch's.
+    """
 
     def __init__(
         self,

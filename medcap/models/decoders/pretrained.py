@@ -44,9 +44,17 @@ def cache_argument(arguments: Container[str]) -> str:
 
 
 class PretrainedDecoder(Decoder):
-    """A causal language model from the hub or a folder, with a projection from the image to its prefix.
+    """A causal language model, with a learnt projection from the pooled features to a prefix of embeddings.
 
-    `config` is the architecture, as a checkpoint saves it. With it, and `pretrained=False`, `name` is not read.
+    Args:
+        spec: The encoder's shapes.
+        codec: A `SubwordCodec` of the same model. The token tables are cut down to its tokens.
+        name: A model on the Hugging Face hub, or its folder.
+        pretrained: Whether to load its weights. Otherwise they are random.
+        prefix_length: How many tokens stand for the image.
+        trains: `prefix` (the projection alone), `layers` (all but the token tables) or `all`.
+        dropout: The rate on the image's features.
+        config: The architecture, as a checkpoint saves it. With it, and `pretrained=False`, `name` is not read.
     """
 
     looked_up = ("config",)
@@ -97,6 +105,7 @@ class PretrainedDecoder(Decoder):
             self.project[-1].get_parameter("weight").fill_(embedding(torch.arange(len(codec))).std())
 
     def saved_settings(self) -> dict[str, Any]:
+        """The arguments with which a checkpoint rebuilds it offline."""
         return {"config": self._config}
 
     def start(self, features: Features) -> DecoderState:

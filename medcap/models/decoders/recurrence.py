@@ -2,7 +2,7 @@
 
 When every step uses the same large tensor, autograd makes its full-size gradient at each step and adds them up.
 That is bound by memory traffic, and takes longer than the arithmetic. Here each step's backward pass only stores
-its inputs and output gradient in a list (`pending`), from which the shared gradient is computed once.
+its inputs and output gradient, from which the shared gradient is computed once.
 """
 
 from collections.abc import Callable
@@ -18,6 +18,8 @@ from medcap.models.cpu_kernels import product, repeated_product
 
 
 class Packing(NamedTuple):
+    """The order in which a recurrent decoder takes a padded batch's real steps: one time step after another."""
+
     order: Tensor
     """The rows, longest first."""
     sizes: Tensor
@@ -29,7 +31,12 @@ class Packing(NamedTuple):
 
     @classmethod
     def of(cls, lengths: Tensor, steps: int) -> "Packing":
-        """It is worked out on the host, so a GPU is waited for only once."""
+        """Pack a batch. It is worked out on the host, so a GPU is waited for only once.
+
+        Args:
+            lengths: [images], the number of real steps.
+            steps: The padded length.
+        """
         places = torch.arange(len(lengths) * steps).view(-1, steps)
         packed = pack_padded_sequence(places, lengths.cpu(), batch_first=True, enforce_sorted=False)
         assert packed.sorted_indices is not None
@@ -41,7 +48,11 @@ class Packing(NamedTuple):
 
 
 class DeferredGradient(torch.autograd.Function):
-    """A dummy scalar that every step takes as an input, so that `gradient` runs after all their backward passes."""
+    """Computes a shared tensor's gradient once, after the backward passes of all the steps that use it.
+
+    `apply(shared, gradient)` gives a dummy scalar, which each step must take as an input. Autograd then calls
+    `gradient()` last, and passes its result on to `shared`.
+    """
 
     @staticmethod
     def forward(ctx: Any, shared: Tensor, gradient: Callable[[], Tensor]) -> Tensor:
@@ -86,7 +97,15 @@ class _LinearStep(torch.autograd.Function):
 
 
 def shared_linear(weight: Tensor, steps: int = 1) -> Callable[[Tensor], Tensor]:
-    """`inputs @ weight.T`, to be called at about `steps` steps of one pass."""
+    """A linear layer for use at every step of one pass, whose weight's gradient is computed once.
+
+    Args:
+        weight: [outputs, inputs].
+        steps: About how often it will be called.
+
+    Returns:
+        A function from [rows, inputs] to [rows, outputs].
+    """
     if torch.is_autocast_enabled(weight.device.type):
         weight = weight.to(torch.get_autocast_dtype(weight.device.type))
     shared = _SharedWeight(weight, steps)
@@ -95,14 +114,22 @@ def shared_linear(weight: Tensor, steps: int = 1) -> Callable[[Tensor], Tensor]:
 
 
 def lstm_update(gates: Tensor, memory: Tensor) -> tuple[Tensor, Tensor]:
-    """The new hidden state and memory."""
+    """Apply an LSTM's gates.
+
+    Args:
+        gates: [rows, 4 * hidden], before their activations, in PyTorch's order.
+        memory: [rows, hidden], the cell state.
+
+    Returns:
+        The new hidden state and memory, each [rows, hidden].
+    """
     enter, forget, candidate, leave = gates.float().chunk(4, dim=-1)
     memory = forget.sigmoid() * memory + enter.sigmoid() * candidate.tanh()
     return leave.sigmoid() * memory.tanh(), memory
 
 
 def run_lstm(lstm: nn.LSTM, *arguments: Any) -> Any:
-    """Autocast gives cuDNN's LSTM fp16 even when asked for bf16, which has no loss scaling. There it keeps fp32."""
+    """Call `lstm`, in fp32 under CUDA's bf16 autocast, which would give cuDNN fp16 with no loss scaling."""
     if torch.get_autocast_dtype("cuda") == torch.float16:
         return lstm(*arguments)
     with torch.autocast("cuda", enabled=False):
@@ -110,7 +137,15 @@ def run_lstm(lstm: nn.LSTM, *arguments: Any) -> Any:
 
 
 def packed_lstm(lstm: nn.LSTM, inputs: PackedSequence) -> PackedSequence:
-    """`lstm`'s outputs from a zero state. cuDNN has its own fast kernel for packed sequences, and a CPU has none."""
+    """Run an LSTM over packed sequences from a zero state. PyTorch has a fast kernel for that only on a GPU.
+
+    Args:
+        lstm: A one-way LSTM with biases.
+        inputs: Its data is [tokens, inputs].
+
+    Returns:
+        The last layer's outputs, packed alike, [tokens, hidden].
+    """
     if not inputs.data.is_cpu:
         outputs: PackedSequence = run_lstm(lstm, inputs)[0]
         return outputs

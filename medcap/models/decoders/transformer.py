@@ -15,7 +15,7 @@ from medcap.models.standardiser import Standardiser
 
 
 class _RealSteps(NamedTuple):
-    """A padded batch's real steps, by their places. With a mask, the host would wait for a GPU at each use."""
+    """Moves values between [rows, steps, D] and [real steps, D]. A mask would make the host wait for a GPU."""
 
     rows: int
     steps: int
@@ -35,8 +35,17 @@ class _RealSteps(NamedTuple):
 class TransformerDecoder(Decoder):
     """A transformer decoder. The attention that it reports is the mean over its layers and heads.
 
-    All layers share the regions' keys and values: there are far more regions than words, so a projection for
-    each layer would be most of the cost.
+    All layers share the regions' keys and values: there are far more regions than words, so a projection for each
+    layer would be most of the cost.
+
+    Args:
+        spec: The encoder's shapes.
+        vocabulary: The number of tokens.
+        hidden_size: The width of the layers, a multiple of twice `heads`.
+        layers: The number of layers.
+        heads: The number of attention heads.
+        dropout: The rate on the inputs, on each sublayer's output and before the logits.
+        standardise: Scale each feature channel by its training mean and spread.
     """
 
     kinds = ("grid",)

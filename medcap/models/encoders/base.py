@@ -1,4 +1,4 @@
-"""The encoders' base class: it normalises pixels, rounds features as the cache does, and lists the stages."""
+"""The encoders' base classes, and the contexts in which an encoder is built and run."""
 
 import logging
 import statistics
@@ -59,7 +59,10 @@ def inferring(module: nn.Module) -> Iterator[None]:
 
 
 class WithoutRandomWeights(TorchFunctionMode):
-    """Within it, parameters start at zero. Drawing SigLIP's takes longer than reading them."""
+    """A context in which new parameters start at zero, for a model whose weights are about to be loaded.
+
+    Drawing SigLIP's random weights takes longer than reading its real ones.
+    """
 
     def __torch_function__(self, func: Any, types: Any, args: Sequence[Any] = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
@@ -70,7 +73,11 @@ class WithoutRandomWeights(TorchFunctionMode):
 
 
 class Probe(TorchFunctionMode):
-    """Counts a pass's multiplications. With `shapes_only`, linear layers give zeros."""
+    """A context that counts the multiplications in linear layers and convolutions.
+
+    Args:
+        shapes_only: Linear layers skip their work and give zeros, for a pass that only finds shapes.
+    """
 
     def __init__(self, shapes_only: bool) -> None:
         super().__init__()
@@ -94,11 +101,17 @@ class Probe(TorchFunctionMode):
 
 
 class Encoder(nn.Module):
-    """Turns images into features. Subclasses implement `extract`, and list each stage's last module in `stage_ends`.
+    """Turns images into features.
 
-    Images are stretched to a square of `resize` pixels (by default `image_size`), then cropped to `image_size`.
-    With `stretch=False` they keep their shape, and lose the ends of their longer side. `quantize` runs a frozen
-    encoder in int8 or bf16.
+    A subclass implements `extract`, and lists the name of each stage's last module in `stage_ends`.
+
+    Args:
+        image_size: The side of the square that the network sees, in pixels.
+        mean: Each of the three channels' mean, for pixels from 0 to 1.
+        std: Each channel's standard deviation, likewise.
+        resize: Images are scaled to a square of this side, then cropped to `image_size`. None means no crop.
+        quantize: `int8` or `bf16` runs a frozen encoder in that format.
+        stretch: With False, an image keeps its shape and loses the ends of its longer side.
     """
 
     mean: Tensor
@@ -136,7 +149,7 @@ class Encoder(nn.Module):
             if quantize not in FORMATS:
                 raise MedcapError(f"encoder.quantize={quantize} is not a choice. Use int8, bf16 or null.")
             self.quantized_to = quantize
-            self.register_load_state_dict_post_hook(forget_rounding)
+            self.register_load_state_dict_post_hook(forget_rounding)  # type: ignore[no-untyped-call]
         self.register_buffer("mean", torch.tensor(list(mean), dtype=torch.float32).view(-1, 1, 1))
         self.register_buffer("std", torch.tensor(list(std), dtype=torch.float32).view(-1, 1, 1))
         self.stage_ends: list[str] = []
@@ -145,6 +158,7 @@ class Encoder(nn.Module):
 
     @property
     def framing(self) -> Framing:
+        """How an image becomes this encoder's square."""
         return Framing(self.resize, self.image_size, self._stretch, self.rounds_margin)
 
     @property
@@ -153,11 +167,28 @@ class Encoder(nn.Module):
         return is_built_in(type(self))
 
     def extract(self, pixels: Tensor) -> dict[str, Tensor]:
-        """From normalised pixels [B, 3, H, W] to `grid` [B, rows, columns, C], `pooled` and perhaps `logits`."""
+        """Run the network.
+
+        Args:
+            pixels: [images, 3, image_size, image_size], normalised.
+
+        Returns:
+            Features by kind: `grid`, [images, rows, columns, channels], `pooled`, [images, channels], and any
+            others, such as `logits`, in the shape of `pooled`. The kinds may differ in their channels.
+        """
         raise NotImplementedError
 
     def forward(self, images: Tensor, kinds: Sequence[str]) -> Features:
-        """From images [B, 3, H, W], with values from 0 to 255, to features."""
+        """Normalise images and extract their features.
+
+        Args:
+            images: [images, 3, image_size, image_size], with values from 0 to 255, on any device.
+            kinds: The kinds of feature to return.
+
+        Returns:
+            Single-precision features, rounded to half precision as the cache stores them. `grid` is flattened to
+            [images, regions, channels].
+        """
         images = images.to(self.mean.device)
         if self.quantized_to is None:
             found = self.extract(self._normalised(images))
@@ -176,6 +207,7 @@ class Encoder(nn.Module):
 
     @cached_property
     def spec(self) -> EncoderSpec:
+        """The shapes of its features, found by one pass over a blank image."""
         try:
             with inferring(self), Probe(shapes_only=is_built_in(type(self))) as probe:
                 found = self.extract(self.mean.new_zeros(1, 3, self.image_size, self.image_size))
@@ -198,7 +230,12 @@ class Encoder(nn.Module):
         return float(f"{statistics.median(sizes or [1.0]):.2g}")
 
     def stages(self) -> dict[str, list[nn.Module]]:
-        """Every module, in at most `MOST_STAGES` groups from input to output."""
+        """Group the modules for schedules that unfreeze them in turn.
+
+        Returns:
+            Every module, under `stage1`, `stage2` and so on from input to output, in at most `MOST_STAGES`
+            groups.
+        """
         count = max(len(self.stage_ends), 1)
         stages: dict[str, list[nn.Module]] = {}
         passed, inside = 0, False
@@ -210,6 +247,7 @@ class Encoder(nn.Module):
         return stages
 
     def stage_parameters(self) -> dict[str, list[nn.Parameter]]:
+        """The parameters of each group of `stages`."""
         return {
             name: [parameter for module in modules for parameter in module.parameters(recurse=False)]
             for name, modules in self.stages().items()
@@ -217,15 +255,23 @@ class Encoder(nn.Module):
 
 
 class PictureEncoder(Encoder):
-    """It is given each picture whole, and not as a square of pixels. It is never trained."""
+    """An encoder that prepares its own pixels, and so is given each picture whole. It is never trained."""
 
     def read(self, pictures: Sequence[Image.Image], kinds: Sequence[str]) -> Features:
-        """The features of RGB pictures, rounded as the cache stores them."""
+        """Encode pictures.
+
+        Args:
+            pictures: RGB pictures of any sizes.
+            kinds: The kinds of feature to return.
+
+        Returns:
+            Their features, rounded as the cache stores them.
+        """
         raise NotImplementedError
 
 
 def channel_values(mean: object, std: object) -> tuple[list[float], list[float]]:
-    """A config's `mean` and `std`, checked."""
+    """Check a config's `mean` and `std`, and return them as two lists of three numbers."""
     try:
         values = torch.tensor([mean, std], dtype=torch.float64)
     except (TypeError, ValueError):

@@ -30,9 +30,20 @@ _UNFIT = {
 
 
 class HfEncoder(Encoder):
-    """A vision model from the hub or a folder. Besides `grid` and `pooled` it gives `mean`, the grid's mean.
+    """A transformers vision model. Besides `grid` and `pooled` it gives `mean`, the grid's mean.
 
-    `config` is the architecture, as a checkpoint saves it. With it, and `pretrained=False`, `name` is not read.
+    Args:
+        name: A model on the Hugging Face hub, or its folder.
+        pretrained: Whether to load its weights. Otherwise they are random.
+        weights: A file to load in their place.
+        image_size: As in `Encoder`. None means the model's own.
+        resize: As in `Encoder`.
+        mean: As in `Encoder`. None means the model's own.
+        std: Likewise.
+        config: The architecture, as a checkpoint saves it. With it, the size, `mean`, `std` and
+            `pretrained=False`, `name` is not read.
+        quantize: As in `Encoder`.
+        stretch: As in `Encoder`.
     """
 
     looked_up = ("config", "image_size", "mean", "std")
@@ -75,6 +86,7 @@ class HfEncoder(Encoder):
         self._arguments = {"interpolate_pos_encoding": True} if stretches and other_size else {}
 
     def saved_settings(self) -> dict[str, Any]:
+        """The arguments with which a checkpoint rebuilds it offline."""
         return self._saved
 
     def extract(self, pixels: Tensor) -> dict[str, Tensor]:

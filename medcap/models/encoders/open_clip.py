@@ -1,4 +1,4 @@
-"""The image tower of an OpenCLIP model as an encoder."""
+"""The image tower of an OpenCLIP model as an encoder, found on the hub, in a folder or in the library."""
 
 import importlib
 import json
@@ -34,8 +34,19 @@ _WEIGHTS_FILES = ("open_clip_model.safetensors", "open_clip_pytorch_model.bin")
 class OpenClipEncoder(Encoder):
     """An OpenCLIP model's image tower. `pooled` is the image's embedding, and `mean` is the grid's mean.
 
-    `name` is `hf-hub:OWNER/MODEL`, a folder, or one of the library's architectures, whose weights `tag` names.
-    `config` is the architecture, as a checkpoint saves it. With it, `mean` and `std`, `name` only gives the weights.
+    Args:
+        name: `hf-hub:OWNER/MODEL`, a folder, or one of the library's architectures.
+        pretrained: Whether to load its weights. Otherwise they are random.
+        tag: For one of the library's architectures, which published weights to take.
+        weights: A file to load in their place.
+        image_size: As in `Encoder`. None means the model's own.
+        resize: As in `Encoder`.
+        mean: As in `Encoder`. None means the model's own.
+        std: Likewise.
+        config: The architecture, as a checkpoint saves it. With it, `mean` and `std`, `name` only gives the
+            weights.
+        quantize: As in `Encoder`.
+        stretch: As in `Encoder`.
     """
 
     looked_up = ("config", "mean", "std")
@@ -87,6 +98,7 @@ class OpenClipEncoder(Encoder):
         self._norms_grid = not config["vision_cfg"].get("attentional_pool")
 
     def saved_settings(self) -> dict[str, Any]:
+        """The arguments with which a checkpoint rebuilds it offline."""
         return self._saved
 
     def extract(self, pixels: Tensor) -> dict[str, Tensor]:
@@ -187,7 +199,16 @@ def _check_tag(library: Any, name: str, tag: str | None) -> None:
 
 
 def find_settings(library: Any, name: str, tag: str | None) -> tuple[dict[str, Any], dict[str, Any]]:
-    """The model's architecture, and what it says of its preprocessing."""
+    """Look up an OpenCLIP model without loading it.
+
+    Args:
+        library: The module `open_clip`.
+        name: As in `OpenClipEncoder`.
+        tag: As in `OpenClipEncoder`.
+
+    Returns:
+        Its architecture, and what it says of its preprocessing, which may be empty.
+    """
     if name in library.list_models():
         published = {} if tag is None else _published(library, name, tag)
         config = library.get_model_config(name)

@@ -19,13 +19,26 @@ TEXTS_AT_ONCE = 16
 
 @dataclass(frozen=True)
 class TextTower:
-    """It is loaded for each call, and so is no part of a model or its checkpoint."""
+    """A SigLIP model's text tower. It is loaded for each call, and so is no part of a model or its checkpoint.
+
+    Args:
+        name: The model on the hub, or its folder.
+        quantize: As in `Encoder`.
+    """
 
     name: str
     quantize: str | None = None
 
     def embed(self, texts: Sequence[str], device: torch.device) -> Tensor:
-        """[texts, width] in half precision, on the CPU. Text past the tower's length is cut."""
+        """Embed texts.
+
+        Args:
+            texts: Whatever lies past the tower's length is cut.
+            device: Where the tower runs.
+
+        Returns:
+            [texts, width], in half precision on the CPU.
+        """
         remedy = "It needs the hf extra, and the model's tokenizer files."
         with (
             quiet_transformers("The text tower") as library,

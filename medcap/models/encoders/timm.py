@@ -20,9 +20,22 @@ log = logging.getLogger(__name__)
 
 
 class TimmEncoder(Encoder):
-    """A timm network. `layer`, such as `features.23`, cuts a sequential one after that module.
+    """A timm network. It gives `grid`, `pooled`, and `logits` if it has a classifier.
 
-    `arguments` go to the network's constructor. `classifier=False` drops its head, and with it the logits.
+    Args:
+        name: Any name that timm knows, or `hf-hub:OWNER/MODEL`.
+        pretrained: Whether to download its weights. Otherwise they are random.
+        weights: A file to load in place of the download.
+        image_size: As in `Encoder`. None means the network's own.
+        resize: As in `Encoder`.
+        output_stride: 16 or 8 gives a finer grid, where the network allows it.
+        layer: Cut a sequential network after this module, such as `features.23`.
+        classifier: False drops the network's head, and with it the logits.
+        arguments: Passed to the network's constructor.
+        mean: As in `Encoder`. None means the network's own.
+        std: Likewise.
+        quantize: As in `Encoder`.
+        stretch: As in `Encoder`.
     """
 
     def __init__(
@@ -78,6 +91,7 @@ class TimmEncoder(Encoder):
         self.network.to(memory_format=torch.channels_last)
 
     def saved_settings(self) -> dict[str, Any]:
+        """The arguments with which a checkpoint rebuilds it offline."""
         return self._saved
 
     def extract(self, pixels: Tensor) -> dict[str, Tensor]:

@@ -9,6 +9,14 @@ from medcap.models.limits import LARGEST_WIDTH, check_sizes
 
 
 class TinyEncoder(Encoder):
+    """Three convolutions with fixed random weights. It gives `grid`, at a stride of 8, `pooled` and `logits`.
+
+    Args:
+        image_size: As in `Encoder`.
+        width: The number of channels in each kind of feature.
+        resize: As in `Encoder`.
+    """
+
     def __init__(self, image_size: int, width: int, resize: int | None = None) -> None:
         super().__init__(image_size, mean=(0.5, 0.5, 0.5), std=(0.25, 0.25, 0.25), resize=resize)
         check_sizes("encoder", LARGEST_WIDTH, width=width)

@@ -20,7 +20,7 @@ _TOKENIZER = threading.Lock()  # A processor's call changes its tokenizer's sett
 
 
 class Layout(NamedTuple):
-    """How a picture of some size sits in a prompt, here `PROBE_TEXT`."""
+    """Where a picture of one size sits among a prompt's tokens, measured with `PROBE_TEXT` as the text."""
 
     ids: list[int]
     head: int
@@ -32,21 +32,28 @@ class Layout(NamedTuple):
     """[T], or [axes, T] for a model whose positions have rows and columns."""
 
     def marks_for(self, name: str, length: int) -> list[int]:
+        """One of `marks`, for `length` tokens that begin with this picture and go on with text."""
         return self.marks[name][: self.head] + self.marks[name][-1:] * (length - self.head)
 
     def positions_for(self, length: int) -> Tensor:
+        """The position ids, [length] or [axes, length], of tokens that begin with this picture and go on with text."""
         text = torch.arange(self.head, length) + self.positions[..., -1:] - (len(self.ids) - 1)
         return torch.cat([self.positions[..., : self.head], text], dim=-1)
 
 
 def call_with(function: Callable[..., Any], inputs: Mapping[str, Any], **given: Any) -> Any:
-    """Call it with those of a processor's outputs that it names."""
+    """Call `function` with `given`, and with those of a processor's `inputs` that its signature names."""
     names = inspect.signature(function).parameters
     return function(**{key: value for key, value in inputs.items() if key in names}, **given)
 
 
 class Chat:
-    """One user's turn, with a picture and then a text. `tiles=None` leaves the processor's tiling as it is."""
+    """Tokenizes a chat whose user's turn is a picture and then a text.
+
+    Args:
+        base: The model, whose processor and chat template are used.
+        tiles: Whether the processor also shows enlarged tiles. None leaves its own setting.
+    """
 
     def __init__(self, base: BaseModel, tiles: bool | None) -> None:
         self.base, self.tokenizer = base, base.processor.tokenizer
@@ -68,10 +75,12 @@ class Chat:
         return self._reserved.sub(" ", text).strip()
 
     def encode(self, text: str) -> list[int]:
+        """The token ids of a text, with no special tokens added."""
         with _TOKENIZER:
             return list(self.tokenizer.encode(text, add_special_tokens=False))
 
     def render(self, text: str, answer: str | None = None) -> str:
+        """The chat template's text for a question and its `answer`. With no answer, it ends where one would begin."""
         turns = [{"role": "user", "content": [{"type": "image"}, {"type": "text", "text": text}]}]
         if answer is not None:
             turns.append({"role": "assistant", "content": [{"type": "text", "text": answer}]})
@@ -91,6 +100,7 @@ class Chat:
             )
 
     def layout(self, size: Size) -> Layout:
+        """The layout for a picture of this width and height. It is measured once for each size."""
         if size not in self._layouts:
             inputs = self.process(Image.new("RGB", size))
             ids, model = inputs["input_ids"][0].tolist(), self.base.network.base_model
@@ -103,7 +113,15 @@ class Chat:
         return self._layouts[size]
 
     def prompt(self, size: Size, text: str) -> list[int]:
-        """The processor's ids. The text is spliced into the layout, which saves processing a picture for each."""
+        """Tokenize a prompt as the processor would, if possible without processing a picture.
+
+        Args:
+            size: The picture's width and height.
+            text: The user's text.
+
+        Returns:
+            The token ids up to where the answer begins, with placeholders for the picture.
+        """
         layout, ids = self.layout(size), self.encode(self.render(text))
         shared = shared_length(ids, self._probe)
         kept = len(layout.ids) - (len(self._probe) - shared)

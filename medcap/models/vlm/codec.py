@@ -16,7 +16,14 @@ _ANSWER = "Zyzzyva"
 
 
 class ChatCodec(Codec):
-    """The ids are the tokenizer's own. START is the prompt's last token, and END the one that closes a turn."""
+    """Captions in the model's own token ids. START is the prompt's last token, and END the one that closes a turn.
+
+    Args:
+        encoder: The `VlmEncoder`, which holds the tokenizer.
+        max_tokens: Training captions are cut to this many tokens. None keeps them whole.
+        longest: The longest training target, as a checkpoint saves it.
+        repeats: The training captions' repeats, as a checkpoint saves them.
+    """
 
     task: Task = "captions"
     shares_encoder = True

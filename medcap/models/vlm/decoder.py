@@ -38,9 +38,19 @@ class _Prompt:
 
 
 class VlmDecoder(Decoder):
-    """The encoder's network, with a LoRA adapter unless `rank` is 0. Only the adapter is trained and saved.
+    """The encoder's language model, with a LoRA adapter. Only the adapter is trained and saved.
 
-    An image is asked `prompt`, after its own text in `Features.contexts` if it has one.
+    Args:
+        encoder: The `VlmEncoder`, whose weights it shares.
+        codec: The `ChatCodec` of that encoder.
+        name: The same as the encoder's.
+        revision: The same as the encoder's.
+        dtype: The same as the encoder's.
+        prompt: What each image is asked, after its text in `Features.contexts` if it has one.
+        rank: Of the adapter. With 0 there is none.
+        alpha: The adapter's output is scaled by `alpha / rank`.
+        dropout: The rate on the adapter's input.
+        targets: The linear layers to adapt, such as `q_proj`. None means all those of the language model.
     """
 
     kinds = ("grid", "pooled", "size")
@@ -216,7 +226,7 @@ class VlmDecoder(Decoder):
 def _add_lora(
     network: Any, rank: int, alpha: float, dropout: float, targets: Sequence[str] | None
 ) -> dict[str, nn.Parameter]:
-    """Adapt the linear layers whose names end in `targets`, or all. The new weights are in single precision."""
+    """Add low-rank adapters (Hu et al., 2021) to the language layers, and return their single-precision weights."""
     peft = require("peft", "vlm", "LoRA")
     inside = set(network.get_decoder().modules()) - {network.get_output_embeddings()}
     names = [name for name, part in network.named_modules() if part in inside and isinstance(part, nn.Linear)]
@@ -240,7 +250,17 @@ def _add_lora(
 
 
 def check_agreement(encoder: VlmEncoder, decoder: VlmDecoder) -> None:
-    """Compare the first token's logits for one made-up picture. The decoder's adapter must be untrained."""
+    """Check that a model answers through medcap's encoder and decoder as it does when transformers runs it whole.
+
+    It compares the first token's logits for one made-up picture.
+
+    Args:
+        encoder: The model's vision tower.
+        decoder: Its language model. The adapter must be untrained.
+
+    Raises:
+        MedcapError: The logits differ.
+    """
     picture = encoder.fitted(Image.radial_gradient("L").crop((0, 0, 256, 192)).convert("RGB"))
     network, name = encoder.network, encoder.base.name
     with failing_as(f"Cannot run {name}", _ARCHITECTURE_REMEDY), inferring(encoder), inferring(decoder):

@@ -28,11 +28,22 @@ _SHAPES = ((1, 1), (1, 0.75), (0.75, 1), (1, 0.3), (0.3, 0.3))
 
 
 class VlmEncoder(PictureEncoder):
-    """`grid` holds the tokens that the language model reads, padded with zeros, and `pooled` their mean.
+    """A vision-language model's vision tower and projector.
 
-    Where a model's tokens depend on the picture's size, `size` holds that size in binary, and larger pictures shrink
-    to `image_size`. The cache is in half precision, which can change a greedy caption, so a float32 model's `grid`
-    also holds what the rounding left out.
+    `grid` holds the tokens that the language model reads, padded with zeros, and `pooled` their mean. Where the
+    tokens depend on the picture's size, `size` holds that size in binary. The cache is in half precision, which
+    can change a greedy caption, so a float32 model's `grid` also holds what the rounding left out.
+
+    Args:
+        name: A model on the Hugging Face hub, or its folder.
+        revision: A branch, tag or commit. None means the latest.
+        dtype: `float32`, `bfloat16` or `float16`.
+        tiles: Whether the model also sees enlarged tiles. None leaves the processor's own setting.
+        image_size: Larger pictures shrink to this side. None means 512 if the tokens follow the size, and
+            otherwise no limit.
+        stretch: Stretch every picture to a square of `image_size`.
+        processor: Settings that replace the processor's own.
+        quantize: As in `Encoder`. It needs `float32`.
     """
 
     looked_up = ("revision",)
@@ -102,7 +113,7 @@ class VlmEncoder(PictureEncoder):
         )
 
     def fitted(self, picture: Image.Image) -> Image.Image:
-        """The picture as the processor gets it."""
+        """Shrink or stretch a picture to what the processor is given."""
         side = self.image_size
         if self.shrinks and not self.stretch and max(picture.size) > side:
             picture = picture.copy()
@@ -118,7 +129,7 @@ class VlmEncoder(PictureEncoder):
             return False
 
     def features_of(self, picture: Image.Image) -> Features:
-        """Of one picture that `fitted` gave."""
+        """Every kind of feature for one picture that `fitted` gave, as a batch of one."""
         size = picture.size if self.varies else (self.image_size, self.image_size)
         levels = _stacked(self._image_outputs(picture)).float()
         if levels.shape[1] != self.chat.layout(size).image_tokens:
@@ -143,7 +154,7 @@ class VlmEncoder(PictureEncoder):
         return Features(1, {kind: tensor[None].float() for kind, tensor in found.items()})
 
     def sizes(self, features: Features) -> list[Size]:
-        """The size by which each picture's tokens are laid out."""
+        """The width and height by which each picture's tokens are laid out."""
         if not self.varies:
             return [(self.image_size, self.image_size)] * features.size
         bits = features["size"].cpu().view(features.size, 2, SIZE_BITS)
@@ -155,7 +166,15 @@ class VlmEncoder(PictureEncoder):
         return [(width, height) for width, height in (bits.long() << torch.arange(SIZE_BITS)).sum(2).tolist()]
 
     def image_outputs(self, grid: Tensor, counts: Sequence[int]) -> Any:
-        """Stored tokens in the form that the network's own `get_image_features` gives."""
+        """Turn stored features back into what the network's `get_image_features` gives.
+
+        Args:
+            grid: [images, tokens, channels], padded.
+            counts: The number of real tokens of each image.
+
+        Returns:
+            The network's own output class, without the padding.
+        """
         if self.has_remainder:
             rounded, remainder = grid.chunk(2, dim=-1)
             grid = rounded + remainder / REMAINDER_SCALE

@@ -1,4 +1,4 @@
-"""Finds a base model's exact revision, and loads its network and processor without running any code of its own."""
+"""A base model: finding its exact revision, loading it without running its code, and keeping it out of checkpoints."""
 
 import hashlib
 import inspect
@@ -22,6 +22,8 @@ _REMEDY = (
 
 
 class BaseModel(NamedTuple):
+    """A published vision-language model, with frozen weights."""
+
     name: str
     """On the hub, or an absolute folder."""
     revision: str
@@ -31,7 +33,17 @@ class BaseModel(NamedTuple):
 
 
 def load_base(name: str, revision: str | None, dtype: str, options: Mapping[str, Any]) -> BaseModel:
-    """`options` replace settings of the processor."""
+    """Load a vision-language model and its processor.
+
+    Args:
+        name: A model on the Hugging Face hub, or its folder.
+        revision: A branch, tag or commit, or a folder's digest. None means the latest.
+        dtype: `float32`, `bfloat16` or `float16`.
+        options: Settings that replace the processor's own.
+
+    Returns:
+        The model, with the exact revision that was loaded.
+    """
     if dtype not in DTYPES:
         raise MedcapError(f"decoder.dtype={dtype} is not a choice. Use auto, float32, bfloat16 or float16.")
     require("transformers", "vlm", "model=vlm")
@@ -125,7 +137,7 @@ def _processor(library: Any, name: str, source: Mapping[str, Any], options: Mapp
 
 
 def leave_network_unsaved(module: nn.Module) -> None:
-    """`module.network` gets no entry in a `state_dict`, and loading one leaves it as it is."""
+    """Keep `module.network` out of `state_dict`, and have `load_state_dict` leave it as it is."""
     module.register_state_dict_post_hook(_drop)
     module.register_load_state_dict_pre_hook(_fill)
 
