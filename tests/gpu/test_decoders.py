@@ -75,10 +75,10 @@ def test_a_search_finds_the_same_and_waits_once_a_token(parts, name, choice):
 @pytest.mark.parametrize(
     ("owner", "name", "fault", "message"),
     [
-        (greedy, "sent", lambda values, device: values, "same device"),
-        (greedy, "sent", lambda values, device: values.to(device), "waits"),
+        (greedy, "to_device", lambda values, device: values, "same device"),
+        (greedy, "to_device", lambda values, device: values.to(device), "waits"),
         (transformer, "_sinusoids", lambda positions, size: torch.zeros(len(positions), size), "same device"),
-        (transformer._Real, "take", lambda real, steps: steps[steps[..., 0].isfinite()], "waits"),
+        (transformer._RealSteps, "take", lambda real, steps: steps[steps[..., 0].isfinite()], "waits"),
     ],
 )
 def test_a_fault_that_a_cpu_hides_is_found(parts, monkeypatch, owner, name, fault, message):
