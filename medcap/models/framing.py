@@ -27,6 +27,7 @@ class Framing(NamedTuple):
         return (near, near, near + self.size / self.resize, near + self.size / self.resize)
 
     def square(self, picture: Image.Image) -> Image.Image:
+        """Scale a picture of any shape to `resize` by `resize` pixels."""
         if self.stretch:
             return picture.resize((self.resize, self.resize), Image.Resampling.BICUBIC)
         shorter = min(picture.size)
@@ -37,5 +38,5 @@ class Framing(NamedTuple):
     def _middle(self, picture: Image.Image, longest: int) -> Image.Image:
         width, height = (min(side, longest) for side in picture.size)
         spare = picture.width - width, picture.height - height
-        left, top = (round(own / 2) if self.rounds_margin else own // 2 for own in spare)
+        left, top = (round(excess / 2) if self.rounds_margin else excess // 2 for excess in spare)
         return picture.crop((left, top, left + width, top + height))

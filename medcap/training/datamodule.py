@@ -22,7 +22,7 @@ from medcap.distributed import World
 from medcap.errors import MedcapError
 from medcap.features.examples import BATCH_SIZE, Examples, FeatureStore
 from medcap.models import Encoder
-from medcap.models.pictures import PictureEncoder
+from medcap.models.encoders.base import PictureEncoder
 from medcap.scoring import ScoreRules
 from medcap.training.augmentation import Augmentation
 from medcap.training.batches import Batch, EvaluationBatch, Example, TrainingSet, micro_batches
