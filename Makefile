@@ -2,13 +2,18 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint docs bench gpu-check lower-bounds
+.PHONY: demo test quick lint docs bench gpu-check lower-bounds
 
 demo: $(VENV)/.base
 	$(BIN)/python -m medcap.train model=attn_lstm loss=weighted
 
 test: lint
 	$(BIN)/pytest -n 2 --dist worksteal
+
+QUICK := cli data features formats inference losses runs scoring search text
+quick: $(VENV)/.dev
+	$(BIN)/ruff check .
+	$(BIN)/pytest -q -n 2 --dist worksteal $(addprefix tests/,$(QUICK))
 
 bench: $(VENV)/.dev
 	$(BIN)/python -m benchmarks.encoder "only=[pass,cold]"

@@ -15,10 +15,10 @@ import numpy as np
 
 from medcap.analysis.report import study_terms
 from medcap.analysis.report.grounding import by_term
+from medcap.commands.reporting import Reader
 from medcap.contracts import Box, Evidence
 from medcap.data.demo import NON_VISUAL
 from medcap.data.images import load_image
-from medcap.runs.reporting import Reader
 
 
 def centres(evidence: Evidence) -> np.ndarray:

@@ -6,10 +6,10 @@ import torch
 from benchmarks.generated import concept_name, zipf
 from benchmarks.tutorial import TutorialDecoder
 from medcap.components import build_component
+from medcap.config.compose import compose_config
 from medcap.inference import SequencePredictor
 from medcap.inference.builder import Builder
 from medcap.losses import SequenceLoss
-from medcap.runs.config import compose_config
 from medcap.text.codecs import SPECIALS
 from medcap.training.optimisation import Optimisation
 

@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING
 
 from medcap.contracts import Prediction
 from medcap.errors import MedcapError
+from medcap.version import __version__
 
 if TYPE_CHECKING:
     from medcap.inference.model import Model
 
-__version__ = "0.1.0"
 __all__ = ["MedcapError", "Prediction", "__version__", "load"]
 
 

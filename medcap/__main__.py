@@ -4,8 +4,8 @@ import importlib
 import sys
 from collections.abc import Sequence
 
-from medcap import __version__
 from medcap.errors import suggest
+from medcap.version import __version__
 
 VERBS = {
     "train": "train a model, resume a run or run a sweep",

@@ -15,13 +15,13 @@ from typing import TYPE_CHECKING, Any
 
 from medcap.cli.command import messages, user_errors
 from medcap.cli.options import parse_options
+from medcap.commands import evaluation, exporting
 from medcap.errors import MedcapError, listing
+from medcap.jobs.finished import Metrics, Run, Sweep
 from medcap.outputs import Outputs
-from medcap.runs import evaluation, exporting
-from medcap.runs.finished import Metrics, Run, Sweep
 
 if TYPE_CHECKING:
-    from medcap.runs.request import Request
+    from medcap.jobs.request import Request
     from medcap.training import BaseModule, DataModule
 
 __all__ = ["MedcapError", "Run", "Sweep", "build", "evaluate", "export", "save", "score", "train"]
@@ -30,8 +30,8 @@ log = logging.getLogger(__name__)
 
 def train(*arguments: str, show: bool = False) -> Run | Sweep:
     """Train, resume or refit a run, or with `-m` run a sweep. Ctrl-C saves the run before it is raised."""
-    from medcap.runs.resuming import resumed_path
-    from medcap.runs.sweeps.folder import SweepRecord
+    from medcap.jobs.resuming import resumed_path
+    from medcap.jobs.sweeps.folder import SweepRecord
 
     with messages(), user_errors():
         request = _request(arguments)
@@ -47,7 +47,7 @@ def train(*arguments: str, show: bool = False) -> Run | Sweep:
         if request.sweeps:
             return _sweep(request, None, show)
         config, run = request.single()
-        from medcap.runs import job
+        from medcap.jobs import job
 
         with _as_a_guest():
             return Run(job.train(config, run, show=show).path)
@@ -68,8 +68,8 @@ def build(*arguments: str) -> tuple[BaseModule, DataModule]:
             log.warning(
                 "api.build makes no Trainer and no run folder. Set %s on your own.", listing(sorted(idle))
             )
-        from medcap.runs.assembly import new_module, prepare_data
-        from medcap.runs.plan import Plan
+        from medcap.jobs.assembly import new_module, prepare_data
+        from medcap.jobs.plan import Plan
 
         plan = Plan(config)
         if not plan.trains:
@@ -117,7 +117,7 @@ def export(*arguments: str | os.PathLike[str] | Run, show: bool = False) -> Path
 
 def score(*arguments: str, show: bool = False) -> dict[str, Any]:
     """Score a file of predictions. Returns what `json=true` prints."""
-    from medcap.runs import file_scores
+    from medcap.commands import file_scores
 
     with messages(), user_errors():
         return file_scores.score(parse_options(file_scores.Options, _strings(arguments)), show=show)
@@ -143,7 +143,7 @@ def _strings(arguments: Sequence[object]) -> list[str]:
 
 
 def _request(arguments: Sequence[str]) -> Request:
-    from medcap.runs.request import Request
+    from medcap.jobs.request import Request
 
     request = Request(_strings(arguments))
     if request.flags.inspect or request.flags.cfg or request.flags.help:
@@ -153,7 +153,7 @@ def _request(arguments: Sequence[str]) -> Request:
 
 def _sweep(request: Request, resumed: Path | None, show: bool) -> Sweep:
     grid = request.grid()
-    from medcap.runs.sweeps.running import run_jobs
+    from medcap.jobs.sweeps.running import run_jobs
 
     with _as_a_guest():
         return Sweep(*run_jobs(grid, request.arguments, resumed, show=show))

@@ -31,9 +31,9 @@ class Options:
 
 def audit(options: Options) -> None:
     from medcap.analysis.audit import audit_corpus, audit_page, print_audit
+    from medcap.config.compose import compose_data
     from medcap.data.cache_home import cache_home
     from medcap.data.corpus import read_corpus
-    from medcap.runs.config import compose_data
 
     page, figures = options.out / "audit.html", options.out / "audit.json"
     with Outputs((), cache_dir := cache_home(options.cache_dir)) as outputs:  # No input is an earlier audit.

@@ -34,14 +34,14 @@ class Options:
 
 def ensemble(options: Options) -> None:
     from medcap.cli.overrides import protect
+    from medcap.commands.scored_data import data_settings
+    from medcap.commands.trained import expand_runs, with_trusted_scores
+    from medcap.config.compose import compose_config
     from medcap.data.corpus import open_source
     from medcap.inference.checkpoint import Checkpoint
     from medcap.inference.predictors.ensemble import kept_risk
-    from medcap.runs.config import compose_config
+    from medcap.jobs.job import train
     from medcap.runs.folder import guard_run_folder
-    from medcap.runs.job import train
-    from medcap.runs.scored_data import data_settings
-    from medcap.runs.trained import expand_runs, with_trusted_scores
 
     runs = expand_runs(options.runs)
     guard_run_folder(options.out, options.cache_dir)

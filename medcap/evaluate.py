@@ -12,7 +12,7 @@ from collections.abc import Sequence
 
 from medcap import api
 from medcap.cli.command import help_or
-from medcap.runs.evaluation import Options, evaluate
+from medcap.commands.evaluation import Options, evaluate
 
 __all__ = ["Options", "evaluate", "main"]
 

@@ -11,7 +11,7 @@ import sys
 from collections.abc import Sequence
 
 from medcap.cli.command import run_command
-from medcap.runs.exporting import Options, export
+from medcap.commands.exporting import Options, export
 
 
 def main(argv: Sequence[str] | None = None) -> int:

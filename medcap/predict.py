@@ -61,8 +61,8 @@ class Options:
 
 
 def predict(options: Options) -> None:
+    from medcap.commands.trained import run_inputs
     from medcap.data.cache_home import cache_home
-    from medcap.runs.trained import run_inputs
 
     cache = cache_home(options.cache_dir)
     with Outputs(chain([options.input, options.ids], run_inputs([options.run])), cache) as outputs:
@@ -77,6 +77,7 @@ def predict(options: Options) -> None:
 def _predict(options: Options, outputs: Outputs, cache: Path) -> "tuple[int, Explainer | None]":
     """Returns the number of answers, and what saved their explanations."""
     from medcap.analysis.explanations import Explainer
+    from medcap.commands.trained import load_model
     from medcap.data.corpus import write_problems
     from medcap.data.discovery import is_lone_file
     from medcap.data.inputs import gather_records
@@ -84,7 +85,6 @@ def _predict(options: Options, outputs: Outputs, cache: Path) -> "tuple[int, Exp
     from medcap.formats.tables import table_writer
     from medcap.inference.checkpoint import Checkpoint
     from medcap.progress import track
-    from medcap.runs.trained import load_model
 
     out, edition = options.out, options.edition
     model = load_model(

@@ -27,7 +27,7 @@ from medcap.formats.atomic import write_text
 from medcap.outputs import Outputs
 
 if TYPE_CHECKING:
-    from medcap.runs.reporting import Reader
+    from medcap.commands.reporting import Reader
 
 log = logging.getLogger("medcap.report")
 
@@ -58,9 +58,9 @@ def report(options: Options) -> None:
     if not 0 <= options.megabytes < math.inf:
         raise MedcapError(f"megabytes={options.megabytes} is not valid. Give a number, 0 or more.")
     from medcap.analysis.paper_tables import guard_tables
+    from medcap.commands.reporting import Reader
+    from medcap.commands.trained import expand_runs, run_inputs
     from medcap.data.cache_home import cache_home
-    from medcap.runs.reporting import Reader
-    from medcap.runs.trained import expand_runs, run_inputs
 
     runs = list({run.resolve(): run for run in expand_runs(options.runs)}.values())
     if len(runs) > 1 and (options.by or options.sensitivity is not None):
@@ -113,9 +113,9 @@ def _one_run(reader: Reader, run: Path, options: Options, outputs: Outputs) -> s
 
 def _several_runs(reader: Reader, runs: Sequence[Path], options: Options, outputs: Outputs) -> str:
     from medcap.analysis.report import comparison_page, comparison_table, rank_contenders
+    from medcap.jobs.sweeps.ranking import REPEATS
     from medcap.runs.results import data_title, split_title
     from medcap.runs.statistics import save_tables
-    from medcap.runs.sweeps.ranking import REPEATS
     from medcap.targets import score_called
 
     contenders, score = reader.contenders(runs)

@@ -17,7 +17,7 @@ from collections.abc import Sequence
 
 from medcap import api
 from medcap.cli.command import help_or
-from medcap.runs.file_scores import Options, score
+from medcap.commands.file_scores import Options, score
 
 __all__ = ["Options", "main", "score"]
 

@@ -29,10 +29,10 @@ from medcap.cli.command import guarded
 from medcap.cli.flags import parse_flags
 from medcap.cli.overrides import protect
 from medcap.cli.tuning import ask_for_huge_pages
+from medcap.config.compose import HYDRA_ERRORS, choices
+from medcap.config.hydra_calls import environment, hydra_main, search_path
 from medcap.errors import MedcapError
-from medcap.runs.config import HYDRA_ERRORS, choices
-from medcap.runs.hydra_calls import environment, hydra_main, search_path
-from medcap.runs.request import Request
+from medcap.jobs.request import Request
 
 
 def main(argv: Sequence[str] | None = None) -> int:

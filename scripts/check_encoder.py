@@ -17,12 +17,12 @@ from torchvision import transforms
 
 from medcap.cli.command import run_command
 from medcap.cli.options import option
+from medcap.config.compose import compose_config
 from medcap.contracts import ImageRef
 from medcap.errors import MedcapError
 from medcap.inference import Need
 from medcap.inference.builder import Builder
 from medcap.models import Encoder
-from medcap.runs.config import compose_config
 
 TOLERANCE = 1e-3
 """As a share of the largest feature."""

@@ -22,11 +22,11 @@ from medcap.__main__ import main as medcap
 from medcap.cli.command import run_command
 from medcap.cli.options import option, overrides
 from medcap.cli.overrides import protect
+from medcap.config.compose import Config, compose_config
 from medcap.contracts import Prediction, Record
 from medcap.errors import MedcapError
 from medcap.formats.atomic import write_json
 from medcap.inference.checkpoint import Checkpoint, CheckpointMeta
-from medcap.runs.config import Config, compose_config
 from medcap.scoring import paired_difference
 from medcap.scoring.intervals import mean_with_interval, resampling
 from medcap.scoring.registry import answer_score

@@ -17,7 +17,7 @@ from markdown.extensions.toc import slugify
 from medcap import check
 from medcap.__main__ import VERBS
 from medcap.cli.options import option, parse_options
-from medcap.runs.request import Request
+from medcap.jobs.request import Request
 from tests import manual
 from tests.manual import DOCS, ROOT
 

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from medcap.data.images import limits as images
 from medcap.formats import limits as formats
+from medcap.jobs.sweeps.grid import MOST_JOBS
 from medcap.models import limits as models
-from medcap.runs.sweeps.grid import MOST_JOBS
 from medcap.search.consensus import ConsensusSearch
 from medcap.search.sampling import SamplingSearch
 from medcap.text.claims import vocabulary

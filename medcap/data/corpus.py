@@ -11,7 +11,6 @@ from typing import Any, NamedTuple
 
 from medcap.components import build_component, construct, find_class
 from medcap.contracts import Corpus, Identifier, ImageRef, Problem, Record, Task
-from medcap.data.folds import fold_splits
 from medcap.data.grouping import folder_height
 from medcap.data.inspection import inspect
 from medcap.data.related import (
@@ -25,12 +24,11 @@ from medcap.data.related import (
 from medcap.data.sampling import fixed_sample
 from medcap.data.series import Sampler
 from medcap.data.source import Source
-from medcap.data.splits import split_by_group
-from medcap.errors import MedcapError, listing
+from medcap.data.splits import fold_splits, split_by_group
+from medcap.errors import MedcapError, check_range, listing
 from medcap.formats.concept_names import read_concept_names, read_semantic_types
 from medcap.formats.tables import write_table
 from medcap.outputs import Outputs
-from medcap.ranges import check_range
 from medcap.targets import COLUMN_KINDS, TASKS
 
 log = logging.getLogger(__name__)

@@ -11,9 +11,8 @@ from typing import NamedTuple
 from medcap.contracts import ImageRef, Record, View, Window
 from medcap.data.images.headers import DicomHeader, Header, NiftiHeader, Place, find_header, may_have_header
 from medcap.data.images.storage import checksum
-from medcap.errors import MedcapError, listing, suggest
+from medcap.errors import MedcapError, check_range, listing, suggest
 from medcap.progress import track
-from medcap.ranges import check_range
 
 log = logging.getLogger(__name__)
 CT_WINDOWS: dict[str, tuple[float, float]] = {

@@ -1,4 +1,4 @@
-"""Seeded splits that keep each patient or article on one side, whatever the order of the records."""
+"""Seeded splits and folds that keep each patient or article on one side, whatever the order of the rows."""
 
 import hashlib
 from collections.abc import Iterable, Mapping
@@ -6,6 +6,8 @@ from operator import attrgetter
 
 from medcap.contracts import Record
 from medcap.errors import MedcapError
+
+INNER_SHARES = {"train": 0.85, "val": 0.15}
 
 
 def split_by_group(
@@ -59,3 +61,14 @@ def _shuffled_groups(records: Iterable[Record], seed: int, least: int, purpose: 
         return hashlib.blake2b(f"{seed} {key}".encode("utf-8", "surrogatepass"), digest_size=16).digest()
 
     return [groups[key] for key in sorted(groups, key=place)]
+
+
+def fold_splits(
+    splits: Mapping[str, list[Record]], folds: int, fold: int, held_as: str
+) -> dict[str, list[Record]]:
+    """The folds ignore the run's seed, so that every run of a comparison sees the same ones."""
+    parts = grouped_folds([*splits.get("train", []), *splits.get("val", [])], folds, seed=0)
+    rest = [record for index, part in enumerate(parts) if index != fold for record in part]
+    if held_as == "val":
+        return {**splits, "train": rest, "val": parts[fold]}
+    return {**split_by_group(rest, INNER_SHARES, seed=0), "test": parts[fold]}

@@ -13,8 +13,8 @@ import torch
 
 from medcap.features.pixels import Flag, Picture, load_whole, pixel_batches
 from medcap.models import Encoder, Features
-from medcap.models.cpu_kernels import MOST_WORKERS, core_workers, fast_encoder_products
-from medcap.models.encoders.base import PictureEncoder, inferring
+from medcap.models.cpu_kernels import MOST_WORKERS, core_workers, fast_encoder_products, inferring
+from medcap.models.encoders.base import PictureEncoder
 
 ENCODER_BATCH = 16
 """The most images in the encoder at once."""

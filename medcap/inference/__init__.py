@@ -1,7 +1,7 @@
 """Predictors, the features that they read, and checkpoints to and from them."""
 
 from medcap.features.examples import Examples, Need
-from medcap.inference.predictors.base import Predictor
+from medcap.inference.predictor import Predictor
 from medcap.inference.predictors.claims import ClaimPredictor
 from medcap.inference.predictors.concept_guided import ConceptGuidedPredictor
 from medcap.inference.predictors.ensemble import EnsemblePredictor

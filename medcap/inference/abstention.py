@@ -8,10 +8,9 @@ import torch
 from torch import Tensor, nn
 
 from medcap.contracts import Prediction, Record
-from medcap.errors import MedcapError
+from medcap.errors import MedcapError, check_range
 from medcap.inference.heads import Head
 from medcap.inference.risk import risk_threshold
-from medcap.ranges import check_range
 from medcap.targets import Targets
 
 

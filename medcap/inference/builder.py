@@ -16,7 +16,7 @@ from torch import nn
 from medcap.components import build_component, find_class, is_built_in
 from medcap.contracts import Truth
 from medcap.errors import MedcapError, listing
-from medcap.inference.predictors.base import Predictor
+from medcap.inference.predictor import Predictor
 from medcap.models import Encoder
 from medcap.models.encoders.base import WithoutRandomWeights
 from medcap.search import Search

@@ -15,7 +15,6 @@ from typing import Any
 
 import torch
 
-from medcap import __version__
 from medcap.contracts import Answer, Task, Unit
 from medcap.errors import MedcapError, listing
 from medcap.formats.atomic import atomic_write
@@ -24,11 +23,12 @@ from medcap.inference.builder import Builder
 from medcap.inference.exported import CONFIG, WEIGHTS, download, read_export, recall_provenance
 from medcap.inference.familiarity import Familiarity
 from medcap.inference.migrations import upgraded
-from medcap.inference.predictors.base import Predictor
+from medcap.inference.predictor import Predictor
 from medcap.inference.provenance import Provenance
 from medcap.scoring import ScoreRules
 from medcap.targets import TASKS, Targets, restore_columns
 from medcap.text.claims import Vocabulary
+from medcap.version import __version__
 
 FORMAT_VERSION = 3
 BEST = Path("checkpoints", "best.ckpt")

@@ -1,10 +1,10 @@
-"""Whether an image is unlike those that a model was trained on."""
+"""Flags for inputs to distrust: images that are unlike the training data, blank pictures and DICOM fallbacks."""
 
 from __future__ import annotations
 
 import logging
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,15 +13,19 @@ from scipy.special import bdtrik
 from torch import Tensor
 from torch.nn.functional import normalize
 
+from medcap.data.images import decoding_pool
 from medcap.features.examples import Examples
+from medcap.features.pixels import BLANK, Picture, load_square
 from medcap.inference.groups import group_numbers
 from medcap.models import Features
+from medcap.models.framing import Framing
 
 log = logging.getLogger(__name__)
 MOST_RECORDS = 2048
 NEIGHBOUR = 5
 CONFIDENCE = 0.95
 UNFAMILIAR = "unlike the training images"
+_FRAMING = Framing(224, 224)
 
 
 @dataclass(frozen=True)
@@ -78,3 +82,24 @@ def _directions(features: Features) -> Tensor:
 
 def _distances(cosines: Tensor) -> Tensor:
     return 1 - cosines.topk(NEIGHBOUR).values[:, -1]
+
+
+class PictureFlags:
+    """For one batch, whose pictures outlive it. They go by identity, because a PIL image has no hash."""
+
+    def __init__(self) -> None:
+        self._found: dict[int, set[str]] = {}
+
+    def add(self, picture: Picture, flag: str) -> None:
+        self._found.setdefault(id(picture), set()).add(flag)
+
+    def look_at(self, pictures: Sequence[Picture]) -> None:
+        """For a model that has no encoder."""
+        with decoding_pool() as pool:
+            for _ in pool.map(lambda picture: load_square(picture, _FRAMING, self.add), pictures):
+                pass
+
+    def of(self, record: Sequence[Picture]) -> list[str]:
+        """A fallback in any image counts. A record is blank only if all its images are, as volumes often end blank."""
+        each = [self._found.get(id(picture), set()) for picture in record]
+        return [BLANK] * all(BLANK in own for own in each) + sorted(set().union(*each) - {BLANK})

@@ -24,10 +24,10 @@ from medcap.features.examples import BATCH_SIZE, mean_features
 from medcap.features.pixels import Picture
 from medcap.formats.ids import strip_image_suffix
 from medcap.inference.checkpoint import Checkpoint, CheckpointMeta
-from medcap.inference.picture_flags import PictureFlags
-from medcap.inference.predictors.base import Predictor
+from medcap.inference.familiarity import PictureFlags
+from medcap.inference.predictor import Predictor
 from medcap.models import Features
-from medcap.models.encoders.base import inferring
+from medcap.models.cpu_kernels import inferring
 
 log = logging.getLogger(__name__)
 Input = str | os.PathLike[str] | Image.Image

@@ -12,12 +12,11 @@ from torch import Tensor, nn
 from torch.linalg import cholesky, solve, solve_triangular
 
 from medcap.contracts import Record, Task
-from medcap.errors import MedcapError
+from medcap.errors import MedcapError, check_range
 from medcap.features.examples import Examples
 from medcap.inference.memory import Memory
 from medcap.models import EncoderSpec, Features
 from medcap.progress import track
-from medcap.ranges import check_range
 
 log = logging.getLogger(__name__)
 HELD_OUT_IMAGES = 2048

@@ -5,8 +5,7 @@ from collections.abc import Mapping
 
 from torch import Tensor
 
-from medcap.errors import MedcapError
-from medcap.ranges import check_range
+from medcap.errors import MedcapError, check_range
 
 
 class SelfCriticalLoss:

@@ -12,11 +12,12 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cache
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn.functional import linear
 from torch.overrides import TorchFunctionMode
 
@@ -205,3 +206,22 @@ class _Product(torch.autograd.Function):
             product(gradient.T, left).T if wanted[1] else None,
             gradient.sum(0) if wanted[2] else None,
         )
+
+
+@contextmanager
+def inferring(module: nn.Module) -> Iterator[None]:
+    """Run a block in evaluation mode, with no gradients, in full precision and with `fast_products`."""
+    modes = [(part, part.training) for part in module.modules()]
+    device = next((tensor.device for tensor in chain(module.parameters(), module.buffers())), None)
+    module.eval()
+    try:
+        with (
+            torch.no_grad(),
+            torch.autocast("cpu", enabled=False),
+            torch.autocast("cuda", enabled=False),
+            fast_products(device),
+        ):
+            yield
+    finally:
+        for part, mode in modes:
+            part.training = mode

@@ -1,1 +1,1 @@
-"""Runs: their config, their folder, training jobs, resuming, sweeps and loggers."""
+"""What a run leaves behind: its folder, its scores, what its loggers record, and its export's card."""

@@ -11,6 +11,9 @@ from huggingface_hub import try_to_load_from_cache
 
 from medcap.cli.overrides import is_path_key
 from medcap.components import is_built_in
+from medcap.config.compose import VIEW_KEYS
+from medcap.config.hydra_calls import CONFIG_DIR
+from medcap.config.privacy import WITHHELD, without_private_text
 from medcap.contracts import Identifier
 from medcap.errors import MedcapError, listing
 from medcap.formats.hub_names import is_hub_name
@@ -20,9 +23,6 @@ from medcap.inference.caption_stack import CaptionStack
 from medcap.inference.checkpoint import CheckpointMeta
 from medcap.inference.memory import Memory
 from medcap.inference.provenance import Provenance
-from medcap.runs.config import VIEW_KEYS
-from medcap.runs.hydra_calls import CONFIG_DIR
-from medcap.runs.privacy import WITHHELD, without_private_text
 from medcap.scoring import ScoreRules
 from medcap.scoring.blind import WORD_LISTS
 from medcap.text import SubwordCodec, WordCodec

@@ -22,14 +22,14 @@ from typing import Any
 import yaml
 from filelock import FileLock, Timeout
 
-from medcap import __version__
 from medcap.cli.command import command_line
+from medcap.config.stored_data import as_it_was_read
 from medcap.data.cache_home import cache_home
 from medcap.errors import MedcapError
 from medcap.formats.atomic import PARTIAL_SUFFIX, write_text
 from medcap.outputs import Outputs
 from medcap.permissions import closed_bits
-from medcap.runs.stored_data import as_it_was_read
+from medcap.version import __version__
 
 FORMAT_VERSION = 3
 PACKAGES = ("torch", "pytorch-lightning", "torchvision", "timm", "hydra-core", "numpy", "pillow")

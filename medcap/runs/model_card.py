@@ -1,20 +1,27 @@
-"""An export's README.md. All that a user wrote stands in tables, whose cells are escaped."""
+"""An export's README.md and its licences. All that a user wrote stands in tables, whose cells are escaped."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import yaml
 
-from medcap import __version__
 from medcap.data.grouping import PLURALS
 from medcap.formats.typesetting import MARKDOWN_START, markdown_table
 from medcap.inference import Predictor
 from medcap.inference.checkpoint import CheckpointMeta
 from medcap.runs.anonymity import Kept
-from medcap.runs.licences import Licences
 from medcap.runs.origin import CardScores, Origin
 from medcap.runs.results import split_title
+from medcap.version import __version__
 
+LICENCE_FILE = "LICENSE"
+_HUB_IDENTIFIERS = re.compile(
+    r"mit|isc|zlib|unlicense|apache-2\.0|bsd-[23]-clause|mpl-2\.0|epl-[12]\.0|agpl-3\.0|gpl-[23]\.0|lgpl-(2\.1|3\.0)|"
+    r"cc0-1\.0|cc-by(-nc)?(-sa|-nd)?-4\.0|cc-by(-nc)?(-sa)?-3\.0|odc-by|odbl|"
+    r"((bigscience|creativeml|bigcode)-openrail-m|openrail)|gemma|llama2"
+)
 _SOURCES = {
     "medcap.data.Demo": "medcap's synthetic demo set",
     "medcap.data.LabelTable": "a table and images that the model's maker supplied",
@@ -24,6 +31,29 @@ _SOURCES = {
     "medcap.data.IuXray": "in the layout of IU X-ray",
     "medcap.data.Coco": "in the layout of COCO",
 }
+
+
+class Licences(NamedTuple):
+    """As the model's maker states them."""
+
+    model: str | None
+    data: str | None
+    base: str | None
+
+    def hub_fields(self) -> dict[str, str]:
+        """The card's metadata. A licence that the hub does not list needs a name of a-z, 0-9, - and ., and a link."""
+        if not self.model:
+            return {}
+        name = re.sub(r"[^a-z0-9.]+", "-", self.model.lower()).strip("-.")
+        # A "+" changes a licence's terms, and is lost from the name.
+        if _HUB_IDENTIFIERS.fullmatch(name) and self.model.isascii() and "+" not in self.model:
+            return {"license": name}
+        return {"license": "other", "license_name": name or "custom", "license_link": LICENCE_FILE}
+
+    def files(self) -> dict[str, bytes]:
+        """The file that the card links to, if it does."""
+        text = f"The maker of this model states its licence as:\n\n{self.model}\n"
+        return {LICENCE_FILE: text.encode(errors="replace")} if "license_link" in self.hub_fields() else {}
 
 
 def model_card(

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import torch
 from torch import Tensor
 
-from medcap.ranges import check_range
+from medcap.errors import check_range
 from medcap.text.repeats import SIZES, digest
 
 if TYPE_CHECKING:
@@ -92,7 +92,8 @@ class Search:
         if size and codec.repeats is None:
             log.warning(
                 "This run does not record which words its training captions repeat, so its ban on repeating %d "
-                'tokens may drop a second "No" and reverse a report. Add search.no_repeat_ngram=0, or train again.',
+                'tokens may drop a second "No" and reverse a report. '
+                "Give predict or evaluate search.no_repeat_ngram=0, or train again.",
                 size,
             )
         elif (

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import torch
 
-from medcap.ranges import check_range
+from medcap.errors import check_range
 from medcap.scoring.terms import Terms
 from medcap.search.base import MOST_ROWS, Hypothesis, to_device, to_host
 from medcap.search.drafts import Draft, DraftScorer

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import torch
 from torch import Tensor
 
-from medcap.ranges import check_range
+from medcap.errors import check_range
 from medcap.search.base import MOST_ROWS, Hypothesis, Search, to_device, to_host
 from medcap.search.expected_f1 import expected_f1
 from medcap.search.sampling import ROWS_AT_ONCE, gumbel_noise

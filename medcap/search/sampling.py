@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import torch
 from torch import Tensor
 
-from medcap.ranges import check_range
+from medcap.errors import check_range
 from medcap.search.base import MOST_ROWS, Hypothesis, Search, to_device, to_host
 
 if TYPE_CHECKING:

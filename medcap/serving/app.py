@@ -14,7 +14,6 @@ from fastapi.responses import JSONResponse
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 from starlette.requests import ClientDisconnect
 
-from medcap import __version__
 from medcap.analysis.overlays import heat_colours
 from medcap.inference.model import Model
 from medcap.serving.access import Access
@@ -22,6 +21,7 @@ from medcap.serving.batch import Batch
 from medcap.serving.limits import MAX_FILES, MAX_RESULTS, MAX_ZIP_ENTRIES, RETRY_SECONDS, Limits
 from medcap.serving.schema import Health, Info, PredictOptions, Refusal, Results, Run
 from medcap.serving.uploads import received
+from medcap.version import __version__
 
 _PAGE_FILES = {
     "/": ("serving/page/index.html", "text/html"),

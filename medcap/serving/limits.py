@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from medcap.ranges import check_range
+from medcap.errors import check_range
 
 MB = 10**6
 MAX_FILES = 100

@@ -8,11 +8,11 @@ from pathlib import Path
 
 from PIL import Image
 
+from medcap.commands.trained import expand_runs
 from medcap.errors import MedcapError
 from medcap.inference.exported import CONFIG, WEIGHTS
 from medcap.inference.model import Model
 from medcap.runs.anonymity import Kept, rare_words_kept
-from medcap.runs.trained import expand_runs
 
 log = logging.getLogger(__name__)
 

@@ -9,8 +9,7 @@ from contextlib import suppress
 import uvicorn
 from fastapi import FastAPI
 
-from medcap.errors import MedcapError
-from medcap.ranges import check_range
+from medcap.errors import MedcapError, check_range
 
 HEADERS = {
     "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; img-src data:; "

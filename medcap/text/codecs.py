@@ -11,8 +11,7 @@ from typing import Any, cast
 import regex
 
 from medcap.contracts import Answer, Task, Truth
-from medcap.errors import MedcapError
-from medcap.ranges import check_range
+from medcap.errors import MedcapError, check_range
 from medcap.text.normalise import stems_2017
 from medcap.text.repeats import read_repeats, repeats_in, write_repeats
 from medcap.text.scripts import UNSPACED

@@ -5,8 +5,7 @@ from contextlib import suppress
 from typing import Any
 
 from medcap.contracts import Answer, Task, Truth
-from medcap.errors import MedcapError, require
-from medcap.ranges import check_range
+from medcap.errors import MedcapError, check_range, require
 from medcap.text.codecs import MOST_COUNT, Codec
 from medcap.text.repeats import read_repeats, write_repeats
 

@@ -2,7 +2,7 @@
 
 from medcap.training.augmentation import Augmentation
 from medcap.training.datamodule import DataModule
-from medcap.training.metrics import ConceptF1
+from medcap.training.evaluation import ConceptF1
 from medcap.training.module import BaseModule
 from medcap.training.optimisation import WarmupCosine
 from medcap.training.schedules import FineTune, Frozen, Gradual, Schedule, TwoPhase

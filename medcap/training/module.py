@@ -12,7 +12,7 @@ from torch.optim import Optimizer
 from medcap.contracts import Record
 from medcap.errors import MedcapError
 from medcap.inference.checkpoint import Checkpoint, stored_header
-from medcap.inference.predictors.base import Predictor
+from medcap.inference.predictor import Predictor
 from medcap.models import Features
 from medcap.models.cpu_kernels import fast_products
 from medcap.scoring import ScoreRules

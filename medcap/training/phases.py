@@ -11,9 +11,9 @@ from torch.nn.modules.batchnorm import _BatchNorm
 
 from medcap.distributed import World
 from medcap.errors import MedcapError, listing
-from medcap.inference.predictors.base import Predictor
+from medcap.inference.predictor import Predictor
 from medcap.models import Encoder
-from medcap.models.encoders.base import inferring
+from medcap.models.cpu_kernels import inferring
 from medcap.scoring import ScoreRules
 from medcap.targets import score_called
 from medcap.training.batches import Batch

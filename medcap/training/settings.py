@@ -9,8 +9,7 @@ import torch
 
 from medcap.components import construct
 from medcap.distributed import choose_device
-from medcap.errors import MedcapError, suggest
-from medcap.ranges import check_range
+from medcap.errors import MedcapError, check_range, suggest
 
 PRECISIONS = {"32": "32-true", "bf16": "bf16-mixed", "16": "16-mixed"}
 _REFUSED = {

@@ -5,18 +5,19 @@ from pathlib import Path
 import numpy as np
 import openpyxl
 import pydicom
-from hydra.utils import get_class
-from omegaconf import OmegaConf
 from PIL import Image
 from pydicom import uid
 
-CONFIG = OmegaConf.to_container(OmegaConf.load(Path(__file__).parents[2] / "conf/data/table.yaml"))
+from medcap.config.compose import compose_data
+from medcap.data.corpus import open_source
+
+CONFIG = compose_data(["data=table", "data.labels=unused", "data.images=unused"])
 
 
 def load_table(labels, images, **options):
     labels = labels if isinstance(labels, list) else str(labels)
     keys = {**CONFIG, "labels": labels, "images": str(images), **options}
-    return get_class(keys.pop("_target_"))(**keys).load(Path(images))
+    return open_source(keys)[0].load(Path(images))
 
 
 def records_of(corpus):

@@ -8,10 +8,10 @@ import torch
 from rouge_score.rouge_scorer import RougeScorer
 
 import medcap
+from medcap.config.compose import compose_config
 from medcap.contracts import Prediction
 from medcap.data.corpus import read_corpus
 from medcap.models import TinyEncoder
-from medcap.runs.config import compose_config
 from tests.language_models import save_language_model
 from tests.quick import DATA, metrics, rows, weights
 

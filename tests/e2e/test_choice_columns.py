@@ -132,7 +132,7 @@ def test_an_ensemble_leans_on_its_better_members(cli, runs, folder, tmp_path, ma
     cli("ensemble", f"runs=[{members}]", f"out={tmp_path}/all")
     scores, _ = check_scores(tmp_path / "all", folder, has_labels=bool(mark))
     assert scores["accuracy"] > 0.8
-    assert medcap.load(tmp_path / "all").predictor.choice_weights[1][0] < 0.05
+    assert medcap.load(tmp_path / "all").predictor.column_weights[1][0] < 0.05
     pictures = sorted((folder / "images").iterdir())
     own, kernels = (
         [found.flags for found in medcap.load(run).predict(pictures)]

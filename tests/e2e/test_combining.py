@@ -12,9 +12,9 @@ import torch
 
 import medcap
 from medcap.__main__ import main
+from medcap.config.compose import compose_data
 from medcap.data.corpus import read_corpus
 from medcap.inference.predictors.ensemble import Ballot
-from medcap.runs.config import compose_data
 from tests.quick import DATA, QUICK, SMALL_DECODER, metrics, rows, weights
 
 TINY = ("data.size=120", "encoder=tiny")

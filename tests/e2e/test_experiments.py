@@ -3,7 +3,7 @@
 import pytest
 import torch
 
-from medcap.runs.config import compose_config
+from medcap.config.compose import compose_config
 from tests.quick import DATA, SMALL_DECODER, metrics, rows, same, weights
 
 

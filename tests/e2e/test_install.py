@@ -26,7 +26,7 @@ PIP = [
 TRAIN_AND_EXPORT = """
 import sys
 from medcap.__main__ import main
-from medcap.runs.config import CONFIG_DIR
+from medcap.config.compose import CONFIG_DIR
 print(CONFIG_DIR)
 sys.exit(main(["train", *sys.argv[1:], "out=run"]) or main(["export", "run=run", "out=shared"]))
 """

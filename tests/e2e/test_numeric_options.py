@@ -2,7 +2,7 @@
 
 import pytest
 
-from medcap.runs.config import compose_config
+from medcap.config.compose import compose_config
 
 CHOICES = [
     *(("search", f"search={name}") for name in ("greedy", "beam", "expected_f1", "marginal")),

@@ -82,7 +82,7 @@ def assert_same(first, second):
 
 @pytest.mark.parametrize("per", IDS)
 def test_predict_answers_as_training_did(cli, export, tmp_path, per):
-    from medcap.runs.trained import open_split
+    from medcap.commands.trained import open_split
 
     own = train(export, tmp_path, per)
     err = cli("predict", f"run={own.path}", f"input={export}", f"per={per}", f"out={tmp_path / 'p.csv'}").err
@@ -224,7 +224,7 @@ def test_the_mean_is_the_same_in_parts(monkeypatch):
 
 
 def test_the_window_stays_with_the_model(cli, run, export, tmp_path):
-    from medcap.runs.scored_data import data_settings
+    from medcap.commands.scored_data import data_settings
 
     other = ("data=table", "data.labels=other.csv", "data.images=other")
     for arguments, expected in ((other, (3, "lung")), ((*other, "data.slices=5"), (5, "lung"))):

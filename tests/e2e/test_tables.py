@@ -3,8 +3,8 @@ import json
 
 import pytest
 
+from medcap.commands.trained import load_model
 from medcap.inference.checkpoint import Checkpoint
-from medcap.runs.trained import load_model
 from tests.data.table_sets import workbook, write_dicom, write_images
 
 FINDINGS = ["Pleural effusion;Cardiomegaly", "Œdème", ""]

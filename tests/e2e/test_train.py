@@ -14,8 +14,8 @@ from PIL import Image
 
 import medcap
 from medcap.__main__ import main
+from medcap.config.compose import choices
 from medcap.data import Demo
-from medcap.runs.config import choices
 from tests.data import layouts
 from tests.quick import DATA, QUICK, metrics, rows, same, weights
 

@@ -14,11 +14,11 @@ from PIL import Image
 
 import medcap
 from medcap import api
+from medcap.commands.trained import open_split
 from medcap.errors import MedcapError
 from medcap.formats.answers import read_answers
 from medcap.models.encoders.quantization import cpu_has_int8
 from medcap.models.vlm import VlmDecoder, VlmEncoder
-from medcap.runs.trained import open_split
 from tests.quick import metrics, rows, same, weights
 from tests.vision_language_models import ARCHITECTURES, Plain, save_vlm
 

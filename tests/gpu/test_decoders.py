@@ -6,6 +6,7 @@ import pytest
 import torch
 
 from medcap.components import build_component
+from medcap.config.compose import compose_config
 from medcap.models import (
     AttentionDecoder,
     EncoderSpec,
@@ -15,7 +16,6 @@ from medcap.models import (
     TransformerDecoder,
 )
 from medcap.models.decoders import transformer
-from medcap.runs.config import compose_config
 from medcap.search import Search, greedy
 from medcap.text import SubwordCodec
 from tests.gpu.simulated import GPU, simulated_gpu

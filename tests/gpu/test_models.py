@@ -9,8 +9,8 @@ from pytorch_lightning import Callback
 
 import medcap
 from medcap.cli.overrides import protect
-from medcap.runs.config import choices, compose_config
-from medcap.runs.plan import Plan
+from medcap.config.compose import choices, compose_config
+from medcap.jobs.plan import Plan
 from medcap.scoring import ScoreRules, bertscore, per_image
 from medcap.training import optimisation
 from tests.gpu.simulated import simulated_gpu

@@ -6,8 +6,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils.checkpoint import checkpoint
 
 from medcap.models import AttentionDecoder, EncoderSpec, Features, cpu_kernels
-from medcap.models.cpu_kernels import fast_products
-from medcap.models.encoders.base import inferring
+from medcap.models.cpu_kernels import fast_products, inferring
 
 pytestmark = pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="this PyTorch has no oneDNN")
 LAYOUTS = {

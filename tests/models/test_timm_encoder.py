@@ -5,9 +5,9 @@ import torchvision
 from safetensors.torch import save_file
 
 from medcap import MedcapError
+from medcap.config.compose import compose_config
 from medcap.inference.builder import Builder, saved
 from medcap.models import Encoder, TimmEncoder
-from medcap.runs.config import compose_config
 
 
 def configured(name, *overrides):

@@ -3,7 +3,7 @@
 import pytest
 
 from medcap.errors import MedcapError
-from medcap.runs.devices import RankDevice, check_launcher, check_rank_devices
+from medcap.jobs.devices import RankDevice, check_launcher, check_rank_devices
 from medcap.training.settings import TrainerSettings
 
 

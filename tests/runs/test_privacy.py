@@ -2,8 +2,8 @@
 
 import pytest
 
-from medcap.runs.reporting import Reader
-from medcap.runs.sweeps.running import _job_name
+from medcap.commands.reporting import Reader
+from medcap.jobs.sweeps.running import _job_name
 
 
 @pytest.fixture(params=["relative", "absolute"])

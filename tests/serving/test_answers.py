@@ -234,10 +234,7 @@ def test_runs_are_named_as_given_and_namesakes_told_apart(tmp_path, caplog):
     assert f"{runs[2]} is shown as 'run (2)'" in caplog.text and "'current'" not in caplog.text
 
 
-def test_a_searchs_warnings_name_the_run_and_the_command_that_takes_their_option(caplog):
+def test_a_searchs_warnings_name_the_commands_that_take_their_option(caplog):
     load_models([RELEASED / "format1/transformer"], trust=False, device="cpu")
     (said,) = (line for line in caplog.messages if "search." in line)
-    assert said.startswith("transformer: This run does not record")
-    assert said.endswith(
-        "report. This command keeps the run's search; predict takes search.no_repeat_ngram=0."
-    )
+    assert "Give predict or evaluate search.no_repeat_ngram=0" in said

@@ -8,15 +8,13 @@ from sklearn.metrics import f1_score
 from torch import nn
 
 from medcap import api
-from medcap.contracts import Record
+from medcap.contracts import Prediction, Record
 from medcap.losses import SelfCriticalLoss
 from medcap.models import Decoder, Features
 from medcap.models.decoders.base import DecoderState, Step
 from medcap.scoring import ScoreRules
-from medcap.targets import Concepts
-from medcap.training.rewards import Reward
-from medcap.training.rollouts import roll_out
-from medcap.training.self_critical import SelfCritical
+from medcap.targets import Concepts, Targets
+from medcap.training.self_critical import Reward, SelfCritical, roll_out
 from tests.quick import QUICK, rows, same, weights
 
 START, END, WORDS, STEPS = 0, 1, (2, 3), 3
@@ -107,13 +105,13 @@ def test_a_trainer_that_is_given_the_loaders_learns_as_with_the_data_module(cli,
 
 def test_only_answers_that_ignore_the_image_are_called_a_collapse(caplog):
     records = [Record(str(n), (), concepts=("common", f"own{n}")) for n in range(20)]
-    predictor = SimpleNamespace(task="concepts", encoder=SimpleNamespace(mean=torch.zeros(1)))
+    predictor = SimpleNamespace(targets=Targets.of("concepts"), encoder=SimpleNamespace(mean=torch.zeros(1)))
     data = SimpleNamespace(store=SimpleNamespace(skip_empty=False))
     critic = SelfCritical(predictor, SelfCriticalLoss(None, 2), "f1", ScoreRules())
-    critic.check_collapse(records, [record.concepts for record in records], data)
-    critic.check_collapse(records, [(f"wrong{n}",) for n in range(20)], data)
+    critic.check_collapse(records, [Prediction(concepts=record.concepts) for record in records], data)
+    critic.check_collapse(records, [Prediction(concepts=(f"wrong{n}",)) for n in range(20)], data)
     assert not caplog.text
-    critic.check_collapse(records, [("common", f"other{n}") for n in range(20)], data)
+    critic.check_collapse(records, [Prediction(concepts=("common", f"other{n}")) for n in range(20)], data)
     assert "f1 is 0.500, and 0.500 when" in caplog.text
 
 

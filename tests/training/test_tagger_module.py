@@ -4,10 +4,10 @@ from types import SimpleNamespace
 import pytest
 import torch
 
+from medcap.config.compose import compose_config
 from medcap.contracts import Record
+from medcap.jobs.plan import Plan
 from medcap.models import Features
-from medcap.runs.config import compose_config
-from medcap.runs.plan import Plan
 from medcap.targets.choice import Choice
 from medcap.training.batches import Batch, MicroBatch, TrainingSet
 

@@ -1,11 +1,18 @@
-"""Jinja templates, with users' text always escaped."""
+"""Jinja templates, with users' text always escaped, and the thumbnails that pages embed."""
 
+import base64
 import functools
+import io
 from pathlib import Path
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from PIL import Image
 
-from medcap import __version__
+from medcap.contracts import ImageRef
+from medcap.data.images import load_image
+from medcap.version import __version__
+
+_QUALITY = 70
 
 
 def render(template: str, /, **values: object) -> str:
@@ -40,3 +47,12 @@ def _environment() -> Environment:
     environment.filters.update(number=number, percent=percent)
     environment.globals.update(version=__version__)
     return environment
+
+
+def thumbnail(image: ImageRef | Image.Image, longest: int = 192) -> str:
+    """A JPEG data URI of the image's own shape, with none of its file's metadata."""
+    picture = load_image(image)
+    picture.thumbnail((longest, longest))
+    jpeg = io.BytesIO()
+    picture.save(jpeg, "JPEG", quality=_QUALITY, optimize=True)
+    return "data:image/jpeg;base64," + base64.b64encode(jpeg.getvalue()).decode("ascii")

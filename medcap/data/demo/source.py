@@ -10,11 +10,10 @@ from typing import Any
 from medcap.contracts import SPLITS, Corpus, ImageRef, Record
 from medcap.data.demo.cases import CONCEPTS, FINDINGS, MODALITIES, invent_case
 from medcap.data.source import Source
-from medcap.errors import MedcapError
+from medcap.errors import MedcapError, check_range
 from medcap.formats.atomic import write_json
 from medcap.permissions import make_private_folder
 from medcap.progress import track
-from medcap.ranges import check_range
 
 log = logging.getLogger(__name__)
 DRAWING_VERSION = 1  # Raise it with any change to the cases or their pictures.

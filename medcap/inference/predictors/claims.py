@@ -9,13 +9,12 @@ import torch
 from torch.nn.utils.rnn import pad_sequence
 
 from medcap.contracts import Prediction, Task
-from medcap.errors import MedcapError
+from medcap.errors import MedcapError, check_range
 from medcap.features.examples import Examples
 from medcap.inference.claim_head import ClaimHead
-from medcap.inference.predictors.base import Predictor
+from medcap.inference.predictor import Predictor
 from medcap.inference.risk import risk_threshold
 from medcap.models import Encoder, Features
-from medcap.ranges import check_range
 from medcap.targets import Caption
 from medcap.text.claims import FACETS, Claim, Reading, Vocabulary, contradicts_itself, verdicts
 from medcap.text.sentences import write_caption

@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 from medcap.contracts import Prediction, Task
 from medcap.features.examples import Examples
 from medcap.inference.abstention import Abstention
-from medcap.inference.predictors.base import Columns, Predictor
+from medcap.inference.predictor import Columns, Predictor
 from medcap.models import Encoder, Features
-from medcap.models.encoders.base import inferring
+from medcap.models.cpu_kernels import inferring
 from medcap.targets import Caption, ColumnTarget, Concepts, Target
 
 

@@ -10,14 +10,13 @@ from scipy import sparse
 from torch import Tensor
 
 from medcap.contracts import Prediction, Task
-from medcap.errors import MedcapError, listing
+from medcap.errors import MedcapError, check_range, listing
 from medcap.features.examples import Examples, Need
 from medcap.inference.builder import Builder
 from medcap.inference.checkpoint import Checkpoint
-from medcap.inference.predictors.base import Predictor
+from medcap.inference.predictor import Predictor
 from medcap.inference.predictors.sequence import SequencePredictor
 from medcap.models import Features
-from medcap.ranges import check_range
 from medcap.scoring.terms import Terms, training_terms
 from medcap.search import ExpectedRougeSearch
 from medcap.search.drafts import DraftScorer

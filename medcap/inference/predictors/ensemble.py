@@ -15,7 +15,7 @@ from medcap.features.examples import Examples, Need
 from medcap.inference.builder import Builder
 from medcap.inference.checkpoint import Checkpoint
 from medcap.inference.heads import Head, with_answers
-from medcap.inference.predictors.base import Predictor
+from medcap.inference.predictor import Predictor
 from medcap.inference.predictors.claims import ClaimPredictor
 from medcap.inference.predictors.classifier import Classifier
 from medcap.models import Features

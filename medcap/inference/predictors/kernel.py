@@ -18,7 +18,7 @@ from medcap.features.text import text_features
 from medcap.inference.caption_stack import CaptionStack
 from medcap.inference.decision import ConceptDecision, Ratings, log_odds
 from medcap.inference.heads import SHARPNESS, with_answers
-from medcap.inference.predictors.base import Columns
+from medcap.inference.predictor import Columns
 from medcap.inference.predictors.classifier import Classifier
 from medcap.inference.ridge import KernelRidge
 from medcap.models import Encoder, Features

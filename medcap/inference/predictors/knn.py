@@ -12,14 +12,13 @@ import torch
 from torch import Tensor
 
 from medcap.contracts import Neighbour, Prediction, Task
-from medcap.errors import MedcapError
+from medcap.errors import MedcapError, check_range
 from medcap.features.examples import Examples
 from medcap.inference.heads import with_answers
 from medcap.inference.memory import Memory
-from medcap.inference.predictors.base import Columns
+from medcap.inference.predictor import Columns
 from medcap.inference.predictors.classifier import Classifier
 from medcap.models import Encoder, Features
-from medcap.ranges import check_range
 from medcap.search import ConsensusSearch, ExpectedF1Search, Search
 from medcap.search.consensus import most_central
 

@@ -10,14 +10,13 @@ from scipy import sparse
 from torch import Tensor
 
 from medcap.contracts import Prediction, Task, Truth
-from medcap.errors import MedcapError
+from medcap.errors import MedcapError, check_range
 from medcap.features.examples import Examples
 from medcap.inference.claim_head import ClaimHead
-from medcap.inference.predictors.base import Predictor
+from medcap.inference.predictor import Predictor
 from medcap.inference.ridge import KernelRidge
 from medcap.inference.sureness import Sureness
 from medcap.models import Encoder, Features
-from medcap.ranges import check_range
 from medcap.scoring.pair_scorer import Floats
 from medcap.scoring.terms import Terms, training_terms
 from medcap.search.cautious import CautiousWriter

@@ -8,7 +8,7 @@ from medcap.contracts import Answer, Prediction, Task
 from medcap.errors import MedcapError
 from medcap.features.examples import Examples
 from medcap.inference.heads import with_answers
-from medcap.inference.predictors.base import Columns, Predictor
+from medcap.inference.predictor import Columns, Predictor
 from medcap.models import Features
 from medcap.targets import Caption, ColumnTarget, Concepts, column_kind_of
 

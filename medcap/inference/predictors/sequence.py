@@ -7,11 +7,10 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from medcap.contracts import Evidence, Prediction, Task
-from medcap.errors import MedcapError
+from medcap.errors import MedcapError, check_range
 from medcap.features.examples import Examples
-from medcap.inference.predictors.base import Predictor
+from medcap.inference.predictor import Predictor
 from medcap.models import Decoded, Decoder, Encoder, Features
-from medcap.ranges import check_range
 from medcap.search import Hypothesis, Search
 from medcap.text import Codec
 

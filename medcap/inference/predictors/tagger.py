@@ -10,13 +10,13 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from medcap.contracts import Evidence, Prediction, Task
+from medcap.errors import check_range
 from medcap.features.examples import Examples
 from medcap.inference.decision import ConceptDecision, Ratings
 from medcap.inference.heads import with_answers
-from medcap.inference.predictors.base import STANDARDISER_IMAGES, Columns
+from medcap.inference.predictor import STANDARDISER_IMAGES, Columns
 from medcap.inference.predictors.classifier import Classifier
 from medcap.models import Encoder, Features, TaggerHead
-from medcap.ranges import check_range
 from medcap.search import Search
 from medcap.targets import ColumnTarget, Concepts
 from medcap.text import Codec

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from medcap.contracts import Prediction, Task
-from medcap.errors import MedcapError
+from medcap.errors import MedcapError, check_range
 from medcap.features.examples import Examples
 from medcap.inference.builder import Builder
 from medcap.inference.predictors.sequence import SequencePredictor
@@ -15,7 +15,6 @@ from medcap.inference.retrieval import Retrieved, Retriever
 from medcap.models import Decoded, Decoder, Encoder, Features
 from medcap.models.vlm import VlmDecoder, VlmEncoder
 from medcap.models.vlm.decoder import check_agreement
-from medcap.ranges import check_range
 from medcap.search import Search
 from medcap.text import Codec
 

@@ -6,7 +6,6 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
-from itertools import chain
 from typing import TYPE_CHECKING, Any
 
 import torch
@@ -17,7 +16,7 @@ from torch.overrides import TorchFunctionMode
 
 from medcap.components import is_built_in
 from medcap.errors import MedcapError
-from medcap.models.cpu_kernels import fast_products
+from medcap.models.cpu_kernels import inferring
 from medcap.models.encoders.quantization import FORMATS, forget_rounding, quantized, suits_int8
 from medcap.models.features import EncoderSpec, Features
 from medcap.models.framing import Framing
@@ -37,25 +36,6 @@ def fixed_initialisation() -> Iterator[None]:
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(0)
         yield
-
-
-@contextmanager
-def inferring(module: nn.Module) -> Iterator[None]:
-    """Run a block in evaluation mode, with no gradients, in full precision and with `fast_products`."""
-    modes = [(part, part.training) for part in module.modules()]
-    device = next((tensor.device for tensor in chain(module.parameters(), module.buffers())), None)
-    module.eval()
-    try:
-        with (
-            torch.no_grad(),
-            torch.autocast("cpu", enabled=False),
-            torch.autocast("cuda", enabled=False),
-            fast_products(device),
-        ):
-            yield
-    finally:
-        for part, mode in modes:
-            part.training = mode
 
 
 class WithoutRandomWeights(TorchFunctionMode):

@@ -8,8 +8,7 @@ import torch
 from torch import Tensor
 
 from medcap.errors import MedcapError, listing
-from medcap.models.cpu_kernels import core_workers, fast_products
-from medcap.models.encoders.base import inferring
+from medcap.models.cpu_kernels import core_workers, fast_products, inferring
 from medcap.models.encoders.quantization import quantized
 from medcap.models.hub import failing_as, quiet_transformers
 from medcap.progress import track

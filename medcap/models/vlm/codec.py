@@ -4,11 +4,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from medcap.contracts import Answer, Task, Truth
-from medcap.errors import MedcapError
+from medcap.errors import MedcapError, check_range
 from medcap.models.encoders.base import Encoder
 from medcap.models.vlm.chat import PROBE_TEXT
 from medcap.models.vlm.encoder import VlmEncoder
-from medcap.ranges import check_range
 from medcap.text.codecs import MOST_COUNT, Codec
 from medcap.text.repeats import read_repeats, write_repeats
 

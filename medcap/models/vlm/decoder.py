@@ -11,17 +11,17 @@ from PIL import Image
 from torch import Tensor, nn
 from torch.nn.functional import pad
 
-from medcap.errors import MedcapError, require, suggest
+from medcap.errors import MedcapError, check_range, require, suggest
+from medcap.models.cpu_kernels import inferring
 from medcap.models.decoders.base import Decoded, Decoder, DecoderState, Step
 from medcap.models.decoders.pretrained import LENGTH_GROUPS, CachedState, cache_argument
-from medcap.models.encoders.base import Encoder, inferring
+from medcap.models.encoders.base import Encoder
 from medcap.models.features import Features
 from medcap.models.hub import failing_as
 from medcap.models.vlm.chat import Layout
 from medcap.models.vlm.codec import ChatCodec
 from medcap.models.vlm.encoder import VlmEncoder
 from medcap.models.vlm.loading import leave_network_unsaved
-from medcap.ranges import check_range
 from medcap.text import Codec
 
 ADAPTER_FORMAT = 1

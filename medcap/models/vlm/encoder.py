@@ -11,7 +11,8 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from medcap.errors import MedcapError
-from medcap.models.encoders.base import PictureEncoder, Probe, inferring
+from medcap.models.cpu_kernels import inferring
+from medcap.models.encoders.base import PictureEncoder, Probe
 from medcap.models.encoders.quantization import quantized
 from medcap.models.features import EncoderSpec, Features
 from medcap.models.hub import failing_as

@@ -2,9 +2,9 @@
 
 from pytorch_lightning.loggers import Logger
 
+from medcap.config.compose import Config
 from medcap.contracts import Corpus
 from medcap.inference import Predictor
-from medcap.runs.config import Config
 from medcap.runs.folder import RunFolder
 from medcap.runs.loggers.content import Samples
 from medcap.runs.scored import Scored

@@ -7,13 +7,13 @@ from typing import Any
 from pytorch_lightning.loggers import Logger, WandbLogger
 
 from medcap.components import construct, find_class, instantiate
+from medcap.config.compose import Config
+from medcap.config.privacy import without_private_text
 from medcap.contracts import Corpus
 from medcap.errors import MedcapError
-from medcap.runs.config import Config
 from medcap.runs.folder import RunFolder
 from medcap.runs.loggers.base import Tracker
 from medcap.runs.loggers.content import final_scores
-from medcap.runs.privacy import without_private_text
 from medcap.runs.scored import Scored
 
 

@@ -3,8 +3,8 @@
 import re
 from dataclasses import dataclass, field
 
+from medcap.config.compose import Config
 from medcap.contracts import Corpus
-from medcap.runs.config import Config
 from medcap.targets import COLUMN_KINDS, columns_called
 
 

@@ -6,7 +6,7 @@ from typing import Any
 from pytorch_lightning import Callback, Trainer
 
 from medcap.data.sampling import fixed_sample
-from medcap.models.encoders.base import inferring
+from medcap.models.cpu_kernels import inferring
 from medcap.runs.loggers.base import Tracker
 from medcap.runs.loggers.content import Samples
 from medcap.runs.scored import Scored

@@ -8,10 +8,10 @@ import numpy as np
 import yaml
 from pytorch_lightning.loggers import Logger, TensorBoardLogger
 
+from medcap.config.compose import Config
 from medcap.contracts import Corpus
 from medcap.errors import MedcapError, require
 from medcap.inference.checkpoint import Checkpoint
-from medcap.runs.config import Config
 from medcap.runs.folder import RunFolder
 from medcap.runs.loggers.base import Tracker
 from medcap.runs.loggers.content import Row, Samples, final_scores, label_rows, phase_curves

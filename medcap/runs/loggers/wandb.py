@@ -9,19 +9,19 @@ from typing import Any
 
 from pytorch_lightning.loggers import Logger
 
+from medcap.config.compose import Config
+from medcap.config.hydra_calls import environment
+from medcap.config.privacy import without_private_text
 from medcap.contracts import Corpus
 from medcap.errors import MedcapError
 from medcap.formats.tables import write_table
 from medcap.inference import Predictor
 from medcap.inference.checkpoint import BEST, Checkpoint
-from medcap.runs.config import Config
 from medcap.runs.folder import RunFolder
-from medcap.runs.hydra_calls import environment
 from medcap.runs.loggers.base import Tracker
 from medcap.runs.loggers.content import Row, Samples, final_scores, label_rows
 from medcap.runs.loggers.disclosure import Disclosure
 from medcap.runs.loggers.wandb_logger import GuardedLogger
-from medcap.runs.privacy import without_private_text
 from medcap.runs.scored import Scored
 
 log = logging.getLogger(__name__)

@@ -14,7 +14,7 @@ from medcap.data.sampling import fixed_sample
 from medcap.features.encoding import ENCODER_BATCH
 from medcap.features.pixels import pixel_batches
 from medcap.models import Encoder
-from medcap.models.encoders.base import inferring
+from medcap.models.cpu_kernels import inferring
 from medcap.training.datamodule import DataModule
 from medcap.training.module import BaseModule
 

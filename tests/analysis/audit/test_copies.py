@@ -3,7 +3,7 @@ import io
 import numpy as np
 from PIL import Image
 
-from medcap.analysis.audit import sketches
+from medcap.analysis.audit import pictures
 from medcap.analysis.audit.clustering import cluster
 from medcap.analysis.audit.pictures import LEAST_SIMILARITY, check_pictures
 from medcap.data import Demo
@@ -29,8 +29,8 @@ def test_a_crowd_of_copies_larger_than_a_leaf_is_one_set():
 
 
 def test_a_second_audit_decodes_nothing_and_a_damaged_cache_is_rebuilt(tmp_path, monkeypatch):
-    corpus, decoded, load = Demo(size=6, seed=0).load(tmp_path), [], sketches.load_image
-    monkeypatch.setattr(sketches, "load_image", lambda image: decoded.append(image) or load(image))
+    corpus, decoded, load = Demo(size=6, seed=0).load(tmp_path), [], pictures.load_image
+    monkeypatch.setattr(pictures, "load_image", lambda image: decoded.append(image) or load(image))
     assert check_pictures(corpus, tmp_path) == check_pictures(corpus, tmp_path) == ([], [])
     assert len(decoded) == 6
     saved = next((tmp_path / "sketches").iterdir())
@@ -45,8 +45,8 @@ def test_real_figures_match_their_resized_copies_and_no_others(shared):
         with Image.open(path) as image:
             jpeg = io.BytesIO()
             image.convert("RGB").resize((image.width // 2, image.height // 2)).save(jpeg, "JPEG", quality=60)
-            originals.append(sketches.sketch(image))
-            copies.append(sketches.sketch(Image.open(jpeg)))
-    labels = cluster(sketches.fingerprints(np.array(originals + copies)), LEAST_SIMILARITY)
+            originals.append(pictures.sketch(image))
+            copies.append(pictures.sketch(Image.open(jpeg)))
+    labels = cluster(pictures.fingerprints(np.array(originals + copies)), LEAST_SIMILARITY)
     assert (labels[: len(originals)] == labels[len(originals) :]).all()
     assert len(set(labels)) == len(originals)

@@ -9,9 +9,9 @@ import torch
 from pytorch_lightning import Callback
 
 from medcap.errors import MedcapError
+from medcap.jobs import watch
 from medcap.models import TinyEncoder
 from medcap.progress import track
-from medcap.runs import watch
 from medcap.train import main
 
 HOUR = 3600

@@ -11,7 +11,7 @@ from PIL import Image
 from sklearn.metrics import f1_score
 
 import medcap
-from medcap.runs.request import Request
+from medcap.jobs.request import Request
 from tests.data.table_sets import write_images
 from tests.e2e.cluster import rig
 from tests.e2e.cluster.rig import SMALL, TWO_PHASES, rows

@@ -27,7 +27,7 @@ CODES = {"bug": 1, "refusal": 2, "memory": 2, "kill": 1, "stop": 143}
 def srun(folder, count, *arguments, awaited=slice(None), **more):
     """Tasks as a bare `srun -n` starts them, which nothing supervises. They are forked, to import torch once."""
     context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload([mishaps.__name__, "medcap.runs.job", "torch._dynamo"])
+    context.set_forkserver_preload([mishaps.__name__, "medcap.jobs.job", "torch._dynamo"])
     shared = {**os.environ, "SLURM_NTASKS": str(count), "SLURM_STEP_NUM_TASKS": str(count), **more}
     shared |= {"SLURM_NODELIST": "127.0.0.1", "MASTER_PORT": str(rig.free_port())}
     shared.pop("MASTER_ADDR", None)

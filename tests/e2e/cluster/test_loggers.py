@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from medcap.runs.privacy import WITHHELD, without_private_text
+from medcap.config.privacy import WITHHELD, without_private_text
 from tests.data.table_sets import write_images
 from tests.e2e.cluster import rig
 from tests.e2e.cluster.rig import SMALL, TWO_PHASES, rows

@@ -5,7 +5,7 @@ import torch
 import yaml
 
 from medcap.cli.overrides import protect
-from medcap.runs.config import choices, compose_config
+from medcap.config.compose import choices, compose_config
 from medcap.training.settings import TrainerSettings
 from tests.e2e.cluster import rig
 

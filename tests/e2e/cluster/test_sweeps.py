@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 import yaml
 
-from medcap.runs.sweeps import grid, running
-from medcap.runs.sweeps.grid import Grid
+from medcap.jobs.sweeps import grid, running
+from medcap.jobs.sweeps.grid import Grid
 from tests.data.table_sets import write_images
 from tests.e2e.cluster import rig
 from tests.e2e.cluster.rig import SMALL, rows

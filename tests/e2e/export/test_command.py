@@ -301,7 +301,7 @@ def test_a_study_models_card_speaks_of_studies(cli):
 
 def test_a_searchs_warning_names_the_command_that_takes_its_option(cli):
     said = cli("export", f"run={RELEASED}/format1/transformer", "out=a", "captions=true").err
-    assert "predict takes search.no_repeat_ngram=0." in said and "Add search." not in said
+    assert "Give predict or evaluate search.no_repeat_ngram=0" in said
 
 
 def test_a_zipped_export_asks_to_be_unzipped(cli, tmp_path):

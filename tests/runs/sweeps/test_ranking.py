@@ -1,5 +1,5 @@
-from medcap.runs.sweeps.outcomes import Outcome
-from medcap.runs.sweeps.ranking import ranked
+from medcap.jobs.sweeps.outcomes import Outcome
+from medcap.jobs.sweeps.ranking import ranked
 
 
 def test_scores_are_ranked_apart_with_ties_shared_and_failures_last():

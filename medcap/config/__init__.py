@@ -1,0 +1,1 @@
+"""Composing and checking a config. Nothing here imports torch."""

@@ -1,0 +1,139 @@
+"""The base class of models, and the only interface that evaluation, prediction and reports use."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any, ClassVar, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+from torch import nn
+
+from medcap.contracts import Prediction, Task
+from medcap.errors import MedcapError
+from medcap.features.examples import Examples, Need
+from medcap.inference.familiarity import Familiarity
+from medcap.inference.heads import attach_heads
+from medcap.models import Encoder, Features, Standardiser
+from medcap.models.cpu_kernels import inferring
+from medcap.targets import TASKS, Caption, Concepts, Target, Targets, restore_columns
+from medcap.text import ConceptCodec
+
+STANDARDISER_IMAGES = 1024
+Columns: TypeAlias = Sequence[Mapping[str, Any]]
+
+
+class Predictor(nn.Module):
+    """Features in, concepts or captions out.
+
+    A checkpoint holds its recipe and its `state_dict`. State that is not a fixed-size tensor goes through
+    `get_extra_state` and `set_extra_state`, as tensors and plain values.
+
+    Args:
+        task: What it predicts.
+        encoder: Whose features it reads. A model that ignores the image has none.
+        columns: The further columns that it predicts, as `ColumnTarget.stored` gives them. Each gets one of `heads`.
+        has_labels: False if it predicts those columns alone.
+    """
+
+    encoder: Encoder | None
+    kinds: tuple[str, ...] = ()
+    holds_training_data = False
+    """Whether its checkpoint contains the training records' ids, labels or text."""
+    reads_training_images = True
+    """Whether `fit` uses the training split's features, so that they are worth caching."""
+    calibrated: tuple[str, ...] = ()
+    """The prefixes of the `state_dict` keys that `calibrate` sets, which a refit takes from its first run."""
+    calibrates_heads = False
+    """Whether `calibrate` also sets the calibration of its further columns."""
+    familiarity: Familiarity | None = None
+    """What flags an unfamiliar image. A job fits it once the encoder is final, and it is saved beside the weights."""
+    learns: ClassVar[tuple[type[Target], ...]] = (Concepts, Caption)
+    """The kinds of target that it can learn. With `ColumnTarget`, its constructor takes `columns` and `has_labels`."""
+    alternative: ClassVar[str] = "another model"
+    """What to suggest for a task that it cannot learn."""
+    concept_names: Mapping[str, str] = {}
+    """The training data's names of its concepts, for `fit`."""
+    recipe: dict[str, Any]
+    """The settings that build it again with no data and no network. The builder sets it."""
+
+    def __init__(
+        self, task: Task, encoder: Encoder | None = None, columns: Columns = (), has_labels: bool = True
+    ) -> None:
+        super().__init__()
+        if TASKS[task] not in self.learns:
+            (able,) = (name for name, kind in TASKS.items() if kind in self.learns)
+            raise MedcapError(
+                f"This model predicts {able} only. Use task={able}, or for {task} {self.alternative}."
+            )
+        self.task, self.encoder = task, encoder
+        self.targets = Targets.of(task, restore_columns(columns), has_labels)
+        self.heads = attach_heads(self, self.targets.columns)
+        self.calibrated += tuple({f"{head.stored_as[0]}." for head in self.heads if self.calibrates_heads})
+
+    @property
+    def gives_probabilities(self) -> bool:
+        """Whether it predicts labels or classes, as opposed to text or numbers alone."""
+        return self.targets.rates_labels or any(head.can_abstain for head in self.heads)
+
+    def targets_on(self, examples: Examples) -> Targets:
+        """Its targets, scored by the rules of this data and this run."""
+        return self.targets.under(examples.skip_empty, examples.rules)
+
+    def informative(self, examples: Examples) -> Examples:
+        """The records that have something to learn from."""
+        main, records = self.targets_on(examples).main, examples.records
+        return examples.subset(
+            [at for at, one in enumerate(records) if main.is_informative(one) or one.values]
+        )
+
+    def needs(self) -> list[Need]:
+        return [] if self.encoder is None else [Need(self.encoder, self.kinds)]
+
+    def fit(self, train: Examples, val: Examples) -> None:
+        """Fit whatever needs no gradient step, such as feature statistics. It is called once, before training."""
+        sample = train.sample(STANDARDISER_IMAGES)
+        for module in self.modules():
+            if isinstance(module, Standardiser):
+                module.fit(features.split()[0][module.kind] for features in sample)
+
+    def settled(self) -> dict[str, Any]:
+        """The `model` settings that `fit` decided by the data, which the run's config then records."""
+        return {}
+
+    def calibrate(self, val: Examples) -> None:
+        """Choose thresholds and the like on validation. It is called before each scoring of validation."""
+
+    def predict(self, features: Features, *, explain: bool = False) -> list[Prediction]:
+        """Answer for one batch.
+
+        Args:
+            features: The `kinds` of feature that it asked for, of B records.
+            explain: Whether to add `Prediction.evidence`.
+
+        Returns:
+            B predictions, with no ids.
+        """
+        raise NotImplementedError
+
+    def known_labels(self) -> list[str]:
+        """The concepts that it can predict, or none if it does not keep a list."""
+        codec = getattr(self, "codec", None)
+        return list(codec.tokens) if isinstance(codec, ConceptCodec) else []
+
+    def label_probabilities(self, examples: Examples, labels: Sequence[str]) -> NDArray[np.float32] | None:
+        """[records, labels], or None if it does not rate every concept. A label that it does not know has 0."""
+        return None
+
+    def label_thresholds(self) -> dict[str, float]:
+        """The probability from which each concept is predicted. It is empty if no thresholds decide."""
+        return {}
+
+    def predict_all(self, examples: Examples, *, explain: bool = False) -> list[Prediction]:
+        with inferring(self):
+            batches = examples.map(
+                lambda features: self.predict(features, explain=explain), "Predicting batches"
+            )
+        predictions = (prediction for batch in batches for prediction in batch)
+        return [
+            replace(found, id=record.id) for record, found in zip(examples.records, predictions, strict=True)
+        ]

@@ -1,0 +1,135 @@
+"""A sweep's closing table: settings ranked by their mean validation score over seeds and folds."""
+
+import statistics
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from rich.console import Console
+from rich.table import Table
+
+from medcap.formats.tables import write_table
+from medcap.jobs.sweeps.outcomes import Outcome
+from medcap.targets import score_called
+
+REPEATS = ("seed", "data.fold")
+
+
+class Figures(NamedTuple):
+    score: str
+    mean: float | None
+    std: float | None
+    """The sample standard deviation, which needs two runs."""
+    min: float | None
+    max: float | None
+    baseline: float | None
+    runs: int
+    failed: int
+    epoch: str
+    """Each run's chosen epoch."""
+    phase: str
+    """The phase of those epochs. It is given for each run if they differ."""
+
+
+class Row(NamedTuple):
+    rank: int | None
+    settings: tuple[str, ...]
+    figures: Figures
+
+
+def ranked(outcomes: Sequence[Outcome], keys: Sequence[str]) -> list[Row]:
+    """Different scores are ranked apart, and equal means share a rank.
+
+    A row is ranked only if most rows of its score were scored on the same images and labels as it was.
+    """
+    groups: dict[tuple[str, ...], list[Outcome]] = {}
+    for outcome in outcomes:
+        groups.setdefault(tuple(outcome.settings.get(key, "") for key in keys), []).append(outcome)
+    table = {settings: _figures(jobs) for settings, jobs in groups.items()}
+    truths = {key: {job.truth for job in jobs if job.value is not None} for key, jobs in groups.items()}
+    rows = []
+    for settings, own in table.items():
+        rivals = {
+            key: other.mean
+            for key, other in table.items()
+            if other.score == own.score and other.mean is not None
+        }
+        means = [
+            mean
+            for key, mean in rivals.items()
+            if truths[key] == truths[settings] or "" in truths[key] | truths[settings]
+        ]
+        is_ranked = own.mean is not None and len(means) > len(rivals) / 2
+        merit = score_called(own.score).merit
+        rank = 1 + sum(merit(mean) > merit(own.mean or 0) for mean in means) if is_ranked else None
+        rows.append(Row(rank, settings, own))
+    return sorted(rows, key=lambda row: (row.rank is None, row.figures.score, row.rank or 0))
+
+
+def _figures(jobs: Sequence[Outcome]) -> Figures:
+    values = [job.value for job in jobs if job.value is not None]
+    baselines = [job.baseline for job in jobs if job.baseline is not None]
+    phases = [job.phase for job in jobs if job.phase]
+    return Figures(
+        score=max(job.score for job in jobs),
+        mean=statistics.mean(values) if values else None,
+        std=statistics.stdev(values) if len(values) > 1 else None,
+        min=min(values, default=None),
+        max=max(values, default=None),
+        baseline=statistics.mean(baselines) if baselines else None,
+        runs=len(values),
+        failed=len(jobs) - len(values),
+        epoch=" ".join(str(job.epoch) for job in jobs if job.epoch is not None),
+        phase=" ".join(phases if len(set(phases)) > 1 else phases[:1]),
+    )
+
+
+def report(sweep: Path, outcomes: Sequence[Outcome], varied: Sequence[str], show: bool = True) -> None:
+    keys = [key for key in varied if key not in REPEATS]
+    rows = ranked(outcomes, keys)
+    _save(
+        sweep / "ranking.csv",
+        ["rank", *keys, *Figures._fields],
+        [[row.rank, *row.settings, *row.figures] for row in rows],
+    )
+    columns = ("status", "score", "value", "baseline", "error", "epoch", "phase")
+    _save(
+        sweep / "jobs.csv",
+        ["job", "folder", *varied, *columns],
+        [
+            [job.number, job.folder, *map(job.settings.get, varied), *(getattr(job, c) for c in columns)]
+            for job in outcomes
+        ],
+    )
+    if show:
+        _show(rows, keys, [key.removeprefix("data.") + "s" for key in varied if key in REPEATS])
+        print(f"\nSaved in {sweep}: ranking.csv, and each job's result in jobs.csv.")
+
+
+def _save(path: Path, header: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
+    write_table(path, header, (["" if cell is None else cell for cell in row] for row in rows))
+
+
+def _show(rows: Sequence[Row], keys: Sequence[str], repeats: Sequence[str]) -> None:
+    table = Table("Rank", *keys, "Score", box=None, pad_edge=False, padding=(0, 2, 0, 0))
+    for heading in ("Mean", "Std", "Min", "Max", "Image-blind", "Runs", "Failed"):
+        table.add_column(heading, justify="right")
+    chosen = ("Epoch", "Phase") if any(row.figures.epoch for row in rows) else ()
+    for heading in chosen:
+        table.add_column(heading)
+    for rank, settings, (score, *numbers, runs, failed, epoch, phase) in rows:
+        figures = ("-" if number is None else f"{number:.4f}" for number in numbers)
+        last = (str(runs), str(failed), *((epoch or "-", phase or "-") if chosen else ()))
+        table.add_row(str(rank or "-"), *(brief(value) or "-" for value in settings), score, *figures, *last)
+    print("\nThe sweep, by validation score" + (f" over {' and '.join(repeats)}" if repeats else ""))
+    Console(width=10_000, highlight=False, markup=False, emoji=False).print(table)
+    if any(row.rank is None and row.figures.runs for row in rows):
+        print("A row with a score and no rank was scored on other images or labels than the rest.")
+
+
+def brief(value: str) -> str:
+    """A sampled number, to three figures."""
+    try:
+        return f"{float(value):.3g}" if len(value) > 12 and "." in value else value
+    except ValueError:
+        return value

@@ -1,0 +1,3 @@
+"""medcap's version, which checkpoints, runs and pages record."""
+
+__version__ = "0.1.0"
