@@ -235,7 +235,7 @@ def test_runs_are_named_as_given_and_namesakes_told_apart(tmp_path, caplog):
 
 
 def test_a_searchs_warnings_name_the_run_and_the_command_that_takes_their_option(caplog):
-    load_models([RELEASED / "format1/transformer"], trust=False, device="cpu")
+    load_models([RELEASED / "format1/transformer"], trust=False, device="cpu", captions=True)
     (said,) = (line for line in caplog.messages if "search." in line)
     assert said.startswith("transformer: This run does not record")
     assert said.endswith(

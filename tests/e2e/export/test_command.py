@@ -263,8 +263,9 @@ def test_runs_built_on_an_export_inherit_its_weights_and_its_doubt(cli, trained,
         assert "init.model=" in cli("train", f"{key}=attn_lstm", code=2).err
     assert same(weights("a"), weights("b"))
     assert "cannot tell whether" in cli("evaluate", "run=a", "split=val").out
-    said = cli("ensemble", "runs=[kernel,knn]", *data, "data.choice_columns=plane", "out=both").out
-    assert "cannot tell whether" in said
+    both = "ensemble", "runs=[kernel,knn]", *data, "data.choice_columns=plane", "out=both"
+    assert "leave the risk out" in cli(*both, code=2).err
+    assert "cannot tell whether" in cli(*both, "drop_risk=true").out
     cli("export", "run=both", "out=again", "cases=true")
     assert "cannot tell whether" in card("again")[1]
 

@@ -54,7 +54,7 @@ def answers(name, run):
         ]
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="session")
 def handed_over(clinic, trained, tmp_path_factory):
     """The colleague's folder, what the runs answer, and what the exports answer once the runs are out of reach."""
     home = tmp_path_factory.mktemp("colleague")
