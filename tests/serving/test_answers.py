@@ -235,6 +235,6 @@ def test_runs_are_named_as_given_and_namesakes_told_apart(tmp_path, caplog):
 
 
 def test_a_searchs_warnings_name_the_commands_that_take_their_option(caplog):
-    load_models([RELEASED / "format1/transformer"], trust=False, device="cpu")
+    load_models([RELEASED / "format1/transformer"], trust=False, device="cpu", captions=True)
     (said,) = (line for line in caplog.messages if "search." in line)
     assert "Give predict or evaluate search.no_repeat_ngram=0" in said
