@@ -8,6 +8,11 @@ theme:
 extra_css: [site.css]
 plugins:
   - search: {separator: '[\s\-.=,]+'} # so that "landmarks" finds model.landmarks
+  - mkdocstrings:
+      handlers:
+        python:
+          paths: [.]
+          options: {heading_level: 3, show_root_heading: true, show_source: false, members_order: source, filters: ["!^_"]}
 hooks: [scripts/docs_options.py]
 watch: [conf, medcap]
 
@@ -39,4 +44,4 @@ nav:
   - Models: [models.md, concept-models.md, caption-models.md, vision-language.md, encoders.md, self-critical.md]
   - Judging answers: [scoring.md, leaks.md, claims.md, statistics.md, flags.md, report.md]
   - Measurements: [results.md, performance.md]
-  - Code: [python.md, extending.md, architecture.md]
+  - Code: [python.md, extending.md, api.md, architecture.md]

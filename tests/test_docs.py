@@ -48,6 +48,14 @@ def test_the_site_lists_every_option_and_config_file(site):
     assert "encoder=siglip_base" in (site / "search/search_index.json").read_text(encoding="utf-8")
 
 
+def test_the_api_reference_comes_from_the_docstrings(site):
+    page = text_of(site, "api")
+    assert ":::" not in page and all(
+        name in page for name in ("SequenceLoss", "ColumnTarget", "paired_difference")
+    )
+    assert "Whether F1 leaves out images with no true concept." in page
+
+
 def test_the_site_loads_nothing_from_another_host(site):
     loaded = [
         address

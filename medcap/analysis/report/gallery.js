@@ -103,7 +103,7 @@ function filter() {
     return (text || !within) && words.every((word) => text.includes(word));
   });
   matches = found.filter((entry) => entry.picture || !byId("pictured").checked);
-  if (byId("order").value === "worst") matches.sort((a, b) => (a.score === null) - (b.score === null) || a.score - b.score);
+  if (byId("order").value === "worst") matches.sort((a, b) => (a.score === null) - (b.score === null) || (a.score - b.score) * (gallery.lower_is_better ? -1 : 1));
   const [shown, all, bare] = [matches.length, gallery.entries.length, found.length - matches.length].map((count) => count.toLocaleString("en"));
   byId("found").value = `${shown} of ${all}` + (bare === "0" ? "" : `, and ${bare} with no picture`);
   byId("cards").replaceChildren();

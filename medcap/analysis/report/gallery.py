@@ -47,6 +47,7 @@ def gallery_data(study: Study, room: int) -> Entry:
     names = {concept.upper(): name for concept, name in study.about.concept_names.items()}
     data = {
         "score": next(iter(study.titles.values())),
+        "lower_is_better": score.lower_is_better,
         "concepts": [(spelling, names.get(key, "")) for key, (_, spelling) in concepts.items()],
         "colours": heat_colours().ravel().tolist(),
         "entries": entries,
