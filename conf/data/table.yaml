@@ -8,6 +8,7 @@ delimiter: null        # between the cells: space, tab or any one mark; null fin
 id_column: null        # says which image or study a row is about
 label_columns: null    # one column of labels, or a list of 0/1 columns; none for no labels
 choice_columns: null   # columns with one value in each row, such as [modality,plane]; null is none
+number_columns: null   # columns with a number to predict in each row, such as [age]; null is none
 caption_columns: null  # the caption, or a list of columns to join into one; none for no captions
 split_column: null     # holds train, val or test; none draws a split even so
 group_column: null     # the patient or article, kept on one side of a drawn split; none for no groups

@@ -11,9 +11,10 @@ from medcap.targets.caption import Caption
 from medcap.targets.choice import Choice
 from medcap.targets.column import ColumnScore, ColumnTarget
 from medcap.targets.concepts import Concepts
+from medcap.targets.number import Number
 
 TASKS: dict[Task, type[TaskTarget]] = {kind.task: kind for kind in (Concepts, Caption)}
-COLUMN_KINDS: dict[str, type[ColumnTarget]] = {kind.kind: kind for kind in (Choice,)}
+COLUMN_KINDS: dict[str, type[ColumnTarget]] = {kind.kind: kind for kind in (Choice, Number)}
 
 
 def restore_columns(stored: Iterable[Mapping[str, Any]]) -> list[ColumnTarget]:

@@ -75,6 +75,17 @@ CASES = {
         "Accuracy, tint",
         lambda true, said: float(true == said),
     ),
+    "number": Case(
+        "size",
+        "size",
+        lambda labels: str(25.5 * ("Cyst" in labels) + 8 * ("Stone" in labels) - 12),
+        ("data.number_columns=[size]", ALONE),
+        (KERNEL, TAGGER),
+        "mae_size",
+        "MAE, size",
+        lambda true, said: abs(float(true) - float(said)),
+        sign=-1,
+    ),
 }
 
 

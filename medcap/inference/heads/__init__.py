@@ -8,11 +8,12 @@ from torch import nn
 
 from medcap.inference.heads.base import SHARPNESS, ColumnHead, with_answers
 from medcap.inference.heads.choice import ChoiceHead
+from medcap.inference.heads.number import NumberHead
 from medcap.targets import ColumnTarget
 
 __all__ = ["HEADS", "SHARPNESS", "ColumnHead", "Head", "attach_heads", "with_answers"]
 Head: TypeAlias = ColumnHead[ColumnTarget]
-HEADS: dict[str, type[ColumnHead[Any]]] = {"choice": ChoiceHead}
+HEADS: dict[str, type[ColumnHead[Any]]] = {"choice": ChoiceHead, "number": NumberHead}
 
 
 def attach_heads(predictor: nn.Module, columns: Sequence[ColumnTarget]) -> list[Head]:
