@@ -59,7 +59,7 @@ def ensemble(options: Options) -> None:
     risk = _risk(
         options,
         first.targets.main.is_labels,
-        [own for member, _ in loaded if (own := kept_risk(member)) is not None],
+        [member_risk for member, _ in loaded if (member_risk := kept_risk(member)) is not None],
     )
     paths = [f"{key}={value}" for key in ("out", "cache_dir") if (value := getattr(options, key)) is not None]
     config = compose_config(protect(["model=prior", f"task={first.task}", "name=ensemble", *paths]))

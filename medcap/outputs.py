@@ -119,9 +119,9 @@ class Outputs:
         main = next((path for path, is_file in self._claimed.items() if is_file), None)
         with _writing(main or next(iter(self._staged), Path())):
             new = {
-                real / file.relative_to(own): file
-                for real, own in self._staged.items()
-                for file in _files(own)
+                real / file.relative_to(staged): file
+                for real, staged in self._staged.items()
+                for file in _files(staged)
             }
             for real in new:
                 self._check_file(real, real)
@@ -130,7 +130,9 @@ class Outputs:
             old += [real for real in new if real.exists()]
             self._set_modes(new)
             self._written.add(new)
-            arriving = [move for folder, own in self._stages.items() for move in _moves(own / "new", folder)]
+            arriving = [
+                move for folder, stage in self._stages.items() for move in _moves(stage / "new", folder)
+            ]
             arriving.sort(key=lambda move: main is not None and main.is_relative_to(move[1]))
             old.sort(key=lambda file: file != main)
             is_one_rename = len(arriving) == 1 and old == [arriving[0][1]]
@@ -145,9 +147,9 @@ class Outputs:
                 path.rmdir()
 
     def _aside(self, file: Path, number: int) -> Path:
-        return self._stage(next((own for own in file.parents if own in self._stages), file.parent)) / str(
-            number
-        )
+        return self._stage(
+            next((parent for parent in file.parents if parent in self._stages), file.parent)
+        ) / str(number)
 
     def _set_modes(self, new: dict[Path, Path]) -> None:
         """A file that replaces another keeps that one's mode."""
@@ -247,7 +249,7 @@ def _writing(path: Path) -> Iterator[None]:
 
 
 def _files(path: Path) -> list[Path]:
-    return [own for own in (path, *path.rglob("*")) if own.is_file()]
+    return [entry for entry in (path, *path.rglob("*")) if entry.is_file()]
 
 
 def _moves(staged: Path, target: Path) -> Iterator[Move]:
@@ -308,8 +310,8 @@ def _owner(path: Path) -> Path | None:
         for folder in spelling.parents:
             name = spelling.relative_to(folder).as_posix()
             is_run = _holds(folder, "checkpoints/best.ckpt") or _holds(folder, "config.yaml", "train.log")
-            own = _RUN_FILES if is_run else _EVALUATION_FILES
-            if own.fullmatch(name) and (is_run or _holds(folder, "metrics.json", "predictions")):
+            pattern = _RUN_FILES if is_run else _EVALUATION_FILES
+            if pattern.fullmatch(name) and (is_run or _holds(folder, "metrics.json", "predictions")):
                 return folder
     return None
 

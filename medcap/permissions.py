@@ -18,7 +18,7 @@ def closed_bits(folder: Path) -> int:
 
 def make_private_folder(path: Path) -> None:
     """Make the folder, and any that are missing above it."""
-    for folder in reversed([own for own in (path, *path.parents) if not own.is_dir()]):
+    for folder in reversed([ancestor for ancestor in (path, *path.parents) if not ancestor.is_dir()]):
         folder.mkdir(0o777 & ~closed_bits(folder.parent), exist_ok=True)
 
 

@@ -47,13 +47,15 @@ def overlay(
         image = ImageRef(str(Path(image).expanduser()))
     picture = load_image(image)
     levels = Image.new("L", picture.size)
-    for own in [evidence] if isinstance(evidence, Evidence) else evidence:
+    for evidence_map in [evidence] if isinstance(evidence, Evidence) else evidence:
         left, top, right, bottom = (
             round(share * side)
-            for share, side in zip(own.on(picture.size).box, picture.size * 2, strict=True)
+            for share, side in zip(evidence_map.on(picture.size).box, picture.size * 2, strict=True)
         )
         size, layer = (max(right - left, 1), max(bottom - top, 1)), Image.new("L", picture.size)
-        layer.paste(Image.fromarray(heat_levels(own)).resize(size, Image.Resampling.BILINEAR), (left, top))
+        layer.paste(
+            Image.fromarray(heat_levels(evidence_map)).resize(size, Image.Resampling.BILINEAR), (left, top)
+        )
         levels = ImageChops.lighter(levels, layer)
     heat = Image.fromarray(heat_colours()[np.asarray(levels)])
     picture.paste(heat, mask=heat)
@@ -84,11 +86,13 @@ def cut_caption(caption: str, evidence: Sequence[Evidence]) -> tuple[list[str], 
     """Split the caption at its tokens, and pair each token's part with its heat map."""
     parts: list[str] = []
     maps = []
-    for own in evidence:
+    for token_evidence in evidence:
         # A token can be rewritten in decoding. It then has no part, and must not claim a later word.
-        if own.token and (match := re.match(rf"(\W*?)({re.escape(own.token)})", caption, re.IGNORECASE)):
+        if token_evidence.token and (
+            match := re.match(rf"(\W*?)({re.escape(token_evidence.token)})", caption, re.IGNORECASE)
+        ):
             parts += match.groups()
-            maps.append({"at": len(parts) - 1, **page_map(own)})
+            maps.append({"at": len(parts) - 1, **page_map(token_evidence)})
             caption = caption[match.end() :]
     return ([*parts, caption] if maps else []), maps
 

@@ -181,17 +181,19 @@ def _scores(metrics: Row, method: str) -> PaperTable:
 def _confusions(cells: Sequence[Row]) -> Iterator[PaperTable]:
     """The cells come by true value, from the commonest."""
     for number, column in enumerate(dict.fromkeys(cell["column"] for cell in cells), 1):
-        own = [cell for cell in cells if cell["column"] == column]
+        column_cells = [cell for cell in cells if cell["column"] == column]
         values = list(
-            dict.fromkeys(cell[side] for side in ("truth", "predicted") for cell in own if cell[side])
+            dict.fromkeys(
+                cell[side] for side in ("truth", "predicted") for cell in column_cells if cell[side]
+            )
         )
         titles = [*values[:MOST_CONFUSED], *["(other)"] * (len(values) > MOST_CONFUSED)]
         places = {value: min(place, MOST_CONFUSED) for place, value in enumerate(values)} | {"": len(titles)}
-        answers = [*titles, *["(no answer)"] * any(not cell["predicted"] for cell in own)]
+        answers = [*titles, *["(no answer)"] * any(not cell["predicted"] for cell in column_cells)]
         rows: list[dict[str, Any]] = [
             {"truth": t} | dict.fromkeys(map(str, range(len(answers))), 0) for t in titles
         ]
-        for cell in own:
+        for cell in column_cells:
             rows[places[cell["truth"]]][str(places[cell["predicted"]])] += cell["count"]
         columns = [
             Column("truth", "truth \\ predicted"),

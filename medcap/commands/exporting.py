@@ -145,5 +145,7 @@ def _places(checkpoint: Path, data: Mapping[str, Any]) -> Iterator[Path]:
     """The folders that would give the model's maker away."""
     yield from (Path.home(), Path.cwd(), checkpoint.absolute().parent.parent)
     for value in data.values():
-        paths = (Path(own) for own in (value if isinstance(value, list) else [value]) if isinstance(own, str))
+        paths = (
+            Path(entry) for entry in (value if isinstance(value, list) else [value]) if isinstance(entry, str)
+        )
         yield from (path.parent for path in paths if path.is_absolute())

@@ -282,7 +282,9 @@ def _answered(targets: Targets, files: ScoredFiles, stated: list[dict[str, float
 def _explain_rules(
     options: CommonOptions, edition: Edition | None, names: Sequence[str], files: ScoredFiles
 ) -> None:
-    truth = [own for record in files.records if (own := record.truth(options.task)) is not None]
+    truth = [
+        record_truth for record in files.records if (record_truth := record.truth(options.task)) is not None
+    ]
     answers = [found.answer for found in files.predictions]
     empty = sum(not concepts for concepts in truth)
     if empty and edition is None and options.skip_empty is None:

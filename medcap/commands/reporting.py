@@ -173,7 +173,7 @@ class Reader:
             about.targets().score(score)
         device = str(choose_device(self.device))
         first, *others = (about.rules(device) for about in abouts)
-        return score, first if all(own == first for own in others) else ScoreRules(device=device)
+        return score, first if all(rules == first for rules in others) else ScoreRules(device=device)
 
     def _new_answers(self, run: Path) -> Answers:
         opened = self._open(self._load(run))
@@ -233,5 +233,5 @@ def _names(runs: Sequence[Path]) -> list[str]:
     """The shortest endings of the paths that tell the runs apart."""
     parts = [Path(os.path.normpath(run.absolute())).parts for run in runs]
     depths = range(1, max(map(len, parts)) + 1)
-    depth = next((d for d in depths if len({own[-d:] for own in parts}) == len(runs)), 1)
-    return ["/".join(own[-depth:]) for own in parts]
+    depth = next((d for d in depths if len({run_parts[-d:] for run_parts in parts}) == len(runs)), 1)
+    return ["/".join(run_parts[-depth:]) for run_parts in parts]

@@ -94,11 +94,15 @@ def read_scored(
     splitting = [f"data.{key}" for key in _SPLITTING_KEYS if key in given]
 
     def read(unset: Collection[str] = ()) -> Corpus:
-        own: Config = dict.fromkeys(set(unset).intersection(settings) - given)
+        changes: Config = dict.fromkeys(set(unset).intersection(settings) - given)
         if is_table(settings):
-            own |= {"attributes": by, "findings": about.labels if arguments else (), "draw_split": not unset}
+            changes |= {
+                "attributes": by,
+                "findings": about.labels if arguments else (),
+                "draw_split": not unset,
+            }
         try:
-            return read_corpus(settings | own, home, trusted=trust or chosen)
+            return read_corpus(settings | changes, home, trusted=trust or chosen)
         except MedcapError as error:
             kept = [
                 f"data.{key}" for key in _LAYOUT_KEYS if key not in given and settings.get(key) is not None
@@ -118,8 +122,8 @@ def read_scored(
         records = [record for rows in corpus.splits.values() for record in rows]
         share = functools.partial(_share_trained_on, about, task, home=home)
         # The run's own table, moved elsewhere, keeps the split that was drawn for training.
-        if share(records) and share((own := read()).splits.get("train", [])) >= OWN_SHARE:
-            corpus = own
+        if share(records) and share((as_trained := read()).splits.get("train", [])) >= OWN_SHARE:
+            corpus = as_trained
         else:
             whole = corpus.splits.keys() == {"train"}
     else:
@@ -138,7 +142,7 @@ def read_scored(
 
 def _share_trained_on(about: CheckpointMeta, task: Task, records: Sequence[Record], home: Path) -> float:
     """Of the labelled records that have an image which is not blank."""
-    labelled = [own for own in records if own.labelled(task)]
+    labelled = [record for record in records if record.labelled(task)]
     contents = inspect((image for record in labelled for image in record.images), home, warn=False).contents
     shown = [record for record in labelled if any(image in contents for image in record.images)]
     return len(about.provenance.trained.overlap(shown, contents).images) / max(len(shown), 1)

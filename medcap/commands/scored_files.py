@@ -50,8 +50,8 @@ class UnknownRules(NamedTuple):
         if not findings and (given := [f"{key}=" for key, value in self._asdict().items() if value]):
             raise MedcapError(f"{table.path} has no 0/1 columns of findings, so leave {listing(given)} out.")
         unlisted = self._without_column(table, findings, answers) if findings else frozenset()
-        unknown = {name: own.difference(truths[name]) for name, own in marked.items()}
-        unlabelled = [name for name, own in unknown.items() if own == findings]
+        unknown = {name: marked_labels.difference(truths[name]) for name, marked_labels in marked.items()}
+        unlabelled = [name for name, unknown_labels in unknown.items() if unknown_labels == findings]
         unlabelled += [] if findings else sorted(read_unlabelled(table, answers, others))
         if not (unlabelled or unlisted or any(unknown.values())):
             return notes
@@ -62,7 +62,7 @@ class UnknownRules(NamedTuple):
             )
         return replace(
             notes,
-            unknown={name: sorted(own | unlisted) for name, own in unknown.items()},
+            unknown={name: sorted(unknown_labels | unlisted) for name, unknown_labels in unknown.items()},
             unlabelled=unlabelled,
         )
 
@@ -72,7 +72,7 @@ class UnknownRules(NamedTuple):
         """The predicted labels that are unknown because the table has no column for them."""
         listed = set(map(str.upper, findings))
         lacking = sorted(
-            own for own in set(chain.from_iterable(answers.values())) if own.upper() not in listed
+            concept for concept in set(chain.from_iterable(answers.values())) if concept.upper() not in listed
         )
         left_out = self.blank == "unknown"
         if lacking and self.blank != "absent":
@@ -172,10 +172,13 @@ def _further_columns(said: Table, wanted: Table, notes: TruthNotes | None) -> di
     header = said.header or ()
     if notes and notes.columns:
         return {name: kind for name, kind in notes.columns.items() if headers.name_key(name) in said.keys}
-    own = list(map(headers.name_key, ANSWER_HEADERS["concepts"]))
-    if not header or own[0] not in said.keys:
+    concept_keys = list(map(headers.name_key, ANSWER_HEADERS["concepts"]))
+    if not header or concept_keys[0] not in said.keys:
         return {}
-    labelled, rest = own[1] in said.keys, [i for i, key in enumerate(said.keys) if key not in own]
+    labelled, rest = (
+        concept_keys[1] in said.keys,
+        [i for i, key in enumerate(said.keys) if key not in concept_keys],
+    )
     usual = _ANSWER_NAMES.union(headers.KEY_NAMES, headers.SPLIT_NAMES)
     shared = [i for i in rest if said.keys[i] in wanted.keys and said.keys[i] not in usual]
     if not labelled:
@@ -204,8 +207,8 @@ def _has_labels(table: Table, others: Sequence[str], *, flags: bool = False) -> 
 def _attribute(table: Table, name: str) -> int:
     """`sex` also finds `Patient Sex`, as it does for `evaluate`."""
     longer = f"patient {name}"
-    own = headers.name_key(name) in table.keys or headers.name_key(longer) not in table.keys
-    return columns.named(table, name if own else longer)
+    has_name = headers.name_key(name) in table.keys or headers.name_key(longer) not in table.keys
+    return columns.named(table, name if has_name else longer)
 
 
 def _groups(

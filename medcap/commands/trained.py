@@ -53,7 +53,7 @@ def run_inputs(runs: Sequence[Path], data_arguments: Sequence[str] = ()) -> Iter
     """The runs' own files and their data's tables, which no output may replace."""
     for run in runs:
         yield run
-        for own in (
+        for stem in (
             "skipped",
             "left_out",
             "predictions/train",
@@ -61,7 +61,7 @@ def run_inputs(runs: Sequence[Path], data_arguments: Sequence[str] = ()) -> Iter
             "truth/*",
             "evaluations/**/*",
         ):
-            yield from run.glob(f"{own}.csv")
+            yield from run.glob(f"{stem}.csv")
         with suppress(MedcapError, KeyError, TypeError):  # Loading the run reports it.
             about = Checkpoint.peek(run).about
             yield from data_files(about.data)
@@ -74,10 +74,10 @@ def with_trusted_scores(about: CheckpointMeta, *, trust: bool) -> CheckpointMeta
         return about
     usual = ScoreRules.bertscore_model
     named = (name for name in about.scores if name not in about.targets().column_scores)
-    own = [n for n in named if "." in n or (n == "bertscore" and about.bertscore_model != usual)]
-    if own:
-        log.warning("Leaving out the run's own score, %s. Pass trust=true to run it.", own[0])
-    return replace(about, scores=[name for name in about.scores if name not in own], bertscore_model=usual)
+    custom = [n for n in named if "." in n or (n == "bertscore" and about.bertscore_model != usual)]
+    if custom:
+        log.warning("Leaving out the run's own score, %s. Pass trust=true to run it.", custom[0])
+    return replace(about, scores=[name for name in about.scores if name not in custom], bertscore_model=usual)
 
 
 @dataclass(frozen=True)
@@ -227,13 +227,13 @@ def validation_for(
     check_validation(opened.model.about, split)
     read = partial(open_split, opened.model, "val", trust=trust, cache_dir=cache_dir, cache=cache)
     try:
-        own = read(())
+        validation = read(())
     except MedcapError as error:
         if not _has_the_runs_validation(run, opened):  # The arguments may say where the data has moved to.
             raise MedcapError(f"sensitivity= needs the run's own validation split. {error}") from error
-        own = read(data_arguments)
-    _check_apart(own, opened)
-    return own.unseen
+        validation = read(data_arguments)
+    _check_apart(validation, opened)
+    return validation.unseen
 
 
 def _has_the_runs_validation(run: Path, opened: OpenSplit) -> bool:

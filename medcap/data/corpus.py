@@ -66,12 +66,14 @@ class DataSettings:
 
 
 def open_source(data: Mapping[str, Any], *, trusted: bool = True) -> tuple[Source, DataSettings]:
-    shared = {own.name for own in fields(DataSettings)}
-    own = {key: value for key, value in data.items() if key not in shared}
-    if "value_columns" in signature(find_class(own, Source, "data", trusted=trusted)).parameters:
-        own["value_columns"] = {key: own.pop(kind.option(), None) for key, kind in COLUMN_KINDS.items()}
+    shared = {setting.name for setting in fields(DataSettings)}
+    source_settings = {key: value for key, value in data.items() if key not in shared}
+    if "value_columns" in signature(find_class(source_settings, Source, "data", trusted=trusted)).parameters:
+        source_settings["value_columns"] = {
+            key: source_settings.pop(kind.option(), None) for key, kind in COLUMN_KINDS.items()
+        }
     settings = construct(DataSettings, {key: value for key, value in data.items() if key in shared}, "data")
-    return build_component(own, Source, "data", trusted=trusted), settings
+    return build_component(source_settings, Source, "data", trusted=trusted), settings
 
 
 def read_corpus(data: Mapping[str, Any], cache_dir: Path, *, trusted: bool = True) -> Corpus:

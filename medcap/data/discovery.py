@@ -63,7 +63,9 @@ def _holds_other_images(archive: Entry, names: set[str]) -> bool:
     if archive.ref.member is not None:
         return True
     try:
-        return any(own.name not in names and _is_image(own) for own in _members(archive.ref.path, "", []))
+        return any(
+            member.name not in names and _is_image(member) for member in _members(archive.ref.path, "", [])
+        )
     except MedcapError:
         return True
 

@@ -107,8 +107,10 @@ class Grouping:
                 table.execute("INSERT INTO files VALUES (?, ?)", row)
             table.execute("CREATE INDEX by_key ON files (key)")
             rows = table.execute("SELECT key, file FROM files ORDER BY key")
-            for key, own in groupby(self._outermost(rows), key=lambda row: row[0]):
-                files = sorted((pickle.loads(file) for _, file in own), key=lambda file: file[0].relative)
+            for key, group_rows in groupby(self._outermost(rows), key=lambda row: row[0]):
+                files = sorted(
+                    (pickle.loads(file) for _, file in group_rows), key=lambda file: file[0].relative
+                )
                 if key == "" and self.depth != 0 and _has_several(table):  # Files that lie above the folders.
                     yield from ((None, [file]) for file in files)
                 else:

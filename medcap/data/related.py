@@ -20,8 +20,19 @@ def own_images(records: Sequence[Record], contents: Contents) -> list[list[Conte
     """For each record, the images that make it what it is: not its blank ones, nor its stock frames."""
     found = [[contents[image] for image in record.images if image in contents] for record in records]
     pairs = zip(records, found, strict=True)
-    stock = _stock_frames((record, [image.pixels for image in own]) for record, own in pairs if len(own) > 1)
-    return [[image for image in own if image.pixels not in stock] or own for own in found] if stock else found
+    stock = _stock_frames(
+        (record, [image.pixels for image in record_images])
+        for record, record_images in pairs
+        if len(record_images) > 1
+    )
+    return (
+        [
+            [image for image in record_images if image.pixels not in stock] or record_images
+            for record_images in found
+        ]
+        if stock
+        else found
+    )
 
 
 def without_stock_frames(records: Sequence[Record], contents: Contents) -> Contents:
@@ -33,24 +44,29 @@ def without_stock_frames(records: Sequence[Record], contents: Contents) -> Conte
 def with_related_groups(records: Sequence[Record], contents: Contents) -> list[Record] | None:
     """The records, in groups that also join those that share an identifier or an image. None if nothing changes."""
     groups = _group_keys(records)
-    pictures = [[image.pixels for image in own] for own in own_images(records, contents)]
+    pictures = [[image.pixels for image in record_images] for record_images in own_images(records, contents)]
     by_group: defaultdict[str | int, list[str]] = defaultdict(list)
-    for group, own in zip(groups, pictures, strict=True):
-        by_group[group] += own
+    for group, record_pixels in zip(groups, pictures, strict=True):
+        by_group[group] += record_pixels
     members = dict(zip(groups, records, strict=True))
-    copied = _spanning(pictures, groups) - _stock_frames((members[key], own) for key, own in by_group.items())
+    copied = _spanning(pictures, groups) - _stock_frames(
+        (members[key], group_pixels) for key, group_pixels in by_group.items()
+    )
     names = [list(map(_loosely, record.identifiers)) for record in records]
     shared = _spanning(names, groups)
     if not (copied or shared):
         return None
-    first = {key: record.id for record, own in zip(records, pictures, strict=True) for key in own}
+    first = {key: record.id for record, digests in zip(records, pictures, strict=True) for key in digests}
     linked = link_groups(
         [[record.group] if record.group is not None else [] for record in records],
         *(
-            [[name.name for name in own if name in shared and name.source == source] for own in names]
+            [
+                [name.name for name in record_names if name in shared and name.source == source]
+                for record_names in names
+            ]
             for source in sorted({name.source for name in shared})
         ),
-        [[UNNAMED + first[key] for key in own if key in copied] for own in pictures],
+        [[UNNAMED + first[key] for key in digests if key in copied] for digests in pictures],
     )
     return [replace(record, group=group) for record, group in zip(records, linked, strict=True)]
 
@@ -60,13 +76,13 @@ def copies_of(records: Sequence[Record], others: Sequence[Record], contents: Con
     images = own_images([*records, *others], contents)
     owners = {
         image.pixels: other
-        for other, own in zip(others, images[len(records) :], strict=True)
-        for image in own
+        for other, record_images in zip(others, images[len(records) :], strict=True)
+        for image in record_images
     }
     return {
         place: owners[image.pixels]
-        for place, own in enumerate(images[: len(records)])
-        for image in own
+        for place, record_images in enumerate(images[: len(records)])
+        for image in record_images
         if image.pixels in owners
     }
 
@@ -83,14 +99,14 @@ def with_their_patients(copies: Mapping[int, Record], records: Sequence[Record])
 
 def patients_in_several(splits: Mapping[str, Sequence[Record]]) -> list[str]:
     """One name for each patient, article or study that has records in more than one split."""
-    records = [(split, record) for split, own in splits.items() for record in own]
+    records = [(split, record) for split, split_records in splits.items() for record in split_records]
     names = [list(map(_loosely, record.identifiers)) for _, record in records]
     shared = _spanning(names, [split for split, _ in records])
     return sorted(
         {
             record.group or record.identifiers[0].name
-            for (_, record), own in zip(records, names, strict=True)
-            if not shared.isdisjoint(own)
+            for (_, record), record_names in zip(records, names, strict=True)
+            if not shared.isdisjoint(record_names)
         }
     )
 
@@ -108,8 +124,8 @@ def _spanning(keys: Sequence[Iterable[T]], sides: Sequence[Hashable]) -> set[T]:
     first: dict[T, Hashable] = {}
     return {
         key
-        for own, side in zip(keys, sides, strict=True)
-        for key in own
+        for record_keys, side in zip(keys, sides, strict=True)
+        for key in record_keys
         if first.setdefault(key, side) != side
     }
 

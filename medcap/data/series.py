@@ -99,7 +99,11 @@ class Sampler:
     def _from_volume(self, name: str, file: ImageRef, header: NiftiHeader) -> list[ImageRef]:
         frames, size = self._spread(name, header.frames), max(1, _PIXELS_IN_A_PASS // header.pixels)
         passes = [tuple(frames[first : first + size]) for first in range(0, len(frames), size)]
-        return [self._viewed(file, header, View(at, together=own)) for own in passes for at in own]
+        return [
+            self._viewed(file, header, View(at, together=pass_frames))
+            for pass_frames in passes
+            for at in pass_frames
+        ]
 
     def _from_series(self, name: str, slices: list[_Slice]) -> list[ImageRef]:
         if len(slices) == 1:  # An ordinary image, which is shown as it is stored.
@@ -118,18 +122,18 @@ class Sampler:
         ((plane, count),) = Counter(map(_plane, slices)).most_common(1)
         # A reformat often starts with a localiser.
         if plane >= 0 and len(slices) > count >= _MAIN_PLANE_SHARE * len(slices):
-            slices = [own for own in slices if _plane(own) == plane]
+            slices = [slice_ for slice_ in slices if _plane(slice_) == plane]
             self._notes[_AUXILIARY].append(name)
         slices = _as_acquired(slices)
-        if any(own.place.depth is None for own in slices):
-            if len({own.file for own in slices}) > 1 and any(
-                own.header.is_ct or _plane(own) >= 0 for own in slices
+        if any(slice_.place.depth is None for slice_ in slices):
+            if len({slice_.file for slice_ in slices}) > 1 and any(
+                slice_.header.is_ct or _plane(slice_) >= 0 for slice_ in slices
             ):
                 self._notes[_UNPLACED].append(name)
-            if all(own.header.location is not None for own in slices):
-                slices.sort(key=lambda own: own.header.location or 0)
+            if all(slice_.header.location is not None for slice_ in slices):
+                slices.sort(key=lambda slice_: slice_.header.location or 0)
             return slices
-        first = {(_plane(own), own.place.depth): own for own in reversed(slices)}
+        first = {(_plane(slice_), slice_.place.depth): slice_ for slice_ in reversed(slices)}
         if len(first) == 1:  # A cine loop.
             return slices
         if len(first) < len(slices):
@@ -180,19 +184,19 @@ def _series_of(file: ImageRef, header: DicomHeader) -> tuple[str, str] | None:
     return None
 
 
-def _plane(own: _Slice) -> int:
-    return -1 if own.place.orientation is None else own.place.orientation.axis
+def _plane(slice_: _Slice) -> int:
+    return -1 if slice_.place.orientation is None else slice_.place.orientation.axis
 
 
 def _as_acquired(slices: list[_Slice]) -> list[_Slice]:
     """Where the headers cannot tell files apart, their content decides, and never their names."""
 
-    def key(own: _Slice) -> tuple[object, ...]:
-        return own.header.order, own.place.frame, own.place.depth or 0
+    def key(slice_: _Slice) -> tuple[object, ...]:
+        return slice_.header.order, slice_.place.frame, slice_.place.depth or 0
 
     ties = (list(tied) for _, tied in groupby(sorted(slices, key=key), key=key))
     return [
-        own
+        slice_
         for tied in ties
-        for own in (sorted(tied, key=lambda own: checksum(own.file)) if tied[1:] else tied)
+        for slice_ in (sorted(tied, key=lambda tied_slice: checksum(tied_slice.file)) if tied[1:] else tied)
     ]

@@ -74,7 +74,7 @@ class Abstention(nn.Module):
                 found,
                 concepts=tuple(name for name in found.concepts or () if name not in dropped),
                 values=values,
-                evidence=tuple(own for own in found.evidence if own.token not in dropped),
+                evidence=tuple(evidence for evidence in found.evidence if evidence.token not in dropped),
             )
 
         return list(map(cut, predictions))

@@ -77,10 +77,10 @@ class CaptionStack(nn.Module):
         estimates, errors = self._regress(directions), -self._regress(captions)
         errors[rows, columns] += 1
         for group in groups.unique():  # The Woodbury identity takes a group's captions out of the fit.
-            own, left_out = groups == group, captions[theirs == group]
+            in_group, left_out = groups == group, captions[theirs == group]
             spread = inverse @ left_out.T
             lost = torch.linalg.solve(torch.eye(len(left_out)) - left_out @ spread, errors[theirs == group])
-            estimates[own] -= directions[own] @ spread @ lost
+            estimates[in_group] -= directions[in_group] @ spread @ lost
         matches = (directions @ captions.T).masked_fill_(groups[:, None] == theirs, -1e4)
         return estimates, self._vote(matches)
 
@@ -97,7 +97,7 @@ class CaptionStack(nn.Module):
 
     def _inputs(self, scores: Tensor, estimates: Tensor, votes: Tensor) -> Tensor:
         frequencies = (self.state["frequencies"] + LEAST_FREQUENCY).log().expand_as(votes)
-        odds = [log_odds(own).float() for own in (scores, estimates)]
+        odds = [log_odds(estimate).float() for estimate in (scores, estimates)]
         return torch.stack([*odds, (votes + LEAST_VOTE).log(), frequencies], dim=-1)
 
     def _directions(self, images: Tensor) -> Tensor:

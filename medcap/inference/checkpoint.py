@@ -247,7 +247,9 @@ def find_checkpoint(run: str | os.PathLike[str]) -> Path:
     if not path.is_dir():
         hint = f" For a model on the hub, give {HUB_PREFIX}{path.as_posix()}." * is_hub_name(path.as_posix())
         raise MedcapError(f"There is no run folder or checkpoint file at {path}. Check the path.{hint}")
-    if (path / "config.yaml").is_file() and not all((path / own).is_file() for own in (BEST, "metrics.json")):
+    if (path / "config.yaml").is_file() and not all(
+        (path / name).is_file() for name in (BEST, "metrics.json")
+    ):
         so_far = f" To use its best epoch so far, name the file: {path / BEST}" * (path / BEST).is_file()
         raise MedcapError(
             f"{path} has not finished. Go on with: python -m medcap.train resume={path}\n{so_far.strip()}".strip()
@@ -278,7 +280,11 @@ def _check_export(folder: Path, head: Mapping[str, Any]) -> None:
     """Its header is text that anyone can edit, and has no checksum. It must not name data for medcap to read."""
     with suppress(KeyError, TypeError, AttributeError):
         about, recipe, usual = CheckpointMeta.read(head["about"]), head["recipe"], vars(CheckpointMeta())
-        typed = (isinstance(getattr(about, key), type(own)) for key, own in usual.items() if own is not None)
+        typed = (
+            isinstance(getattr(about, key), type(default))
+            for key, default in usual.items()
+            if default is not None
+        )
         is_anonymous = about.is_export and set(about.data) <= {"slices", "window"}
         is_anonymous &= about.provenance == about.provenance.anonymous()
         if (

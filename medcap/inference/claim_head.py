@@ -52,7 +52,9 @@ class ClaimHead(nn.Module):
             log.info("Learning the claims from %d of %d training images.", MOST_RECORDS, len(train))
             train = train.sample(MOST_RECORDS)
         made = [set(self._made(truth)) for truth in train.truths("captions")]
-        counts = Counter(claim for own in made for claim in own if claim.facet in self.facets)
+        counts = Counter(
+            claim for record_claims in made for claim in record_claims if claim.facet in self.facets
+        )
         self.claims = sorted(claim for claim, count in counts.items() if count >= self.min_count)
         batches = train.map(
             lambda features: {kind: features[kind].cpu() for kind in self.kinds}, "Reading batches"
@@ -64,12 +66,16 @@ class ClaimHead(nn.Module):
         inputs = torch.cat(
             [self._embed({k: v.to(device) for k, v in batch.items()}).cpu() for batch in batches]
         )
-        named = [{_topic(claim) for claim in own} for own in made]
+        named = [{_topic(claim) for claim in record_claims} for record_claims in made]
         weights = inputs.new_zeros(inputs.shape[1] + 1, len(self.claims))
         for topic in set(map(_topic, self.claims)):
             columns = [column for column, claim in enumerate(self.claims) if _topic(claim) == topic]
-            targets = torch.tensor([[self.claims[column] in own for column in columns] for own in made])
-            importance = torch.tensor([1.0 if topic in own else SILENCE.get(topic[0], 1.0) for own in named])
+            targets = torch.tensor(
+                [[self.claims[column] in record_claims for column in columns] for record_claims in made]
+            )
+            importance = torch.tensor(
+                [1.0 if topic in record_topics else SILENCE.get(topic[0], 1.0) for record_topics in named]
+            )
             weights[:, columns] = _ridge(inputs, targets.float(), importance)
         self.weights = weights.to(device)
 
@@ -83,7 +89,11 @@ class ClaimHead(nn.Module):
                     yield from (Claim(facet, value, status, about) for about in (claim.about, ""))
                 elif status == "affirmed":
                     broader = vocabulary.lineage(facet, value)
-                    yield from (Claim(facet, own) for own in broader if not vocabulary.vague(facet, own))
+                    yield from (
+                        Claim(facet, broader_value)
+                        for broader_value in broader
+                        if not vocabulary.vague(facet, broader_value)
+                    )
                 elif status == "negated" and facet not in SILENCE and not claim.partial:
                     yield Claim(facet, value, status)
 

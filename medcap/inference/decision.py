@@ -165,8 +165,8 @@ class ConceptDecision(nn.Module):
         common = concepts[hits].bincount() >= FEWEST_POSITIVES
         for concept in common.nonzero().flatten().tolist() if self.per_concept else ():
             rows = (concepts == concept).any(1).nonzero().squeeze(1)
-            own, present = concepts[rows] == concept, thresholds[concepts[rows]]
-            scores = [quality(rows, torch.where(own, value, present)) for value in THRESHOLDS]
+            is_concept, present = concepts[rows] == concept, thresholds[concepts[rows]]
+            scores = [quality(rows, torch.where(is_concept, value, present)) for value in THRESHOLDS]
             if max(scores) > quality(rows, present):
                 thresholds[concept] = middle_best(scores)
         return thresholds

@@ -102,4 +102,6 @@ class PictureFlags:
     def of(self, record: Sequence[Picture]) -> list[str]:
         """A fallback in any image counts. A record is blank only if all its images are, as volumes often end blank."""
         each = [self._found.get(id(picture), set()) for picture in record]
-        return [BLANK] * all(BLANK in own for own in each) + sorted(set().union(*each) - {BLANK})
+        return [BLANK] * all(BLANK in image_flags for image_flags in each) + sorted(
+            set().union(*each) - {BLANK}
+        )

@@ -11,5 +11,5 @@ from medcap.contracts import Record
 
 def group_numbers(records: Iterable[Record]) -> Tensor:
     """A number for each record's group. A record with no group is one of its own."""
-    names = [f"id {own.id}" if own.group is None else f"group {own.group}" for own in records]
+    names = [f"id {record.id}" if record.group is None else f"group {record.group}" for record in records]
     return torch.from_numpy(np.unique(names, return_inverse=True)[1])

@@ -116,8 +116,8 @@ class Memory(nn.Module):
         """Number the records in place of their ids, for an export."""
         new = {name: f"training case {number}" for number, name in enumerate(self.ids, 1)}
         self.ids = [new[name] for name in self.ids]
-        self.unknown = {new[name]: own for name, own in self.unknown.items()}
-        self.values = {new[name]: own for name, own in self.values.items()}
+        self.unknown = {new[name]: concepts for name, concepts in self.unknown.items()}
+        self.values = {new[name]: cells for name, cells in self.values.items()}
 
     def get_extra_state(self) -> Any:
         state = {"vectors": self.vectors.half().cpu(), "ids": self.ids, "truths": self.truths}

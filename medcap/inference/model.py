@@ -114,7 +114,10 @@ class Model:
         """Predict for pairs of an id and an image, or an id and a record's images, holding one batch at a time."""
         remaining = iter(images)
         while batch := list(islice(remaining, BATCH_SIZE)):
-            records = [(own,) if isinstance(own, ImageRef | Image.Image) else own for _, own in batch]
+            records = [
+                (pictures,) if isinstance(pictures, ImageRef | Image.Image) else pictures
+                for _, pictures in batch
+            ]
             seen = PictureFlags()
             with inferring(self.predictor):
                 readers = [partial(need.encode, flag=seen.add) for need in self.predictor.needs()]
@@ -123,9 +126,9 @@ class Model:
                 familiarity = self.predictor.familiarity
                 unfamiliar = familiarity.flags(features) if familiarity else [()] * len(batch)
             if not readers:
-                seen.look_at([image for own in records for image in own])
-            for (name, _), own, found, far in zip(batch, records, predictions, unfamiliar, strict=True):
-                yield self.named(replace(found, id=name, flags=(*found.flags, *seen.of(own), *far)))
+                seen.look_at([image for record_images in records for image in record_images])
+            for (name, _), record, found, far in zip(batch, records, predictions, unfamiliar, strict=True):
+                yield self.named(replace(found, id=name, flags=(*found.flags, *seen.of(record), *far)))
 
     def named(self, prediction: Prediction) -> Prediction:
         known = self.about.concept_names
@@ -137,12 +140,14 @@ class Model:
 
 def _may_group(images: Sequence[Input], unit: Unit) -> bool:
     """Whether these are paths that can form such units. Loose pictures name no series or study."""
-    paths = [Path(own).expanduser() for own in images if isinstance(own, str | os.PathLike)]
+    paths = [Path(image).expanduser() for image in images if isinstance(image, str | os.PathLike)]
     if len(paths) < len(images):
         return False
     if not all(map(is_lone_file, paths)):
         return True
-    return len(paths) > 1 and (unit == "folder" or any(may_have_header(ImageRef(str(own))) for own in paths))
+    return len(paths) > 1 and (
+        unit == "folder" or any(may_have_header(ImageRef(str(path))) for path in paths)
+    )
 
 
 def _path(image: Input, remedy: str) -> Path:

@@ -23,7 +23,12 @@ class Cases:
 
     @classmethod
     def of(cls, records: Sequence[Record], contents: Contents) -> Cases:
-        images = {digest for own in own_images(records, contents) for image in own for digest in image}
+        images = {
+            digest
+            for record_images in own_images(records, contents)
+            for image in record_images
+            for digest in image
+        }
         names = sorted({_key(name) for record in records for name in record.identifiers})
         salt = _salted("", "\0".join(names))  # It comes from the whole set, so that one run gives one text.
         line = " ".join(["v1", salt, *sorted(_salted(salt, name) for name in names)])
@@ -43,9 +48,15 @@ class Cases:
         return found
 
     def overlap(self, records: Sequence[Record], contents: Contents) -> Overlap:
-        digests, names = set(self.images.split()), self.known(n for own in records for n in own.identifiers)
-        files = ({i.file for i in own if not digests.isdisjoint(i)} for own in own_images(records, contents))
-        images = {place: len(own) for place, own in enumerate(files) if own}
+        digests, names = (
+            set(self.images.split()),
+            self.known(n for record in records for n in record.identifiers),
+        )
+        files = (
+            {i.file for i in record_images if not digests.isdisjoint(i)}
+            for record_images in own_images(records, contents)
+        )
+        images = {place: len(record_files) for place, record_files in enumerate(files) if record_files}
         # A seen image shows that its patient was seen, under whatever id.
         groups = {records[place].group for place in images} - {None}
         return Overlap(

@@ -49,11 +49,11 @@ class Retriever(nn.Module):
             sorted(
                 {
                     spelt.get(c.upper(), c)
-                    for c in own.concepts or ()
+                    for c in record.concepts or ()
                     if c.upper() in spelt or not _CUI.fullmatch(c)
                 }
             )
-            for own in (train.records if self.concepts else ())
+            for record in (train.records if self.concepts else ())
         ]
         if self.concepts and not any(named):
             raise MedcapError(
@@ -95,11 +95,13 @@ class Retriever(nn.Module):
         return [self._retrieve(row, record) for row, record in zip(similarities, records, strict=True)]
 
     def _retrieve(self, similarities: torch.Tensor, record: Record | None) -> Retrieved:
-        own = self._numbered[similarities >= SAME_IMAGE].tolist()
+        excluded_groups = self._numbered[similarities >= SAME_IMAGE].tolist()
         if record is not None:
-            own.append(self._numbers.get(_group(record), -1))
-            own += [int(self._numbered[self._places[record.id]])] if record.id in self._places else []
-        hidden = torch.isin(self._numbered, torch.tensor(own, dtype=torch.long))
+            excluded_groups.append(self._numbers.get(_group(record), -1))
+            excluded_groups += (
+                [int(self._numbered[self._places[record.id]])] if record.id in self._places else []
+            )
+        hidden = torch.isin(self._numbered, torch.tensor(excluded_groups, dtype=torch.long))
         count = min(max(self.examples, self.voters if self.concepts else 0), int((~hidden).sum()))
         (nearest,) = self.memory.nearest(similarities.masked_fill(hidden, -2)[None], count)
         voters = nearest[: self.voters] if self.concepts else ()

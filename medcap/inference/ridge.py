@@ -90,13 +90,13 @@ class KernelRidge(nn.Module):
 
         def sums(rows: Sequence[int], columns: Columns) -> tuple[Tensor, Tensor]:
             """The two sides of the normal equations."""
-            own, centre = targets[:, columns], offsets[columns]
+            chosen_targets, centre = targets[:, columns], offsets[columns]
             scatter, moments = torch.zeros_like(root), centres.new_zeros(len(root), len(centre))
             firsts = range(0, len(rows), ROWS_AT_ONCE)
             for first in track(firsts, "Fitting the kernel", len(firsts)):
                 block = inputs(part := rows[first : first + ROWS_AT_ONCE])
                 scatter.addmm_(block, block.T)
-                summed = own[list(part)].T @ block.T.cpu().numpy()
+                summed = chosen_targets[list(part)].T @ block.T.cpu().numpy()
                 moments.add_(torch.from_numpy(summed).to(device).T).addr_(block.sum(1), centre, alpha=-1)
             return scatter, moments
 
@@ -136,8 +136,8 @@ class KernelRidge(nn.Module):
             errors = wanted - probes.T @ weights
             leverages = solve_triangular(factor, probes, upper=False).split(sizes, dim=1)
             # Leaving a group out multiplies its errors by the inverse of I - H, H being its block of the hat matrix.
-            for own, leverage in zip(errors.split(sizes), leverages, strict=True):
-                own.copy_(solve(_plus_diagonal(-leverage.T @ leverage, 1), own))
+            for group_errors, leverage in zip(errors.split(sizes), leverages, strict=True):
+                group_errors.copy_(solve(_plus_diagonal(-leverage.T @ leverage, 1), group_errors))
             return float(errors.square().sum()), penalty, weights, errors
 
         attempts = map(attempt, track(self.penalties, "Trying penalties", len(self.penalties)))

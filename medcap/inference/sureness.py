@@ -33,7 +33,8 @@ class Sureness:
         reader = StatementReader(vocabulary, NeutralWords.of(vocabulary))
         counts = Counter(statement for truth in truths for statement in reader.made_by(truth))
         common = sorted(
-            (own for own in counts if counts[own] >= FEWEST_IMAGES), key=lambda s: (-counts[s], s)
+            (statement for statement in counts if counts[statement] >= FEWEST_IMAGES),
+            key=lambda s: (-counts[s], s),
         )
         del common[MOST_STATEMENTS:]
         return cls(reader, common, [math.inf] * len(common))

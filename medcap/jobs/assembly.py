@@ -115,7 +115,7 @@ def checkpoint_meta(plan: Plan, data: DataModule, predictor: Predictor) -> Check
 def _provenance(plan: Plan, data: DataModule) -> Provenance:
     train, contents, public = data.records["train"], data.source.contents, data.source.corpus.public
     has_patients = all(any(name.source != "study" for name in record.identifiers) for record in train)
-    own = Provenance(
+    provenance = Provenance(
         trained=Cases.of(train, contents),
         tuned=Cases() if data.refit else Cases.of(data.records["val"], contents),
         images=sum(len({image[:3] for image in record.images}) for record in train),
@@ -123,7 +123,7 @@ def _provenance(plan: Plan, data: DataModule) -> Provenance:
         public=public,
         common_words=public or plan.named.main.is_labels or (plan.fewest_patients > 1 and has_patients),
     )
-    return reduce(or_, plan.earlier, own)
+    return reduce(or_, plan.earlier, provenance)
 
 
 def saved_predictor(plan: Plan, checkpoint: Checkpoint) -> tuple[Predictor, CheckpointMeta]:

@@ -72,9 +72,9 @@ def check_rank_devices(settings: TrainerSettings, ranks: Sequence[RankDevice]) -
         )
     for (host, gpu), count in Counter((rank.host, rank.gpu) for rank in ranks).items():
         if gpu is not None and count > 1:
-            own = [rank.gpu for rank in ranks if rank.host == host]
+            gpus = [rank.gpu for rank in ranks if rank.host == host]
             raise MedcapError(
-                f"{len(own)} processes on {host} share {len(set(own))} GPU(s), and each needs its own. Start one "
+                f"{len(gpus)} processes on {host} share {len(set(gpus))} GPU(s), and each needs its own. Start one "
                 "task per GPU: srun --ntasks-per-node=N --gpus-per-node=N, or torchrun --nproc-per-node=gpu."
             )
     if settings.num_nodes not in (1, nodes := sum(rank.local_rank == 0 for rank in ranks)):

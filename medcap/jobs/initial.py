@@ -47,15 +47,15 @@ def _changed(predictor: Predictor, checkpoint: Checkpoint, groups: Collection[st
     """The checkpoint's settings that this predictor has otherwise, each as `KEY=VALUE`."""
     found = []
     for group in groups:
-        own, theirs = (recipe.get(group) or {} for recipe in (predictor.recipe, checkpoint.recipe))
-        if own.get("_target_") != theirs.get("_target_"):
+        ours, theirs = (recipe.get(group) or {} for recipe in (predictor.recipe, checkpoint.recipe))
+        if ours.get("_target_") != theirs.get("_target_"):
             found.append(f"{group}._target_={theirs.get('_target_')}")
             continue
         if group == "encoder":
             theirs = {"stretch": True, **theirs}  # Before this key, every image was stretched.
         # A key that the checkpoint lacks altogether is one that a later release added.
-        kept = (own.keys() & theirs.keys()) - _HARMLESS
-        now, then = (dict(leaves({key: part[key] for key in part if key in kept})) for part in (own, theirs))
+        kept = (ours.keys() & theirs.keys()) - _HARMLESS
+        now, then = (dict(leaves({key: part[key] for key in part if key in kept})) for part in (ours, theirs))
         keys = sorted(now.keys() | then.keys(), key=lambda key: (key.count("."), key))
         found += [
             f"{group}.{key}={'null' if then.get(key) is None else then[key]}"

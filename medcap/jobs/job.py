@@ -342,7 +342,7 @@ def _report(plan: Plan, results: dict[str, Scored], found: Sequence[Prediction])
     for split, result in results.items():
         if (value := result.metrics.get(plan.settings.select)) is not None:
             log.info("Final %s %s: %.4f", split, plan.settings.select, value)
-    answers = {(one.answer, *one.values.values()) for one in found}
+    answers = {(prediction.answer, *prediction.values.values()) for prediction in found}
     if plan.config["encoder"] and len(found) > 1 and len(answers) == 1:
         log.warning(
             "Every image got the same answer, so this model does not use them. Try more epochs or data."

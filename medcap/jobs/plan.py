@@ -77,8 +77,10 @@ class Plan:
             raise MedcapError("init= is not an option. Give init.model=RUN or init.encoder=RUN.")
         self.config = config
         self.task: Task = config["task"]
-        own = {field.name for field in fields(RunSettings)}
-        self.settings = construct(RunSettings, {key: config[key] for key in config if key in own}, "")
+        setting_names = {field.name for field in fields(RunSettings)}
+        self.settings = construct(
+            RunSettings, {key: config[key] for key in config if key in setting_names}, ""
+        )
         self.trainer = TrainerSettings.of(config["trainer"])
         self.data = open_source(config["data"])[1]
         self.trackers = build_trackers(config["logger"] or {})
@@ -255,12 +257,12 @@ class Plan:
     def _compare_encoders(self, predictor: Predictor) -> None:
         """The normalisation comes with the weights that `init` names, and the number format does not."""
         assert self._initial is not None and predictor.encoder is not None
-        own, theirs = self.config["encoder"], self._initial.recipe.get("encoder") or {}
+        ours, theirs = self.config["encoder"], self._initial.recipe.get("encoder") or {}
         for key in ("mean", "std") if is_built_in(type(predictor.encoder)) else ():
             taken = getattr(predictor.encoder, key).flatten()
-            if own.get(key) and not torch.allclose(taken, taken.new_tensor(own[key])):
+            if ours.get(key) and not torch.allclose(taken, taken.new_tensor(ours[key])):
                 raise MedcapError(f"encoder.{key} differs from that of the run in init. Leave it out.")
-        if self.starts_from_model and theirs.get("quantize") and own.get("quantize") is None:
+        if self.starts_from_model and theirs.get("quantize") and ours.get("quantize") is None:
             log.warning(
                 "init.model was trained with encoder.quantize=%s and this run is not, so its features differ a little.",
                 theirs["quantize"],
@@ -293,7 +295,11 @@ class Plan:
         """
         model = self.config["model"]
         runs = [*model.get("runs", ()), *filter(None, map(model.get, ("captions_run", "concepts_run")))]
-        found = [one.about.provenance for one in (*map(Checkpoint.peek, runs), self._refitted) if one]
+        found = [
+            checkpoint.about.provenance
+            for checkpoint in (*map(Checkpoint.peek, runs), self._refitted)
+            if checkpoint
+        ]
         if self._initial is not None:
             about = self._initial.about
             in_encoder = about.provenance.in_encoder or about.phase == "end_to_end"
@@ -312,9 +318,11 @@ class Plan:
     def take_module_weights(self, module: BaseModule) -> None:
         """From `init.model`, take the weights of a loss or a module that this one has too."""
         if self._initial is not None and self.starts_from_model:
-            own, saved = module.state_dict(), self._initial.module_state
+            current, saved = module.state_dict(), self._initial.module_state
             fitting = {
-                k: v for k, v in saved.items() if torch.is_tensor(own.get(k)) and own[k].shape == v.shape
+                k: v
+                for k, v in saved.items()
+                if torch.is_tensor(current.get(k)) and current[k].shape == v.shape
             }
             module.load_state_dict(fitting, strict=False)
 

@@ -209,17 +209,17 @@ class Watch:
         if self._group is None or self._reported:
             return
         self._reported = True
-        own = Ending.of(error, self._rank)
+        ending = Ending.of(error, self._rank)
         try:
             if self._rank:
-                self._spawn(lambda: self._send(own, 0))
+                self._spawn(lambda: self._send(ending, 0))
             else:
-                self._reports.put(own)
+                self._reports.put(ending)
             # The first rank may score for long after the others have finished.
             self._decided.wait(None if error is None else 3 * AGREEMENT_SECONDS)
         except Stopped as stop:
-            own = own if error else Ending.of(stop, self._rank)
-        self._decide(own)
+            ending = ending if error else Ending.of(stop, self._rank)
+        self._decide(ending)
         assert self._verdict is not None
         if self._verdict.kind == Kind.STOPPED and not isinstance(error, Stopped):
             raise Stopped(self._verdict.exit_code - 128)

@@ -58,8 +58,10 @@ class Kept:
             elif isinstance(part, PriorPredictor) and isinstance(part.answer, str):
                 captions.append("Its one answer may be a training caption, word for word.")
             elif isinstance(part, Predictor) and part.holds_training_data and not is_built_in(type(part)):
-                own = features if part.targets.main.is_labels else captions
-                own.append(f"A part from outside medcap keeps training data, which may include {part.task}.")
+                notes = features if part.targets.main.is_labels else captions
+                notes.append(
+                    f"A part from outside medcap keeps training data, which may include {part.task}."
+                )
         if predictor.familiarity:
             features.append(
                 f"It keeps the image features of {len(predictor.familiarity.vectors):,} training cases, "
@@ -71,7 +73,7 @@ class Kept:
 def rare_words_kept(predictor: Predictor, provenance: Provenance) -> list[str]:
     """A sentence for `Kept.captions`, if its vocabulary may hold a word of one patient's."""
     codecs = (getattr(part, "codec", None) for part in predictor.modules())
-    if provenance.common_words or not any(isinstance(own, WordCodec | SubwordCodec) for own in codecs):
+    if provenance.common_words or not any(isinstance(codec, WordCodec | SubwordCodec) for codec in codecs):
         return []
     return [
         "Its words were not counted by patient, so its vocabulary may hold a word of one patient's, such as a name. "
@@ -84,7 +86,7 @@ def forget_ids(predictor: Predictor) -> set[str]:
     ids = {name for part in predictor.modules() if isinstance(part, Memory) for name in part.ids}
     for part in predictor.modules():
         if getattr(part, "holds_training_data", False) and not any(
-            hasattr(own, "forget_ids") for own in part.modules()
+            hasattr(module, "forget_ids") for module in part.modules()
         ):
             raise MedcapError(
                 f"{type(part).__name__} holds training data, and medcap cannot tell which of it are ids. "
@@ -175,7 +177,8 @@ def refuse_leaks(content: Any, places: Collection[Path], ids: Collection[str], a
     known = set(map(str.casefold, ids))
     cases = about.provenance.trained | about.provenance.tuned
     patients = {
-        own.name for own in cases.known(Identifier(kind, w) for w in words for kind in ("table", "study"))
+        identifier.name
+        for identifier in cases.known(Identifier(kind, w) for w in words for kind in ("table", "study"))
     }
     if found := patients | {word for word in words if word.casefold() in known}:
         raise MedcapError(

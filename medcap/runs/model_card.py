@@ -88,8 +88,8 @@ def model_card(
         *["**It was trained on synthetic images, and says nothing about real patients.**"] * about.synthetic,
     ]
     for title, section in sections.items():
-        if own := list(section):
-            blocks += [f"## {title}", *own]
+        if section_blocks := list(section):
+            blocks += [f"## {title}", *section_blocks]
     return "\n\n".join(blocks) + "\n"
 
 
@@ -144,7 +144,7 @@ def _model(predictor: Predictor, about: CheckpointMeta, origin: Origin) -> Itera
     yield _table("From the run", ("Fact", "Value"), rows)
     if origin.bases:
         yield _table(
-            "What it builds on", ("Part", "Model", "First weights"), [own[:3] for own in origin.bases]
+            "What it builds on", ("Part", "Model", "First weights"), [base[:3] for base in origin.bases]
         )
 
 

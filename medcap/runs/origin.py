@@ -52,12 +52,16 @@ class Origin:
         folders: dict[Path, Evaluation] = {}
         if run and path.name == BEST.name and RunFolder(run).metrics_file.is_file():
             is_earlier = checkpoint.format < 3 and not (run / "evaluation.json").exists()
-            own = Evaluation(digest, True, about.synthetic) if is_earlier else Evaluation.read(run)
+            evaluation = Evaluation(digest, True, about.synthetic) if is_earlier else Evaluation.read(run)
             folders |= (
-                {run: own} if own and own.model == digest and not (is_earlier and about.refitted) else {}
+                {run: evaluation}
+                if evaluation and evaluation.model == digest and not (is_earlier and about.refitted)
+                else {}
             )
         folders |= {
-            own.resolve(): _evaluation(own, digest) for own in evaluations if own.resolve() not in folders
+            folder.resolve(): _evaluation(folder, digest)
+            for folder in evaluations
+            if folder.resolve() not in folders
         }
         scores = [scored for pair in folders.items() for scored in _scores(*pair)]
         tables = (file for folder in folders for file in folder.glob("predictions/*.csv"))
@@ -80,7 +84,11 @@ def _parts(recipe: Recipe) -> Iterator[Recipe]:
 
 
 def _members(recipe: Recipe) -> list[Recipe]:
-    return [own for own in recipe["model"].get("members", ()) if isinstance(own, Mapping) and "model" in own]
+    return [
+        member
+        for member in recipe["model"].get("members", ())
+        if isinstance(member, Mapping) and "model" in member
+    ]
 
 
 def _evaluation(folder: Path, digest: str) -> Evaluation:

@@ -31,13 +31,13 @@ def _load(model: str) -> tuple[Any, Any]:
         folder = model_folder("bleurt", model)
         pieces = sentencepiece.SentencePieceProcessor(model_file=str(folder / "spm.model"))
         settings = json.loads((folder / "config.json").read_text(encoding="utf-8"))
-        own = settings.keys() & transformers.RemBertConfig().to_dict().keys() - {
+        known_keys = settings.keys() & transformers.RemBertConfig().to_dict().keys() - {
             "model_type",
             "id2label",
             "label2id",
         }
         config = transformers.RemBertConfig(
-            **{key: settings[key] for key in own},
+            **{key: settings[key] for key in known_keys},
             input_embedding_size=settings["embedding_size"],
             num_labels=1,
         )

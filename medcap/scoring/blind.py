@@ -55,9 +55,9 @@ def blind_captions(train: Sequence[Truth], val: Sequence[Truth]) -> dict[str, An
 
 def _best_known_concepts(train: Sequence[Record], val: Sequence[Record], f1: AnswerScore) -> Answer:
     """Concepts are ranked by their share of the records where they are known."""
-    spelling = {concept.upper(): concept for own in train for concept in own.concepts or ()}
-    counts = Counter(key for own in train for key in concept_set(own.concepts or ()))
-    doubts = Counter(concept.upper() for own in train for concept in own.unknown)
+    spelling = {concept.upper(): concept for record in train for concept in record.concepts or ()}
+    counts = Counter(key for record in train for key in concept_set(record.concepts or ()))
+    doubts = Counter(concept.upper() for record in train for concept in record.unknown)
     keys = sorted(counts, key=lambda key: (-counts[key] / max(len(train) - doubts[key], 1), key))
     ranked = tuple(spelling[key] for key in keys[:MOST_CONCEPTS])
     answers = (ranked[:size] for size in range(len(ranked) + 1))

@@ -47,9 +47,11 @@ def clinical_statistics(
 ) -> dict[str, Any]:
     """`thresholds` are the run's own, by label. `sensitivity` chooses others on `validation`."""
     parts = answered.outcomes
-    own = {label.upper(): float(value) for label, value in (thresholds or {}).items()}
+    cutoffs = {label.upper(): float(value) for label, value in (thresholds or {}).items()}
     found: dict[str, Any] = {
-        "labels": [row for part in parts for row in diagnostic.label_rows(part, {} if part.column else own)],
+        "labels": [
+            row for part in parts for row in diagnostic.label_rows(part, {} if part.column else cutoffs)
+        ],
         "sensitivity": sensitivity,
         "at_sensitivity": [],
         "confusion": [row for part in parts if part.column for row in _confusion(part)],
@@ -65,12 +67,12 @@ def clinical_statistics(
         chosen = {part.column: diagnostic.thresholds_for(part, sensitivity) for part in validation.outcomes}
         without = []
         for part in parts:
-            own = chosen.get(part.column, {})
-            found["at_sensitivity"] += diagnostic.label_rows(part.at(own), own, rankings=False)
+            cutoffs = chosen.get(part.column, {})
+            found["at_sensitivity"] += diagnostic.label_rows(part.at(cutoffs), cutoffs, rankings=False)
             without += [
                 f"{part.column}: {label}" if part.column else label
                 for label in part.labels
-                if label.upper() in part.probabilities and label.upper() not in own
+                if label.upper() in part.probabilities and label.upper() not in cutoffs
             ]
         if without:
             needed = diagnostic.positives_needed(sensitivity)
@@ -108,7 +110,9 @@ def _confusion(part: Outcomes) -> list[Row]:
 
 def _curves(part: Outcomes) -> list[Row]:
     each = ((label, part.rated(place)) for place, label in enumerate(part.labels))
-    drawable = ((label, own[:2]) for label, own in each if own and own[0].any() and not own[0].all())
+    drawable = (
+        (label, rated[:2]) for label, rated in each if rated and rated[0].any() and not rated[0].all()
+    )
     return [
         {
             "column": part.column,

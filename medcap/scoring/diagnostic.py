@@ -39,7 +39,7 @@ def label_rows(
         row: dict[str, Any] = {"column": outcomes.column, "label": label, "positives": int(positives[place])}
         row["negatives"] = len(outcomes.rows) - int(positives[place] + unknown[place])
         row["threshold"] = thresholds.get(label.upper())
-        estimates: dict[str, Sequence[float]] = {n: own[place] for n, own in zip(RATES, rates, strict=True)}
+        estimates: dict[str, Sequence[float]] = {n: rate[place] for n, rate in zip(RATES, rates, strict=True)}
         if rankings:
             rated = outcomes.rated(place)
             estimates.update(zip(RANKINGS, _rankings(*rated) if rated else [UNDEFINED] * 3, strict=True))
@@ -78,7 +78,9 @@ def roc_curve(truth: Flags, chances: Floats) -> list[list[float]]:
     """Points of (1 - specificity, sensitivity), thinned evenly along the curve to about `ROC_POINTS`."""
     _, ranks = np.unique(-chances, return_inverse=True)
     counts = (np.bincount(ranks, side).cumsum() for side in (~truth, truth))
-    points = np.vstack([(0, 0), np.column_stack([own / own[-1] for own in counts])])
+    points = np.vstack(
+        [(0, 0), np.column_stack([running_count / running_count[-1] for running_count in counts])]
+    )
     steps = np.floor(points.sum(axis=1) * ROC_POINTS / 2)
     changes = np.diff(steps) > 0
     # Both ends of a long step stay, so that a tie is drawn as the slope that it is.
@@ -103,7 +105,7 @@ def _rates(outcomes: Outcomes) -> list[list[list[float]]]:
     sizes, nobody = members.sum(axis=1), np.zeros(members.shape[0])
     both = outcomes.truth.multiply(outcomes.said)
     true, said, hits, unknown = (
-        members @ own for own in (outcomes.truth, outcomes.said, both, outcomes.unknown)
+        members @ incidence for incidence in (outcomes.truth, outcomes.said, both, outcomes.unknown)
     )
     return [
         _rate(true - hits, nobody, true),
@@ -145,9 +147,9 @@ def _rankings(truth: Flags, chances: Floats, codes: Indices) -> tuple[Estimate, 
         return np.bincount(places, minlength=positives + 1)[::-1].cumsum()[::-1][1:].astype(np.float64)
 
     # A record's placement is the share of the other class that it is rightly ranked against. A tie counts half.
-    rivals, own = past(reached[~truth]), below[truth]
+    rivals, positive_places = past(reached[~truth]), below[truth]
     placements = 1 - (below + reached) / (2 * positives)
-    placements[truth] = (1 - (rivals + past(below[~truth])) / (2 * negatives))[own]
+    placements[truth] = (1 - (rivals + past(below[~truth])) / (2 * negatives))[positive_places]
     area = float(placements[truth].mean())
     influence = (placements - area) / np.where(truth, positives, negatives)
     cases = effective_groups(codes[truth])
@@ -159,5 +161,5 @@ def _rankings(truth: Flags, chances: Floats, codes: Indices) -> tuple[Estimate, 
     average = float(precisions.mean())
     adds, dilutes = (np.r_[0, np.cumsum(part / called)] for part in (1, precisions))
     influence = -dilutes[reached]
-    influence[truth] += adds[reached[truth]] + precisions[own] - average
+    influence[truth] += adds[reached[truth]] + precisions[positive_places] - average
     return auroc, influence_interval(average, influence / positives, codes, cases), brier

@@ -121,8 +121,8 @@ def paired_difference(
     if not len(shared):
         raise MedcapError("No image has a score on both sides. Compare predictions for the same images.")
     lowest, highest = bounds or _usual_bounds(np.array([a, b])[:, shared])
-    own = None if groups is None else [groups[i] for i in shared.tolist()]
-    return mean_with_interval(differences[shared], own, (lowest - highest, highest - lowest))
+    shared_groups = None if groups is None else [groups[i] for i in shared.tolist()]
+    return mean_with_interval(differences[shared], shared_groups, (lowest - highest, highest - lowest))
 
 
 def effective_groups(codes: Indices) -> float:

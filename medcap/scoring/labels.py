@@ -38,10 +38,13 @@ def per_label(
     `unknown` labels.
     """
     wanted = [set(concept_set(concepts)) for concepts in truth]
-    masks = [{label.upper() for label in own} for own in unknown or [()] * len(truth)]
-    masks = [own - true for own, true in zip(masks, wanted, strict=True)]
-    given = [set(concept_set(concepts)) - own for concepts, own in zip(answers, masks, strict=True)]
-    masked = Counter(label for own in masks for label in own)
+    masks = [{label.upper() for label in unknown_labels} for unknown_labels in unknown or [()] * len(truth)]
+    masks = [unknown_labels - true for unknown_labels, true in zip(masks, wanted, strict=True)]
+    given = [
+        set(concept_set(concepts)) - unknown_labels
+        for concepts, unknown_labels in zip(answers, masks, strict=True)
+    ]
+    masked = Counter(label for unknown_labels in masks for label in unknown_labels)
     support = Counter(label for labels in wanted for label in labels)
     predicted = Counter(label for labels in given for label in labels)
     correct = Counter(label for a, b in zip(wanted, given, strict=True) for label in a & b)
@@ -52,11 +55,11 @@ def per_label(
     }
     on_true: defaultdict[str, list[float]] = defaultdict(list)
     on_false: defaultdict[str, list[float]] = defaultdict(list)
-    for labels, own, stated in (
+    for labels, mask, stated in (
         zip(wanted, masks, confidences, strict=True) if confidences is not None else ()
     ):
         for label, value in {name.upper(): value for name, value in stated.items()}.items():
-            if label not in own:
+            if label not in mask:
                 (on_true if label in labels else on_false)[label].append(value)
     rows = []
     for label in sorted(support | predicted, key=lambda label: (-support[label], label)):

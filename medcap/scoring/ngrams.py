@@ -53,7 +53,7 @@ def paired_sums(
     entries = np.cumsum(np.diff(left.indptr)[lefts] + np.diff(right.indptr)[rights], dtype=np.int64)
     cuts = np.flatnonzero(np.diff(entries // ENTRIES_AT_ONCE)) + 1
     batches = zip(np.split(lefts, cuts), np.split(rights, cuts), strict=True)
-    return np.concatenate([row_sums(combine(left[own], right[other])) for own, other in batches])
+    return np.concatenate([row_sums(combine(left[rows], right[other])) for rows, other in batches])
 
 
 def row_sums(counts: Counts) -> Floats:

@@ -81,8 +81,8 @@ class Outcomes:
         """The labels that have one of these thresholds, each said where its probability reaches it."""
         kept = [
             i
-            for i, own in enumerate(self.labels)
-            if own.upper() in thresholds and own.upper() in self.probabilities
+            for i, label in enumerate(self.labels)
+            if label.upper() in thresholds and label.upper() in self.probabilities
         ]
         labels = [self.labels[place] for place in kept]
         passed = np.zeros((len(self.rows), len(kept)), dtype=bool)
@@ -121,7 +121,7 @@ def outcomes_of(
 ) -> Outcomes:
     """`sets` are the true, the said and the unknown labels of the records at `rows`."""
     places = {label.upper(): place for place, label in enumerate(labels)}
-    truth, said, unknown = (_incidence(own, places) for own in sets)
+    truth, said, unknown = (_incidence(label_sets, places) for label_sets in sets)
     unknown = (unknown - unknown.multiply(truth)).tocsc()
     rated = (
         zip(map(str.upper, probabilities.labels), probabilities.values.T, strict=True)

@@ -86,7 +86,7 @@ def _warn_of_scripts(
     truth: Sequence[Truth], answers: Sequence[Answer], rules: ScoreRules, bertscore: bool
 ) -> None:
     pairs = zip(truth, answers, strict=True)
-    if not (count := sum(not all(map(is_latin, (*own, str(answer)))) for own, answer in pairs)):
+    if not (count := sum(not all(map(is_latin, (*references, str(answer)))) for references, answer in pairs)):
         return
     if not reads_any_script(truth, rules):
         remedy = (

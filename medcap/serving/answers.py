@@ -45,11 +45,13 @@ def answer(run: str, model: Model, images: Sequence[ImageRef], *, explain: bool)
         picture, evidence = _as_seen(model, load_image(cover_of(images)), found.evidence)
         parts, maps = cut_caption(found.caption or "", evidence)
         if found.caption is None:
-            maps = [{"at": own.token, **page_map(own)} for own in evidence]
+            maps = [
+                {"at": concept_evidence.token, **page_map(concept_evidence)} for concept_evidence in evidence
+            ]
         result.explanation = Explanation(
             picture=picture,
             caption_parts=parts,
-            maps=[HeatMap(**own) for own in maps],
+            maps=[HeatMap(**heat_map) for heat_map in maps],
             similar=[
                 _similar(model, near)
                 for near in found.neighbours[:MOST_SIMILAR]
@@ -63,13 +65,13 @@ def _as_seen(model: Model, image: Image.Image, maps: Sequence[Evidence]) -> tupl
     """The first encoder's pixels as a data URI, and the maps with their boxes in shares of those pixels."""
     encoder = next((need.encoder for need in model.predictor.needs()), None)
     if encoder is None or isinstance(encoder, PictureEncoder):
-        return thumbnail(image, _LONGEST_SIDE), [own.on(image.size) for own in maps]
+        return thumbnail(image, _LONGEST_SIDE), [evidence.on(image.size) for evidence in maps]
     framing = encoder.framing
     pixels = central_crop(load_square(image, framing), framing.size)
     Image.fromarray(pixels.permute(1, 2, 0).numpy()).save(png := io.BytesIO(), "PNG", compress_level=3)
     uri = "data:image/png;base64," + base64.b64encode(png.getvalue()).decode("ascii")
     shown = framing.box if framing.stretch else square_to_image(framing.box, image.size)
-    return uri, [_within(shown, own.on(image.size)) for own in maps]
+    return uri, [_within(shown, evidence.on(image.size)) for evidence in maps]
 
 
 def _within(shown: Box, evidence: Evidence) -> Evidence:

@@ -62,7 +62,7 @@ class Batch:
 
     def _unit(self, model: Model) -> Unit:
         """A model of single files follows the runs beside it, so that their answers stand side by side."""
-        units = (own.about.unit for own in (model, *self.models.values()))
+        units = (served.about.unit for served in (model, *self.models.values()))
         return self.options.per or next((unit for unit in units if unit != "file"), "study")
 
     def _add_answer(self, result: Result, run: str, found: Found) -> None:

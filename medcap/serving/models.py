@@ -28,7 +28,9 @@ def load_models(
         name = plain
         if name in models:
             numbered = (f"{plain} ({number})" for number in count(2))
-            name = next(own for own in numbered if own not in models and own not in names)
+            name = next(
+                candidate for candidate in numbered if candidate not in models and candidate not in names
+            )
         if names.count(plain) > 1:
             log.info("%s is shown as '%s'.", run, name)
         models[name] = model = Model.load(run, trust=trust, device=device)

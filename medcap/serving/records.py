@@ -37,7 +37,9 @@ class Found(NamedTuple):
 @contextmanager
 def on_disk(upload: Upload, most_unpacked_mb: int) -> Iterator[Path]:
     """The upload as a file that only this user can read. Nothing of it outlives the block."""
-    suffix = next((own for own in (*IMAGE_SUFFIXES, ".zip") if upload.name.lower().endswith(own)), "")
+    suffix = next(
+        (ending for ending in (*IMAGE_SUFFIXES, ".zip") if upload.name.lower().endswith(ending)), ""
+    )
     with tempfile.TemporaryDirectory(prefix="medcap-upload-") as folder, ExitStack() as stack:
         stack.callback(forget_files)
         with (path := Path(folder, f"upload{suffix}")).open("wb") as copy:

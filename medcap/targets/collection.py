@@ -147,14 +147,18 @@ class Targets:
     ) -> Answered:
         """For `clinical_statistics`. `rated` has the model's probabilities of its labels."""
         found = (target.outcomes(records, predictions, rated) for target in self)
-        outcomes = [one for one in found if one is not None and len(one.rows) and one.labels]
+        outcomes = [
+            outcome for outcome in found if outcome is not None and len(outcome.rows) and outcome.labels
+        ]
         return Answered(records, predictions, outcomes, bool(rated and rated.partial))
 
     def blind_answers(
         self, train: Sequence[Record], val: Sequence[Record], scores: Sequence[str] = ()
     ) -> dict[str, Answer]:
         return {
-            name: one for target in self for name, one in target.blind_answers(train, val, scores).items()
+            name: answer
+            for target in self
+            for name, answer in target.blind_answers(train, val, scores).items()
         }
 
     def best_blind(self, records: Sequence[Record], blind: Blind, *, is_validation: bool) -> Blind:

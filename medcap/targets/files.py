@@ -50,9 +50,9 @@ def read_notes(truth: Path) -> TruthNotes | None:
         if content.pop(_VERSION_KEY) > FORMAT_VERSION:
             raise MedcapError(f"{path} has a format that is newer than this medcap. Upgrade medcap.")
         for key in ("groups", "unknown"):  # Reading a table takes an image's suffix off its id.
-            content[key] = {strip_image_suffix(name): own for name, own in content[key].items()} | content[
-                key
-            ]
+            content[key] = {
+                strip_image_suffix(name): entry for name, entry in content[key].items()
+            } | content[key]
         for key in content.keys() & {"unlabelled", "seen"}:
             content[key] += list(map(strip_image_suffix, content[key]))
         if "columns" not in content:  # Format 1 had one kind of column.

@@ -16,8 +16,8 @@ def private_words(records: Sequence[Record], fewest: int) -> frozenset[str]:
     for place, record in enumerate(records):
         captions[place if record.group is None else record.group].update(record.captions)
     counts = Counter[str]()
-    for own in captions.values():
-        text = " ".join(own).lower()
+    for group_captions in captions.values():
+        text = " ".join(group_captions).lower()
         counts.update({*any_word(text).findall(text), *re.findall(r"[^\W_]+", text)})
     return frozenset(word for word, count in counts.items() if count < fewest and any(map(str.isalnum, word)))
 

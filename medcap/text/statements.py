@@ -89,14 +89,20 @@ class StatementReader:
         return {statement for caption in captions for statement in self.read(caption)}
 
     def _read(self, text: str) -> frozenset[str]:
-        return frozenset(statement for own in sentences(text) for statement in self._statements(own))
+        return frozenset(
+            statement for sentence in sentences(text) for statement in self._statements(sentence)
+        )
 
     def _statements(self, sentence: str) -> set[str]:
         claims, rest, found = self._claims(sentence).claims, sentence, set()
         findings = [claim for claim in claims if claim.facet == "finding"]
         for _, value, status, _, _, start, end in findings:
             found.add(f"{status}: {' '.join(words_of(sentence[start:end]))}")
-            found |= {f"{own.value}: {value}" for own in claims if own.facet == "side" and own.about == value}
+            found |= {
+                f"{claim.value}: {value}"
+                for claim in claims
+                if claim.facet == "side" and claim.about == value
+            }
             rest = rest[:start] + " " * (end - start) + rest[end:]
         clauses = list(map(words_of, _VERB.split(rest)))
         unknown = [[word for word in words if word not in self._known] for words in clauses]

@@ -71,7 +71,7 @@ class SubwordCodec(Codec):
 
     def targets(self, truth: Truth) -> list[list[int]]:
         return [
-            [own for index in self._encode(caption) for own in self._spell(index)][: self.max_tokens]
+            [kept_id for index in self._encode(caption) for kept_id in self._spell(index)][: self.max_tokens]
             for caption in truth
         ]
 
@@ -89,7 +89,7 @@ class SubwordCodec(Codec):
 
     def _keep(self, ids: Iterable[int]) -> None:
         self.kept = sorted(ids)
-        self._own = {index: own for own, index in enumerate(self.kept)}
+        self._own = {index: kept_id for kept_id, index in enumerate(self.kept)}
         self.start, self.end = self._own[self._saved["start"]], self._own[self._saved["end"]]
         self.banned = tuple(sorted({self._own[index] for index in self._special} - {self.end}))
 

@@ -28,7 +28,9 @@ class Example(NamedTuple):
 
 
 def codec_examples(records: Sequence[Record], codec: Codec, task: Task) -> list[list[Example]]:
-    return [[Example(own.images, ids) for ids in codec.targets(own.truth(task) or ())] for own in records]
+    return [
+        [Example(record.images, ids) for ids in codec.targets(record.truth(task) or ())] for record in records
+    ]
 
 
 class TrainingData(Protocol):

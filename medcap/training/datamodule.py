@@ -105,7 +105,7 @@ class DataModule(LightningDataModule):
         """Keep these records of the validation split out of every choice. `source` still has them."""
         self.seen_validation, skipped = sorted(places), set(places)
         self.records["val"] = [
-            own for at, own in enumerate(self.source.corpus.splits["val"]) if at not in skipped
+            record for at, record in enumerate(self.source.corpus.splits["val"]) if at not in skipped
         ]
 
     def serve(self, module: BaseModule) -> None:
@@ -113,8 +113,8 @@ class DataModule(LightningDataModule):
         self.module, self._cached = module, {}
         train, codec = self.records["train"], module.codec
         encoded = module.targets(train)
-        self.targets = [target for own in encoded for target in own]
-        self.target_counts = [len(own) for own in encoded]
+        self.targets = [target for examples in encoded for target in examples]
+        self.target_counts = [len(examples) for examples in encoded]
         if not self.targets:
             raise MedcapError("Every training image has more concepts than codec.max_concepts. Raise it.")
         if left_out := self.target_counts.count(0):

@@ -75,7 +75,7 @@ class EvaluatingModule(LightningModule):
         inputs = {kind: tensor.to(device, non_blocking=True) for kind, tensor in batch.inputs.items()}
         ids, lengths = (tensor.to(device, non_blocking=True) for tensor in (batch.ids, batch.lengths))
         extras = batch.extras and {
-            key: own.to(device, non_blocking=True) for key, own in batch.extras.items()
+            key: tensor.to(device, non_blocking=True) for key, tensor in batch.extras.items()
         }
         return batch._replace(inputs=inputs, ids=ids, lengths=lengths, extras=extras)
 
@@ -122,7 +122,7 @@ class EvaluatingModule(LightningModule):
         kinds = {(p.caption, frozenset(p.concepts or ()), *p.values.values()) for p in answers}
         row = {"distinct": len(kinds) / len(answers)}
         if self.f1 is not None:
-            sizes = [len(own.answer) for own in answers]
+            sizes = [len(prediction.answer) for prediction in answers]
             row |= {"f1": float(self.f1.compute()), "concepts_mean": sum(sizes) / len(sizes)}
             row |= {"concepts_min": min(sizes), "concepts_max": max(sizes)}
         targets = self.predictor.targets.under(

@@ -51,8 +51,10 @@ class BaseModule(PhasedModule):
         self._terms: dict[str, Tensor] = {}
         check_hooks(self, BaseModule)
         self.check()
-        own = set(self.encoder.parameters())
-        self.groups = {"decoder": [p for p in predictor.parameters() if p.requires_grad and p not in own]}
+        encoder_parameters = set(self.encoder.parameters())
+        self.groups = {
+            "decoder": [p for p in predictor.parameters() if p.requires_grad and p not in encoder_parameters]
+        }
         self.groups |= self._stages
 
     def check(self) -> None:

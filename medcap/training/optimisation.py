@@ -22,9 +22,13 @@ class Optimisation:
     """Any torch optimiser, with gradient clipping, step decay and an optional learning-rate scheduler."""
 
     def __init__(self, settings: Mapping[str, Any], lr_scheduler: Mapping[str, Any] | None = None) -> None:
-        own = self._arguments = dict(settings)
-        self.clip_norm: float | None = checked("optim.clip_norm", own.pop("clip_norm", None), float | None)
-        self.halve_every: int | None = checked("optim.halve_every", own.pop("halve_every", None), int | None)
+        arguments = self._arguments = dict(settings)
+        self.clip_norm: float | None = checked(
+            "optim.clip_norm", arguments.pop("clip_norm", None), float | None
+        )
+        self.halve_every: int | None = checked(
+            "optim.halve_every", arguments.pop("halve_every", None), int | None
+        )
         self.lr: float = checked("optim.lr", settings.get("lr"), float)
         if any(value is not None and value <= 0 for value in (self.clip_norm, self.halve_every)):
             raise MedcapError("optim.clip_norm and optim.halve_every must be above zero, or null for none.")
@@ -52,12 +56,16 @@ class Optimisation:
         chosen = {"fused", "foreach", "differentiable", "capturable"} & {*self._arguments, *group}
         if self._class not in (torch.optim.Adam, torch.optim.AdamW) or chosen:
             return group
-        own = group["params"]
-        plain = isinstance(own, list) and all(
+        parameters = group["params"]
+        plain = isinstance(parameters, list) and all(
             isinstance(p, torch.Tensor) and p.is_cpu and _is_dense(p) and p.dtype == torch.float32
-            for p in own
+            for p in parameters
         )
-        return {**group, "fused": True} if plain and sum(p.numel() for p in own) >= FEWEST_FUSED else group
+        return (
+            {**group, "fused": True}
+            if plain and sum(p.numel() for p in parameters) >= FEWEST_FUSED
+            else group
+        )
 
     def scheduler(self, optimizer: Optimizer, total_steps: Callable[[], float]) -> dict[str, Any]:
         """Lightning's `lr_scheduler` entry. A scheduler that takes `total_steps` is given the run's."""

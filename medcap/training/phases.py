@@ -151,8 +151,8 @@ class PhasedModule(EvaluatingModule):
             for parameter in stage:
                 parameter.requires_grad_(rate is not None)
         for group in self._optimizer_groups():  # A group that mixes stages takes the highest of their rates.
-            own = (by_parameter.get(parameter, rates.decoder) for parameter in group["params"])
-            self.optimisation.set_rate(group, max(own, default=rates.decoder))
+            parameter_rates = (by_parameter.get(parameter, rates.decoder) for parameter in group["params"])
+            self.optimisation.set_rate(group, max(parameter_rates, default=rates.decoder))
 
     def lr_scheduler_step(self, scheduler: Any, metric: Any) -> None:
         """A scheduler sees the rates as it left them, without the schedule's part."""

@@ -63,7 +63,9 @@ def upgrade_format_1(content: dict[str, Any], module: LightningModule, groups: l
     }
     content["callbacks"] |= {
         "HistoryLogger": {"rows": progress["history"], "values": {}},
-        "Checkpointer": {"best": {name: max(own) for name, own in phases.items() if own}},
+        "Checkpointer": {
+            "best": {name: max(phase_scores) for name, phase_scores in phases.items() if phase_scores}
+        },
     }
     content["state_dict"] = {**module.state_dict(), **content["state_dict"]}
     saved = content["optimizer_states"][0]["param_groups"]

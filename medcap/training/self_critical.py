@@ -54,7 +54,7 @@ def roll_out(
         reduction="none",
     )
     sums = losses.new_zeros(len(steps)).index_add(0, to_device(rows, device), -losses)
-    written = [[token for token in own if token != codec.end] for own in steps[:, 1:].tolist()]
+    written = [[token for token in tokens if token != codec.end] for tokens in steps[:, 1:].tolist()]
     return written, sums.view(-1, samples)
 
 
@@ -108,8 +108,8 @@ class Reward:
         samples = len(answers) // len(records)
         owners = np.repeat(np.arange(len(records)), samples)
         known = [
-            without_unknown(answer, records[own].unknown)
-            for own, answer in zip(owners.tolist(), answers, strict=True)
+            without_unknown(answer, records[owner].unknown)
+            for owner, answer in zip(owners.tolist(), answers, strict=True)
         ]
         ids = {record.id for record in records}
         others = [record for record in self._background if record.id not in ids]
@@ -187,7 +187,7 @@ class SelfCritical:
             train = data.records["train"]
             self._reward = Reward(self.weights, self._target(data), train)
             counts = zip(train, data.target_counts, strict=True)
-            self._records = [own for own, count in counts for _ in range(count)]
+            self._records = [record for record, count in counts for _ in range(count)]
         return self._reward
 
     def _target(self, data: TrainingData) -> TaskTarget:

@@ -37,9 +37,9 @@ class TrainerSettings:
 
     @classmethod
     def of(cls, config: Mapping[str, Any]) -> "TrainerSettings":
-        own = {key: value for key, value in config.items() if key in cls.__dataclass_fields__}
-        others = {key: value for key, value in config.items() if key not in own or key == "_target_"}
-        return construct(cls, own, "trainer", others=others)
+        settings = {key: value for key, value in config.items() if key in cls.__dataclass_fields__}
+        others = {key: value for key, value in config.items() if key not in settings or key == "_target_"}
+        return construct(cls, settings, "trainer", others=others)
 
     def arguments(self) -> dict[str, Any]:
         shared = ("_target_", "max_epochs", "accumulate_grad_batches", "log_every_n_steps")

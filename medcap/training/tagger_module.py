@@ -41,7 +41,10 @@ class TaggerModule(BaseModule):
             }
             for at, (record, doubt) in enumerate(zip(records, doubts, strict=True))
         )
-        return [[one._replace(extras=more) for one in own] for own, more in zip(plain, extras, strict=True)]
+        return [
+            [one._replace(extras=more) for one in examples]
+            for examples, more in zip(plain, extras, strict=True)
+        ]
 
     def terms(self, features: Features, batch: Batch) -> dict[str, Tensor]:
         head, images = self.predictor.head, batch.share.total_examples

@@ -103,11 +103,11 @@ def build_trainer(
         instantiate(p, object, "trainer.plugins")
         for p in (plugins if isinstance(plugins, list) else [plugins])
     ]
-    if own := [
+    if unsupported := [
         type(plugin).__name__ for plugin in plugins if isinstance(plugin, CheckpointIO | ClusterEnvironment)
     ]:
         raise MedcapError(
-            f"{own[0]} cannot work with medcap, which starts processes and writes checkpoints itself."
+            f"{unsupported[0]} cannot work with medcap, which starts processes and writes checkpoints itself."
         )
     if world.size > 1 and arguments.get("strategy", "auto") == "auto":
         # One process allows an unused parameter, as a user's own network may have, and DDP by default does not.

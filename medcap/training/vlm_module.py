@@ -29,8 +29,8 @@ class VlmModule(SequenceModule):
     def targets(self, records: Sequence[Record]) -> list[list[Example]]:
         self._records = records
         return [
-            [target._replace(extras={"record": [place]}) for target in own]
-            for place, own in enumerate(super().targets(records))
+            [target._replace(extras={"record": [place]}) for target in examples]
+            for place, examples in enumerate(super().targets(records))
         ]
 
     def terms(self, features: Features, batch: Batch) -> dict[str, Tensor]:

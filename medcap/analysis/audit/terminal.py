@@ -41,7 +41,10 @@ def print_audit(audit: Audit) -> None:
     cue_title = "best caption word (F1)" if audit.cues else ""
     _table(console, (f"commonest in {audit.studied_split}", f"{noun}s", cue_title), "<><", commonest)
 
-    further = [(one.name, one.kind, number(sum(one.known.values())), one.overview) for one in audit.columns]
+    further = [
+        (column.name, column.kind, number(sum(column.known.values())), column.overview)
+        for column in audit.columns
+    ]
     _table(console, ("column", "kind", "known", "values"), "<<><", further)
 
     scores = [

@@ -107,31 +107,31 @@ def rank_contenders(
     groups = defaultdict(list)
     for run in runs:
         groups[tuple(run.settings.get(key, ABSENT) for key in differing)].append(run)
-    pooled = {settings: _pool(own) for settings, own in groups.items()}
+    pooled = {settings: _pool(members) for settings, members in groups.items()}
     units = {image: unit for run in runs for image, unit in run.groups.items()}
 
     def estimate(scores: Mapping[Hashable, float]) -> Estimate:
-        values, own = np.array([*scores.values()]), list(map(units.get, scores))
-        return mean_with_interval(values, own, bounds)
+        values, image_units = np.array([*scores.values()]), list(map(units.get, scores))
+        return mean_with_interval(values, image_units, bounds)
 
-    means = {settings: estimate(own) for settings, own in pooled.items()}
+    means = {settings: estimate(image_scores) for settings, image_scores in pooled.items()}
     sign = -1 if lowest_first else 1
     same = len({frozenset(scores) for scores in pooled.values()}) == 1
     order = sorted(groups, key=lambda settings: -sign * means[settings][0] * same)
     standings = []
     for place, settings in enumerate(order):
-        own, scores = groups[settings], pooled[settings]
-        baselines = [run.baseline for run in own if run.baseline is not None]
+        repeated_runs, scores = groups[settings], pooled[settings]
+        baselines = [run.baseline for run in repeated_runs if run.baseline is not None]
         standings.append(
             Standing(
                 1 + sum(sign * other[0] > sign * means[settings][0] for other in means.values())
                 if same
                 else None,
-                _title(own, dict(zip(differing, settings, strict=True))),
-                own,
+                _title(repeated_runs, dict(zip(differing, settings, strict=True))),
+                repeated_runs,
                 len(scores),
                 *means[settings],
-                statistics.stdev(run.mean for run in own) if len(own) > 1 else None,
+                statistics.stdev(run.mean for run in repeated_runs) if len(repeated_runs) > 1 else None,
                 statistics.fmean(baselines) if baselines else None,
                 _gap(scores, pooled[order[0]], units, bounds) if place and same else None,
                 _gap(scores, pooled[order[place - 1]], units, bounds) if place and same else None,
@@ -189,20 +189,20 @@ def _pool(runs: Sequence[Contender]) -> dict[Hashable, float]:
     for run in runs:
         for image, score in run.scores.items():
             scores[image].append(score)
-    return {image: statistics.fmean(own) for image, own in scores.items()}
+    return {image: statistics.fmean(run_scores) for image, run_scores in scores.items()}
 
 
 def _gap(
-    own: Mapping[Hashable, float],
+    scores: Mapping[Hashable, float],
     other: Mapping[Hashable, float],
     units: Mapping[Hashable, str],
     bounds: Bounds | None,
 ) -> Gap | None:
-    shared = [image for image in own if image in other]
+    shared = [image for image in scores if image in other]
     groups = list(map(units.get, shared))
     if resampling(groups)["groups"] < 2:
         return None
-    first, second = (np.array([side[image] for image in shared]) for side in (own, other))
+    first, second = (np.array([side[image] for image in shared]) for side in (scores, other))
     return Gap(*paired_difference(first, second, groups, bounds), len(shared))
 
 

@@ -48,19 +48,25 @@ def label_charts(statistics: Mapping[str, Any], names: Mapping[str, str]) -> lis
     """A title, a ROC chart and a calibration chart, for each few labels or values of one column."""
     rows = {(row["column"], row["label"]): row for row in statistics.get("labels", ())}
 
-    def series(own: Mapping[str, Any], kind: str, key: str, title: str) -> Series:
-        name = own["label"] if own["column"] else names.get(own["label"], own["label"])
-        value = rows[own["column"], own["label"]][key]
-        return Series(f"{name} ({title} {value:.3f})", [(x, y) for x, y, *_ in own[kind]])
+    def series(label_curves: Mapping[str, Any], kind: str, key: str, title: str) -> Series:
+        name = (
+            label_curves["label"]
+            if label_curves["column"]
+            else names.get(label_curves["label"], label_curves["label"])
+        )
+        value = rows[label_curves["column"], label_curves["label"]][key]
+        return Series(f"{name} ({title} {value:.3f})", [(x, y) for x, y, *_ in label_curves[kind]])
 
     charts = []
-    for column, found in itertools.groupby(statistics.get("curves", ()), lambda own: own["column"]):
+    for column, found in itertools.groupby(
+        statistics.get("curves", ()), lambda label_curves: label_curves["column"]
+    ):
         curves = list(found)
         for start in range(0, len(curves), len(PALETTE)):
             part = curves[start : start + len(PALETTE)]
-            roc = [series(own, "roc", "auroc", "AUROC") for own in part]
-            calibration = [series(own, "calibration", "brier", "Brier") for own in part]
-            sizes = [[size for *_, size in own["calibration"]] for own in part]
+            roc = [series(label_curves, "roc", "auroc", "AUROC") for label_curves in part]
+            calibration = [series(label_curves, "calibration", "brier", "Brier") for label_curves in part]
+            sizes = [[size for *_, size in label_curves["calibration"]] for label_curves in part]
             charts.append(
                 (
                     (column or "Labels") + ", continued" * (start > 0),

@@ -29,7 +29,7 @@ function card(entry) {
 
   // A predicted concept or word, which is a button if it has a map.
   function token(at, text, className) {
-    const map = entry.maps?.find((own) => own.at === at);
+    const map = entry.maps?.find((heatMap) => heatMap.at === at);
     const element = make(map ? "button" : "span", className, text);
     if (!map) return element;
     element.setAttribute("aria-pressed", false);

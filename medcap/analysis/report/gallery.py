@@ -110,7 +110,7 @@ def _claims(vocabulary: Vocabulary, caption: str, references: Sequence[str]) -> 
 def _pictures(study: Study, record: Record, found: Prediction, known: dict[str, Record]) -> Entry:
     picture = load_image(record.images[0])
     entry: Entry = {"picture": thumbnail(picture, PICTURE_SIDE)}
-    maps = [own.on(picture.size) for own in found.evidence]
+    maps = [evidence.on(picture.size) for evidence in found.evidence]
     if len(record.images) > 1:
         entry["views"] = len(record.images)
     if found.caption is None:

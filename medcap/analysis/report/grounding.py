@@ -68,7 +68,9 @@ def by_type(terms: Terms) -> list[TypeGrounding]:
     members = defaultdict(list)
     for term in terms.rows if any(term.type for term in terms.rows) else ():
         members[term.type or UNTYPED].append(term)
-    rows = [TypeGrounding(name, len(own), *_pooled(own)) for name, own in members.items()]
+    rows = [
+        TypeGrounding(name, len(typed_terms), *_pooled(typed_terms)) for name, typed_terms in members.items()
+    ]
     return sorted(rows, key=lambda row: -row.dependence)
 
 

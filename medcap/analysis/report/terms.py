@@ -122,4 +122,4 @@ def _tallies(
     for (key, code), (left_out, support, predicted, correct) in cells.items():
         tallies[key][sizes[code], 0, 0, 0] -= 1
         tallies[key][sizes[code] - left_out, support, predicted, correct] += 1
-    return {key: +own for key, own in tallies.items()}
+    return {key: +tally for key, tally in tallies.items()}

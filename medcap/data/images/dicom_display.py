@@ -175,8 +175,8 @@ def _white(values: NDArray[Any], bits: int, unused: int) -> int:
 
 def frame_settings(dataset: Dataset, frame: int, sequence: str) -> Dataset:
     """Enhanced DICOM keeps the likes of the window and the position with each frame, or in a group for all frames."""
-    own = (dataset.get("PerFrameFunctionalGroupsSequence") or [])[frame : frame + 1]
-    for group in (*own, *(dataset.get("SharedFunctionalGroupsSequence") or [])):
+    per_frame = (dataset.get("PerFrameFunctionalGroupsSequence") or [])[frame : frame + 1]
+    for group in (*per_frame, *(dataset.get("SharedFunctionalGroupsSequence") or [])):
         if group.get(sequence):
             settings: Dataset = group.get(sequence)[0]
             return settings

@@ -55,7 +55,11 @@ class ClaimPredictor(Predictor):
     def calibrate(self, val: Examples) -> None:
         """Judge each caption that some threshold would give, as it reads once written."""
         vocabulary, read = self.head.vocabulary, self.head.read
-        rated = (own for batch in val.map(self.head, "Calibrating batches") for own in batch)
+        rated = (
+            claim_confidences
+            for batch in val.map(self.head, "Calibrating batches")
+            for claim_confidences in batch
+        )
         confidences, wrong = [], []
         for scores, truth in zip(rated, val.truths(self.task), strict=True):
             ranked = _ranked(vocabulary, scores)
@@ -79,7 +83,10 @@ class ClaimPredictor(Predictor):
     def predict(self, features: Features, *, explain: bool = False) -> list[Prediction]:
         vocabulary = self.head.vocabulary
         ranked = (_ranked(vocabulary, scores) for scores in self.head(features))
-        sure = ([claim for claim, confidence in own.items() if confidence > self.threshold] for own in ranked)
+        sure = (
+            [claim for claim, confidence in confidences.items() if confidence > self.threshold]
+            for confidences in ranked
+        )
         return [Prediction(caption=write_caption(vocabulary, claims)) for claims in sure]
 
     def get_extra_state(self) -> Any:

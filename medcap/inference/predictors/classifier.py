@@ -59,8 +59,13 @@ class Classifier(Predictor):
 
     def _rate(self, features: Features, keys: Sequence[str]) -> NDArray[np.float32]:
         """[B, keys] probabilities of the labels with these upper-case names."""
-        rated = ({name.upper(): p for name, p in own.confidences.items()} for own in self.propose(features))
-        return np.array([[own.get(key, 0.0) for key in keys] for own in rated], dtype=np.float32)
+        rated = (
+            {name.upper(): p for name, p in prediction.confidences.items()}
+            for prediction in self.propose(features)
+        )
+        return np.array(
+            [[confidences.get(key, 0.0) for key in keys] for confidences in rated], dtype=np.float32
+        )
 
     def _with_risk(self, thresholds: dict[str, float]) -> dict[str, float]:
         least = 0.0 if self.abstention is None else float(self.abstention.thresholds[0])

@@ -98,7 +98,9 @@ class ConceptGuidedPredictor(Predictor):
     def fit(self, train: Examples, val: Examples) -> None:
         records = [record for record in train.records if record.concepts is not None]
         sets = [dict.fromkeys(map(str.upper, record.concepts or ()), 1.0) for record in records]
-        commonest = Counter(concept for own in sets for concept in own).most_common(MOST_CONCEPTS)
+        commonest = Counter(concept for concept_set in sets for concept in concept_set).most_common(
+            MOST_CONCEPTS
+        )
         if not commonest:
             raise MedcapError(
                 "The training images have captions and no concepts, and this model learns which words go with "
@@ -111,7 +113,7 @@ class ConceptGuidedPredictor(Predictor):
         scatter = (inputs.T @ inputs).toarray() + np.diag([self.penalty] * len(self.concepts) + [0])
         weights = np.linalg.solve(scatter, (inputs.T @ self.terms.values(truths)).toarray())
         self.weights = torch.from_numpy(weights).to(self.weights)
-        said = {concept for own in self._rate(next(iter(val))) for concept in own}
+        said = {concept for confidences in self._rate(next(iter(val))) for concept in confidences}
         if said and not said & set(self.concepts):
             raise MedcapError(
                 f"model.concepts_run predicts {listing(sorted(said), 3)}, and this data has other concepts, such "
@@ -122,21 +124,21 @@ class ConceptGuidedPredictor(Predictor):
         values = (
             torch.from_numpy(self._inputs(self._rate(features)).toarray()).to(self.weights) @ self.weights
         )
-        own, writer = self.writer.prepared(features.split()[0]), self.writer
+        prepared, writer = self.writer.prepared(features.split()[0]), self.writer
         judges = [DraftScorer(self.terms, row) for row in values.double().cpu().numpy()]
-        found = self.search.guided(writer.decoder, own, writer.codec, judges)
-        return writer.present(own, found, explain=explain)
+        found = self.search.guided(writer.decoder, prepared, writer.codec, judges)
+        return writer.present(prepared, found, explain=explain)
 
     def _rate(self, features: Features) -> list[dict[str, float]]:
         said = self.guide.predict(Features.join(features.size, features.split()[1:]))
         rated = (dict.fromkeys(found.concepts or (), 1.0) | found.confidences for found in said)
-        return [{concept.upper(): value for concept, value in own.items()} for own in rated]
+        return [{concept.upper(): value for concept, value in confidences.items()} for confidences in rated]
 
     def _inputs(self, rated: Sequence[Mapping[str, float]]) -> Any:
         """A sparse array [images, concepts + 1], whose last column is 1."""
         inputs = sparse.lil_array((len(rated), len(self.concepts) + 1))
         inputs[:, -1] = 1
-        for row, own in enumerate(rated):
-            for concept in own.keys() & self.concepts.keys():
-                inputs[row, self.concepts[concept]] = own[concept]
+        for row, confidences in enumerate(rated):
+            for concept in confidences.keys() & self.concepts.keys():
+                inputs[row, self.concepts[concept]] = confidences[concept]
         return inputs.tocsr()

@@ -39,7 +39,9 @@ class Ballot:
         else:
             rated = [dict.fromkeys(found.concepts or (), 1.0) | found.confidences for found in predictions]
             self.concepts = sorted(set().union(*rated))
-            self.support = np.array([[own.get(concept, 0.0) for concept in self.concepts] for own in rated])
+            self.support = np.array(
+                [[confidences.get(concept, 0.0) for concept in self.concepts] for confidences in rated]
+            )
             self.votes = np.array([[concept in answer for concept in self.concepts] for answer in answers])
             self.sizes = np.array([len(answer) for answer in answers])
 
@@ -110,7 +112,11 @@ class EnsemblePredictor(Classifier):
 
     def known_labels(self) -> list[str]:
         known = [member.known_labels() for member in self._members]
-        return list({name.upper(): name for own in known for name in own}.values()) if all(known) else []
+        return (
+            list({name.upper(): name for member_labels in known for name in member_labels}.values())
+            if all(known)
+            else []
+        )
 
     def calibrate_proposals(self, val: Examples) -> None:
         if not self.tune:

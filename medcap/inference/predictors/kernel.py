@@ -80,7 +80,9 @@ class KernelPredictor(Classifier):
         if (concepts := len(self.decision.names)) > MOST_CONCEPTS:
             log.info("Of %d concepts, only the %d commonest can be predicted.", concepts, MOST_CONCEPTS)
         unlabelled = frozenset(at for at, record in enumerate(records) if not main.is_informative(record))
-        doubts = self.decision.incidence([own.unknown for own in records])[:, :MOST_CONCEPTS].T.tolil().rows
+        doubts = (
+            self.decision.incidence([record.unknown for record in records])[:, :MOST_CONCEPTS].T.tolil().rows
+        )
         targets = [self.decision.incidence(truths)[:, :MOST_CONCEPTS]]
         unknown = [unlabelled.union(rows) if rows else unlabelled for rows in doubts]
         codes = [head.codes(record.values for record in records) for head in self.heads]
@@ -104,8 +106,8 @@ class KernelPredictor(Classifier):
         main = self.targets_on(train).main
         usable = [
             row
-            for row, own in enumerate(train.records)
-            if own.captions and not own.unknown and main.is_informative(own)
+            for row, record in enumerate(train.records)
+            if record.captions and not record.unknown and main.is_informative(record)
         ]
         if self._tower is None or len(usable) < FEWEST_CAPTIONS or not self.decision.names:
             if self._needs_captions:
@@ -116,7 +118,7 @@ class KernelPredictor(Classifier):
             return ()
         sample = train.subset(usable).sample(max(self.head.landmarks, FEWEST_CAPTIONS))
         try:
-            captions = text_features(self._tower, [own.captions[0] for own in sample.records], sample)
+            captions = text_features(self._tower, [record.captions[0] for record in sample.records], sample)
         except MedcapError as error:
             raise MedcapError(
                 f"{error}\nTo train without the captions, add model.use_captions=false."
@@ -127,11 +129,11 @@ class KernelPredictor(Classifier):
         return sample.records
 
     def _fit_decision(self, scores: Tensor, held_out: Examples, captioned: Sequence[Record]) -> None:
-        truths, unknown = held_out.truths(self.task), [own.unknown for own in held_out.records]
+        truths, unknown = held_out.truths(self.task), [record.unknown for record in held_out.records]
         if self.stack:
             present, doubts = (
-                torch.from_numpy(self.decision.incidence(own)[:, :MOST_CONCEPTS].toarray()).float()
-                for own in (truths, unknown)
+                torch.from_numpy(self.decision.incidence(concept_sets)[:, :MOST_CONCEPTS].toarray()).float()
+                for concept_sets in (truths, unknown)
             )
             targets = present.masked_fill_(doubts.bool(), torch.nan)
             logits = self.stack.learn_weights(scores, _pooled(held_out), targets, held_out.records, captioned)
@@ -149,7 +151,10 @@ class KernelPredictor(Classifier):
             memory.with_values(near, self.targets.columns)
             for near in memory.nearest(memory(features), NEIGHBOURS_SHOWN)
         )
-        return [replace(found, neighbours=own) for found, own in zip(predictions, nearest, strict=True)]
+        return [
+            replace(found, neighbours=neighbours)
+            for found, neighbours in zip(predictions, nearest, strict=True)
+        ]
 
     def known_labels(self) -> list[str]:
         return self.decision.names[:MOST_CONCEPTS]
@@ -168,7 +173,7 @@ class KernelPredictor(Classifier):
         """The concepts' scores, and each further column's outputs."""
         sizes = [head.size for head in self.heads]
         concepts, *columns = scores.split([scores.shape[1] - sum(sizes), *sizes], dim=1)
-        return concepts, [SHARPNESS * own for own in columns]
+        return concepts, [SHARPNESS * outputs for outputs in columns]
 
 
 def _pooled(examples: Examples) -> Tensor:

@@ -99,7 +99,7 @@ class KnnPredictor(Classifier):
         # A model that was fitted on validation too must not be tuned on finding each image itself.
         others = [
             Nearest(
-                tuple(own for own in neighbours if own.id != record.id) or neighbours,
+                tuple(neighbour for neighbour in neighbours if neighbour.id != record.id) or neighbours,
                 [[place for place in places if ids[place] != record.id] for places in voters],
             )
             for record, (neighbours, voters) in zip(val.records, chain.from_iterable(batches), strict=True)
@@ -147,11 +147,12 @@ class KnnPredictor(Classifier):
             labelled = without(absent.index_fill_(0, torch.tensor(self.memory.unlabelled), True))
         voters = [torch.topk(*without(codes.isnan())).indices.tolist() for codes in self._codes]
         return [
-            Nearest(own, places) for own, *places in zip(self.memory.nearest(*labelled), *voters, strict=True)
+            Nearest(neighbours, places)
+            for neighbours, *places in zip(self.memory.nearest(*labelled), *voters, strict=True)
         ]
 
     def _predictions(self, nearest: Sequence[Nearest], count: int) -> list[Prediction]:
-        answers = [self.answer(own.neighbours[:count]) for own in nearest]
+        answers = [self.answer(found.neighbours[:count]) for found in nearest]
         return with_answers(self.heads, answers, self._votes(nearest, count))
 
     def _votes(self, nearest: Sequence[Nearest], count: int) -> list[Tensor]:
@@ -173,14 +174,14 @@ class KnnPredictor(Classifier):
         votes = Counter(concept for concepts in sets for concept in concepts)
         shares = {concept: count / len(sets) for concept, count in votes.items()}
         doubters: dict[str, list[list[str]]] = {}
-        for found, own in zip(neighbours, sets, strict=True):
+        for found, concept_list in zip(neighbours, sets, strict=True):
             for key in spellings.keys() & map(str.upper, self.memory.unknown.get(found.id, ())):
-                doubters.setdefault(spellings[key], []).append(own)
+                doubters.setdefault(spellings[key], []).append(concept_list)
         # Where a concept is unknown, it is taken to be as common as among the neighbours that know.
         for concept, doubting in sorted(doubters.items()):
             shares[concept] = votes[concept] / max(len(sets) - len(doubting), votes[concept])
-            for own in doubting[: round(shares[concept] * len(doubting))]:
-                own.append(concept)
+            for concept_list in doubting[: round(shares[concept] * len(doubting))]:
+                concept_list.append(concept)
         ranked = sorted(
             shares, key=lambda concept: -shares[concept]
         )  # Ties go to the nearer image's concept.

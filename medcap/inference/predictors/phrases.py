@@ -120,7 +120,7 @@ class PhrasePredictor(Predictor):
         self.sureness = None
         self.head.fit(train, self.terms.values(truths))
         kinds = self.composer.book.kinds
-        read = sum(any(kind.role is Role.VERB for kind in own) for own in kinds)
+        read = sum(any(kind.role is Role.VERB for kind in caption_kinds) for caption_kinds in kinds)
         if read < LEAST_READ_SHARE * len(kinds):
             log.warning(
                 'Only %d of %d training images have a caption such as "CT of the chest showing a mass", so most '
@@ -135,14 +135,17 @@ class PhrasePredictor(Predictor):
         nearest = similarities.topk(min(self.neighbours * WIDENINGS[-1], len(memory))).indices.tolist()
         shown = memory.nearest(similarities, SHOWN_NEIGHBOURS)
         values, scores = self._parts(self.head(features))
-        judges = (DraftScorer(self.terms, own) for own in values)
+        judges = (DraftScorer(self.terms, word_values) for word_values in values)
         rated = self.claims(features) if self.claims is not None else [{}] * features.size
-        likely = (partial(self._is_likely, own) for own in rated)
+        likely = (partial(self._is_likely, confidences) for confidences in rated)
         if self.sureness is None:
             captions = map(self._guess, judges, nearest, likely)
         else:
             captions = map(self._sure_caption, judges, nearest, map(self.sureness, scores), likely)
-        return [Prediction(caption=text, neighbours=own) for text, own in zip(captions, shown, strict=True)]
+        return [
+            Prediction(caption=text, neighbours=neighbours)
+            for text, neighbours in zip(captions, shown, strict=True)
+        ]
 
     def _parts(self, estimates: Tensor) -> tuple[Floats, Floats]:
         """The regression's values of the words, and its scores of the statements."""

@@ -58,16 +58,19 @@ class TaggerPredictor(Classifier):
     def fit(self, train: Examples, val: Examples) -> None:
         labelled = [record for record in train.records if record.concepts is not None]
         counts = self.decision.incidence(train.truths(self.task)).sum(axis=0)
-        known = len(labelled) - self.decision.incidence([own.unknown for own in labelled]).sum(axis=0)
+        known = len(labelled) - self.decision.incidence([record.unknown for record in labelled]).sum(axis=0)
         shares = [head.shares(head.codes(record.values for record in train.records)) for head in self.heads]
         # The head starts from log-odds, and a softmax should start from the log of each value's share.
-        starts = [torch.from_numpy((counts + 0.5) / (known + 1)), *(own.log().sigmoid() for own in shares)]
+        starts = [
+            torch.from_numpy((counts + 0.5) / (known + 1)),
+            *(share.log().sigmoid() for share in shares),
+        ]
         self.head.fit((features["grid"] for features in train.sample(STANDARDISER_IMAGES)), torch.cat(starts))
 
     def calibrate_proposals(self, val: Examples) -> None:
         def rate(features: Features) -> tuple[Ratings, list[Tensor]]:
             logits, columns = self._logits(features)
-            return Ratings.of(logits), [own.cpu() for own in columns]
+            return Ratings.of(logits), [outputs.cpu() for outputs in columns]
 
         val, main = self.informative(val), self.targets_on(val).main
         ratings, columns = zip(*val.map(rate, "Tuning thresholds"), strict=True)
@@ -112,6 +115,6 @@ class TaggerPredictor(Classifier):
         maps = (maps / maps.sum(1, keepdim=True)).unflatten(1, self.encoder.spec.grid)
         box, in_square = self.encoder.framing.box, not self.encoder.framing.stretch
         return tuple(
-            Evidence(name, own, box, in_square=in_square)
-            for name, own in zip(names, maps.cpu().numpy(), strict=True)
+            Evidence(name, heatmap, box, in_square=in_square)
+            for name, heatmap in zip(names, maps.cpu().numpy(), strict=True)
         )

@@ -76,7 +76,10 @@ class VlmPredictor(SequencePredictor):
             found += super().predict(features.select(images))
         if not retrieved:
             return found
-        return [replace(one, neighbours=own.neighbours) for one, own in zip(found, retrieved, strict=True)]
+        return [
+            replace(one, neighbours=retrieval.neighbours)
+            for one, retrieval in zip(found, retrieved, strict=True)
+        ]
 
     def _prompted(self, features: Features) -> tuple[Features, Sequence[Retrieved]]:
         if self.retriever is None:
@@ -86,7 +89,8 @@ class VlmPredictor(SequencePredictor):
 
     def _context(self, retrieved: Retrieved) -> str:
         lines = [
-            f"- {' '.join(str(own.answer).split()[: self.example_words])}" for own in retrieved.neighbours
+            f"- {' '.join(str(neighbour.answer).split()[: self.example_words])}"
+            for neighbour in retrieved.neighbours
         ]
         if lines:
             lines.insert(0, self.examples_heading)

@@ -53,13 +53,17 @@ def sets_part(override: str) -> bool:
 
 def chosen_parts(overrides: Sequence[str], config_dirs: Folders, primary: Primary) -> Any:
     """One job's plain config, before any value within a part is changed."""
-    kept = [own for own in overrides if not sets_part(own)]
+    kept = [override for override in overrides if not sets_part(override)]
     return OmegaConf.to_container(compose_raw(kept, config_dirs, primary, checked=False))
 
 
 def lacking_keys(overrides: Sequence[str], parts: Any) -> set[str]:
     """The keys that these overrides set, and that the chosen parts do not have."""
-    return {key_of(own) for own in overrides if sets_part(own) and not _has(parts, key_of(own).split("."))}
+    return {
+        key_of(override)
+        for override in overrides
+        if sets_part(override) and not _has(parts, key_of(override).split("."))
+    }
 
 
 def _has(node: Any, path: Sequence[str]) -> bool:
@@ -70,7 +74,10 @@ def _has(node: Any, path: Sequence[str]) -> bool:
 
 def forced(overrides: Iterable[str], keys: Collection[str]) -> list[str]:
     """The overrides, with these keys added wherever they are absent."""
-    return [f"++{own.lstrip('+')}" if sets_part(own) and key_of(own) in keys else own for own in overrides]
+    return [
+        f"++{override.lstrip('+')}" if sets_part(override) and key_of(override) in keys else override
+        for override in overrides
+    ]
 
 
 def remove_keys(composed: DictConfig, keys: Iterable[str]) -> None:
@@ -140,8 +147,10 @@ class Grid:
             for k, v in (raw["sweeper"].get("params") or {}).items()
             if not isinstance(v, dict | list)
         ]
-        own = [a for a in self._given if not is_hydra_key(key_of(a)) and key_of(a) != "out"]
-        parsed = OverridesParser.create().parse_overrides(protect(shipped, sweep=True, outside=outside) + own)
+        job_overrides = [a for a in self._given if not is_hydra_key(key_of(a)) and key_of(a) != "out"]
+        parsed = OverridesParser.create().parse_overrides(
+            protect(shipped, sweep=True, outside=outside) + job_overrides
+        )
         self._axes = {override.key_or_group: override for override in parsed}
         self.varied = [key for key, override in self._axes.items() if override.is_sweep_override()]
         self.fixed = [key for key in (*self._axes, "out") if key not in self.varied]
@@ -153,7 +162,7 @@ class Grid:
                 f"This sweep is over the limit of {MOST_JOBS:,} jobs. Split it, or search with Optuna."
             )
         self.first_settings = settings_of(first_values(self._lines(), config_dirs))
-        self.lacking = self._find_lacking(set(map(key_of, own)))
+        self.lacking = self._find_lacking(set(map(key_of, job_overrides)))
         self.first = next(self.configs())
 
     def _lines(self) -> list[str]:
@@ -174,13 +183,17 @@ class Grid:
             tuple(map(settings_of(job).get, groups)): chosen_parts(job, self.config_dirs, self.primary)
             for job in self._combinations(groups)
         }
-        found = {choice: lacking_keys(self._lines(), own) for choice, own in parts.items()}
+        found = {choice: lacking_keys(self._lines(), part) for choice, part in parts.items()}
         nowhere = set.intersection(*found.values())
-        known = (key for own in parts.values() for key, _ in leaves(own) if not key.startswith("hydra."))
-        if message := unknown_option([own for own in self._lines() if key_of(own) in nowhere], known):
+        known = (key for part in parts.values() for key, _ in leaves(part) if not key.startswith("hydra."))
+        if message := unknown_option([line for line in self._lines() if key_of(line) in nowhere], known):
             raise MedcapError(message)
         # Hydra also composes the sweep once with the swept groups at their defaults.
-        unswept = [own for own in first_values(self._lines(), self.config_dirs) if key_of(own) not in groups]
+        unswept = [
+            override
+            for override in first_values(self._lines(), self.config_dirs)
+            if key_of(override) not in groups
+        ]
         by_default = lacking_keys(unswept, chosen_parts(unswept, self.config_dirs, self.primary))
         partial = (by_default.union(*found.values()) - nowhere).intersection(typed)
         self._given = forced(self._given, partial)
@@ -203,8 +216,10 @@ class Grid:
             is_lower = score_called(self.first["select"]).lower_is_better
             self._default({"hydra.sweeper.direction": "minimize" if is_lower else "maximize"})
         given = [a for a in self._given if key_of(a) not in ("hydra.sweep.dir", "hydra.output_subdir")]
-        own = [f"hydra.sweep.dir={literal(str(folder))}", "hydra.output_subdir=null"]
-        hydra_main(job, ["--multirun", *given, *own, *search_path(self.config_dirs)], self.primary)
+        hydra_overrides = [f"hydra.sweep.dir={literal(str(folder))}", "hydra.output_subdir=null"]
+        hydra_main(
+            job, ["--multirun", *given, *hydra_overrides, *search_path(self.config_dirs)], self.primary
+        )
 
     def _default(self, settings: dict[str, str]) -> None:
         given = set(map(key_of, self._given))
@@ -219,7 +234,7 @@ def probe(overrides: Sequence[str], config_dirs: Folders, primary: Primary) -> D
         if any(map(sets_part, first))
         else set()
     )
-    kept = [own for own in first if key_of(own) not in lacking or own.startswith("+")]
+    kept = [override for override in first if key_of(override) not in lacking or override.startswith("+")]
     return compose_raw(kept, config_dirs, primary, checked=False)
 
 

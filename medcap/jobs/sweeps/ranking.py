@@ -48,21 +48,21 @@ def ranked(outcomes: Sequence[Outcome], keys: Sequence[str]) -> list[Row]:
     table = {settings: _figures(jobs) for settings, jobs in groups.items()}
     truths = {key: {job.truth for job in jobs if job.value is not None} for key, jobs in groups.items()}
     rows = []
-    for settings, own in table.items():
+    for settings, figures in table.items():
         rivals = {
             key: other.mean
             for key, other in table.items()
-            if other.score == own.score and other.mean is not None
+            if other.score == figures.score and other.mean is not None
         }
         means = [
             mean
             for key, mean in rivals.items()
             if truths[key] == truths[settings] or "" in truths[key] | truths[settings]
         ]
-        is_ranked = own.mean is not None and len(means) > len(rivals) / 2
-        merit = score_called(own.score).merit
-        rank = 1 + sum(merit(mean) > merit(own.mean or 0) for mean in means) if is_ranked else None
-        rows.append(Row(rank, settings, own))
+        is_ranked = figures.mean is not None and len(means) > len(rivals) / 2
+        merit = score_called(figures.score).merit
+        rank = 1 + sum(merit(mean) > merit(figures.mean or 0) for mean in means) if is_ranked else None
+        rows.append(Row(rank, settings, figures))
     return sorted(rows, key=lambda row: (row.rank is None, row.figures.score, row.rank or 0))
 
 

@@ -47,7 +47,9 @@ def build_trackers(node: Mapping[str, Any]) -> list[Tracker]:
     themselves in an entry, and each takes those of the node's plain keys that it knows.
     """
     named = {
-        f"logger.{name}": own for name, own in node.items() if isinstance(own, Mapping) and "_target_" in own
+        f"logger.{name}": tracker_settings
+        for name, tracker_settings in node.items()
+        if isinstance(tracker_settings, Mapping) and "_target_" in tracker_settings
     }
     shared = {key: value for key, value in node.items() if f"logger.{key}" not in named}
     first = find_class(shared, object, "logger", trusted=True) if "_target_" in shared else Tracker
@@ -64,12 +66,12 @@ def build_trackers(node: Mapping[str, Any]) -> list[Tracker]:
                 continue
             settings = {**known, **settings}
         trackers.append(_tracker(kind, settings, key))
-    own = {
+    first_settings = {
         k: v
         for k, v in shared.items()
         if k == "_target_" or k not in taken or k in inspect.signature(first).parameters
     }
-    return [_tracker(first, own, "logger"), *trackers]
+    return [_tracker(first, first_settings, "logger"), *trackers]
 
 
 def _tracker(kind: type, settings: Mapping[str, Any], key: str) -> Tracker:

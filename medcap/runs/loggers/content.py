@@ -69,8 +69,10 @@ class Samples(NamedTuple):
         each = list(zip(self.places, result.records, result.predictions, strict=True))
         room = MOST_MAPS if any(found.evidence for found in result.predictions) else 0
         for place, record, found in each[:MOST_PICTURES] if shown.images else ():
-            maps = [one for one in found.evidence if found.caption is None or _is_telling(one)][:MOST_MAPS]
-            names = [result.targets.main.names.get(one.token, one.token) for one in maps]
+            maps = [
+                evidence for evidence in found.evidence if found.caption is None or _is_telling(evidence)
+            ][:MOST_MAPS]
+            names = [result.targets.main.names.get(evidence.token, evidence.token) for evidence in maps]
             titles = [name if shown.text else f"map {number}" for number, name in enumerate(names, 1)]
             image = load_image(record.cover)
             yield (

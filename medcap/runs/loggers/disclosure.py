@@ -31,7 +31,7 @@ class Disclosure:
         if shown.text:
             return shown
         records = [record for split in corpus.splits.values() for record in split]
-        kinds = {"label_": {label for own in records for label in own.concepts or ()}}
+        kinds = {"label_": {label for record in records for label in record.concepts or ()}}
         for number, column in enumerate(columns_called(corpus.columns), 1):
             shown.columns[column.name] = stand_in = f"{column.kind}_{number}"
             kinds[f"{stand_in}: "] = {name for record in records for name in column.classes(record)}
@@ -44,7 +44,7 @@ class Disclosure:
 
     def stand_ins(self) -> list[tuple[str, str]]:
         """Each stand-in, with the name that it stands for."""
-        return [*((own, name) for name, own in self.columns.items()), *self.labels.values()]
+        return [*((stand_in, name) for name, stand_in in self.columns.items()), *self.labels.values()]
 
     def label(self, name: str) -> str:
         """A label that only the model knows, from another run's data, has no number."""

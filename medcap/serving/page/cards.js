@@ -15,7 +15,7 @@ function resultCard(result, info) {
   const element = card(title);
   if (result.error) element.append(make("p", "error", result.error));
   if (result.note) element.append(make("p", "flag", result.note));
-  if (result.answers.length) element.append(make("div", "panels", ...result.answers.map((own) => panel(own, result, info))));
+  if (result.answers.length) element.append(make("div", "panels", ...result.answers.map((answer) => panel(answer, result, info))));
   return element;
 }
 
@@ -26,7 +26,7 @@ function meter(share) {
 }
 
 function panel(answer, result, info) {
-  const run = info.runs.find((own) => own.name === answer.run), { picture, maps, similar, caption_parts } = answer.explanation;
+  const run = info.runs.find((served) => served.name === answer.run), { picture, maps, similar, caption_parts } = answer.explanation;
   const image = Object.assign(new Image(), { src: picture, alt: `${result.id}, as ${run.name} saw it` });
   const canvas = make("canvas", ""), readout = make("figcaption", "quiet"), cases = make("div", "similar");
   const findings = make("div", "findings");
@@ -46,7 +46,7 @@ function panel(answer, result, info) {
 
   // A concept, choice or word. It is a button if choosing it shows anything.
   function token(at, text, className, ...content) {
-    const map = maps.find((own) => own.at === at), isButton = Boolean(map || similar.length);
+    const map = maps.find((heatMap) => heatMap.at === at), isButton = Boolean(map || similar.length);
     const element = make(isButton ? "button" : "span", className, ...content);
     if (!isButton) return element;
     element.setAttribute("aria-pressed", false);
@@ -66,14 +66,14 @@ function panel(answer, result, info) {
     findings.append(make("p", "quiet", `This model was trained on ${PLURALS[run.unit]}, and this is one ${result.per}.`));
   }
   if (answer.concepts) {
-    const rows = answer.concepts.map((own) => Object.assign(row(own.label, nameOf(own), own.confidence, "concept"), { title: own.label }));
+    const rows = answer.concepts.map((concept) => Object.assign(row(concept.label, nameOf(concept), concept.confidence, "concept"), { title: concept.label }));
     findings.append(make("h4", "", rows.length > 8 ? `${rows.length} concepts` : "Concepts"), rows.length ? make("div", "rows", ...rows) : make("p", "quiet", "None predicted."));
-    const others = answer.runners_up.slice(0, RUNNERS_UP_SHOWN).map((own) => `${nameOf(own)} ${percent(own.confidence)}`);
+    const others = answer.runners_up.slice(0, RUNNERS_UP_SHOWN).map((concept) => `${nameOf(concept)} ${percent(concept.confidence)}`);
     if (others.length) findings.append(make("p", "quiet others", "Not predicted: " + others.join("; ")));
   }
   if (Object.keys(answer.values).length) findings.append(make("h4", "", "Columns"));
   for (const [column, value] of Object.entries(answer.values)) {
-    const text = `${column}: ${value ?? "unsure"}`, confidence = answer.choices.find((own) => own.column === column)?.confidences[value];
+    const text = `${column}: ${value ?? "unsure"}`, confidence = answer.choices.find((choice) => choice.column === column)?.confidences[value];
     findings.append(value === null ? make("span", "row choice", text) : row(text, text, confidence, "choice"));
   }
   if (answer.caption !== null) {
@@ -93,7 +93,7 @@ function panel(answer, result, info) {
 }
 
 function hasToken(near, { at, text }) {
-  if (near.concepts) return near.concepts.some((own) => own.label.toUpperCase() === String(at).toUpperCase());
+  if (near.concepts) return near.concepts.some((concept) => concept.label.toUpperCase() === String(at).toUpperCase());
   return near.caption.toLowerCase().split(WORD).includes(text.toLowerCase());
 }
 

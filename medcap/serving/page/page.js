@@ -54,7 +54,7 @@ function fail(job, error) {
 }
 
 function next() {
-  const job = jobs.find((own) => !own.results);
+  const job = jobs.find((queued) => !queued.results);
   if (job && !sending) send(job);
   report();
 }

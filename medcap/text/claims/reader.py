@@ -110,15 +110,17 @@ class _Parsed:
         for match in self.matches:
             if match.group not in FACETS:
                 continue
-            for value, own in match.meanings:
-                status, about = cast(Status, own), ""
+            for value, term_status in match.meanings:
+                status, about = cast(Status, term_status), ""
                 if match.group == "side" and (owner := self._owner(match)):
-                    about, own = owner.meanings[0]
+                    about, term_status = owner.meanings[0]
                     if owner.group == "finding":
-                        status = self._finding_status(owner) if own == "affirmed" else "negated"
+                        status = self._finding_status(owner) if term_status == "affirmed" else "negated"
                 elif status == "affirmed":
                     status = self._finding_status(match) if match.group == "finding" else self._status(match)
-                partial = match.group == "finding" and status == "negated" and self._qualified(match, own)
+                partial = (
+                    match.group == "finding" and status == "negated" and self._qualified(match, term_status)
+                )
                 yield match, Claim(match.group, value, status, about, partial)
 
     def _finding_status(self, match: Match) -> Status:
@@ -163,7 +165,7 @@ class _Parsed:
             return "affirmed"
         return next((_FORWARD[kind] for kind in kinds if kind in _FORWARD), "affirmed")
 
-    def _qualified(self, match: Match, own: str) -> bool:
+    def _qualified(self, match: Match, term_status: str) -> bool:
         """Whether a denied finding has a word before it or a place after it that narrows the denial."""
         before = match.first - 1
         while ("filler", before) in self.covering and not self._cues(before):
@@ -171,7 +173,7 @@ class _Parsed:
         kinds = self._cues(before)
         plain = not self._word(before).isalnum() or ("finding", before) in self.covering
         narrowed = "negation_next" in kinds or not (kinds or plain)
-        return (narrowed and own == "affirmed") or ("place", match.after) in self.covering
+        return (narrowed and term_status == "affirmed") or ("place", match.after) in self.covering
 
     def _owner(self, side: Match) -> Match | None:
         """The finding that follows a side in its phrase, or else the one before it, or else the region after it."""

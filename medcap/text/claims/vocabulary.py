@@ -83,14 +83,14 @@ class Vocabulary:
         """Add a value, or add to it. Returns its new terms."""
         where, known = f"{facet}.{value}", self.terms(facet, value) if value in self._content[facet] else []
         entry = {"terms": entry} if isinstance(entry, str | list) else entry
-        own = self._content[facet].setdefault(value, {})
+        stored_entry = self._content[facet].setdefault(value, {})
         for key, given in self._mapping(entry, where, (*_LISTS, "say", "vague")).items():
             if key in _LISTS:
-                own.setdefault(key, []).extend(self._phrases(given, f"{where}.{key}"))
+                stored_entry.setdefault(key, []).extend(self._phrases(given, f"{where}.{key}"))
             elif key == "say" and isinstance(given, str) and given.strip():
-                own[key] = given
+                stored_entry[key] = given
             elif key == "vague" and str(given).lower() in ("true", "false"):
-                own[key] = str(given).lower() == "true"
+                stored_entry[key] = str(given).lower() == "true"
             else:
                 raise self._error(
                     f"{where}.{key} is {given!r}", "`say` takes words, and `vague` true or false."
@@ -100,9 +100,12 @@ class Vocabulary:
     def _stop_ignoring(self, facet: str, terms: list[str]) -> None:
         """A file's own term counts, even where the vocabulary that it extends ignores those words."""
         if terms and (ignored := self._content["ignore"].get(facet)):
-            own = {words for term in terms for words in spellings(term)}
+            term_words = {words for term in terms for words in spellings(term)}
             ignored[:] = [
-                one for phrase in ignored for one in alternatives(phrase) if own.isdisjoint(spellings(one))
+                one
+                for phrase in ignored
+                for one in alternatives(phrase)
+                if term_words.isdisjoint(spellings(one))
             ]
 
     def _relate(self, facet: str) -> None:

@@ -84,9 +84,9 @@ class HistoryLogger(Callback):
         if state.step == self._written:
             return
         place = {"epoch": state.latest_epoch, "step": state.step, "phase": state.phase}
-        own = place | {key: total / count for key, (total, count) in state.sums.items()} | state.row
-        row: dict[str, Any] = own | {
-            key: fmean(all_) for key, all_ in self.logger.values.items() if key not in own
+        epoch_row = place | {key: total / count for key, (total, count) in state.sums.items()} | state.row
+        row: dict[str, Any] = epoch_row | {
+            key: fmean(all_) for key, all_ in self.logger.values.items() if key not in epoch_row
         }
         self.rows = [*(earlier for earlier in self.rows if earlier["epoch"] != row["epoch"]), row]
         self._written = state.step
