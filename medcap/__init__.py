@@ -16,10 +16,19 @@ __all__ = ["MedcapError", "Prediction", "__version__", "load"]
 
 
 def load(run: str | os.PathLike[str], *, trust: bool = False, device: str = "auto") -> Model:
-    """Open a run folder, a checkpoint file or an export for prediction. It needs no data and no network.
+    """Open a trained model for prediction. A local one needs no data and no network.
 
-    `hf:OWNER/NAME` or `hf:OWNER/NAME@REVISION` downloads an export from the Hugging Face hub.
-    `trust=True` lets the checkpoint build classes from outside medcap, which runs their code.
+    Args:
+        run: A run folder, a checkpoint file or an export. `hf:OWNER/NAME` or `hf:OWNER/NAME@REVISION` downloads an
+            export from the Hugging Face hub.
+        trust: Let the checkpoint build classes from outside medcap, which runs their code.
+        device: `auto`, `cpu`, `gpu` or `cuda:N`. `auto` takes a CUDA device if there is one.
+
+    Returns:
+        The model, whose `predict` takes image files or PIL images.
+
+    Raises:
+        MedcapError: If the model cannot be opened, or the device does not exist.
     """
     from medcap.inference.model import Model
 

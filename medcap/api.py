@@ -29,7 +29,17 @@ log = logging.getLogger(__name__)
 
 
 def train(*arguments: str, show: bool = False) -> Run | Sweep:
-    """Train, resume or refit a run, or with `-m` run a sweep. Ctrl-C saves the run before it is raised."""
+    """Train, resume or refit a run, or run a sweep, as `python -m medcap.train` does.
+
+    Ctrl-C saves the run before `KeyboardInterrupt` is raised.
+
+    Args:
+        *arguments: The command's arguments, one string each, such as `"model=tagger"`. `"-m"` asks for a sweep.
+        show: Also print what the command prints.
+
+    Returns:
+        The finished run, or a `Sweep` if a sweep was started or resumed.
+    """
     from medcap.jobs.resuming import resumed_path
     from medcap.jobs.sweeps.folder import SweepRecord
 
@@ -54,7 +64,19 @@ def train(*arguments: str, show: bool = False) -> Run | Sweep:
 
 
 def build(*arguments: str) -> tuple[BaseModule, DataModule]:
-    """The LightningModule that `train` would fit, with its vocabulary and first weights, and its DataModule."""
+    """Build the LightningModule and the DataModule that `train` would use, to fit with your own Trainer.
+
+    It reads the data, but makes no Trainer and no run folder.
+
+    Args:
+        *arguments: The arguments of `train` for one new run, without `-m` or `resume=`.
+
+    Returns:
+        The module, on the CPU and with its vocabulary and first weights, and its DataModule.
+
+    Raises:
+        MedcapError: If the model takes no gradient step, and so has no LightningModule.
+    """
     with messages(), user_errors():
         request = _request(arguments)
         if request.sweeps or "resume" in request.keys:
@@ -86,7 +108,15 @@ def build(*arguments: str) -> tuple[BaseModule, DataModule]:
 
 
 def save(module: BaseModule, path: str | os.PathLike[str]) -> Path:
-    """Write a module's model as a checkpoint, which `medcap.load` and `run=` open."""
+    """Write a module's model as a checkpoint, which `medcap.load` and `run=` open.
+
+    Args:
+        module: The module that `build` returned. Its present weights are saved, without the optimiser.
+        path: The file to write.
+
+    Returns:
+        The file's path.
+    """
     from medcap.data.cache_home import cache_home
     from medcap.training import BaseModule
 
@@ -103,20 +133,46 @@ def save(module: BaseModule, path: str | os.PathLike[str]) -> Path:
 
 
 def evaluate(*arguments: str | os.PathLike[str] | Run, show: bool = False) -> Metrics:
-    """Score a run on a split. The run may come first, as a path or as what `train` returned, in place of `run=`."""
+    """Score a run on a split and write the results, as `python -m medcap.evaluate` does.
+
+    Args:
+        *arguments: The command's arguments, one string each, such as `"split=val"`. In place of `run=`, the first
+            may be a path or the `Run` that `train` returned. A `Run` is trusted unless `trust=` is given.
+        show: Also print what the command prints.
+
+    Returns:
+        The scores by split, as in `metrics.json`. `metrics["f1"]` is short for that figure of the first split.
+    """
     with messages(), user_errors():
         options = parse_options(evaluation.Options, _with_run(arguments))
         return Metrics(evaluation.evaluate(options, show=show))
 
 
 def export(*arguments: str | os.PathLike[str] | Run, show: bool = False) -> Path:
-    """Write a run's model as a folder to share, and return the folder. The run may come first, as in `evaluate`."""
+    """Write a run's model as a folder to share, as `python -m medcap.export` does.
+
+    Args:
+        *arguments: The command's arguments, one string each, such as `"out=shared_model"`. The run may come first,
+            as in `evaluate`.
+        show: Also print what the command prints.
+
+    Returns:
+        The folder that was written.
+    """
     with messages(), user_errors():
         return exporting.export(parse_options(exporting.Options, _with_run(arguments)), show=show)
 
 
 def score(*arguments: str, show: bool = False) -> dict[str, Any]:
-    """Score a file of predictions. Returns what `json=true` prints."""
+    """Score a file of predictions against the truth, as `python -m medcap.score` does.
+
+    Args:
+        *arguments: The command's arguments, one string each.
+        show: Also print what the command prints.
+
+    Returns:
+        The scores, as the command prints them with `json=true`.
+    """
     from medcap.commands import file_scores
 
     with messages(), user_errors():

@@ -56,7 +56,14 @@ class View(NamedTuple):
 
 
 class ImageRef(NamedTuple):
-    """Where one image's bytes are: a file, a member of a zip, or a row of a Parquet file."""
+    """Where one image's bytes are: a file, a member of a zip, or a row of a Parquet file.
+
+    Args:
+        path: The image file, the zip or the Parquet file.
+        member: The image's name in a zip.
+        row: The image's row in a Parquet file.
+        view: Which slice of a DICOM or NIfTI file to show, and how. None shows the file as it asks.
+    """
 
     path: str
     member: str | None = None
@@ -92,7 +99,22 @@ class Identifier(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Record:
-    """One example. A model sees the mean of its images' features."""
+    """One example: an image, or the images of one series or study, with whatever is known about it.
+
+    A model sees the mean of its images' features.
+
+    Args:
+        id: The name under which its prediction is written.
+        images: Where its images are.
+        concepts: Its labels. None means unlabelled, and an empty tuple means that there is no finding.
+        captions: Its reference captions.
+        group: Its patient or article. A group's records stay in one split.
+        manual_concepts: Its manually curated concepts, where the release has them.
+        values: Its cell in each further column to predict, as text, by column.
+        unknown: The concepts that are known neither to be present nor to be absent.
+        attributes: Other cells of its row, by column, which define subgroups for scoring.
+        identifiers: Every name of its patient and its study.
+    """
 
     id: str
     images: tuple[ImageRef, ...]
@@ -118,11 +140,26 @@ class Record:
         return cover_of(self.images)
 
     def labelled(self, task: Task) -> bool:
-        """Whether it has anything to learn from or to score. Further columns are learnt beside concepts."""
+        """Whether it has anything to learn from or to score.
+
+        Args:
+            task: `concepts` or `captions`.
+
+        Returns:
+            True if its truth for the task is known. For `concepts`, a value in a further column also counts,
+            because those columns are learnt beside concepts.
+        """
         return self.truth(task) is not None or (task == "concepts" and bool(self.values))
 
     def truth(self, task: Task) -> Truth | None:
-        """Its concepts or its captions, or None if those are not known."""
+        """What an answer for this record is scored against.
+
+        Args:
+            task: `concepts` or `captions`.
+
+        Returns:
+            Its concepts or its captions, or None if those are not known.
+        """
         return self.concepts if task == "concepts" else self.captions or None
 
 
@@ -143,7 +180,24 @@ class Draw(NamedTuple):
 
 @dataclass
 class Corpus:
-    """A data set, as every source yields it."""
+    """A data set: its records by split, and what is known about their labels. Every `Source` returns one.
+
+    Args:
+        name: What messages and reports call the data set.
+        splits: The records of `train`, `val` and `test`. A split may be absent.
+        concept_names: A readable name for each concept.
+        concept_types: The name of each concept's UMLS semantic type.
+        skip_empty: Whether concept F1 leaves out images with no true concept.
+        synthetic: Whether the data is generated, as the demo set is.
+        regions: The box of each finding, by record id and then by concept.
+        problems: The labelled rows whose image is missing or unreadable.
+        columns: The kind of each further column to predict, by the column's name.
+        unit: What one record stands for: a `file`, `folder`, `series` or `study`.
+        folder_height: With `unit="folder"`, how many levels above its files a record's folder lies.
+        public: Whether the data is known to be published.
+        draw: The shares and the seed with which missing splits were drawn, if any were.
+        partial: For each split that is known to lack files, a sentence that says which.
+    """
 
     name: str
     splits: dict[str, list[Record]]
@@ -172,7 +226,15 @@ class Corpus:
 
 @dataclass(frozen=True)
 class Evidence:
-    """Where a model looked for one concept or word."""
+    """A heat map of where a model looked for one concept or word.
+
+    Args:
+        token: The concept or word.
+        heatmap: `[rows, columns]`, the weights, which are stretched over `box`.
+        box: The left, top, right and bottom of the area that the map covers, as shares from 0 to 1.
+        gate: How open the decoder's visual gate was at this token, or None if it has no gate.
+        in_square: Whether `box` is in shares of the image's central square, and not of the whole image.
+    """
 
     token: str
     heatmap: NDArray[np.float32]
@@ -183,7 +245,14 @@ class Evidence:
     """Whether `box` is in shares of the image's central square, which is all that some encoders see."""
 
     def on(self, size: tuple[int, int]) -> Evidence:
-        """With `box` in shares of a whole image of this width and height."""
+        """Place the map on a whole image.
+
+        Args:
+            size: The image's width and height.
+
+        Returns:
+            The same map, with `box` in shares of the whole image.
+        """
         return replace(self, box=square_to_image(self.box, size), in_square=False) if self.in_square else self
 
 
@@ -197,7 +266,20 @@ class Neighbour(NamedTuple):
 
 @dataclass(frozen=True)
 class Prediction:
-    """A model's result for one image. Either `concepts` or `caption` is set, by the model's task."""
+    """A model's result for one image or record. Either `concepts` or `caption` is set, by the model's task.
+
+    Args:
+        id: The id of the image or record.
+        concepts: The predicted concepts.
+        caption: The predicted caption.
+        confidences: From 0 to 1, by concept. It includes the runners-up where the model rates them.
+        names: The concepts' readable names, where the training data had them.
+        evidence: Heat maps of where the model looked, if `explain` asked for them.
+        neighbours: The training records behind the answer, for a model that retrieves them.
+        values: The answer in each further column, or "" where the model abstains.
+        choice_confidences: For each choice column, the probability of each of its values.
+        flags: Reasons to distrust the answer.
+    """
 
     id: str = ""
     concepts: tuple[str, ...] | None = None
@@ -217,9 +299,10 @@ class Prediction:
 
     @property
     def choices(self) -> dict[str, str]:
-        """Those of `values` that are of choice columns."""
+        """The answer in each choice column, by column. It is a part of `values`."""
         return {column: str(self.values[column]) for column in self.choice_confidences}
 
     @property
     def answer(self) -> Answer:
+        """The concepts if the model predicts those, and otherwise the caption."""
         return self.concepts if self.concepts is not None else self.caption or ""

@@ -39,9 +39,14 @@ def heat_levels(evidence: Evidence) -> NDArray[np.uint8]:
 def overlay(
     image: ImageRef | Image.Image | str | os.PathLike[str], evidence: Evidence | Sequence[Evidence]
 ) -> Image.Image:
-    """The image with a heat map over it, at its own size. What the encoder cropped away stays uncoloured.
+    """Draw a heat map over an image.
 
-    Of several maps, such as a prediction's `evidence`, each place shows the highest.
+    Args:
+        image: The image that was predicted for, as a path, an `ImageRef` or a PIL image.
+        evidence: One map, or several, such as a prediction's `evidence`. Of several, each place shows the highest.
+
+    Returns:
+        The coloured image, at its own size. What the encoder cropped away stays uncoloured.
     """
     if isinstance(image, str | os.PathLike):
         image = ImageRef(str(Path(image).expanduser()))

@@ -7,8 +7,18 @@ from medcap.contracts import Corpus
 
 
 class Source(ABC):
-    """One layout of files. Its constructor takes the keys of its file in `conf/data`."""
+    """The base class of data set readers. Each subclass reads one layout of files.
+
+    A subclass implements `load`. Its constructor takes the keys of its file in `conf/data`.
+    """
 
     @abstractmethod
     def load(self, cache_dir: Path) -> Corpus:
-        """Read the labels and find the images, but no pixels. A row with no image file becomes a problem."""
+        """Read the labels and find the image files, without decoding any image.
+
+        Args:
+            cache_dir: medcap's cache folder, where a source may keep what it downloads or generates.
+
+        Returns:
+            The data set. A row with no image file goes into `Corpus.problems`, and into no split.
+        """

@@ -35,6 +35,13 @@ Input = str | os.PathLike[str] | Image.Image
 
 @dataclass(frozen=True, repr=False)
 class Model:
+    """A trained model that is ready to predict. `medcap.load` returns one.
+
+    Args:
+        predictor: The network, which turns image features into answers.
+        about: What the checkpoint records of the training data and of how the model is scored.
+    """
+
     predictor: Predictor
     about: CheckpointMeta
 
@@ -61,6 +68,7 @@ class Model:
 
     @property
     def task(self) -> Task:
+        """What the model predicts: `concepts` or `captions`."""
         return self.predictor.task
 
     def predict(
@@ -72,12 +80,24 @@ class Model:
         depth: int | None = None,
         id_field: str | None = None,
     ) -> list[Prediction]:
-        """One result for each file or PIL image, in order. `explain` adds the maps of where the model looked.
+        """Predict concepts or a caption for each image, or for each folder, series or study.
 
-        A file's id is its name without the image suffix, and a PIL image's is its position. With `per`, the paths
-        may be folders or zips too, and each file, folder, series or study in them gets one result, sorted by id.
-        A model that learnt from whole folders, series or studies takes that `per` itself, unless it is given a lone
-        file, or pictures that name no study. `per`, `depth` and `id_field` are those of the `predict` command.
+        Args:
+            images: A path or a PIL image, or an iterable of them. With `per`, only paths, which may be folders or
+                zips too.
+            explain: Add the maps of where the model looked, as `Prediction.evidence`, if the model gives any.
+            per: What gets one result: each `file`, `folder`, `series` or `study` under the paths. A model that
+                learnt from whole folders, series or studies takes that unit by default, unless it is given a lone
+                file, or pictures that name no study.
+            depth: With `per="folder"`, the level of the folders below each path, where 0 is the path itself.
+            id_field: With `per="series"` or `"study"`, the DICOM field that names them in place of their UID.
+
+        Returns:
+            One prediction for each image, in order. A file's id is its name without the image suffix, and a PIL
+            image's is its position. With `per`, one prediction for each unit, sorted by id.
+
+        Raises:
+            MedcapError: If a file is missing, or the paths hold no image.
         """
         given = [images] if isinstance(images, str | os.PathLike | Image.Image) else images
         if per is None and self.about.unit != "file":
@@ -111,7 +131,16 @@ class Model:
     def stream(
         self, images: Iterable[tuple[str, Picture | Sequence[Picture]]], *, explain: bool = False
     ) -> Iterator[Prediction]:
-        """Predict for pairs of an id and an image, or an id and a record's images, holding one batch at a time."""
+        """Predict lazily, holding only one batch of images in memory at a time.
+
+        Args:
+            images: Pairs of an id and an image, or of an id and all the images of one record. An image is an
+                `ImageRef` or a PIL image.
+            explain: Add the maps of where the model looked.
+
+        Yields:
+            One prediction for each pair, in order and with its id.
+        """
         remaining = iter(images)
         while batch := list(islice(remaining, BATCH_SIZE)):
             records = [

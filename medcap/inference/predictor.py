@@ -80,34 +80,62 @@ class Predictor(nn.Module):
         return self.targets.under(examples.skip_empty, examples.rules)
 
     def informative(self, examples: Examples) -> Examples:
-        """The records that have something to learn from."""
+        """Keep the records that have something to learn from.
+
+        Args:
+            examples: Records with their features.
+
+        Returns:
+            Those whose main target is informative, or that have a value in a further column.
+        """
         main, records = self.targets_on(examples).main, examples.records
         return examples.subset(
             [at for at, one in enumerate(records) if main.is_informative(one) or one.values]
         )
 
     def needs(self) -> list[Need]:
+        """Say which features to compute for this model.
+
+        Returns:
+            Each encoder that it reads, with the kinds of feature. By default that is `encoder` with `kinds`.
+        """
         return [] if self.encoder is None else [Need(self.encoder, self.kinds)]
 
     def fit(self, train: Examples, val: Examples) -> None:
-        """Fit whatever needs no gradient step, such as feature statistics. It is called once, before training."""
+        """Fit whatever needs no gradient step. It is called once, before training.
+
+        By default it fits each `Standardiser` in the model to a sample of the training features.
+
+        Args:
+            train: The training records, with their features.
+            val: The validation records, with their features.
+        """
         sample = train.sample(STANDARDISER_IMAGES)
         for module in self.modules():
             if isinstance(module, Standardiser):
                 module.fit(features.split()[0][module.kind] for features in sample)
 
     def settled(self) -> dict[str, Any]:
-        """The `model` settings that `fit` decided by the data, which the run's config then records."""
+        """Report the settings that `fit` chose from the data, so that the run's config records them.
+
+        Returns:
+            Their values, by their keys under `model`.
+        """
         return {}
 
     def calibrate(self, val: Examples) -> None:
-        """Choose thresholds and the like on validation. It is called before each scoring of validation."""
-
-    def predict(self, features: Features, *, explain: bool = False) -> list[Prediction]:
-        """Answer for one batch.
+        """Choose thresholds and the like. It is called before each scoring of validation.
 
         Args:
-            features: The `kinds` of feature that it asked for, of B records.
+            val: The validation records, with their features.
+        """
+
+    def predict(self, features: Features, *, explain: bool = False) -> list[Prediction]:
+        """Answer for one batch. Every subclass implements this.
+
+        Args:
+            features: The `kinds` of feature that it asked for, of B records. `features["grid"]` is `[B, regions,
+                channels]`, and the other kinds are `[B, channels]`.
             explain: Whether to add `Prediction.evidence`.
 
         Returns:
@@ -116,19 +144,44 @@ class Predictor(nn.Module):
         raise NotImplementedError
 
     def known_labels(self) -> list[str]:
-        """The concepts that it can predict, or none if it does not keep a list."""
+        """List the concepts that it can predict.
+
+        Returns:
+            The concepts, or an empty list if the model keeps no list of them.
+        """
         codec = getattr(self, "codec", None)
         return list(codec.tokens) if isinstance(codec, ConceptCodec) else []
 
     def label_probabilities(self, examples: Examples, labels: Sequence[str]) -> NDArray[np.float32] | None:
-        """[records, labels], or None if it does not rate every concept. A label that it does not know has 0."""
+        """Give the probability of each of these labels for each record.
+
+        Args:
+            examples: The records, with their features.
+            labels: The labels to rate. One that the model does not know gets 0.
+
+        Returns:
+            `[records, labels]`, or None if the model does not rate every concept.
+        """
         return None
 
     def label_thresholds(self) -> dict[str, float]:
-        """The probability from which each concept is predicted. It is empty if no thresholds decide."""
+        """Give the probability from which each concept is predicted.
+
+        Returns:
+            The thresholds by concept. It is empty if the model does not decide by thresholds.
+        """
         return {}
 
     def predict_all(self, examples: Examples, *, explain: bool = False) -> list[Prediction]:
+        """Run `predict` over every batch of a split.
+
+        Args:
+            examples: The records, with their features.
+            explain: Whether to add `Prediction.evidence`.
+
+        Returns:
+            One prediction for each record, in order and with the record's id.
+        """
         with inferring(self):
             batches = examples.map(
                 lambda features: self.predict(features, explain=explain), "Predicting batches"

@@ -21,6 +21,12 @@ class Metrics(dict[str, Any]):
 
 @dataclass(frozen=True)
 class Run:
+    """A finished training run, read from its folder. It can be passed wherever a path is expected.
+
+    Args:
+        path: The run folder.
+    """
+
     path: Path
 
     def __fspath__(self) -> str:
@@ -28,21 +34,23 @@ class Run:
 
     @property
     def config(self) -> dict[str, Any]:
+        """The settings that the run was trained with, from `config.yaml`."""
         return RunFolder(self.path).read_config()
 
     @property
     def metrics(self) -> Metrics:
+        """The final scores by split, from `metrics.json`."""
         return Metrics(RunFolder(self.path).read_metrics())
 
     @property
     def history(self) -> list[dict[str, Any]]:
-        """The rows of `history.csv`. A model that takes no gradient step has none."""
+        """The rows of `history.csv`, one for each epoch. It is empty for a model that takes no gradient step."""
         folder = RunFolder(self.path)
         return folder.read_history() if folder.history_file.is_file() else []
 
     @cached_property
     def model(self) -> "Model":
-        """The best checkpoint. It is trusted, because this process trained it."""
+        """The best checkpoint, loaded for prediction. It is trusted, because this process trained it."""
         from medcap.inference.model import Model
 
         return Model.load(self.path, trust=True)
@@ -50,16 +58,24 @@ class Run:
 
 @dataclass(frozen=True)
 class Sweep:
+    """A finished sweep: a folder that holds one run for each job.
+
+    Args:
+        path: The sweep folder.
+        complete: False if a job failed.
+    """
+
     path: Path
     complete: bool
     """False if a job failed. `jobs` says which, and why."""
 
     @property
     def jobs(self) -> list[Outcome]:
+        """Each job's settings and result, including the jobs that failed and why they did."""
         return read_outcomes(self.path)
 
     @property
     def runs(self) -> list[Run]:
-        """The jobs that finished, with the best validation score first."""
+        """The runs of the jobs that finished, with the best validation score first."""
         finished = [job for job in self.jobs if job.value is not None]
         return [Run(self.path / job.folder) for job in sorted(finished, key=lambda job: -job.merit)]

@@ -113,7 +113,22 @@ def _unbounded_ends(mean: float, variance: float, groups: float, seen: Bounds) -
 def paired_difference(
     a: Floats, b: Floats, groups: Groups | None = None, bounds: Bounds | None = None
 ) -> Estimate:
-    """The mean of `a - b` over the images that both scored, and its interval. `bounds` are those of the score."""
+    """Compare two models on the same images: the mean of `a - b`, with its 95% interval.
+
+    Args:
+        a: `[images]`, the first model's score for each image. An image with NaN on either side is left out.
+        b: `[images]`, the second model's scores, in the same order.
+        groups: Each image's patient or article, whose images count as one case. None makes each image a case.
+        bounds: The lowest and highest value that the score can take. None means 0 to 1 if all the scores lie there,
+            and otherwise no bounds.
+
+    Returns:
+        The mean difference, and the low and high ends of its interval. An end that is undefined is NaN.
+
+    Raises:
+        ValueError: If `a` and `b` differ in length.
+        MedcapError: If no image has a score on both sides.
+    """
     if len(a) != len(b):
         raise ValueError(f"Paired scores must cover the same images, not {len(a)} and {len(b)}.")
     differences = np.asarray(a, dtype=np.float64) - b

@@ -32,10 +32,17 @@ def per_label(
     confidences: Sequence[Mapping[str, float]] | None = None,
     unknown: Unknown | None = None,
 ) -> list[LabelScores]:
-    """A row for each label that is true or predicted somewhere, commonest first. Case is ignored.
+    """Compute precision, recall, specificity, F1 and AUROC for each label. Case is ignored.
 
-    A label that is absent from an image's confidences has confidence 0 there. An image does not count for its
-    `unknown` labels.
+    Args:
+        truth: Each image's true labels.
+        answers: Each image's predicted labels, in the same order.
+        confidences: Each image's confidence by label, where a label that is absent has 0. Without them, AUROC is
+            None.
+        unknown: Each image's labels that are neither present nor absent. The image does not count for those.
+
+    Returns:
+        A row for each label that is true or predicted somewhere, commonest first.
     """
     wanted = [set(concept_set(concepts)) for concepts in truth]
     masks = [{label.upper() for label in unknown_labels} for unknown_labels in unknown or [()] * len(truth)]

@@ -40,6 +40,18 @@ def any_word(text: str) -> re.Pattern[str]:
 
 
 class Codec:
+    """The base class of codecs, which turn an image's concepts or captions into token ids, and ids into an answer.
+
+    A subclass sets the attributes below, and implements `__len__`, `targets`, `token` and `decode`.
+
+    Attributes:
+        task: `concepts` or `captions`.
+        start: The id of START, which a decoder reads first.
+        end: The id of END, with which a decoder finishes its answer.
+        banned: The ids that a search must never emit.
+        longest: The greatest length of a training target.
+    """
+
     task: Task
     start: int
     end: int
@@ -55,13 +67,22 @@ class Codec:
     """Whether training gives a target's tokens in a new order in each epoch."""
 
     def __len__(self) -> int:
+        """The size of the vocabulary, including the special tokens."""
         raise NotImplementedError
 
     def fit(self, truths: Sequence[Truth]) -> None:
-        """Learn the vocabulary from the training split."""
+        """Learn the vocabulary from the training split. By default it does nothing.
+
+        Args:
+            truths: Each training record's concepts or captions.
+        """
 
     def measure(self, truths: Sequence[Truth]) -> None:
-        """Add these targets' lengths and repeats to what a default search allows. The vocabulary stays."""
+        """Let a default search allow the lengths and repeats of these targets too. The vocabulary does not change.
+
+        Args:
+            truths: Each record's concepts or captions.
+        """
         repeats = set(self.repeats or ())
         for target in (target for truth in truths for target in self.targets(truth)):
             self.longest = max(self.longest, len(target))
@@ -69,17 +90,48 @@ class Codec:
         self.repeats = frozenset(repeats)
 
     def targets(self, truth: Truth) -> list[list[int]]:
-        """An image's training targets, without START and END. With none, the image is left out of training."""
+        """Encode one record's truth as the sequences that a decoder learns to write.
+
+        Args:
+            truth: The record's concepts, or its captions.
+
+        Returns:
+            A list of ids for each training target, without START and END. If there is no target, the record is left
+            out of training.
+        """
         raise NotImplementedError
 
     def token(self, index: int) -> str:
+        """Look up one token.
+
+        Args:
+            index: The token's id.
+
+        Returns:
+            Its text: a concept, a word or a part of a word.
+        """
         raise NotImplementedError
 
     def piece(self, index: int) -> str:
-        """What the token adds to a text, with a space first if it starts a new word."""
+        """Give the text that one token adds to a caption.
+
+        Args:
+            index: The token's id.
+
+        Returns:
+            Its text, with a space first if it starts a new word.
+        """
         return f" {self.token(index)}"
 
     def decode(self, ids: Sequence[int]) -> Answer:
+        """Turn the ids that a search chose into an answer.
+
+        Args:
+            ids: The tokens' ids, in order.
+
+        Returns:
+            A caption, or a tuple of concepts.
+        """
         raise NotImplementedError
 
 

@@ -35,9 +35,21 @@ log = logging.getLogger(__name__)
 
 
 class DataModule(LightningDataModule):
-    """`settings` is the config's `data`. Its `batch_size` is split among the ranks and the accumulated passes.
+    """The LightningDataModule for every data set. It reads the records, and serves their images or cached features.
 
-    `refit` trains on the validation split too. Training only compares the test split's images with its own.
+    Training uses the test split only to compare its images with the training images.
+
+    Args:
+        settings: The config's `data`. Its `batch_size` is the global one, which is split among the ranks and the
+            accumulated passes.
+        task: `concepts` or `captions`. Records with no truth for it are left out, except in prediction.
+        cache: Whether to keep a frozen encoder's features on disk.
+        cache_dir: The cache folder. None means `$MEDCAP_CACHE`, or else the user's cache folder.
+        augmentation: Random changes to the training images, whose features are then not cached.
+        seed: Decides the order of the examples and their augmentation.
+        refit: Train on the validation split too.
+        rules: The settings with which scores are computed. None means the defaults.
+        world: This process's rank and the number of processes, until a Trainer gives them. None means one process.
     """
 
     source: CheckedData
@@ -78,7 +90,12 @@ class DataModule(LightningDataModule):
             self._prepared = self._read_training()
 
     def setup(self, stage: str = "fit") -> None:
-        """Give every rank the records that `stage` needs."""
+        """Give every rank the records that a stage needs.
+
+        Args:
+            stage: Lightning's stage. Training and validation are always read, and `test` or `predict` adds the test
+                split.
+        """
         if "train" not in self.records:
             data = self.source = self.world.on_rank_zero(lambda: self._prepared or self._read_training())
             train, val = (labelled(data.corpus, split, self.task) for split in ("train", "val"))
@@ -153,7 +170,15 @@ class DataModule(LightningDataModule):
         return math.ceil(len(self.targets) / self.batch_size)
 
     def examples(self, split: str) -> Examples:
-        """A split with its features: cached while the encoder is frozen, unless its images are augmented."""
+        """Open a split's records together with their features.
+
+        Args:
+            split: `train` or `val`, or after their `setup`, `test` or `predict`.
+
+        Returns:
+            The records and their features. These are cached while the encoder is frozen, unless the split's images
+            are augmented.
+        """
         ahead = split == "train" or not self.state.step
         frozen = self.module.next_epoch_is_frozen() if ahead else self.state.frozen
         store, needs = replace(self.store, world=self.world), self.module.predictor.needs()
@@ -167,17 +192,20 @@ class DataModule(LightningDataModule):
         return replace(self._cached[split][1], world=store.world)
 
     def train_dataloader(self) -> "TrainingLoader":
+        """A loader of this rank's training micro-batches, each a `Batch`, in a new order for each epoch."""
         return TrainingLoader(self)
 
     def val_dataloader(self) -> "EvaluationLoader":
+        """A loader of this rank's part of the validation split."""
         return EvaluationLoader(self, "val")
 
     def test_dataloader(self) -> "EvaluationLoader":
+        """A loader of this rank's part of the test split's labelled records."""
         self.setup("test")
         return EvaluationLoader(self, "test")
 
     def predict_dataloader(self) -> "EvaluationLoader":
-        """The test split, with its unlabelled images too."""
+        """A loader of this rank's part of the test split, including its unlabelled records."""
         self.setup("predict")
         return EvaluationLoader(self, "predict")
 

@@ -27,7 +27,18 @@ from medcap.training.state import PHASES, RunState
 
 
 class BaseModule(PhasedModule):
-    """Subclasses implement `terms`. The predictor has an `encoder` and a `codec`; `score` chooses checkpoints."""
+    """The LightningModule that every model trained by gradient steps extends. A subclass implements `terms`.
+
+    It runs the encoder, adds up the loss, follows the schedule, and scores the validation split.
+
+    Args:
+        predictor: The model to train. It must have an `encoder` and a `codec`.
+        loss: The config's loss, which `terms` finds as `self.loss`. Its parameters, if any, are trained too.
+        optimisation: The optimiser's settings, with gradient clipping and any learning-rate scheduler.
+        schedule: When the encoder trains, and at what rates.
+        score: The name of the validation score that chooses the best checkpoint.
+        rules: The settings with which scores are computed.
+    """
 
     def __init__(
         self,
@@ -58,14 +69,33 @@ class BaseModule(PhasedModule):
         self.groups |= self._stages
 
     def check(self) -> None:
-        """Refuse a loss or a decoder that this module cannot train."""
+        """Raise `MedcapError` for a loss or a decoder that this module cannot train. The constructor calls it."""
 
     def targets(self, records: Sequence[Record]) -> list[list[Example]]:
-        """Each record's training examples. A record with none is left out."""
+        """Turn records into training examples. By default the codec encodes each record's truth.
+
+        Args:
+            records: The training records.
+
+        Returns:
+            A list of examples for each record, in order. A record whose list is empty is left out of training.
+        """
         return codec_examples(records, self.codec, self.predictor.task)
 
     def terms(self, features: Features, batch: Batch) -> dict[str, Tensor]:
-        """The loss's named terms: sums over this micro-batch, each divided by its count in the global batch."""
+        """Compute the loss of one micro-batch, which is this process's part of a batch for one forward pass.
+
+        Args:
+            features: The encoder's output for B examples. `features["grid"]` is `[B, regions, channels]`, and the
+                other kinds are `[B, channels]`.
+            batch: The targets. `batch.ids` is `[B, T]`, padded with zeros, and `batch.lengths` is `[B]`.
+                `batch.share` counts the examples and ids of the global batch.
+
+        Returns:
+            Scalar tensors by name, which add up to the loss and are logged as `loss/NAME`. Each must be a sum over
+            this micro-batch divided by its count in the global batch, so that the gradient does not depend on how
+            the batch is split.
+        """
         raise NotImplementedError
 
     @property
@@ -76,9 +106,13 @@ class BaseModule(PhasedModule):
         return cast(TrainingData, trainer.datamodule or loader.data)
 
     def parameter_groups(self) -> list[ParameterGroup]:
-        """The decoder, each stage of an encoder that trains, then any parameters of the loss or of a subclass.
+        """Divide the trained parameters into the optimiser's groups.
 
         Every group exists from the start, so the optimiser's state has one shape in both phases.
+
+        Returns:
+            Dictionaries with a `name` and `params`: the decoder, each stage of an encoder that trains, and then any
+            parameters of the loss or of a subclass.
         """
         known = {*self.encoder.parameters(), *(p for group in self.groups.values() for p in group)}
         groups = {name: list(group) for name, group in self.groups.items()}
@@ -176,7 +210,11 @@ class BaseModule(PhasedModule):
             self.log_exactly(values | rates)
 
     def as_checkpoint(self) -> Checkpoint:
-        """The present weights, with no optimiser."""
+        """Make a checkpoint of the model as it is now.
+
+        Returns:
+            The present weights and what rebuilds the model, without the optimiser's state.
+        """
         content: dict[str, Any] = {"state_dict": self.state_dict()}
         BaseModule.on_save_checkpoint(self, content)
         return Checkpoint(content).without_optimiser()

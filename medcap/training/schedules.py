@@ -16,6 +16,12 @@ class Rates(NamedTuple):
 
 
 class Schedule:
+    """The base class of schedules, which decide when the encoder starts to train, and the learning rates after that.
+
+    A run has up to two phases: the encoder is frozen, and then it trains. A subclass implements `unfreezes` and
+    `rates`, and sets `trains_encoder` to False if the second phase never comes.
+    """
+
     trains_encoder = True
     fixed_statistics = False
     """Whether the encoder runs as it does in prediction while it trains, with BatchNorm's statistics fixed."""
@@ -23,15 +29,37 @@ class Schedule:
     """The Trainer's limit, once it is known."""
 
     def unfreezes(self, scores: Sequence[float]) -> bool:
-        """Whether the next epoch trains the encoder, given each epoch's validation score so far, or NaN."""
+        """Decide whether the frozen phase is over.
+
+        Args:
+            scores: The validation score of each epoch so far, or NaN for an epoch that has none. Higher is
+                always better, whatever the direction of the score itself.
+
+        Returns:
+            True if the next epoch trains the encoder. It then trains for the rest of the run.
+        """
         raise NotImplementedError
 
     def rates(self, optimiser_rate: float, stages: int, epochs: float) -> Rates:
-        """The learning rates for the step that ends `epochs` after the unfreeze."""
+        """Give the learning rates for one step. It is called only once the encoder is unfrozen.
+
+        Args:
+            optimiser_rate: The rate that `optim` gives for this epoch, after any halving.
+            stages: The number of the encoder's stages.
+            epochs: The time from the unfreeze to the end of this step, in epochs, such as 0.25.
+
+        Returns:
+            The decoder's rate, and a rate for each stage from the encoder's input to its output. None keeps a stage
+            frozen.
+        """
         raise NotImplementedError
 
     def check(self, max_epochs: int) -> None:
-        """Refuse a run that is too short for this schedule."""
+        """Raise `MedcapError` if the run is too short for this schedule. By default any length will do.
+
+        Args:
+            max_epochs: The Trainer's limit on epochs.
+        """
 
 
 class Frozen(Schedule):

@@ -70,13 +70,28 @@ class SequenceModule(BaseModule):
             self._critic.check_collapse(records, predictions, self.data)
 
     def observe(self, decoded: Decoded, batch: Batch) -> None:
-        """Note whatever is worth watching in this kind of decoder."""
+        """Put values to log into `self.watched`, after each teacher-forced pass. By default it does nothing.
+
+        Args:
+            decoded: The decoder's output, with `logits` `[tokens, vocabulary]`, packed, with no padding.
+            batch: The targets, with `ids` `[B, T]` and `lengths` `[B]`.
+        """
 
 
 class AttentionModule(SequenceModule):
-    """The 2019 attention model. It logs how open the visual gate is, and how sharp the attention."""
+    """The LightningModule of the 2019 attention model. It takes the arguments of `BaseModule`.
+
+    It trains as `SequenceModule` does, and logs how sharp the attention is and how open the visual gate.
+    """
 
     def observe(self, decoded: Decoded, batch: Batch) -> None:
+        """Watch `attention/peak`, the mean of each step's greatest weight, and `attention/gate`, the mean gate.
+
+        Args:
+            decoded: The decoder's output, with `attention` `[B, T + 1, regions]` and `gate` `[B, T + 1]`. Both are
+                zero at padded steps, and either may be None.
+            batch: The targets, with `ids` `[B, T]` and `lengths` `[B]`. END adds one step to each.
+        """
         steps = (batch.lengths + 1).sum()
         if decoded.attention is not None:
             self.watched["attention/peak"] = decoded.attention.detach().amax(-1).sum() / steps
