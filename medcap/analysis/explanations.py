@@ -51,7 +51,7 @@ class Explainer:
         return found
 
     def announce(self, folder: Path) -> None:
-        """`folder` is where the files now are."""
+        """Tell the user what was written, or why nothing was. `folder` is where the files now are."""
         if self._tables:
             print(f"Wrote the {' and '.join(Path(name).stem for name in self._tables)} to {folder}")
             log.info("They may hold patients' images, text or ids. Share them only as you would the data.")

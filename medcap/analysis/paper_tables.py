@@ -76,7 +76,7 @@ def guard_tables(outputs: Outputs, folder: Path | None) -> None:
 
 
 def write_tables(folder: Path, tables: Sequence[PaperTable], source: str, prefix: str = "") -> None:
-    """`source` names the data in each caption."""
+    """Write the tables into `folder`. `source` names the data in each caption."""
     for table in tables:
         if f"{table.name}.csv" in TABLE_FILES:
             table.write(folder / f"{prefix}{table.name}", source)

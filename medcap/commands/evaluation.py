@@ -84,7 +84,7 @@ def evaluate(options: Options, *, show: bool = True) -> dict[str, Any]:
 
 
 def _name_results(outputs: Outputs, out: Path, split: str) -> None:
-    """Only what an interrupted evaluation left may be replaced."""
+    """Declare the files that an evaluation will write. They may replace only what an interrupted one left."""
     if any((out.resolve() / name).exists() for name in ("metrics.json", "config.yaml")):
         raise MedcapError(
             f"{out} already holds results or a run, which medcap never overwrites. Choose another out=."

@@ -48,7 +48,10 @@ def export(options: Options, *, show: bool = True) -> Path:
 
 
 def _name_files(outputs: Outputs, out: Path) -> None:
-    """The folder may hold only what an interrupted export left. `config.json` arrives last."""
+    """Declare the files that an export will write.
+
+    The folder may hold only what an interrupted export left. `config.json` arrives last.
+    """
     outputs.folder(out)
     left = [path for path in out.resolve().glob("*") if not path.match(STAGING)]
     if any(path.name == "config.json" or not outputs.wrote(path) or path.name not in _FILES for path in left):
@@ -142,7 +145,7 @@ def _allowed(options: Options, predictor: "Predictor", about: "CheckpointMeta") 
 
 
 def _places(checkpoint: Path, data: Mapping[str, Any]) -> Iterator[Path]:
-    """The folders that would give the model's maker away."""
+    """The local folders whose paths would reveal who made the model."""
     yield from (Path.home(), Path.cwd(), checkpoint.absolute().parent.parent)
     for value in data.values():
         paths = (

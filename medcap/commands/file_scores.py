@@ -321,7 +321,7 @@ def caption_rules(
     images: Path | None,
     trust: bool,
 ) -> ScoreRules:
-    """`rules` with these options. One that none of the scores in `names` uses is refused."""
+    """A copy of `rules` with these options set. An option that no score in `names` uses is refused."""
     for key, given, users in (
         ("claim_vocabulary", claim_vocabulary, CLAIM_SCORES),
         ("bleurt_model", bleurt_model != ScoreRules.bleurt_model, ("bleurt",)),

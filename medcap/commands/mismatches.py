@@ -28,7 +28,7 @@ class Mismatches:
     shared_images: dict[str, int] = field(default_factory=dict)
 
     def counts(self) -> dict[str, int]:
-        """Of what the model does not know. `Scored` counts what it has seen."""
+        """How many labels and values the model does not know. `Scored` counts the records that it has seen."""
         return {"unknown_labels": len(self.unknown_labels), "unknown_values": len(self.unknown_values)}
 
     def warn(self) -> None:
@@ -46,7 +46,7 @@ class Mismatches:
                 log.warning(message, len(names), listing(f"{name} ({n:,})" for name, n in names.items()))
 
     def write(self, path: Path) -> None:
-        """List every name, if there is one."""
+        """Write a table of the mismatched names and their counts, unless there are none."""
         if rows := [(kind, *item) for kind, names in asdict(self).items() for item in names.items()]:
             write_table(path, ("Kind", "Name", "Count"), rows)
 

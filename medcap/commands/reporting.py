@@ -206,7 +206,7 @@ def _saved_answers(run: Path, about: CheckpointMeta) -> Answers:
 
 
 def _config(run: Path, about: CheckpointMeta) -> dict[str, Any]:
-    """An export has no training settings, so only its task and its parts' classes can be compared."""
+    """The settings by which a run is compared with others. An export has only its task and its parts' classes."""
     if not about.is_export:
         return RunFolder(run).read_config()
     recipe = Checkpoint.peek(run).recipe

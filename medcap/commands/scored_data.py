@@ -64,7 +64,10 @@ def is_other_table(about: CheckpointMeta, settings: Config) -> bool:
 
 
 def data_name(corpus: Corpus, about: CheckpointMeta, settings: Config) -> str:
-    """Another table goes by its file's name, so that its results are not taken for the run's own."""
+    """The data's name in the results.
+
+    Another table goes by its file's name, so that its results are not taken for the run's own.
+    """
     if not is_other_table(about, settings):
         return corpus.name
     return listing(path.name for path in files_by_split(settings["labels"]).values())
@@ -88,7 +91,10 @@ def read_scored(
     *,
     trust: bool,
 ) -> ScoredData:
-    """No split of another table is drawn, unless the arguments say how. One that gives no split is scored whole."""
+    """Read the data to score a run on: its own, or the data that the arguments name.
+
+    Another table is not divided into splits unless the arguments say how. If it gives no split, it is scored whole.
+    """
     settings, chosen = data_settings(about, arguments)
     given = {key_of(argument).removeprefix("data.") for argument in arguments}
     splitting = [f"data.{key}" for key in _SPLITTING_KEYS if key in given]
@@ -141,7 +147,7 @@ def read_scored(
 
 
 def _share_trained_on(about: CheckpointMeta, task: Task, records: Sequence[Record], home: Path) -> float:
-    """Of the labelled records that have an image which is not blank."""
+    """The share of records that the model was trained on, among labelled ones with an image that is not blank."""
     labelled = [record for record in records if record.labelled(task)]
     contents = inspect((image for record in labelled for image in record.images), home, warn=False).contents
     shown = [record for record in labelled if any(image in contents for image in record.images)]

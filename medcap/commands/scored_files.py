@@ -107,9 +107,9 @@ def read_scored_files(
     by: Sequence[str],
     unknown_rules: UnknownRules,
 ) -> ScoredFiles:
-    """The records of `ids`, or of the whole truth.
+    """Read a file of predictions and a file of truth, for the records of `ids` or else for the whole truth.
 
-    `kinds` has the kind of each further column by its name. With None, the files themselves tell.
+    `kinds` has the kind of each further column by its name. If it is None, the kinds are inferred from the files.
     """
     said, wanted = (open_answers(path, task, list(kinds or ())) for path in (predictions, truth))
     main, notes = TASKS[task](), read_notes(truth)
@@ -205,7 +205,7 @@ def _has_labels(table: Table, others: Sequence[str], *, flags: bool = False) -> 
 
 
 def _attribute(table: Table, name: str) -> int:
-    """`sex` also finds `Patient Sex`, as it does for `evaluate`."""
+    """Find the column that defines a subgroup. `sex` also finds `Patient Sex`, as it does for `evaluate`."""
     longer = f"patient {name}"
     has_name = headers.name_key(name) in table.keys or headers.name_key(longer) not in table.keys
     return columns.named(table, name if has_name else longer)

@@ -30,7 +30,7 @@ log = logging.getLogger(__name__)
 
 
 def load_model(checkpoint: Checkpoint, search: Sequence[str], *, trust: bool, device: str) -> Model:
-    """`search` holds overrides of the saved search, such as `search=beam` or `search.width=5`."""
+    """Build a checkpoint's model. `search` overrides its saved search, as in `search=beam` or `search.width=5`."""
     changes = {"search": amended("search", checkpoint.recipe.get("search"), search)} if search else {}
     return Model.of(checkpoint, trust=trust, device=device, changes=changes)
 
@@ -102,7 +102,10 @@ class OpenSplit:
         return self.examples.subset(self.overlap.unseen(len(self.examples)))
 
     def score(self, device: str, about: CheckpointMeta | None = None, **options: Any) -> Scored:
-        """`options` are those of `score_model`. `about` can ask for other scores than the model's own."""
+        """Score the model on this split.
+
+        `options` are those of `score_model`. `about` can ask for other scores than the model's own.
+        """
         is_validation = self.split == "val" and not self.whole
         scored = score_model(
             self.model.predictor,

@@ -21,14 +21,14 @@ def _names_no_labels(data: Mapping[str, Any]) -> bool:
 
 
 def may_have_labels(data: Mapping[str, Any]) -> bool:
-    """Labels that are not named may yet be found in the table."""
+    """Whether the data may have labels. Labels that the settings do not name may yet be found in the table."""
     return not _names_no_labels(data) or data["label_columns"] is None
 
 
 def with_default_select(config: dict[str, Any], typed: Collection[str]) -> dict[str, Any]:
-    """With further columns and no named labels, their score takes the place of an F1 that the user did not ask for.
+    """Make the further columns' score the default `select`, for data that has such columns and names no labels.
 
-    `typed` are the keys that the user set.
+    It replaces only an F1 that the user did not ask for. `typed` are the keys that the user set.
     """
     data = config.get("data")
     if config.get("select") != "f1" or "select" in typed or not (data and _names_no_labels(data)):

@@ -94,7 +94,10 @@ def compose_data(arguments: Sequence[str]) -> Config:
 
 
 def resolved(composed: DictConfig, out: str | None = None) -> Config:
-    """Plain values, with `out` if it is given. `${hydra:runtime.output_dir}` is the run folder, as `${out}` is."""
+    """Resolve a composed config into plain values, and set its `out` if that is given.
+
+    `${hydra:runtime.output_dir}` is the run folder, as `${out}` is.
+    """
     raw = _without_hydra(composed) | ({} if out is None else {"out": escaped(out)})
     typed = set(map(key_of, typed_overrides(composed.hydra) if "hydra" in composed else ()))
     raw = with_default_select(raw, typed)
@@ -225,7 +228,7 @@ def unknown_option(overrides: Sequence[str], keys: Iterable[str]) -> str | None:
 def _refuse_hidden_conflicts(
     composed: DictConfig, overrides: Sequence[str], config_dirs: Folders, primary: Primary
 ) -> None:
-    """An experiment's inline value would silently beat the group that the user chose on the command line."""
+    """Refuse an experiment whose inline value would silently override a group chosen on the command line."""
     keys = [key_of(argument) for argument in overrides]
     chosen = [group for group in PART_GROUPS if group in keys]
     if not chosen or ("experiment" not in keys and primary in (MAIN, SAVED)):

@@ -72,7 +72,7 @@ def environment(name: str, value: str | None) -> Iterator[None]:
 
 @contextmanager
 def _own_hydra() -> Iterator[None]:
-    """Hydra allows one instance at a time, so that of a caller's own Hydra app is set aside meanwhile."""
+    """Set aside the caller's Hydra instance during a block, because Hydra allows only one at a time."""
     outer = GlobalHydra.instance().hydra
     GlobalHydra.instance().clear()
     try:

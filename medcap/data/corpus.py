@@ -161,7 +161,7 @@ class CheckedData:
         return {key: value for key, value in found.items() if value}
 
     def fingerprint(self, task: Task) -> str:
-        """Covers the ids, the labels and the images' content, and not where the files lie."""
+        """A hash of the ids, the labels and the images' content. It does not depend on where the files lie."""
         digest = hashlib.sha256()
         for name, records in self.corpus.splits.items():
             for record in records:
@@ -290,7 +290,7 @@ def check_images(
 
 
 def problems_of(name: str, images: Sequence[ImageRef], faults: Mapping[ImageRef, str]) -> list[Problem]:
-    """One for each bad file of a record, however many of its slices were sampled."""
+    """List one record's bad images: a problem for each bad file, however many of its slices were sampled."""
     return list(
         {image[:3]: Problem(name, str(image), faults[image]) for image in images if image in faults}.values()
     )

@@ -157,7 +157,10 @@ def _has_several(table: sqlite3.Connection) -> bool:
 
 
 def _entries(roots: Sequence[Path]) -> Iterator[tuple[int, Entry]]:
-    """Files of several roots go by their whole paths. Each comes with the number of folders that this adds."""
+    """List the files under the roots. With several roots, each file is named by its whole path.
+
+    Each file comes with the number of folders that this adds to its name.
+    """
     for root in roots:
         above = (root.absolute() if root.is_dir() else root.absolute().parent).parts[1:] if roots[1:] else ()
         prefix = "".join(f"{normal_name(part)}/" for part in above)

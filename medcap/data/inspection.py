@@ -48,9 +48,9 @@ def inspect_images(
 
 
 def inspect(images: Iterable[ImageRef], cache_dir: Path, *, warn: bool = True) -> Inspection:
-    """Each mapping is in the given order.
+    """Check that each image can be read, and find its digests. The result's mappings are in the given order.
 
-    Bad images are tried again each time: permissions and decoders can change while the file does not.
+    Bad images are tried again each time, because permissions and decoders can change while the file does not.
     """
     refs = list(dict.fromkeys(images))
     stamps: dict[str, tuple[int, ...]] = {}
@@ -92,7 +92,10 @@ def _columns(refs: list[ImageRef]) -> list[Any]:
 
 
 def _view_key(image: ImageRef) -> str:
-    """Empty for a file that is shown as it asks. It has no spaces, which separate the feature cache's digests."""
+    """The suffix that tells one view of a file from another. It is empty for a file that is shown as it asks.
+
+    It has no spaces, because those separate the feature cache's digests.
+    """
     return "" if image.view is None else f"/{image.view[:3]}".replace(" ", "")
 
 
@@ -146,7 +149,7 @@ def _inspect(image: ImageRef, digest: str = "") -> tuple[str, str]:
 
 
 def _pixel_digest(picture: Image.Image) -> str:
-    """Empty for a picture of one colour, which shows nothing of a patient."""
+    """A short hash of the pixels. It is empty for a picture of one colour, which shows nothing of a patient."""
     pixels = picture.tobytes()
     return "" if pixels.startswith(memoryview(pixels)[3:]) else hashlib.sha256(pixels).hexdigest()[:16]
 

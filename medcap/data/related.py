@@ -17,7 +17,7 @@ MOST_SHARERS = 5
 
 
 def own_images(records: Sequence[Record], contents: Contents) -> list[list[Content]]:
-    """For each record, the images that make it what it is: not its blank ones, nor its stock frames."""
+    """Each record's distinctive images. Blank images and stock frames, such as a logo, are left out."""
     found = [[contents[image] for image in record.images if image in contents] for record in records]
     pairs = zip(records, found, strict=True)
     stock = _stock_frames(
@@ -36,7 +36,10 @@ def own_images(records: Sequence[Record], contents: Contents) -> list[list[Conte
 
 
 def without_stock_frames(records: Sequence[Record], contents: Contents) -> Contents:
-    """For when a part of these records will be compared, which alone may be too small to show a stock frame."""
+    """`contents` without the stock frames of these records.
+
+    Use it before comparing a part of the records, which alone may be too small to show that a frame is stock.
+    """
     kept = set(chain.from_iterable(own_images(records, contents)))
     return {image: content for image, content in contents.items() if content in kept}
 
@@ -72,7 +75,7 @@ def with_related_groups(records: Sequence[Record], contents: Contents) -> list[R
 
 
 def copies_of(records: Sequence[Record], others: Sequence[Record], contents: Contents) -> dict[int, Record]:
-    """By its place, each of `records` that has an image of one of `others`, with that other record."""
+    """Find the `records` that share an image with one of `others`. It maps each one's place to that other record."""
     images = own_images([*records, *others], contents)
     owners = {
         image.pixels: other
@@ -131,7 +134,11 @@ def _spanning(keys: Sequence[Iterable[T]], sides: Sequence[Hashable]) -> set[T]:
 
 
 def _stock_frames(studies: Iterable[tuple[Record, Collection[str]]]) -> set[str]:
-    """Each study is a record with its pictures. Studies that all have the same findings share more than a logo."""
+    """Find the pictures, such as a logo, that many studies share without being copies of each other.
+
+    Each study is a record with its pictures. A picture is not stock if its studies all have the same findings,
+    because they then share more than a logo.
+    """
     distinct = {frozenset(pictures): record for record, pictures in studies if len(pictures) > 1}
     common = {key for key, count in Counter(chain.from_iterable(distinct)).items() if count > MOST_SHARERS}
     findings: defaultdict[str, set[frozenset[object]]] = defaultdict(set)

@@ -4,5 +4,5 @@ import random
 
 
 def fixed_sample(size: int, most: int) -> list[int]:
-    """At most `most` indices below `size`, in order. Estimates from different runs then compare."""
+    """A sorted sample of at most `most` indices below `size`. It never varies, so that runs' estimates compare."""
     return sorted(random.Random(0).sample(range(size), min(size, most)))

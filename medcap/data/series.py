@@ -118,7 +118,7 @@ class Sampler:
         return images
 
     def _in_order(self, name: str, slices: list[_Slice]) -> list[_Slice]:
-        """In anatomical order where the headers allow it, and else as acquired."""
+        """Sort slices into anatomical order where the headers allow it, and otherwise as they were acquired."""
         ((plane, count),) = Counter(map(_plane, slices)).most_common(1)
         # A reformat often starts with a localiser.
         if plane >= 0 and len(slices) > count >= _MAIN_PLANE_SHARE * len(slices):
@@ -176,7 +176,10 @@ def _parse_window(window: object) -> Window | None:
 
 
 def _series_of(file: ImageRef, header: DicomHeader) -> tuple[str, str] | None:
-    """Slices whose series' UID was removed go by their folder, if they have positions."""
+    """The key of a file's series, or None.
+
+    Slices whose series' UID was removed are grouped by their folder, if they have positions.
+    """
     if header.series:
         return header.study, header.series
     if header.frames == 1 and header.places[0].depth is not None:
@@ -189,7 +192,10 @@ def _plane(slice_: _Slice) -> int:
 
 
 def _as_acquired(slices: list[_Slice]) -> list[_Slice]:
-    """Where the headers cannot tell files apart, their content decides, and never their names."""
+    """Sort slices into the order in which they were acquired.
+
+    Where the headers cannot tell files apart, their content decides, and never their names.
+    """
 
     def key(slice_: _Slice) -> tuple[object, ...]:
         return slice_.header.order, slice_.place.frame, slice_.place.depth or 0

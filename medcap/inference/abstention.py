@@ -36,7 +36,7 @@ class Abstention(nn.Module):
         self.register_buffer("thresholds", torch.ones(1 + len(heads), dtype=torch.float64))
 
     def fit(self, records: Sequence[Record], predictions: Sequence[Prediction]) -> None:
-        """Each threshold is set on the records whose truth is known. The model must not have been fitted on them."""
+        """Set each threshold on the records whose truth is known. The model must not have been fitted on them."""
         pairs = list(zip(records, predictions, strict=True))
         if self.has_labels:
             self._set(
@@ -48,7 +48,10 @@ class Abstention(nn.Module):
             self._set(at, f"a value of '{head.column.name}'", errors)
 
     def _set(self, at: int, what: str, errors: Sequence[tuple[Record, float]]) -> None:
-        """`errors` has each record with the confidence of its surest wrong statement, or -inf for none."""
+        """Set one threshold so that it keeps `risk`.
+
+        `errors` has each record with the confidence of its surest wrong statement, or -inf for none.
+        """
         if not errors:
             raise MedcapError(
                 f"model.risk is calibrated on validation, where no record has {what}. "

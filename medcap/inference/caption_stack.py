@@ -36,7 +36,10 @@ class CaptionStack(nn.Module):
         return len(self.state.get("captions", ()))
 
     def learn_captions(self, captions: Tensor, images: Tensor, targets: sparse.csr_array) -> None:
-        """Each argument has a row for each captioned record. `images` are their pooled features."""
+        """Store the training captions' vectors, and fit the ridge regression from them to the concepts.
+
+        Each argument has a row for each captioned record. `images` are their pooled features.
+        """
         captions = normalize(captions)
         captions = normalize(captions - captions.mean(0)).half().float()
         frequencies = torch.from_numpy(targets.mean(axis=0)).float()

@@ -129,7 +129,7 @@ class Checkpoint:
 
     @classmethod
     def peek(cls, run: str | os.PathLike[str]) -> "Checkpoint":
-        """Like `open`, for everything but the weights."""
+        """Open a checkpoint as `open` does, but without reading its weights."""
         return cls.open(run, tensors=False)
 
     @classmethod
@@ -139,7 +139,7 @@ class Checkpoint:
         return cls({**stored_header(predictor, about), "state": state, "familiarity": familiarity})
 
     def without_optimiser(self) -> "Checkpoint":
-        """From one of Lightning's checkpoints, the header and the weights alone."""
+        """A copy of one of Lightning's checkpoints that has only medcap's header and the weights."""
         states = {"state": _on_cpu(self.state), "module_state": _on_cpu(self.module_state)}
         return Checkpoint({"medcap": self.content["medcap"], **states})
 
@@ -214,7 +214,10 @@ class Checkpoint:
         return predictor.eval()
 
     def digest(self, predictor: Predictor) -> str:
-        """Names one model: its file, and the search that it was loaded with. An export's config covers its weights."""
+        """A hash that identifies a model by its file and by the search that it was loaded with.
+
+        For an export the file is its config, which covers its weights.
+        """
         with (self.path / CONFIG if self.path.is_dir() else self.path).open("rb") as file:
             digest = hashlib.file_digest(file, "sha256")
         digest.update(json.dumps(predictor.recipe.get("search"), sort_keys=True).encode())
@@ -233,7 +236,7 @@ def _on_cpu(state: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _library_versions() -> dict[str, str]:
-    """Of the loaded libraries that name a network's weights."""
+    """The version of each loaded library that decides the names of a network's weights."""
     return {name: str(sys.modules[name].__version__) for name in LIBRARIES if sys.modules.get(name)}
 
 
@@ -277,7 +280,10 @@ def _read_file(path: Path, *, tensors: bool) -> Any:
 
 
 def _check_export(folder: Path, head: Mapping[str, Any]) -> None:
-    """Its header is text that anyone can edit, and has no checksum. It must not name data for medcap to read."""
+    """Refuse an export whose header is malformed, or is not anonymous.
+
+    The header is text that anyone can edit, and has no checksum. It must not name data for medcap to read.
+    """
     with suppress(KeyError, TypeError, AttributeError):
         about, recipe, usual = CheckpointMeta.read(head["about"]), head["recipe"], vars(CheckpointMeta())
         typed = (
@@ -298,7 +304,7 @@ def _check_export(folder: Path, head: Mapping[str, Any]) -> None:
 
 
 def _check_crcs(path: Path) -> None:
-    """A checkpoint is a zip, whose checksums `torch.load` ignores."""
+    """Raise if a checkpoint is damaged. It is a zip, whose checksums `torch.load` ignores."""
     if zipfile.is_zipfile(path):
         with zipfile.ZipFile(path) as archive:
             # `torch.serialization.set_crc32_options(False)` leaves them all at zero.

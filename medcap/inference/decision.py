@@ -157,7 +157,7 @@ class ConceptDecision(nn.Module):
             return round(float(scores.sum()), 9)
 
         def middle_best(scores: list[float]) -> Tensor:
-            """Of equally good thresholds, the middle one has the widest margin."""
+            """The middle one of the thresholds with the best score, because it has the widest margin."""
             return THRESHOLDS[torch.tensor(scores, dtype=torch.float64) == max(scores)].median()
 
         shared = middle_best([quality(slice(None), value) for value in THRESHOLDS])

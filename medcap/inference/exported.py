@@ -135,7 +135,10 @@ class Packer:
         self._names: dict[tuple[Any, ...], str] = {}
 
     def pack(self, value: Any, name: str = "") -> Any:
-        """`name` is the value's dotted place. A `PurePath` names something that lies beside the packed files."""
+        """Turn a value into plain data, with its tensors replaced by their names in `tensors`.
+
+        `name` is the value's dotted place. A `PurePath` names something that lies beside the packed files.
+        """
         if isinstance(value, Tensor):
             # A product's rounding depends on how its matrices are laid out.
             by_column = value.dim() == 2 and not value.is_contiguous() and value.T.is_contiguous()

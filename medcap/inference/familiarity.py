@@ -64,7 +64,7 @@ class Familiarity:
         return None if saved is None else cls(**saved)
 
     def flags(self, features: Features) -> list[tuple[str, ...]]:
-        """For each image, the flag or nothing."""
+        """Each image's flags: `UNFAMILIAR` if it lies far from the training sample, and otherwise none."""
         features = Features.join(features.size, features.split()[: self.parts])
         distances = _distances(_directions(features) @ self.vectors.float().T)
         # The stored vectors are rounded, which alone must not flag a copy of a training image.
@@ -85,7 +85,10 @@ def _distances(cosines: Tensor) -> Tensor:
 
 
 class PictureFlags:
-    """For one batch, whose pictures outlive it. They go by identity, because a PIL image has no hash."""
+    """Collects the flags that are raised while one batch's pictures are read, such as that one is blank.
+
+    Pictures are keyed by identity, because a PIL image has no hash. So they must outlive this object.
+    """
 
     def __init__(self) -> None:
         self._found: dict[int, set[str]] = {}
@@ -94,7 +97,7 @@ class PictureFlags:
         self._found.setdefault(id(picture), set()).add(flag)
 
     def look_at(self, pictures: Sequence[Picture]) -> None:
-        """For a model that has no encoder."""
+        """Read the pictures only to collect their flags. It is for a model that has no encoder to read them."""
         with decoding_pool() as pool:
             for _ in pool.map(lambda picture: load_square(picture, _FRAMING, self.add), pictures):
                 pass

@@ -79,7 +79,7 @@ class Memory(nn.Module):
         return (self.embed(features) @ self.vectors.T).clamp(-1, 1)
 
     def nearest(self, similarities: Tensor, count: int) -> list[tuple[Neighbour, ...]]:
-        """Nearest first. A record with several captions is shown by its first."""
+        """Each image's `count` nearest records, nearest first. A record with several captions is shown by its first."""
         values, places = similarities.topk(min(count, len(self)))
         return [
             tuple(map(self._neighbour, *row)) for row in zip(places.tolist(), values.tolist(), strict=True)
@@ -101,7 +101,10 @@ class Memory(nn.Module):
         return Neighbour(self.ids[place], similarity, self.target.as_answer(self.truths[place]))
 
     def shuffle(self) -> list[int]:
-        """Returns each record's former place, by which the owner must reorder whatever it keeps by place."""
+        """Reorder the stored records, so that their order says nothing of their ids.
+
+        Returns each record's former place, by which the owner must reorder whatever it keeps by place.
+        """
         values = (self.values.get(name) for name in self.ids)
         order = shuffled_order(self.vectors, list(zip(map(list, self.truths), values, strict=True)))
         unlabelled = set(self.unlabelled)

@@ -19,7 +19,7 @@ def upgraded(header: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _columns(choices: Mapping[str, list[str]]) -> list[dict[str, Any]]:
-    """Formats 1 and 2 had choice columns alone, as each one's values by its name."""
+    """Convert the columns of formats 1 and 2, which had only choice columns, stored as their values by name."""
     return [{"kind": "choice", "name": name, "values": values} for name, values in choices.items()]
 
 
@@ -33,7 +33,10 @@ def _with_columns(recipe: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _with_provenance(about: Mapping[str, Any]) -> dict[str, Any]:
-    """Formats 1 and 2 kept digests of the training files in `seen`, and of each patient's one name in `groups`."""
+    """Convert an old checkpoint's record of its training data into a `provenance`.
+
+    Formats 1 and 2 kept digests of the training files in `seen`, and of each patient's one name in `groups`.
+    """
     rest = dict(about)
     images, lines, source = (
         rest.pop("seen", ""),

@@ -125,7 +125,7 @@ class Model:
         return grouping
 
     def sampler(self) -> Sampler:
-        """With the slices and the window of training."""
+        """A `Sampler` that takes slices and applies the window as in training."""
         return Sampler(self.about.data.get("slices"), self.about.data.get("window"))
 
     def stream(

@@ -39,7 +39,7 @@ class Cases:
         return Cases(" ".join(sorted({*self.images.split(), *other.images.split()})), "\n".join(lines))
 
     def known(self, identifiers: Iterable[Identifier]) -> set[Identifier]:
-        """Those that name one of these patients or studies, wherever each side found the name."""
+        """Those of `identifiers` that name one of these patients or studies, wherever each side found the name."""
         keys, found = {name: _key(name) for name in identifiers}, set[Identifier]()
         for line in self.patients.splitlines():
             _, salt, *digests = line.split(" ")
@@ -84,7 +84,7 @@ class Overlap:
     """False if the model may have seen more than it records."""
 
     def counts(self) -> dict[str, int | None]:
-        """As `metrics.json` has them. None stands for a 0 that could not be checked."""
+        """The overlap's counts, as `metrics.json` has them. None stands for a 0 that could not be checked."""
         unknown = 0 if self.checked else None
         return {
             "shared_images": sum(self.images.values()) or unknown,
@@ -150,7 +150,7 @@ class Provenance:
         return replace(found, left_out=frozenset(() if role == "train" else seen), checked=self.complete)
 
     def anonymous(self) -> Provenance:
-        """For an export: without the digests, by which a guessed image or patient could be confirmed."""
+        """A copy for an export, without the digests by which a guessed image or patient could be confirmed."""
         return replace(self, trained=Cases(), tuned=Cases(), complete=False)
 
 

@@ -43,7 +43,7 @@ class Retriever(nn.Module):
         self._adopt([], [])
 
     def fit(self, train: Examples, names: Mapping[str, str]) -> None:
-        """`names` are the concepts'. A concept with none is its own name, unless it is a CUI."""
+        """Store the training records and their concepts' `names`. A concept with none is its own name, unless a CUI."""
         spelt = {concept.upper(): name for concept, name in names.items()}
         named = [
             sorted(
@@ -68,7 +68,10 @@ class Retriever(nn.Module):
         self._adopt([self._groups[at] for at in order], self._named and [self._named[at] for at in order])
 
     def forget_ids(self) -> None:
-        """Number the groups, whose digests would confirm a guessed id. Only its picture then finds a record's own."""
+        """Replace the groups' digests, which would confirm a guessed id, by numbers.
+
+        After this, a record's own group is found only by its picture.
+        """
         self._adopt([f"group {number}" for number in self._numbered.tolist()], self._named)
 
     def get_extra_state(self) -> Any:

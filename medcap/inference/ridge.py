@@ -36,7 +36,9 @@ class HeldOut(NamedTuple):
 
 
 class KernelRidge(nn.Module):
-    """The kernel is exp(similarity - 1), and the targets are centred on their training mean.
+    """Kernel ridge regression from image features to any number of targets.
+
+    The kernel is exp(similarity - 1), and the targets are centred on their training mean.
 
     It is exact for up to `landmarks` training records. Beyond that all still count, but the function is a sum of
     kernels at a fixed sample of that many (the Nyström method). `penalty` is a number, or a list from which the
@@ -67,7 +69,10 @@ class KernelRidge(nn.Module):
     def fit(
         self, train: Examples, targets: sparse.csr_array, unknown: Sequence[frozenset[int]] = ()
     ) -> HeldOut:
-        """`targets` has a row for each record. `unknown` has, for each target, the rows that its fit leaves out."""
+        """Fit the regression, and return held-out scores for some of the training records.
+
+        `targets` has a row for each record. `unknown` has, for each target, the rows that its fit leaves out.
+        """
         patterns = _patterns(unknown)
         self.memory.fit(train.sample(self.landmarks))
         if len(train) > self.landmarks:

@@ -20,7 +20,7 @@ MOST_STATEMENTS = 2048
 
 
 class Sureness:
-    """The model scores each of `statements` for an image, and is sure of those above their own threshold."""
+    """Decides which statements a model is sure of for an image: those that score above their own threshold."""
 
     def __init__(
         self, reader: StatementReader, statements: Sequence[str], thresholds: Sequence[float]
@@ -29,7 +29,7 @@ class Sureness:
 
     @classmethod
     def of(cls, truths: Sequence[Truth], vocabulary: Vocabulary) -> "Sureness":
-        """For the commonest statements of these captions. It is sure of none until it is calibrated."""
+        """Make one for the commonest statements of these captions. It is sure of none until it is calibrated."""
         reader = StatementReader(vocabulary, NeutralWords.of(vocabulary))
         counts = Counter(statement for truth in truths for statement in reader.made_by(truth))
         common = sorted(
@@ -49,7 +49,10 @@ class Sureness:
         return made.tocsr()
 
     def calibrate(self, scores: Floats, targets: Floats) -> None:
-        """Both are [images, statements], for images that the scores were not fitted on."""
+        """Choose each statement's threshold from `scores` and `targets`.
+
+        Both are [images, statements], for images that the scores were not fitted on.
+        """
         self.thresholds = list(map(_threshold, scores.T, targets.T))
 
     def __call__(self, scores: Floats) -> frozenset[str]:
@@ -57,7 +60,10 @@ class Sureness:
         return frozenset(self.statements[column] for column in np.flatnonzero(scores > self.thresholds))
 
     def to_dict(self) -> dict[str, Any]:
-        """It holds the word lists too, so that a change to the built-in ones leaves a stored model as it is."""
+        """Its state as plain values.
+
+        The word lists are included, so that a change to the built-in ones leaves a stored model as it is.
+        """
         return {
             "vocabulary": self.reader.vocabulary.to_dict(),
             "neutral": {name: sorted(words) for name, words in self.reader.neutral._asdict().items()},

@@ -85,7 +85,7 @@ def check_rank_devices(settings: TrainerSettings, ranks: Sequence[RankDevice]) -
 
 
 def _per_node(settings: TrainerSettings) -> int:
-    """0 stands for every device."""
+    """The number of devices that the settings ask for on each node, or 0 for every device."""
     if isinstance(settings.devices, list):
         return len(settings.devices)
     return 0 if settings.devices in ("auto", -1) else int(settings.devices)

@@ -135,7 +135,10 @@ def _plan(config: Config, run: RunFolder | None, place: Placement | None) -> tup
 
 
 def _refuse_to_overwrite(run: RunFolder | None, plan: Plan) -> None:
-    """Without `last.ckpt`, only a run that was killed around the end of its first epoch may begin again."""
+    """Refuse to start training in a folder whose results it would overwrite.
+
+    Without `last.ckpt`, only a run that was killed around the end of its first epoch may begin again.
+    """
     if run is None:
         if plan.config["out"] is not None:
             refuse_used(Path(plan.config["out"]))

@@ -316,7 +316,7 @@ class Plan:
         return min([FEWEST_PATIENTS, *(count for count in counts if isinstance(count, int))])
 
     def take_module_weights(self, module: BaseModule) -> None:
-        """From `init.model`, take the weights of a loss or a module that this one has too."""
+        """Copy the weights of a loss or a module from `init.model`, wherever their names and shapes match."""
         if self._initial is not None and self.starts_from_model:
             current, saved = module.state_dict(), self._initial.module_state
             fitting = {
@@ -356,7 +356,10 @@ class Plan:
 
 
 def _check_select(select: str, targets: Targets, *, exact: bool) -> None:
-    """Unless `exact`, a column may be given by its number, or spelt unlike its header."""
+    """Refuse a `select` score that cannot choose checkpoints for these targets.
+
+    Unless `exact`, a column may be given by its number, or spelt unlike its header.
+    """
     scores = targets.column_scores
     if scores and (kind := column_kind_of(select)):
         may_be = any(map(str.isdecimal, targets.names)) or name_key(select) in map(name_key, scores)

@@ -55,7 +55,10 @@ def joined(
     watch: Watch | None = None,
     timeout_minutes: float = TrainerSettings.timeout_minutes,
 ) -> Iterator[World]:
-    """If the block fails on some ranks only, or none makes progress, it raises on all, and they end soon after."""
+    """Join the job's other processes for the length of a block, and give their `World`.
+
+    If the block fails on some ranks only, or none makes progress, it raises on all, and they end soon after.
+    """
     watch = watch or Watch()
     if os.environ.pop(SUPERVISED, None):
         threading.Thread(target=_die_with_supervisor, daemon=True).start()
@@ -100,7 +103,10 @@ def _meet(place: Placement, device: torch.device) -> Any:
 
 
 def _take_address_from_slurm() -> None:
-    """Each step has a port of its own. A `SLURMEnvironment` object would refuse `srun -n`."""
+    """Set `MASTER_ADDR` and `MASTER_PORT` from Slurm's variables, unless they are set already.
+
+    Each job step gets a port of its own. A `SLURMEnvironment` object is not used, because it refuses `srun -n`.
+    """
     nodes = os.environ.get("SLURM_STEP_NODELIST") or os.environ.get("SLURM_NODELIST", "127.0.0.1")
     number = int(os.environ.get("SLURM_JOB_ID", 0)) + 101 * int(os.environ.get("SLURM_STEP_ID", 0))
     os.environ.setdefault("MASTER_ADDR", SLURMEnvironment.resolve_root_node_address(nodes))

@@ -37,7 +37,10 @@ _TRUE_OF_ONE_RUN = (
 
 
 class Request:
-    """Nothing here imports torch, so a typing error is answered at once."""
+    """The parsed command line of `train`, which gives the config of one run or the grid of a sweep.
+
+    Nothing here imports torch, so a typing error is answered at once.
+    """
 
     def __init__(self, arguments: Sequence[str]) -> None:
         self.arguments, self.flags = list(arguments), parse_flags(arguments)
@@ -63,7 +66,7 @@ class Request:
             self.sweeps |= str(first.hydra.mode).endswith("MULTIRUN")
 
     def _find_primary(self) -> Primary:
-        """medcap's own groups stay on the search path of a user's primary config."""
+        """Find the primary config file. If it is the user's, medcap's own groups stay on the search path."""
         path, name = self.flags.config_path, (self.flags.config_name or "config").removesuffix(".yaml")
         folders = [_folder("--config-path", path)] if path else [CONFIG_DIR, *map(Path, self.config_dirs)]
         folder = next((folder for folder in folders if (folder / f"{name}.yaml").is_file()), None)

@@ -77,7 +77,7 @@ class StallTimer:
 
 
 class Kind(IntEnum):
-    """Of several endings, the greatest is taken for the cause of the others."""
+    """The ways in which a process can end. If ranks end differently, the greatest is taken for the cause."""
 
     FINISHED = 0
     STOPPED = 1
@@ -117,7 +117,10 @@ class _Interrupted(BaseException):
 
 
 class Watch:
-    """One rank's side. Until `start`, the process is alone, and `reporting` only words its errors."""
+    """Tells the job's other ranks how this one ends, and learns how they do. Each rank has one.
+
+    Until `start`, the process is alone, and `reporting` only words its errors.
+    """
 
     def __init__(self) -> None:
         self._group: Any = None
@@ -189,7 +192,11 @@ class Watch:
 
     @contextmanager
     def _interruptible(self) -> Iterator[None]:
-        """SIGURG is free, does nothing where it is not handled, and wakes a thread that sleeps or waits."""
+        """Let another thread interrupt this block with SIGURG once the job's end is decided.
+
+        That signal is otherwise unused, does nothing where it is not handled, and wakes a thread that sleeps or
+        waits.
+        """
 
         def interrupt(number: int, frame: object) -> None:
             if self._decided.is_set() and not self._reported:
@@ -251,7 +258,10 @@ class Watch:
         self._decide(verdict, announce)
 
     def _decide(self, verdict: Ending, announce: Callable[[], None] = lambda: None) -> None:
-        """The error is printed before any rank leaves, because a launcher may then kill the rest."""
+        """Record how the job ends, and if a rank is to blame, interrupt the main thread. The first verdict counts.
+
+        The error is printed before any rank leaves, because a launcher may then kill the rest.
+        """
         with self._deciding:
             if self._verdict is not None:
                 return

@@ -98,7 +98,10 @@ def forget_ids(predictor: Predictor) -> set[str]:
 
 
 def anonymous_meta(about: CheckpointMeta, *, captions: bool) -> CheckpointMeta:
-    """Without the data's settings, and the digests by which a guessed image or patient could be confirmed."""
+    """A copy of a checkpoint's metadata that is fit to share.
+
+    It lacks the data's settings, and the digests by which a guessed image or patient could be confirmed.
+    """
     is_public = about.bertscore_model == ScoreRules.bertscore_model or is_public_name(about.bertscore_model)
     return replace(
         about,
@@ -156,7 +159,7 @@ def _anonymous_part(group: str, settings: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _has_path(value: Any, key: str) -> bool:
-    """Only its key can tell that a relative path is one. A token such as "." is none."""
+    """Whether a setting holds a file path. A relative one is known only by its key, and a token like "." is none."""
     is_named = isinstance(value, str) and is_path_key(key)
     return is_named or any(
         re.search(r"[\\/]\w", text) and without_private_text(text) != text for text in _texts(value)

@@ -37,7 +37,10 @@ PACKAGES = ("torch", "pytorch-lightning", "torchvision", "timm", "hydra-core", "
 
 class _LogFile(logging.FileHandler):
     def handleError(self, record: logging.LogRecord) -> None:
-        """On a full disk the next checkpoint says so, without a traceback for each line of the log."""
+        """Ignore a failed write to the log.
+
+        A full disk would otherwise print a traceback for each line. The next checkpoint reports it.
+        """
 
 
 @dataclass(frozen=True)
@@ -256,7 +259,10 @@ def was_requeued() -> bool:
 
 
 def slurm_job(config: dict[str, Any]) -> str | None:
-    """Names one command of one Slurm job, because a job's script may train several runs."""
+    """A name for this Slurm job and this config together, or None outside Slurm.
+
+    The job's id alone is not enough, because its script may train several runs.
+    """
     if "SLURM_JOB_ID" not in os.environ:
         return None
     settings = hashlib.sha256(json.dumps(config, sort_keys=True).encode()).hexdigest()[:8]

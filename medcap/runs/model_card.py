@@ -34,7 +34,7 @@ _SOURCES = {
 
 
 class Licences(NamedTuple):
-    """As the model's maker states them."""
+    """The licences of a model, its training data and its pretrained models, as the model's maker states them."""
 
     model: str | None
     data: str | None
@@ -64,7 +64,7 @@ def model_card(
     licences: Licences,
     base_folders: Sequence[str],
 ) -> str:
-    """`about` is the run's own, whose provenance gives the data's size."""
+    """An export's model card, as Markdown. `about` is the run's own metadata, which gives the data's size."""
     stated = zip(("This model", "Its training data", "Its pretrained models"), licences, strict=True)
     sections = {
         "Use": _use(origin, base_folders),

@@ -46,7 +46,11 @@ class Origin:
     def read(
         cls, checkpoint: Checkpoint, digest: str, recipe: Recipe, evaluations: Sequence[Path]
     ) -> "Origin":
-        """Only scores that record this model's `digest` are taken, and an earlier release's for its best checkpoint."""
+        """Gather what a model card says of a checkpoint's origin: its scores and the models that it builds on.
+
+        Scores are taken only if they record this model's `digest`. Those of an earlier release are taken for its
+        best checkpoint.
+        """
         path, about = checkpoint.path.resolve(), checkpoint.about
         run = path.parent.parent if path.parent.name == BEST.parent.name else None
         folders: dict[Path, Evaluation] = {}

@@ -23,7 +23,7 @@ SPLIT_NAMES = {"train": "Training", "val": "Validation", "test": "Test"}
 
 @dataclass(frozen=True)
 class Evaluation:
-    """`evaluation.json`: what the scores beside it are of."""
+    """The content of `evaluation.json`, which says what model and data the scores beside it came from."""
 
     model: str
     """As `Checkpoint.digest` gives it."""
@@ -37,7 +37,7 @@ class Evaluation:
 
     @classmethod
     def read(cls, folder: Path) -> "Evaluation | None":
-        """None if there is no record, or it is of other scores than the folder's."""
+        """Read a folder's `evaluation.json`. None if there is none, or if it belongs to another `metrics.json`."""
         with suppress(OSError, ValueError, KeyError, TypeError, AttributeError):
             content, metrics = (
                 json.loads((folder / f"{n}.json").read_bytes()) for n in ("evaluation", "metrics")

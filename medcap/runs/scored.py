@@ -69,7 +69,7 @@ class Scored:
         )
 
     def noting(self, counts: Mapping[str, Any]) -> "Scored":
-        """With more counts in its metrics."""
+        """A copy with these counts added to its metrics."""
         return replace(self, metrics=self.metrics | dict(counts))
 
     def tables(self) -> list[PaperTable]:

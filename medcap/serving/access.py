@@ -49,7 +49,10 @@ class Access:
 
 
 def is_loopback(host: str) -> bool:
-    """No name is looked up, because whoever owns a name chooses its address."""
+    """Whether a host is `localhost` or a loopback address.
+
+    No name is looked up, because whoever owns a name chooses its address.
+    """
     try:
         return host.lower() == "localhost" or ipaddress.ip_address(host).is_loopback
     except ValueError:

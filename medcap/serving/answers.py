@@ -75,7 +75,7 @@ def _as_seen(model: Model, image: Image.Image, maps: Sequence[Evidence]) -> tupl
 
 
 def _within(shown: Box, evidence: Evidence) -> Evidence:
-    """With its box in shares of the part that is shown, not of the whole image."""
+    """A copy of a heat map whose box is in shares of the part that is shown, not of the whole image."""
     left, top, right, bottom = (
         (edge - near) / (far - near)
         for edge, near, far in zip(evidence.box, shown[:2] * 2, shown[2:] * 2, strict=True)

@@ -43,7 +43,7 @@ class Batch:
         return Results(results=results, csv_header=csv_header(self.models))
 
     def _results(self, upload: Upload, room: int) -> list[Result]:
-        """Runs that group a zip's files alike share their results."""
+        """Answer one upload with every run. Runs that group a zip's files alike share their `Result` objects."""
         results: dict[tuple[Unit, str], Result] = {}
         with on_disk(upload, self.limits.max_unpacked_mb) as path:
             note = left_out(path)

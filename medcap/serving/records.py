@@ -71,7 +71,10 @@ def _check_sizes(archive: zipfile.ZipFile, most_mb: int) -> None:
 
 
 def find_records(path: Path, name: str, model: Model, per: Unit) -> list[Found]:
-    """In `predict`'s order, with the model's own slices and window. A file outside a zip is one record."""
+    """The records in an upload, in `predict`'s order and with the model's own slices and window.
+
+    A file outside a zip is one record.
+    """
     if path.suffix != ".zip":
         file = ImageRef(str(path))
         images = model.sampler().sample("", [(file, find_header(file))])

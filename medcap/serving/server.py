@@ -48,7 +48,7 @@ def address_of(listener: socket.socket) -> str:
 
 
 def make_server(app: FastAPI) -> uvicorn.Server:
-    """It logs no request."""
+    """Build the uvicorn server for the app. It logs no request."""
     config = uvicorn.Config(
         app,
         headers=list(HEADERS.items()),

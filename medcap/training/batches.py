@@ -92,7 +92,7 @@ def micro_batches(
 
 @dataclass(frozen=True)
 class TrainingSet(Dataset[Batch]):
-    """Indexed by a whole `MicroBatch`, so that a batch is one read of the cache."""
+    """The training examples as a Dataset. Its index is a whole `MicroBatch`, so a batch is one read of the cache."""
 
     targets: Sequence[Example]
     cached: CachedFeatures | None
@@ -135,7 +135,7 @@ class TrainingSet(Dataset[Batch]):
 
 
 def _padded(rows: Sequence[Sequence[float]]) -> Tensor:
-    """Whole numbers become a tensor of integers, and any others one of floats."""
+    """Pad rows with zeros into a `[rows, longest]` tensor: of integers for whole numbers, and else of floats."""
     longest = max(map(len, rows))
     return torch.tensor(
         [[*row, *[0] * (longest - len(row))] for row in rows], dtype=None if longest else torch.long

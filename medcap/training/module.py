@@ -154,7 +154,10 @@ class BaseModule(PhasedModule):
         return {"loss": loss, "terms": terms}
 
     def _ddp_needs_every_gradient(self) -> bool:
-        """Without `find_unused_parameters`, a frozen or unused parameter must be given a gradient of zero."""
+        """Whether DDP runs without `find_unused_parameters`.
+
+        A frozen or unused parameter must then be given a gradient of zero.
+        """
         return not getattr(self.trainer.strategy.model, "find_unused_parameters", True)
 
     def _log_loss(self) -> None:
@@ -220,7 +223,7 @@ class BaseModule(PhasedModule):
         return Checkpoint(content).without_optimiser()
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        """With this header, a checkpoint that any Lightning callback writes opens with `medcap.load`."""
+        """Add medcap's header, so that `medcap.load` opens a checkpoint that any Lightning callback writes."""
         about = replace(self.meta, epoch=self.state.latest_epoch, phase=self.state.phase)
         checkpoint.update(stored_header(self.predictor, about), progress=asdict(self.state))
 

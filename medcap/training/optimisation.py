@@ -49,7 +49,9 @@ class Optimisation:
         return construct(self._class, self._arguments, "optim", params=list(map(self._fused, groups)))
 
     def _fused(self, group: ParameterGroup) -> ParameterGroup:
-        """On a CPU, Adam's fused kernel makes one pass over the weights, where its default makes seven.
+        """Turn on Adam's fused kernel for a large group of parameters, where that is possible.
+
+        On a CPU, Adam's fused kernel makes one pass over the weights, where its default makes seven.
 
         It is asked for by group, because Lightning refuses to clip in mixed precision for a fused optimiser.
         """
@@ -97,7 +99,10 @@ class Optimisation:
 
 
 def _is_dense(weights: torch.Tensor) -> bool:
-    """A convolution's weights are kept channels last. Their gradients and moments then have that layout too."""
+    """Whether a tensor is contiguous, in the usual layout or channels last.
+
+    A convolution's weights are kept channels last. Their gradients and moments then have that layout too.
+    """
     return weights.is_contiguous() or weights.is_contiguous(memory_format=torch.channels_last)
 
 

@@ -53,7 +53,10 @@ def _fit_loop(progress: dict[str, Any], trainer: Trainer) -> dict[str, Any]:
 
 
 def upgrade_format_1(content: dict[str, Any], module: LightningModule, groups: list[dict[str, Any]]) -> None:
-    """Format 1 kept the history in `progress`, had no scheduler, and trained no parameter of a loss."""
+    """Convert a format 1 checkpoint in place, so that its run can resume.
+
+    Format 1 kept the history in `progress`, had no scheduler, and trained no parameter of a loss.
+    """
     progress = content["progress"]
     scores, switch = progress["scores"], progress["unfrozen_at"]
     phases = {

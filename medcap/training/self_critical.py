@@ -62,7 +62,10 @@ def roll_out(
 def _draw(
     decoder: Decoder, features: Features, codec: Codec, samples: int, most_steps: int, banned: Tensor
 ) -> tuple[Tensor, Tensor]:
-    """On the CPU: each sample's tokens from START on, padded with END, and the number of steps that it took."""
+    """Sample answers from the decoder.
+
+    Returns, on the CPU, each sample's tokens from START on, padded with END, and the number of steps that it took.
+    """
     device, images, places = banned.device, features.size, torch.arange(features.size * samples)
     state = decoder.reorder(decoder.start(features), to_device(places // samples, device))
     steps, lengths = torch.full((len(places), most_steps + 1), codec.end), torch.zeros_like(places)
@@ -85,7 +88,10 @@ def _draw(
 
 @contextmanager
 def _without_dropout(decoder: Decoder) -> Iterator[None]:
-    """Both passes must use one distribution. cuDNN's LSTM has a backward pass only in training mode."""
+    """Turn dropout off during a block, so that sampling and the gradient's pass use the same distribution.
+
+    Recurrent layers keep their mode, because cuDNN's LSTM has a backward pass only in training mode.
+    """
     modes = [(part, part.training) for part in decoder.modules()]
     for part, _ in modes:
         part.training = part.training and isinstance(part, nn.RNNBase)
@@ -104,7 +110,7 @@ class Reward:
         self._background = [train[index] for index in fixed_sample(len(train), RARITY_RECORDS)]
 
     def __call__(self, records: Sequence[Record], answers: Sequence[Answer]) -> Floats:
-        """[records, samples], from each record's answers in turn."""
+        """Each answer's reward, as `[records, samples]`. `answers` has the first record's samples, then the next's."""
         samples = len(answers) // len(records)
         owners = np.repeat(np.arange(len(records)), samples)
         known = [

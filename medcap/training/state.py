@@ -39,7 +39,7 @@ class RunState:
         return self.epoch + bool(self.batch)
 
     def scores_of(self, epochs: int) -> list[float]:
-        """One score for each of the first `epochs`."""
+        """The validation scores of the first `epochs` epochs, with NaN for an epoch that has none."""
         return [*self.scores, *[np.nan] * epochs][:epochs]
 
     def add(self, values: dict[str, float]) -> None:

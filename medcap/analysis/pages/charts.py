@@ -37,7 +37,10 @@ def line_chart(
     log: bool = False,
     marks: Mapping[str, float] | None = None,
 ) -> Markup:
-    """`log` applies to both axes, and `marks` are labelled vertical lines. Undrawable points are left out."""
+    """Draw the series as lines in an SVG chart.
+
+    `log` applies to both axes, and `marks` are labelled vertical lines. Undrawable points are left out.
+    """
     lines = list(zip(series, itertools.cycle(PALETTE), itertools.cycle(_DASHES)))
 
     def draw(axes: Any) -> None:
@@ -101,7 +104,10 @@ def _svg(
     *,
     counts: bool = True,
 ) -> Markup:
-    """With `counts`, an axis that runs between whole numbers has only those as ticks."""
+    """Call `draw` on new axes, and return the figure as inline SVG.
+
+    With `counts`, an axis that runs between whole numbers has only those as ticks.
+    """
     from matplotlib import style, ticker
     from matplotlib.figure import Figure
 

@@ -55,7 +55,7 @@ class Gap(NamedTuple):
 
 
 class Standing(NamedTuple):
-    """Runs that differ only in their seed or fold. Each image's score is its mean over them."""
+    """One row of a ranking: the runs that differ only in seed or fold. An image's score is its mean over them."""
 
     rank: int | None
     """None if the runs were not all scored on the same images and labels."""
@@ -100,7 +100,10 @@ def rank_contenders(
     lowest_first: bool = False,
     bounds: Bounds | None = None,
 ) -> Ranking:
-    """`repeats` are the settings that make a run a repeat of another. `bounds` are the score's range."""
+    """Group the runs by their settings, and rank the groups by their mean score.
+
+    `repeats` are the settings that make a run a repeat of another. `bounds` are the score's range.
+    """
     keys = dict.fromkeys(key for run in runs for key in run.settings)
     varied = [key for key in keys if len({run.settings.get(key) for run in runs}) > 1]
     differing = [key for key in varied if key not in repeats]

@@ -35,7 +35,10 @@ def packed_size(value: object) -> int:
 
 
 def gallery_data(study: Study, room: int) -> Entry:
-    """Entries from best to worst. Those with pictures are spread evenly, and stop short of `room` bytes."""
+    """The gallery's entries, from the best score to the worst.
+
+    Only some get pictures. Those are spread evenly over the ranking, and the whole stays under `room` bytes.
+    """
     score = study.targets.score(next(iter(study.titles)))
     scores = score.shown_values(study.records, study.predictions)
     order = np.argsort(
@@ -76,7 +79,10 @@ def _spread(count: int) -> Iterator[int]:
 def _text(
     study: Study, index: int, score: float, concepts: dict[str, tuple[int, str]], vocabulary: Vocabulary
 ) -> Entry:
-    """`concepts` collects each statement's number and spelling, by its name in upper case."""
+    """The text of one record's entry in the gallery.
+
+    `concepts` collects each statement's number and spelling, by its name in upper case.
+    """
     record, found = study.records[index], study.predictions[index]
     entry: Entry = {"id": record.id, "score": None if np.isnan(score) else round(score, 3)}
     if found.caption is not None:

@@ -55,7 +55,7 @@ def read_header(stream: BinaryIO, **options: Any) -> FileDataset:
 
 
 def holds_no_image(stream: BinaryIO) -> bool:
-    """True of a DICOMDIR, a report or a waveform. A damaged image is still an image, to be reported."""
+    """Whether a DICOM file is a DICOMDIR, a report or a waveform. A damaged image is an image, to be reported."""
     try:
         header = read_header(stream, stop_when=lambda tag, vr, length: tag.group > 0x0008)
         kind = header.get("SOPClassUID") or header.file_meta.get("MediaStorageSOPClassUID")
@@ -70,7 +70,10 @@ def holds_no_image(stream: BinaryIO) -> bool:
 def read_dicom(
     stream: BinaryIO, warn: Callable[[str], object] = log.warning, view: View | None = None
 ) -> NDArray[np.uint8]:
-    """Grey or RGB pixels. With no `view`, the middle frame: a volume's first is usually outside the body."""
+    """Decode one frame of a DICOM file into grey or RGB pixels.
+
+    With no `view` it is the middle frame, because a volume's first is usually outside the body.
+    """
     view = view or View()
     dataset = read_header(stream, defer_size=_CHUNK_BYTES)  # Larger values stay in the file until used.
     keyword = next((name for name in _PIXEL_ELEMENTS if name in dataset), None)

@@ -43,9 +43,10 @@ def display(
     warn: Callable[[str], object],
     window: Window | None = None,
 ) -> NDArray[np.uint8]:
-    """Grey or RGB pixels. `warn` is told of anything in the header that had to be overruled.
+    """Turn a DICOM frame's stored values into grey or RGB pixels to show.
 
-    A chosen `window` replaces the file's own, and is kept even where it leaves a slice black.
+    `warn` is told of anything in the header that had to be overruled. A chosen `window` replaces the file's own,
+    and is kept even where it leaves a slice black.
     """
     if stored.ndim == 3:
         white = _white(stored, dataset.get("BitsStored") or 8, unused=4)
@@ -174,7 +175,10 @@ def _white(values: NDArray[Any], bits: int, unused: int) -> int:
 
 
 def frame_settings(dataset: Dataset, frame: int, sequence: str) -> Dataset:
-    """Enhanced DICOM keeps the likes of the window and the position with each frame, or in a group for all frames."""
+    """The part of a header that holds one frame's settings of this `sequence`, or else the whole header.
+
+    Enhanced DICOM keeps the likes of the window and the position with each frame, or in a group for all frames.
+    """
     per_frame = (dataset.get("PerFrameFunctionalGroupsSequence") or [])[frame : frame + 1]
     for group in (*per_frame, *(dataset.get("SharedFunctionalGroupsSequence") or [])):
         if group.get(sequence):

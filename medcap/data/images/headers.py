@@ -74,7 +74,10 @@ def may_have_header(image: ImageRef) -> bool:
 
 
 def find_header(image: ImageRef, name_field: str | None = None) -> Header:
-    """None for an ordinary picture, and for a damaged file, which is reported when its pixels are checked."""
+    """Read the header of a DICOM or NIfTI file.
+
+    It is None for an ordinary picture, and for a damaged file, which is reported when its pixels are checked.
+    """
     if not may_have_header(image):
         return None
     try:

@@ -54,7 +54,7 @@ def load_image(image: ImageRef | Image.Image, flag: Callable[[str], object] | No
 
 
 def read_image(image: ImageRef, warn: Callable[[str], object]) -> Image.Image:
-    """`load_image`, with the decoders' own errors."""
+    """Decode an image as `load_image` does, but let the decoders' own errors through."""
     if image.view and image.view.together:
         return Image.fromarray(nifti.read_sampled(image, image.view, warn)).convert("RGB")
     with open_bytes(image) as stream:

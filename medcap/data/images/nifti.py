@@ -83,7 +83,10 @@ class Volume:
         self._turn, self._is_reversed = orientation.turn, orientation.depth(steps[self._axis]) < 0
 
     def slices(self, frames: Sequence[int], window: Window | None) -> dict[int, NDArray[np.uint8]]:
-        """By their place in anatomical order. The file is read once, forwards, a stored plane at a time."""
+        """Decode these slices, keyed by their place in anatomical order.
+
+        The file is read once, forwards, a stored plane at a time.
+        """
         stored = dict(sorted((self.count - 1 - at if self._is_reversed else at, at) for at in frames))
         planes: Any = (self._voxels[:, :, index] for index in stored)
         if self._axis != 2:
@@ -115,7 +118,7 @@ def _slice_axis(shape: Sequence[int], spacing: NDArray[Any]) -> int:
 
 
 def read_nifti(stream: BinaryIO, view: View, warn: Callable[[str], object]) -> NDArray[np.uint8]:
-    """One slice. With no frame in `view`, the middle one."""
+    """Decode one slice of a NIfTI volume: the frame in `view`, or else the middle one."""
     volume = Volume(stream)
     if not volume.is_oriented:
         warn(_UNORIENTED)

@@ -27,13 +27,17 @@ class Orientation(NamedTuple):
     """For `turned`. 0 means that the slice is stored upright."""
 
     def depth(self, position: Sequence[float]) -> float:
-        """Rises from right to left, from front to back, and from head to feet."""
+        """A slice's position along its axis. It rises from right to left, from front to back, and from head to feet."""
         return -position[2] if self.axis == 2 else position[self.axis]
 
 
 @lru_cache(maxsize=256)
 def orientation_of(directions: tuple[float, ...]) -> Orientation | None:
-    """From the directions of a stored row and column, as in ImageOrientationPatient. None if they span no plane."""
+    """Work out a slice's plane and the turn that brings it upright.
+
+    `directions` are those of a stored row and column, as in ImageOrientationPatient. If they span no plane, the
+    result is None.
+    """
     if len(directions) != 6:
         return None
     stored = np.reshape(directions, (2, 3))
@@ -48,6 +52,6 @@ def orientation_of(directions: tuple[float, ...]) -> Orientation | None:
 
 
 def turned(pixels: NDArray[Any], turn: int) -> NDArray[Any]:
-    """Quarter turns and mirrors only: an oblique slice is not resampled."""
+    """Bring a slice upright by quarter turns and mirrors only. An oblique slice is not resampled."""
     pixels = pixels.swapaxes(0, 1) if turn & _TRANSPOSE else pixels
     return np.ascontiguousarray(pixels[:: -1 if turn & _FLIP else 1, :: -1 if turn & _MIRROR else 1])

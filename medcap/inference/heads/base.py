@@ -49,7 +49,7 @@ class ColumnHead(Generic[Column]):
         raise NotImplementedError
 
     def codes(self, rows: Iterable[Mapping[str, str]]) -> Tensor:
-        """[records], from each record's `values`."""
+        """Each record's truth as a number, `[records]`, from its `values`. NaN marks an unknown one."""
         cells = (row.get(self.column.name) for row in rows)
         return torch.tensor([self.code(cell) if cell else np.nan for cell in cells], dtype=torch.float64)
 
@@ -62,11 +62,11 @@ class ColumnHead(Generic[Column]):
         raise NotImplementedError
 
     def loss(self, outputs: Tensor, codes: Tensor) -> Tensor:
-        """For the tagger: the sum over the known records. `outputs` are [B, size], and `codes` [B]."""
+        """The tagger's loss, summed over the records whose truth is known. `outputs` are [B, size], and `codes` [B]."""
         raise NotImplementedError
 
     def vote(self, codes: Tensor, neighbours: Sequence[list[int]]) -> Tensor:
-        """For knn: outputs [B, size], from the places in `codes` of each image's neighbours."""
+        """Turn knn's neighbours into outputs [B, size]. Each image's neighbours are given as places in `codes`."""
         raise NotImplementedError
 
     def calibrate(self, outputs: Tensor, codes: Tensor) -> None:
@@ -86,7 +86,7 @@ class ColumnHead(Generic[Column]):
         raise NotImplementedError
 
     def mixing_weights(self, ballots: NDArray[np.float64], codes: Tensor) -> NDArray[np.float64]:
-        """[members], from ballots [records, size, members] whose codes are all known."""
+        """Each ensemble member's weight, [members], from ballots [records, size, members] whose codes are all known."""
         return np.full(ballots.shape[2], 1 / ballots.shape[2])
 
     def mixed(self, mean: NDArray[np.float64]) -> Tensor:
@@ -98,7 +98,7 @@ class ColumnHead(Generic[Column]):
         raise NotImplementedError
 
     def is_right(self, record: Record, prediction: Prediction) -> bool:
-        """Likewise."""
+        """Whether the prediction has the record's value in this column. It is for a head that can abstain."""
         raise NotImplementedError
 
 

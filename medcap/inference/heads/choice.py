@@ -36,7 +36,7 @@ class ChoiceHead(ColumnHead[Choice]):
         return self.column.places.get(value_key(cell), math.nan)
 
     def shares(self, codes: Tensor) -> Tensor:
-        """Half a record is added to each value."""
+        """Each value's share of the known records. Half a record is added to each, so that none is zero."""
         counts = codes[~codes.isnan()].long().bincount(minlength=self.size) + 0.5
         return counts / counts.sum()
 
@@ -49,7 +49,10 @@ class ChoiceHead(ColumnHead[Choice]):
         return cross_entropy(outputs, codes.nan_to_num(-1).long(), ignore_index=-1, reduction="sum")
 
     def vote(self, codes: Tensor, neighbours: Sequence[list[int]]) -> Tensor:
-        """One more vote, split as the training values are, keeps every value possible."""
+        """Count the neighbours' votes for each value.
+
+        One more vote, split as the training values are, keeps every value possible.
+        """
         votes = [codes[places].long().bincount(minlength=self.size) for places in neighbours]
         return (torch.stack(votes) + self.shares(codes)).log()
 
@@ -64,13 +67,16 @@ class ChoiceHead(ColumnHead[Choice]):
         logits, wanted = outputs.cpu().double()[known], codes[known]
 
         def cost(power: float) -> float:
-            """A weak prior at 1 keeps the temperature above 0 when every held-out answer is right."""
+            """The held-out loss at the temperature `exp(power)`.
+
+            A weak prior at 1 keeps the temperature above 0 when every held-out answer is right.
+            """
             return float(self.loss(logits / math.exp(power), wanted)) + power**2 / 2
 
         self.calibration.fill_(math.exp(optimize.minimize_scalar(cost, bounds=(-5, 5)).x))
 
     def answer(self, predictions: Sequence[Prediction], outputs: Tensor) -> list[Prediction]:
-        """The values are listed likeliest first, and a tie goes to the commoner."""
+        """Add this column's value and probabilities to each prediction, likeliest first. A tie goes to the commoner."""
         logits, name, answered = outputs.cpu().double() / float(self.calibration), self.column.name, []
         chances, places = logits.softmax(1).sort(descending=True, stable=True)
         for found, row, order in zip(predictions, chances.tolist(), places.tolist(), strict=True):

@@ -16,7 +16,10 @@ from medcap.targets import Caption, ColumnTarget, Concepts, Target
 
 
 class Classifier(Predictor):
-    """Subclasses implement `propose`. With a `risk`, it withholds what it is not sure enough of."""
+    """A predictor that can abstain: with a `risk`, it withholds what it is not sure enough of.
+
+    Subclasses implement `propose`.
+    """
 
     learns: ClassVar[tuple[type[Target], ...]] = (Concepts, Caption, ColumnTarget)
     calibrated: tuple[str, ...] = ("abstention.",)

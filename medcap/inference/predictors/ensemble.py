@@ -108,7 +108,7 @@ class EnsemblePredictor(Classifier):
         return [need for member in self._members for need in member.needs()]
 
     def fit(self, train: Examples, val: Examples) -> None:
-        """The members are already fitted."""
+        """Do nothing, because the members are already fitted."""
 
     def known_labels(self) -> list[str]:
         known = [member.known_labels() for member in self._members]

@@ -16,7 +16,10 @@ from medcap.text import Codec
 
 
 class SequencePredictor(Predictor):
-    """`set_loss` weighs an auxiliary loss for concepts in random order. None is 1 for those, and otherwise 0."""
+    """A model that writes concepts or a caption one token at a time, with an encoder, a decoder and a search.
+
+    `set_loss` weighs an auxiliary loss for concepts in random order. None is 1 for those, and otherwise 0.
+    """
 
     encoder: Encoder
 
@@ -80,7 +83,7 @@ class SequencePredictor(Predictor):
         return Prediction(concepts=answer, confidences=confidences)
 
     def _evidence(self, features: Features, found: list[Hypothesis]) -> list[tuple[Evidence, ...]]:
-        """Replay the chosen tokens, so that no search has to carry attention maps along."""
+        """Get the attention maps by decoding the chosen tokens again, so that no search has to carry maps along."""
         device = self.encoder.mean.device
         rows = [torch.tensor(hypothesis.tokens, dtype=torch.long, device=device) for hypothesis in found]
         lengths = torch.tensor([len(row) for row in rows], device=device)

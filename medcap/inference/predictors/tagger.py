@@ -23,7 +23,10 @@ from medcap.text import Codec
 
 
 class TaggerPredictor(Classifier):
-    """`penalty` weighs half the head's squared weights against the loss summed over the training images."""
+    """A multi-label classifier over the encoder's grid of features.
+
+    `penalty` weighs half the head's squared weights against the loss summed over the training images.
+    """
 
     encoder: Encoder
     kinds = ("grid",)

@@ -20,7 +20,10 @@ from medcap.text import Codec
 
 
 class VlmPredictor(SequencePredictor):
-    """The prompt has `examples` retrieved captions, then `concepts` predicted concepts, then the decoder's own text."""
+    """A vision-language model that writes a caption after a prompt.
+
+    The prompt has `examples` retrieved captions, then `concepts` predicted concepts, then the decoder's own text.
+    """
 
     decoder: VlmDecoder
 

@@ -35,7 +35,10 @@ _OPTUNA = {"hydra.sweeper.max_failure_rate": "1.0"}  # By its own default, it gi
 
 
 class Lacking(NamedTuple):
-    """For each combination of the swept `groups`' choices, the keys that it lacks and that another one has."""
+    """The config keys that only some of a sweep's jobs have, because the jobs use different parts.
+
+    For each combination of the swept `groups`' choices, `keys` has those that it lacks and another one has.
+    """
 
     groups: Sequence[str]
     keys: Mapping[tuple[str | None, ...], set[str]]
@@ -73,7 +76,7 @@ def _has(node: Any, path: Sequence[str]) -> bool:
 
 
 def forced(overrides: Iterable[str], keys: Collection[str]) -> list[str]:
-    """The overrides, with these keys added wherever they are absent."""
+    """The overrides, with `++` before those of these keys, so that Hydra adds a key wherever it is absent."""
     return [
         f"++{override.lstrip('+')}" if sets_part(override) and key_of(override) in keys else override
         for override in overrides

@@ -30,7 +30,7 @@ class Outcome:
 
     @property
     def merit(self) -> float:
-        """Of a job that has a value: higher is better, whatever the score's direction."""
+        """The job's score, turned so that higher is always better. It is only for a job that has a value."""
         return score_called(self.score).merit(self.value or 0)
 
     def save(self, sweep: Path) -> None:

@@ -38,7 +38,9 @@ class Row(NamedTuple):
 
 
 def ranked(outcomes: Sequence[Outcome], keys: Sequence[str]) -> list[Row]:
-    """Different scores are ranked apart, and equal means share a rank.
+    """Group a sweep's jobs into rows by their settings, and rank the rows by their mean score.
+
+    Different scores are ranked apart, and equal means share a rank.
 
     A row is ranked only if most rows of its score were scored on the same images and labels as it was.
     """

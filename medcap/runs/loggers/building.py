@@ -41,10 +41,10 @@ class LightningTracker(Tracker):
 
 
 def build_trackers(node: Mapping[str, Any]) -> list[Tracker]:
-    """The node's own `_target_`, and each named entry that has one.
+    """Build the trackers of the `logger` node: its own `_target_`, and each named entry that has one.
 
-    Hydra merges the files of `logger=[wandb,tensorboard]` into one node. So medcap's trackers also name
-    themselves in an entry, and each takes those of the node's plain keys that it knows.
+    Hydra merges the files of `logger=[wandb,tensorboard]` into one node. So medcap's trackers also name themselves
+    in an entry, and each takes those of the node's plain keys that it knows.
     """
     named = {
         f"logger.{name}": tracker_settings

@@ -37,7 +37,10 @@ class Samples(NamedTuple):
         return cls(places, replace(whole, records=records, predictions=predictions))
 
     def rows(self, shown: Disclosure) -> list[Row]:
-        """`row` counts from 1 in `predictions/val.csv`, below its header."""
+        """The samples as rows of a table.
+
+        `row` is a sample's place in `predictions/val.csv`, counted from 1 below the header.
+        """
         targets, rows = self.result.targets, []
         main = replace(targets.main, skip_empty=False)
         scores = [

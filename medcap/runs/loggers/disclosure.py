@@ -22,7 +22,9 @@ class Disclosure:
 
     @classmethod
     def of(cls, config: Config, corpus: Corpus, *, text: bool, images: bool | None) -> "Disclosure":
-        """The demo set is synthetic, so its text is always shown, and its images unless `images` is False.
+        """Decide what a run's trackers may show, and make stand-ins for the names that they may not.
+
+        The demo set is synthetic, so its text is always shown, and its images unless `images` is False.
 
         Stand-ins are numbered by name over training and validation, so that they agree between folds.
         """

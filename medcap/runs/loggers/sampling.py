@@ -14,7 +14,10 @@ from medcap.training import BaseModule
 
 
 class SampleLogger(Callback):
-    """It predicts within validation, where a callback that averages the weights has swapped them in."""
+    """A callback that shows the trackers some validation predictions.
+
+    It predicts during validation, because a callback that averages the weights has swapped them in by then.
+    """
 
     def __init__(self, module: BaseModule, trackers: Sequence[Tracker]) -> None:
         self.module, self.trackers = module, trackers
@@ -37,7 +40,7 @@ class SampleLogger(Callback):
         return Samples(places, Scored(meta.targets(), examples.records, found, {}))
 
     def on_validation_end(self, trainer: Trainer, *unused: Any) -> None:
-        """The scores are logged by now, so the samples share their step."""
+        """Send the samples to the trackers. The scores are logged by now, so the samples share their step."""
         for tracker in self.trackers:
             if tracker.samples in self._found:
                 tracker.show_samples(self.module.state.latest_epoch, self._found[tracker.samples])

@@ -23,7 +23,7 @@ log = logging.getLogger(__name__)
 
 
 class _Events(TensorBoardLogger):
-    """Counts steps and epochs from 1, as `history.csv` does."""
+    """A TensorBoard logger that counts steps and epochs from 1, as `history.csv` does."""
 
     step = 0
     curves: Mapping[str, str]
@@ -97,7 +97,7 @@ class TensorBoardTracker(Tracker):
             self._add_text(tag, "\n".join(lines), self.logger.step)
 
     def _add_text(self, tag: str, text: str, step: int) -> None:
-        """As an indented block, which TensorBoard's Markdown leaves as it is."""
+        """Log text as an indented block, which TensorBoard's Markdown leaves as it is."""
         self.logger.experiment.add_text(tag, indent(text, "    "), step)
 
 

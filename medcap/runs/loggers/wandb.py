@@ -160,7 +160,10 @@ class WandbTracker(Tracker):
             wandb.teardown(exit_code)  # Ends W&B's helper process, so that a sweep's next job starts afresh.
 
     def _open(self, config: Config) -> Any:
-        """`wandb agent` chooses a run's id and project itself. They are saved, so that `resume=` finds that run."""
+        """Open the W&B run.
+
+        `wandb agent` chooses a run's id and project itself. They are saved, so that `resume=` finds that run.
+        """
         run = self._connect(config)
         if run.sweep_id:
             place = {"id": run.id, "project": run.project, "entity": run.entity or None}

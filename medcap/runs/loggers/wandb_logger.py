@@ -16,7 +16,7 @@ log = logging.getLogger(__name__)
 
 
 class GuardedLogger(WandbLogger):
-    """With no `run` it stands for a W&B run that could not be opened."""
+    """A W&B logger whose failures do not stop training. With no `run`, it stands for one that could not be opened."""
 
     def __init__(
         self, run: Any = None, score: str = "", folder: Path = Path(), shown: Disclosure | None = None
@@ -70,7 +70,7 @@ class GuardedLogger(WandbLogger):
         return table
 
     def send(self, values: Mapping[str, Any], *, commit: bool = False) -> None:
-        """Steps that a killed run sent after its last checkpoint are there already, and are not sent again."""
+        """Log values to W&B, except at steps that a killed run already sent after its last checkpoint."""
         if not self.broken and self.step >= self.first_step:
             with self.guard():  # W&B drops values for a step that the user's own call has already closed.
                 step = max(self.step, self.experiment.step)

@@ -21,7 +21,9 @@ LAST = "last.ckpt"
 
 
 class Checkpointer(Callback):
-    """`best.ckpt` holds the best validation, or the last with `keep_last`. `last.ckpt` is written between steps.
+    """A callback that writes the run's checkpoints.
+
+    `best.ckpt` holds the best validation, or the last with `keep_last`. `last.ckpt` is written between steps.
 
     It must run before the user's callbacks, so that it saves their state as the previous step left it.
     """
@@ -82,7 +84,10 @@ class Checkpointer(Callback):
             checkpoint.without_optimiser().save(self.folder / f"{name}.ckpt")
 
     def _checkpoint(self, trainer: Trainer) -> Checkpoint:
-        """Lightning's checkpoint, unwritten: a full disk in its own save would leave the other ranks waiting."""
+        """Build Lightning's checkpoint without writing it.
+
+        If Lightning wrote it, a full disk would leave the other ranks waiting.
+        """
         finite = [p.isfinite().all() for p in self.module.parameters() if p.requires_grad]
         if finite and not torch.stack(finite).all():
             raise MedcapError(

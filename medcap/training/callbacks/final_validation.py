@@ -7,7 +7,9 @@ from pytorch_lightning.callbacks import Checkpoint
 
 
 class FinalValidation(Checkpoint):
-    """`best.ckpt` is written at a validation, which `max_steps` or a validation interval could otherwise skip.
+    """A callback that makes training end with a validation.
+
+    `best.ckpt` is written at a validation, which `max_steps` or a validation interval could otherwise skip.
 
     As a `Checkpoint` it runs after the callbacks that stop training, and keeps Lightning from adding its own.
     """

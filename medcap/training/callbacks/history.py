@@ -39,11 +39,14 @@ class EpochValues(Logger):
             self.values[name].append(float(value))
 
     def log_hyperparams(self, *unused: Any, **ignored: Any) -> None:
-        """The run's `config.yaml` has them."""
+        """Do nothing, because the run's `config.yaml` already has the hyperparameters."""
 
 
 class HistoryLogger(Callback):
-    """An epoch's row is written when the next begins, because by then every callback has logged its values."""
+    """A callback that writes `history.csv`, with one row for each epoch.
+
+    An epoch's row is written when the next begins, because by then every callback has logged its values.
+    """
 
     def __init__(self, module: BaseModule, path: Path) -> None:
         self.module, self.path, self.logger = module, path, EpochValues(path.parent)
