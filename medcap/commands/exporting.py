@@ -48,7 +48,10 @@ def export(options: Options, *, show: bool = True) -> Path:
 
 
 def _name_files(outputs: Outputs, out: Path) -> None:
-    """The folder may hold only what an interrupted export left. `config.json` arrives last."""
+    """Declare the files that an export will write.
+
+    The folder may hold only what an interrupted export left. `config.json` arrives last.
+    """
     outputs.folder(out)
     left = [path for path in out.resolve().glob("*") if not path.match(STAGING)]
     if any(path.name == "config.json" or not outputs.wrote(path) or path.name not in _FILES for path in left):
@@ -142,8 +145,10 @@ def _allowed(options: Options, predictor: "Predictor", about: "CheckpointMeta") 
 
 
 def _places(checkpoint: Path, data: Mapping[str, Any]) -> Iterator[Path]:
-    """The folders that would give the model's maker away."""
+    """The local folders whose paths would reveal who made the model."""
     yield from (Path.home(), Path.cwd(), checkpoint.absolute().parent.parent)
     for value in data.values():
-        paths = (Path(own) for own in (value if isinstance(value, list) else [value]) if isinstance(own, str))
+        paths = (
+            Path(entry) for entry in (value if isinstance(value, list) else [value]) if isinstance(entry, str)
+        )
         yield from (path.parent for path in paths if path.is_absolute())

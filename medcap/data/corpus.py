@@ -66,12 +66,14 @@ class DataSettings:
 
 
 def open_source(data: Mapping[str, Any], *, trusted: bool = True) -> tuple[Source, DataSettings]:
-    shared = {own.name for own in fields(DataSettings)}
-    own = {key: value for key, value in data.items() if key not in shared}
-    if "value_columns" in signature(find_class(own, Source, "data", trusted=trusted)).parameters:
-        own["value_columns"] = {key: own.pop(kind.option(), None) for key, kind in COLUMN_KINDS.items()}
+    shared = {setting.name for setting in fields(DataSettings)}
+    source_settings = {key: value for key, value in data.items() if key not in shared}
+    if "value_columns" in signature(find_class(source_settings, Source, "data", trusted=trusted)).parameters:
+        source_settings["value_columns"] = {
+            key: source_settings.pop(kind.option(), None) for key, kind in COLUMN_KINDS.items()
+        }
     settings = construct(DataSettings, {key: value for key, value in data.items() if key in shared}, "data")
-    return build_component(own, Source, "data", trusted=trusted), settings
+    return build_component(source_settings, Source, "data", trusted=trusted), settings
 
 
 def read_corpus(data: Mapping[str, Any], cache_dir: Path, *, trusted: bool = True) -> Corpus:
@@ -159,7 +161,7 @@ class CheckedData:
         return {key: value for key, value in found.items() if value}
 
     def fingerprint(self, task: Task) -> str:
-        """Covers the ids, the labels and the images' content, and not where the files lie."""
+        """A hash of the ids, the labels and the images' content. It does not depend on where the files lie."""
         digest = hashlib.sha256()
         for name, records in self.corpus.splits.items():
             for record in records:
@@ -288,7 +290,7 @@ def check_images(
 
 
 def problems_of(name: str, images: Sequence[ImageRef], faults: Mapping[ImageRef, str]) -> list[Problem]:
-    """One for each bad file of a record, however many of its slices were sampled."""
+    """List one record's bad images: a problem for each bad file, however many of its slices were sampled."""
     return list(
         {image[:3]: Problem(name, str(image), faults[image]) for image in images if image in faults}.values()
     )

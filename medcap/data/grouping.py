@@ -107,8 +107,10 @@ class Grouping:
                 table.execute("INSERT INTO files VALUES (?, ?)", row)
             table.execute("CREATE INDEX by_key ON files (key)")
             rows = table.execute("SELECT key, file FROM files ORDER BY key")
-            for key, own in groupby(self._outermost(rows), key=lambda row: row[0]):
-                files = sorted((pickle.loads(file) for _, file in own), key=lambda file: file[0].relative)
+            for key, group_rows in groupby(self._outermost(rows), key=lambda row: row[0]):
+                files = sorted(
+                    (pickle.loads(file) for _, file in group_rows), key=lambda file: file[0].relative
+                )
                 if key == "" and self.depth != 0 and _has_several(table):  # Files that lie above the folders.
                     yield from ((None, [file]) for file in files)
                 else:
@@ -155,7 +157,10 @@ def _has_several(table: sqlite3.Connection) -> bool:
 
 
 def _entries(roots: Sequence[Path]) -> Iterator[tuple[int, Entry]]:
-    """Files of several roots go by their whole paths. Each comes with the number of folders that this adds."""
+    """List the files under the roots. With several roots, each file is named by its whole path.
+
+    Each file comes with the number of folders that this adds to its name.
+    """
     for root in roots:
         above = (root.absolute() if root.is_dir() else root.absolute().parent).parts[1:] if roots[1:] else ()
         prefix = "".join(f"{normal_name(part)}/" for part in above)

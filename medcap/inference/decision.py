@@ -157,7 +157,7 @@ class ConceptDecision(nn.Module):
             return round(float(scores.sum()), 9)
 
         def middle_best(scores: list[float]) -> Tensor:
-            """Of equally good thresholds, the middle one has the widest margin."""
+            """The middle one of the thresholds with the best score, because it has the widest margin."""
             return THRESHOLDS[torch.tensor(scores, dtype=torch.float64) == max(scores)].median()
 
         shared = middle_best([quality(slice(None), value) for value in THRESHOLDS])
@@ -165,8 +165,8 @@ class ConceptDecision(nn.Module):
         common = concepts[hits].bincount() >= FEWEST_POSITIVES
         for concept in common.nonzero().flatten().tolist() if self.per_concept else ():
             rows = (concepts == concept).any(1).nonzero().squeeze(1)
-            own, present = concepts[rows] == concept, thresholds[concepts[rows]]
-            scores = [quality(rows, torch.where(own, value, present)) for value in THRESHOLDS]
+            is_concept, present = concepts[rows] == concept, thresholds[concepts[rows]]
+            scores = [quality(rows, torch.where(is_concept, value, present)) for value in THRESHOLDS]
             if max(scores) > quality(rows, present):
                 thresholds[concept] = middle_best(scores)
         return thresholds

@@ -43,17 +43,17 @@ class Retriever(nn.Module):
         self._adopt([], [])
 
     def fit(self, train: Examples, names: Mapping[str, str]) -> None:
-        """`names` are the concepts'. A concept with none is its own name, unless it is a CUI."""
+        """Store the training records and their concepts' `names`. A concept with none is its own name, unless a CUI."""
         spelt = {concept.upper(): name for concept, name in names.items()}
         named = [
             sorted(
                 {
                     spelt.get(c.upper(), c)
-                    for c in own.concepts or ()
+                    for c in record.concepts or ()
                     if c.upper() in spelt or not _CUI.fullmatch(c)
                 }
             )
-            for own in (train.records if self.concepts else ())
+            for record in (train.records if self.concepts else ())
         ]
         if self.concepts and not any(named):
             raise MedcapError(
@@ -68,7 +68,10 @@ class Retriever(nn.Module):
         self._adopt([self._groups[at] for at in order], self._named and [self._named[at] for at in order])
 
     def forget_ids(self) -> None:
-        """Number the groups, whose digests would confirm a guessed id. Only its picture then finds a record's own."""
+        """Replace the groups' digests, which would confirm a guessed id, by numbers.
+
+        After this, a record's own group is found only by its picture.
+        """
         self._adopt([f"group {number}" for number in self._numbered.tolist()], self._named)
 
     def get_extra_state(self) -> Any:
@@ -95,11 +98,13 @@ class Retriever(nn.Module):
         return [self._retrieve(row, record) for row, record in zip(similarities, records, strict=True)]
 
     def _retrieve(self, similarities: torch.Tensor, record: Record | None) -> Retrieved:
-        own = self._numbered[similarities >= SAME_IMAGE].tolist()
+        excluded_groups = self._numbered[similarities >= SAME_IMAGE].tolist()
         if record is not None:
-            own.append(self._numbers.get(_group(record), -1))
-            own += [int(self._numbered[self._places[record.id]])] if record.id in self._places else []
-        hidden = torch.isin(self._numbered, torch.tensor(own, dtype=torch.long))
+            excluded_groups.append(self._numbers.get(_group(record), -1))
+            excluded_groups += (
+                [int(self._numbered[self._places[record.id]])] if record.id in self._places else []
+            )
+        hidden = torch.isin(self._numbered, torch.tensor(excluded_groups, dtype=torch.long))
         count = min(max(self.examples, self.voters if self.concepts else 0), int((~hidden).sum()))
         (nearest,) = self.memory.nearest(similarities.masked_fill(hidden, -2)[None], count)
         voters = nearest[: self.voters] if self.concepts else ()

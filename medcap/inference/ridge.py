@@ -36,7 +36,9 @@ class HeldOut(NamedTuple):
 
 
 class KernelRidge(nn.Module):
-    """The kernel is exp(similarity - 1), and the targets are centred on their training mean.
+    """Kernel ridge regression from image features to any number of targets.
+
+    The kernel is exp(similarity - 1), and the targets are centred on their training mean.
 
     It is exact for up to `landmarks` training records. Beyond that all still count, but the function is a sum of
     kernels at a fixed sample of that many (the Nyström method). `penalty` is a number, or a list from which the
@@ -67,7 +69,10 @@ class KernelRidge(nn.Module):
     def fit(
         self, train: Examples, targets: sparse.csr_array, unknown: Sequence[frozenset[int]] = ()
     ) -> HeldOut:
-        """`targets` has a row for each record. `unknown` has, for each target, the rows that its fit leaves out."""
+        """Fit the regression, and return held-out scores for some of the training records.
+
+        `targets` has a row for each record. `unknown` has, for each target, the rows that its fit leaves out.
+        """
         patterns = _patterns(unknown)
         self.memory.fit(train.sample(self.landmarks))
         if len(train) > self.landmarks:
@@ -90,13 +95,13 @@ class KernelRidge(nn.Module):
 
         def sums(rows: Sequence[int], columns: Columns) -> tuple[Tensor, Tensor]:
             """The two sides of the normal equations."""
-            own, centre = targets[:, columns], offsets[columns]
+            chosen_targets, centre = targets[:, columns], offsets[columns]
             scatter, moments = torch.zeros_like(root), centres.new_zeros(len(root), len(centre))
             firsts = range(0, len(rows), ROWS_AT_ONCE)
             for first in track(firsts, "Fitting the kernel", len(firsts)):
                 block = inputs(part := rows[first : first + ROWS_AT_ONCE])
                 scatter.addmm_(block, block.T)
-                summed = own[list(part)].T @ block.T.cpu().numpy()
+                summed = chosen_targets[list(part)].T @ block.T.cpu().numpy()
                 moments.add_(torch.from_numpy(summed).to(device).T).addr_(block.sum(1), centre, alpha=-1)
             return scatter, moments
 
@@ -136,8 +141,8 @@ class KernelRidge(nn.Module):
             errors = wanted - probes.T @ weights
             leverages = solve_triangular(factor, probes, upper=False).split(sizes, dim=1)
             # Leaving a group out multiplies its errors by the inverse of I - H, H being its block of the hat matrix.
-            for own, leverage in zip(errors.split(sizes), leverages, strict=True):
-                own.copy_(solve(_plus_diagonal(-leverage.T @ leverage, 1), own))
+            for group_errors, leverage in zip(errors.split(sizes), leverages, strict=True):
+                group_errors.copy_(solve(_plus_diagonal(-leverage.T @ leverage, 1), group_errors))
             return float(errors.square().sum()), penalty, weights, errors
 
         attempts = map(attempt, track(self.penalties, "Trying penalties", len(self.penalties)))

@@ -135,7 +135,10 @@ def _plan(config: Config, run: RunFolder | None, place: Placement | None) -> tup
 
 
 def _refuse_to_overwrite(run: RunFolder | None, plan: Plan) -> None:
-    """Without `last.ckpt`, only a run that was killed around the end of its first epoch may begin again."""
+    """Refuse to start training in a folder whose results it would overwrite.
+
+    Without `last.ckpt`, only a run that was killed around the end of its first epoch may begin again.
+    """
     if run is None:
         if plan.config["out"] is not None:
             refuse_used(Path(plan.config["out"]))
@@ -342,7 +345,7 @@ def _report(plan: Plan, results: dict[str, Scored], found: Sequence[Prediction])
     for split, result in results.items():
         if (value := result.metrics.get(plan.settings.select)) is not None:
             log.info("Final %s %s: %.4f", split, plan.settings.select, value)
-    answers = {(one.answer, *one.values.values()) for one in found}
+    answers = {(prediction.answer, *prediction.values.values()) for prediction in found}
     if plan.config["encoder"] and len(found) > 1 and len(answers) == 1:
         log.warning(
             "Every image got the same answer, so this model does not use them. Try more epochs or data."

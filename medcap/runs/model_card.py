@@ -34,7 +34,7 @@ _SOURCES = {
 
 
 class Licences(NamedTuple):
-    """As the model's maker states them."""
+    """The licences of a model, its training data and its pretrained models, as the model's maker states them."""
 
     model: str | None
     data: str | None
@@ -64,7 +64,7 @@ def model_card(
     licences: Licences,
     base_folders: Sequence[str],
 ) -> str:
-    """`about` is the run's own, whose provenance gives the data's size."""
+    """An export's model card, as Markdown. `about` is the run's own metadata, which gives the data's size."""
     stated = zip(("This model", "Its training data", "Its pretrained models"), licences, strict=True)
     sections = {
         "Use": _use(origin, base_folders),
@@ -88,8 +88,8 @@ def model_card(
         *["**It was trained on synthetic images, and says nothing about real patients.**"] * about.synthetic,
     ]
     for title, section in sections.items():
-        if own := list(section):
-            blocks += [f"## {title}", *own]
+        if section_blocks := list(section):
+            blocks += [f"## {title}", *section_blocks]
     return "\n\n".join(blocks) + "\n"
 
 
@@ -144,7 +144,7 @@ def _model(predictor: Predictor, about: CheckpointMeta, origin: Origin) -> Itera
     yield _table("From the run", ("Fact", "Value"), rows)
     if origin.bases:
         yield _table(
-            "What it builds on", ("Part", "Model", "First weights"), [own[:3] for own in origin.bases]
+            "What it builds on", ("Part", "Model", "First weights"), [base[:3] for base in origin.bases]
         )
 
 

@@ -46,18 +46,26 @@ class Origin:
     def read(
         cls, checkpoint: Checkpoint, digest: str, recipe: Recipe, evaluations: Sequence[Path]
     ) -> "Origin":
-        """Only scores that record this model's `digest` are taken, and an earlier release's for its best checkpoint."""
+        """Gather what a model card says of a checkpoint's origin: its scores and the models that it builds on.
+
+        Scores are taken only if they record this model's `digest`. Those of an earlier release are taken for its
+        best checkpoint.
+        """
         path, about = checkpoint.path.resolve(), checkpoint.about
         run = path.parent.parent if path.parent.name == BEST.parent.name else None
         folders: dict[Path, Evaluation] = {}
         if run and path.name == BEST.name and RunFolder(run).metrics_file.is_file():
             is_earlier = checkpoint.format < 3 and not (run / "evaluation.json").exists()
-            own = Evaluation(digest, True, about.synthetic) if is_earlier else Evaluation.read(run)
+            evaluation = Evaluation(digest, True, about.synthetic) if is_earlier else Evaluation.read(run)
             folders |= (
-                {run: own} if own and own.model == digest and not (is_earlier and about.refitted) else {}
+                {run: evaluation}
+                if evaluation and evaluation.model == digest and not (is_earlier and about.refitted)
+                else {}
             )
         folders |= {
-            own.resolve(): _evaluation(own, digest) for own in evaluations if own.resolve() not in folders
+            folder.resolve(): _evaluation(folder, digest)
+            for folder in evaluations
+            if folder.resolve() not in folders
         }
         scores = [scored for pair in folders.items() for scored in _scores(*pair)]
         tables = (file for folder in folders for file in folder.glob("predictions/*.csv"))
@@ -80,7 +88,11 @@ def _parts(recipe: Recipe) -> Iterator[Recipe]:
 
 
 def _members(recipe: Recipe) -> list[Recipe]:
-    return [own for own in recipe["model"].get("members", ()) if isinstance(own, Mapping) and "model" in own]
+    return [
+        member
+        for member in recipe["model"].get("members", ())
+        if isinstance(member, Mapping) and "model" in member
+    ]
 
 
 def _evaluation(folder: Path, digest: str) -> Evaluation:

@@ -43,7 +43,7 @@ class Batch:
         return Results(results=results, csv_header=csv_header(self.models))
 
     def _results(self, upload: Upload, room: int) -> list[Result]:
-        """Runs that group a zip's files alike share their results."""
+        """Answer one upload with every run. Runs that group a zip's files alike share their `Result` objects."""
         results: dict[tuple[Unit, str], Result] = {}
         with on_disk(upload, self.limits.max_unpacked_mb) as path:
             note = left_out(path)
@@ -62,7 +62,7 @@ class Batch:
 
     def _unit(self, model: Model) -> Unit:
         """A model of single files follows the runs beside it, so that their answers stand side by side."""
-        units = (own.about.unit for own in (model, *self.models.values()))
+        units = (served.about.unit for served in (model, *self.models.values()))
         return self.options.per or next((unit for unit in units if unit != "file"), "study")
 
     def _add_answer(self, result: Result, run: str, found: Found) -> None:

@@ -37,7 +37,9 @@ class Found(NamedTuple):
 @contextmanager
 def on_disk(upload: Upload, most_unpacked_mb: int) -> Iterator[Path]:
     """The upload as a file that only this user can read. Nothing of it outlives the block."""
-    suffix = next((own for own in (*IMAGE_SUFFIXES, ".zip") if upload.name.lower().endswith(own)), "")
+    suffix = next(
+        (ending for ending in (*IMAGE_SUFFIXES, ".zip") if upload.name.lower().endswith(ending)), ""
+    )
     with tempfile.TemporaryDirectory(prefix="medcap-upload-") as folder, ExitStack() as stack:
         stack.callback(forget_files)
         with (path := Path(folder, f"upload{suffix}")).open("wb") as copy:
@@ -69,7 +71,10 @@ def _check_sizes(archive: zipfile.ZipFile, most_mb: int) -> None:
 
 
 def find_records(path: Path, name: str, model: Model, per: Unit) -> list[Found]:
-    """In `predict`'s order, with the model's own slices and window. A file outside a zip is one record."""
+    """The records in an upload, in `predict`'s order and with the model's own slices and window.
+
+    A file outside a zip is one record.
+    """
     if path.suffix != ".zip":
         file = ImageRef(str(path))
         images = model.sampler().sample("", [(file, find_header(file))])

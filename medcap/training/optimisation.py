@@ -22,9 +22,13 @@ class Optimisation:
     """Any torch optimiser, with gradient clipping, step decay and an optional learning-rate scheduler."""
 
     def __init__(self, settings: Mapping[str, Any], lr_scheduler: Mapping[str, Any] | None = None) -> None:
-        own = self._arguments = dict(settings)
-        self.clip_norm: float | None = checked("optim.clip_norm", own.pop("clip_norm", None), float | None)
-        self.halve_every: int | None = checked("optim.halve_every", own.pop("halve_every", None), int | None)
+        arguments = self._arguments = dict(settings)
+        self.clip_norm: float | None = checked(
+            "optim.clip_norm", arguments.pop("clip_norm", None), float | None
+        )
+        self.halve_every: int | None = checked(
+            "optim.halve_every", arguments.pop("halve_every", None), int | None
+        )
         self.lr: float = checked("optim.lr", settings.get("lr"), float)
         if any(value is not None and value <= 0 for value in (self.clip_norm, self.halve_every)):
             raise MedcapError("optim.clip_norm and optim.halve_every must be above zero, or null for none.")
@@ -45,19 +49,25 @@ class Optimisation:
         return construct(self._class, self._arguments, "optim", params=list(map(self._fused, groups)))
 
     def _fused(self, group: ParameterGroup) -> ParameterGroup:
-        """On a CPU, Adam's fused kernel makes one pass over the weights, where its default makes seven.
+        """Turn on Adam's fused kernel for a large group of parameters, where that is possible.
+
+        On a CPU, Adam's fused kernel makes one pass over the weights, where its default makes seven.
 
         It is asked for by group, because Lightning refuses to clip in mixed precision for a fused optimiser.
         """
         chosen = {"fused", "foreach", "differentiable", "capturable"} & {*self._arguments, *group}
         if self._class not in (torch.optim.Adam, torch.optim.AdamW) or chosen:
             return group
-        own = group["params"]
-        plain = isinstance(own, list) and all(
+        parameters = group["params"]
+        plain = isinstance(parameters, list) and all(
             isinstance(p, torch.Tensor) and p.is_cpu and _is_dense(p) and p.dtype == torch.float32
-            for p in own
+            for p in parameters
         )
-        return {**group, "fused": True} if plain and sum(p.numel() for p in own) >= FEWEST_FUSED else group
+        return (
+            {**group, "fused": True}
+            if plain and sum(p.numel() for p in parameters) >= FEWEST_FUSED
+            else group
+        )
 
     def scheduler(self, optimizer: Optimizer, total_steps: Callable[[], float]) -> dict[str, Any]:
         """Lightning's `lr_scheduler` entry. A scheduler that takes `total_steps` is given the run's."""
@@ -89,7 +99,10 @@ class Optimisation:
 
 
 def _is_dense(weights: torch.Tensor) -> bool:
-    """A convolution's weights are kept channels last. Their gradients and moments then have that layout too."""
+    """Whether a tensor is contiguous, in the usual layout or channels last.
+
+    A convolution's weights are kept channels last. Their gradients and moments then have that layout too.
+    """
     return weights.is_contiguous() or weights.is_contiguous(memory_format=torch.channels_last)
 
 

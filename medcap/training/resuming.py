@@ -53,7 +53,10 @@ def _fit_loop(progress: dict[str, Any], trainer: Trainer) -> dict[str, Any]:
 
 
 def upgrade_format_1(content: dict[str, Any], module: LightningModule, groups: list[dict[str, Any]]) -> None:
-    """Format 1 kept the history in `progress`, had no scheduler, and trained no parameter of a loss."""
+    """Convert a format 1 checkpoint in place, so that its run can resume.
+
+    Format 1 kept the history in `progress`, had no scheduler, and trained no parameter of a loss.
+    """
     progress = content["progress"]
     scores, switch = progress["scores"], progress["unfrozen_at"]
     phases = {
@@ -63,7 +66,9 @@ def upgrade_format_1(content: dict[str, Any], module: LightningModule, groups: l
     }
     content["callbacks"] |= {
         "HistoryLogger": {"rows": progress["history"], "values": {}},
-        "Checkpointer": {"best": {name: max(own) for name, own in phases.items() if own}},
+        "Checkpointer": {
+            "best": {name: max(phase_scores) for name, phase_scores in phases.items() if phase_scores}
+        },
     }
     content["state_dict"] = {**module.state_dict(), **content["state_dict"]}
     saved = content["optimizer_states"][0]["param_groups"]

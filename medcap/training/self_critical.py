@@ -54,7 +54,7 @@ def roll_out(
         reduction="none",
     )
     sums = losses.new_zeros(len(steps)).index_add(0, to_device(rows, device), -losses)
-    written = [[token for token in own if token != codec.end] for own in steps[:, 1:].tolist()]
+    written = [[token for token in tokens if token != codec.end] for tokens in steps[:, 1:].tolist()]
     return written, sums.view(-1, samples)
 
 
@@ -62,7 +62,10 @@ def roll_out(
 def _draw(
     decoder: Decoder, features: Features, codec: Codec, samples: int, most_steps: int, banned: Tensor
 ) -> tuple[Tensor, Tensor]:
-    """On the CPU: each sample's tokens from START on, padded with END, and the number of steps that it took."""
+    """Sample answers from the decoder.
+
+    Returns, on the CPU, each sample's tokens from START on, padded with END, and the number of steps that it took.
+    """
     device, images, places = banned.device, features.size, torch.arange(features.size * samples)
     state = decoder.reorder(decoder.start(features), to_device(places // samples, device))
     steps, lengths = torch.full((len(places), most_steps + 1), codec.end), torch.zeros_like(places)
@@ -85,7 +88,10 @@ def _draw(
 
 @contextmanager
 def _without_dropout(decoder: Decoder) -> Iterator[None]:
-    """Both passes must use one distribution. cuDNN's LSTM has a backward pass only in training mode."""
+    """Turn dropout off during a block, so that sampling and the gradient's pass use the same distribution.
+
+    Recurrent layers keep their mode, because cuDNN's LSTM has a backward pass only in training mode.
+    """
     modes = [(part, part.training) for part in decoder.modules()]
     for part, _ in modes:
         part.training = part.training and isinstance(part, nn.RNNBase)
@@ -104,12 +110,12 @@ class Reward:
         self._background = [train[index] for index in fixed_sample(len(train), RARITY_RECORDS)]
 
     def __call__(self, records: Sequence[Record], answers: Sequence[Answer]) -> Floats:
-        """[records, samples], from each record's answers in turn."""
+        """Each answer's reward, as `[records, samples]`. `answers` has the first record's samples, then the next's."""
         samples = len(answers) // len(records)
         owners = np.repeat(np.arange(len(records)), samples)
         known = [
-            without_unknown(answer, records[own].unknown)
-            for own, answer in zip(owners.tolist(), answers, strict=True)
+            without_unknown(answer, records[owner].unknown)
+            for owner, answer in zip(owners.tolist(), answers, strict=True)
         ]
         ids = {record.id for record in records}
         others = [record for record in self._background if record.id not in ids]
@@ -187,7 +193,7 @@ class SelfCritical:
             train = data.records["train"]
             self._reward = Reward(self.weights, self._target(data), train)
             counts = zip(train, data.target_counts, strict=True)
-            self._records = [own for own, count in counts for _ in range(count)]
+            self._records = [record for record, count in counts for _ in range(count)]
         return self._reward
 
     def _target(self, data: TrainingData) -> TaskTarget:

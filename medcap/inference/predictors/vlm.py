@@ -20,7 +20,10 @@ from medcap.text import Codec
 
 
 class VlmPredictor(SequencePredictor):
-    """The prompt has `examples` retrieved captions, then `concepts` predicted concepts, then the decoder's own text."""
+    """A vision-language model that writes a caption after a prompt.
+
+    The prompt has `examples` retrieved captions, then `concepts` predicted concepts, then the decoder's own text.
+    """
 
     decoder: VlmDecoder
 
@@ -76,7 +79,10 @@ class VlmPredictor(SequencePredictor):
             found += super().predict(features.select(images))
         if not retrieved:
             return found
-        return [replace(one, neighbours=own.neighbours) for one, own in zip(found, retrieved, strict=True)]
+        return [
+            replace(one, neighbours=retrieval.neighbours)
+            for one, retrieval in zip(found, retrieved, strict=True)
+        ]
 
     def _prompted(self, features: Features) -> tuple[Features, Sequence[Retrieved]]:
         if self.retriever is None:
@@ -86,7 +92,8 @@ class VlmPredictor(SequencePredictor):
 
     def _context(self, retrieved: Retrieved) -> str:
         lines = [
-            f"- {' '.join(str(own.answer).split()[: self.example_words])}" for own in retrieved.neighbours
+            f"- {' '.join(str(neighbour.answer).split()[: self.example_words])}"
+            for neighbour in retrieved.neighbours
         ]
         if lines:
             lines.insert(0, self.examples_heading)

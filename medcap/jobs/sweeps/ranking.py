@@ -38,7 +38,9 @@ class Row(NamedTuple):
 
 
 def ranked(outcomes: Sequence[Outcome], keys: Sequence[str]) -> list[Row]:
-    """Different scores are ranked apart, and equal means share a rank.
+    """Group a sweep's jobs into rows by their settings, and rank the rows by their mean score.
+
+    Different scores are ranked apart, and equal means share a rank.
 
     A row is ranked only if most rows of its score were scored on the same images and labels as it was.
     """
@@ -48,21 +50,21 @@ def ranked(outcomes: Sequence[Outcome], keys: Sequence[str]) -> list[Row]:
     table = {settings: _figures(jobs) for settings, jobs in groups.items()}
     truths = {key: {job.truth for job in jobs if job.value is not None} for key, jobs in groups.items()}
     rows = []
-    for settings, own in table.items():
+    for settings, figures in table.items():
         rivals = {
             key: other.mean
             for key, other in table.items()
-            if other.score == own.score and other.mean is not None
+            if other.score == figures.score and other.mean is not None
         }
         means = [
             mean
             for key, mean in rivals.items()
             if truths[key] == truths[settings] or "" in truths[key] | truths[settings]
         ]
-        is_ranked = own.mean is not None and len(means) > len(rivals) / 2
-        merit = score_called(own.score).merit
-        rank = 1 + sum(merit(mean) > merit(own.mean or 0) for mean in means) if is_ranked else None
-        rows.append(Row(rank, settings, own))
+        is_ranked = figures.mean is not None and len(means) > len(rivals) / 2
+        merit = score_called(figures.score).merit
+        rank = 1 + sum(merit(mean) > merit(figures.mean or 0) for mean in means) if is_ranked else None
+        rows.append(Row(rank, settings, figures))
     return sorted(rows, key=lambda row: (row.rank is None, row.figures.score, row.rank or 0))
 
 

@@ -22,7 +22,9 @@ class Disclosure:
 
     @classmethod
     def of(cls, config: Config, corpus: Corpus, *, text: bool, images: bool | None) -> "Disclosure":
-        """The demo set is synthetic, so its text is always shown, and its images unless `images` is False.
+        """Decide what a run's trackers may show, and make stand-ins for the names that they may not.
+
+        The demo set is synthetic, so its text is always shown, and its images unless `images` is False.
 
         Stand-ins are numbered by name over training and validation, so that they agree between folds.
         """
@@ -31,7 +33,7 @@ class Disclosure:
         if shown.text:
             return shown
         records = [record for split in corpus.splits.values() for record in split]
-        kinds = {"label_": {label for own in records for label in own.concepts or ()}}
+        kinds = {"label_": {label for record in records for label in record.concepts or ()}}
         for number, column in enumerate(columns_called(corpus.columns), 1):
             shown.columns[column.name] = stand_in = f"{column.kind}_{number}"
             kinds[f"{stand_in}: "] = {name for record in records for name in column.classes(record)}
@@ -44,7 +46,7 @@ class Disclosure:
 
     def stand_ins(self) -> list[tuple[str, str]]:
         """Each stand-in, with the name that it stands for."""
-        return [*((own, name) for name, own in self.columns.items()), *self.labels.values()]
+        return [*((stand_in, name) for name, stand_in in self.columns.items()), *self.labels.values()]
 
     def label(self, name: str) -> str:
         """A label that only the model knows, from another run's data, has no number."""

@@ -14,7 +14,10 @@ from medcap.training import BaseModule
 
 
 class SampleLogger(Callback):
-    """It predicts within validation, where a callback that averages the weights has swapped them in."""
+    """A callback that shows the trackers some validation predictions.
+
+    It predicts during validation, because a callback that averages the weights has swapped them in by then.
+    """
 
     def __init__(self, module: BaseModule, trackers: Sequence[Tracker]) -> None:
         self.module, self.trackers = module, trackers
@@ -29,11 +32,15 @@ class SampleLogger(Callback):
         split, predictor, meta = trainer.val_dataloaders.examples, self.module.predictor, self.module.meta  # type: ignore[union-attr]
         examples = split.subset(places := fixed_sample(len(split), count))
         with inferring(predictor):
-            found = [one for features in examples for one in predictor.predict(features, explain=True)]
+            found = [
+                prediction
+                for features in examples
+                for prediction in predictor.predict(features, explain=True)
+            ]
         return Samples(places, Scored(meta.targets(), examples.records, found, {}))
 
     def on_validation_end(self, trainer: Trainer, *unused: Any) -> None:
-        """The scores are logged by now, so the samples share their step."""
+        """Send the samples to the trackers. The scores are logged by now, so the samples share their step."""
         for tracker in self.trackers:
             if tracker.samples in self._found:
                 tracker.show_samples(self.module.state.latest_epoch, self._found[tracker.samples])

@@ -39,11 +39,14 @@ class EpochValues(Logger):
             self.values[name].append(float(value))
 
     def log_hyperparams(self, *unused: Any, **ignored: Any) -> None:
-        """The run's `config.yaml` has them."""
+        """Do nothing, because the run's `config.yaml` already has the hyperparameters."""
 
 
 class HistoryLogger(Callback):
-    """An epoch's row is written when the next begins, because by then every callback has logged its values."""
+    """A callback that writes `history.csv`, with one row for each epoch.
+
+    An epoch's row is written when the next begins, because by then every callback has logged its values.
+    """
 
     def __init__(self, module: BaseModule, path: Path) -> None:
         self.module, self.path, self.logger = module, path, EpochValues(path.parent)
@@ -84,9 +87,9 @@ class HistoryLogger(Callback):
         if state.step == self._written:
             return
         place = {"epoch": state.latest_epoch, "step": state.step, "phase": state.phase}
-        own = place | {key: total / count for key, (total, count) in state.sums.items()} | state.row
-        row: dict[str, Any] = own | {
-            key: fmean(all_) for key, all_ in self.logger.values.items() if key not in own
+        epoch_row = place | {key: total / count for key, (total, count) in state.sums.items()} | state.row
+        row: dict[str, Any] = epoch_row | {
+            key: fmean(all_) for key, all_ in self.logger.values.items() if key not in epoch_row
         }
         self.rows = [*(earlier for earlier in self.rows if earlier["epoch"] != row["epoch"]), row]
         self._written = state.step
