@@ -60,14 +60,13 @@ class ImageRef(NamedTuple):
 
     Args:
         path: The image file, the zip or the Parquet file.
-        member: The image's name in a zip.
+        member: The name in a zip. With `row`, it is the cache folder where a copy of the Parquet file may be kept.
         row: The image's row in a Parquet file.
         view: Which slice of a DICOM or NIfTI file to show, and how. None shows the file as it asks.
     """
 
     path: str
     member: str | None = None
-    """The name in a zip. With `row`, it is the cache folder where a copy of the Parquet file may be kept."""
     row: int | None = None
     view: View | None = None
 
@@ -110,29 +109,22 @@ class Record:
         captions: Its reference captions.
         group: Its patient or article. A group's records stay in one split.
         manual_concepts: Its manually curated concepts, where the release has them.
-        values: Its cell in each further column to predict, as text, by column.
-        unknown: The concepts that are known neither to be present nor to be absent.
-        attributes: Other cells of its row, by column, which define subgroups for scoring.
-        identifiers: Every name of its patient and its study.
+        values: Its cell in each further column to predict, as text. A column whose value is unknown is absent.
+        unknown: Concepts that are neither present nor absent. The loss and the scores leave them out.
+        attributes: Further cells of its row, by column, which define subgroups. No model reads them.
+        identifiers: Every name of its patient and its study. If a source gives none, `read_corpus` takes `group`.
     """
 
     id: str
     images: tuple[ImageRef, ...]
     concepts: tuple[str, ...] | None = None
-    """None when unlabelled. An empty tuple is a label: a study with no finding."""
     captions: tuple[str, ...] = ()
     group: str | None = None
-    """The patient or article, which a split keeps on one side."""
     manual_concepts: tuple[str, ...] | None = None
-    """The manually curated concepts, where the release has them."""
     values: Mapping[str, str] = field(default_factory=dict, hash=False)
-    """Its cell in each further column to predict, as text. A column whose value is unknown is absent."""
     unknown: frozenset[str] = frozenset()
-    """Concepts that are neither present nor absent. The loss and the scores leave them out."""
     attributes: Mapping[str, str] = field(default_factory=dict, hash=False)
-    """Further cells of its row, by column, which define subgroups. No model reads them."""
     identifiers: tuple[Identifier, ...] = field(default=(), compare=False)
-    """Every name of its patient and its study. If a source gives none, `read_corpus` takes `group`."""
 
     @property
     def cover(self) -> ImageRef:
@@ -187,41 +179,32 @@ class Corpus:
         splits: The records of `train`, `val` and `test`. A split may be absent.
         concept_names: A readable name for each concept.
         concept_types: The name of each concept's UMLS semantic type.
-        skip_empty: Whether concept F1 leaves out images with no true concept.
+        skip_empty: Whether concept F1 leaves out images with no true concept, as ImageCLEF did up to 2021.
         synthetic: Whether the data is generated, as the demo set is.
         regions: The box of each finding, by record id and then by concept.
-        problems: The labelled rows whose image is missing or unreadable.
-        columns: The kind of each further column to predict, by the column's name.
+        problems: Labelled rows whose image is missing or unreadable. They are in no split.
+        columns: The further columns to predict. Each name has its kind, a key of `medcap.targets.COLUMN_KINDS`.
         unit: What one record stands for: a `file`, `folder`, `series` or `study`.
         folder_height: With `unit="folder"`, how many levels above its files a record's folder lies.
-        public: Whether the data is known to be published.
+        public: Whether the data is known to be published. All other data is treated as patients' own.
         draw: The shares and the seed with which missing splits were drawn, if any were.
         partial: For each split that is known to lack files, a sentence that says which.
     """
 
     name: str
     splits: dict[str, list[Record]]
-    """Keyed by some of `SPLITS`."""
     concept_names: dict[str, str] = field(default_factory=dict)
     concept_types: dict[str, str] = field(default_factory=dict)
-    """Each concept's UMLS semantic type, by name."""
     skip_empty: bool = False
-    """Whether concept F1 leaves out images with no true concept, as ImageCLEF did up to 2021."""
     synthetic: bool = False
     regions: dict[str, dict[str, Box]] = field(default_factory=dict)
-    """Where findings are known to be, by record id and then by concept."""
     problems: list[Problem] = field(default_factory=list)
-    """Labelled rows whose image is missing or unreadable. They are in no split."""
     columns: Mapping[str, str] = field(default_factory=dict)
-    """The further columns to predict. Each name has its kind, a key of `medcap.targets.COLUMN_KINDS`."""
     unit: Unit = "file"
     folder_height: int = 1
-    """With `unit="folder"`: how many levels above its files a record's folder lies."""
     public: bool = False
-    """Whether the data is known to be published. All other data is treated as patients' own."""
     draw: Draw | None = None
     partial: dict[str, str] = field(default_factory=dict)
-    """For each split that is known to lack files, a sentence that says which."""
 
 
 @dataclass(frozen=True)
@@ -238,11 +221,9 @@ class Evidence:
 
     token: str
     heatmap: NDArray[np.float32]
-    """Weights over a grid of rows and columns, which is stretched over `box`."""
     box: Box = (0.0, 0.0, 1.0, 1.0)
     gate: float | None = None
     in_square: bool = False
-    """Whether `box` is in shares of the image's central square, which is all that some encoders see."""
 
     def on(self, size: tuple[int, int]) -> Evidence:
         """Place the map on a whole image.
@@ -272,30 +253,25 @@ class Prediction:
         id: The id of the image or record.
         concepts: The predicted concepts.
         caption: The predicted caption.
-        confidences: From 0 to 1, by concept. It includes the runners-up where the model rates them.
+        confidences: From 0 to 1, for each predicted concept, and for the runners-up where the model rates them.
         names: The concepts' readable names, where the training data had them.
         evidence: Heat maps of where the model looked, if `explain` asked for them.
         neighbours: The training records behind the answer, for a model that retrieves them.
         values: The answer in each further column, or "" where the model abstains.
         choice_confidences: For each choice column, the probability of each of its values.
-        flags: Reasons to distrust the answer.
+        flags: Reasons to distrust the answer, such as an image that is unlike the training data.
     """
 
     id: str = ""
     concepts: tuple[str, ...] | None = None
     caption: str | None = None
     confidences: dict[str, float] = field(default_factory=dict)
-    """From 0 to 1, for each predicted concept, and for the runners-up where the model rates them."""
     names: dict[str, str] = field(default_factory=dict)
-    """The predicted concepts' names, where the training data had them."""
     evidence: tuple[Evidence, ...] = ()
     neighbours: tuple[Neighbour, ...] = ()
     values: dict[str, Value] = field(default_factory=dict)
-    """The answer in each further column, or "" where the model abstains."""
     choice_confidences: dict[str, dict[str, float]] = field(default_factory=dict)
-    """For each choice column, the probability of each of its values."""
     flags: tuple[str, ...] = ()
-    """Reasons to distrust the answer, such as an image that is unlike the training data."""
 
     @property
     def choices(self) -> dict[str, str]:

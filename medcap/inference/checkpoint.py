@@ -296,7 +296,7 @@ def _check_export(folder: Path, head: Mapping[str, Any]) -> None:
         if (
             all(typed)
             and is_anonymous
-            and about.task == recipe["task"] in TASKS
+            and TASKS[about.task] is TASKS[recipe["task"]]
             and recipe["model"]["_target_"]
         ):
             return

@@ -62,12 +62,11 @@ class Sweep:
 
     Args:
         path: The sweep folder.
-        complete: False if a job failed.
+        complete: False if a job failed. `jobs` says which, and why.
     """
 
     path: Path
     complete: bool
-    """False if a job failed. `jobs` says which, and why."""
 
     @property
     def jobs(self) -> list[Outcome]:

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import torch
 from torch import Tensor
 
-from medcap.errors import check_range
+from medcap.errors import MedcapError, check_range
 from medcap.text.repeats import SIZES, digest
 
 if TYPE_CHECKING:
@@ -76,6 +76,8 @@ class Search:
         Args:
             codec: A fitted codec.
         """
+        if codec.task not in self.tasks:
+            raise MedcapError(f"This search cannot do task={codec.task}. Use search=greedy or search=beam.")
         self.make_room(codec.longest)
         is_text = codec.task == "captions"  # A set of concepts is whole without END, and has no repeats.
         size = self.no_repeat_ngram if is_text else 0

@@ -19,7 +19,10 @@ COLUMN_KINDS: dict[str, type[ColumnTarget]] = {kind.kind: kind for kind in (Choi
 
 def restore_columns(stored: Iterable[Mapping[str, Any]]) -> list[ColumnTarget]:
     """Undo `ColumnTarget.stored`."""
-    return [COLUMN_KINDS[one["kind"]](**{key: one[key] for key in one if key != "kind"}) for one in stored]
+    return [
+        COLUMN_KINDS[column["kind"]](**{key: column[key] for key in column if key != "kind"})
+        for column in stored
+    ]
 
 
 def columns_called(kinds: Mapping[str, str]) -> list[ColumnTarget]:

@@ -49,16 +49,14 @@ class Codec:
         start: The id of START, which a decoder reads first.
         end: The id of END, with which a decoder finishes its answer.
         banned: The ids that a search must never emit.
-        longest: The greatest length of a training target.
+        longest: The cap on a training target's length, or else the longest one seen.
     """
 
     task: Task
     start: int
     end: int
     banned: tuple[int, ...]
-    """Ids that a search must never emit."""
     longest: int
-    """The cap on a training target's length, or else the longest one seen."""
     cut: tuple[str, int | None] = ("", None)
     """The option that cuts training captions short, and its value."""
     repeats: frozenset[str] | None = None

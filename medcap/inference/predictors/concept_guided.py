@@ -64,7 +64,7 @@ class ConceptGuidedPredictor(Predictor):
             writer, guide = (
                 Checkpoint.open(run).predictor(trust=trust) for run in (captions_run, concepts_run)
             )
-        if not isinstance(writer, SequencePredictor) or writer.task != task:
+        if not isinstance(writer, SequencePredictor) or writer.targets.rates_labels:
             raise MedcapError(
                 f"model.captions_run={captions_run} does not write captions with a decoder. "
                 "Give a run of model=transformer, pretrained_lm, vlm, nic or attn_lstm, trained with task=captions."

@@ -37,8 +37,6 @@ class SequencePredictor(Predictor):
             raise MedcapError(
                 "This model needs a sequence decoder, such as decoder=attention or decoder=lstm."
             )
-        if task not in search.tasks:
-            raise MedcapError(f"This search cannot do task={task}. Use search=greedy or search=beam.")
         check_range("model.set_loss", set_loss, 0, 1000)
         if set_loss and not codec.shuffles:
             raise MedcapError("model.set_loss is for task=concepts with codec.order=random. Leave it out.")
