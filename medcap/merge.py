@@ -19,10 +19,12 @@ from medcap.cli.options import option
 from medcap.contracts import Answer, Task
 from medcap.errors import MedcapError
 from medcap.formats import by_id
-from medcap.formats.answers import check_answers_name, write_answers
+from medcap.formats.answers import check_answers_name, open_answers, write_answers
 from medcap.formats.submissions import check_destination, write_submission
+from medcap.formats.tables import headers
 from medcap.outputs import Outputs
 from medcap.targets import TASKS
+from medcap.targets.kinds import recognised_kind
 
 
 @dataclass(frozen=True)
@@ -53,7 +55,7 @@ def merge(options: Options) -> None:
 def _merged(options: Options) -> list[tuple[str, Answer]]:
     count = len(options.inputs)
     least = {"union": 1, "intersection": count}.get(options.rule, options.votes or count // 2 + 1)
-    inputs = [by_id.read_predictions(path, options.task) for path in options.inputs]
+    inputs = [_read(path, options.task) for path in options.inputs]
     ids = list(inputs[0]) if options.ids is None else by_id.read_distinct_ids(options.ids)
     columns = [
         by_id.in_order(ids, options.ids or options.inputs[0], found, path, found if options.ids else ())
@@ -61,6 +63,20 @@ def _merged(options: Options) -> list[tuple[str, Answer]]:
     ]
     merged = [TASKS[options.task]().merged(answers, least) for answers in zip(*columns, strict=True)]
     return list(zip(ids, merged, strict=True))
+
+
+def _read(path: Path, task: Task) -> dict[str, Answer]:
+    """A file's concepts or captions. A lone column of another kind would pass for labels, so it is refused."""
+    table = open_answers(path, task)
+    is_named = table.header is None or not set(table.keys).isdisjoint(
+        headers.TEXT_NAMES + headers.PREDICTION_NAMES
+    )
+    if not is_named and (kind := recognised_kind(list(filter(None, table.column(table.width - 1))))):
+        raise MedcapError(
+            f"{path} holds the {kind} column '{table.name(table.width - 1)}', and merge combines only concepts or "
+            "captions. Combine the runs with medcap.ensemble."
+        )
+    return by_id.read_predictions(table, task)
 
 
 def _check(options: Options) -> None:

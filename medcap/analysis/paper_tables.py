@@ -12,7 +12,14 @@ from medcap.outputs import Outputs
 from medcap.scoring.clinical import SMALL_GROUP
 from medcap.scoring.intervals import ENDS
 from medcap.scoring.score import SUFFIXES
-from medcap.targets.notes import images_scored, notices, resampling_note, score_names, score_title
+from medcap.targets.notes import (
+    direction_note,
+    images_scored,
+    notices,
+    resampling_note,
+    score_names,
+    score_title,
+)
 
 Row = Mapping[str, Any]
 MOST_CONFUSED = 20
@@ -175,7 +182,7 @@ def _scores(metrics: Row, method: str) -> PaperTable:
         Column("images", "Images", "count"),
         *(Column(key, None) for key in ("resampled", *seen)),
     )
-    return PaperTable("scores", "Scores", method, columns, rows)
+    return PaperTable("scores", "Scores", f"{method} {direction_note(metrics)}".strip(), columns, rows)
 
 
 def _confusions(cells: Sequence[Row]) -> Iterator[PaperTable]:

@@ -1,5 +1,6 @@
 """A split's scores as short tables on standard output."""
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -7,26 +8,26 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from medcap.targets.notes import notices, resampling_note, score_names, score_title
+from medcap.targets import score_called
+from medcap.targets.notes import direction_note, notices, resampling_note, score_names, score_title
 
 Metrics = Mapping[str, Any]
+LONGEST_WORD = 24
 
 
 def print_scores(title: str, metrics: Metrics) -> None:
+    headings = ("Value", "95% interval", "Image-blind", "Image gain", "95% interval")
+    rows = {score_title(name): _figures(metrics, name) for name in score_names(metrics)}
     table = Table(box=None, pad_edge=False, padding=(0, 2, 0, 0))
     table.add_column("Score", overflow="fold")
-    for heading in ("Value", "95% interval", "Image-blind", "Image gain", "95% interval"):
+    for heading in headings:
         table.add_column(heading, justify="right", no_wrap=True)
-    for name in score_names(metrics):
-        table.add_row(
-            Text(score_title(name)),
-            _number(metrics[name], ".4f"),
-            _interval(metrics, name, ".3f"),
-            _number(metrics.get(f"{name}_baseline"), ".4f"),
-            _number(metrics[f"{name}_gain"], "+.4f"),
-            _interval(metrics, f"{name}_gain", "+.3f"),
-        )
-    console = _console(80)
+    for name, cells in rows.items():
+        table.add_row(Text(name), *cells)
+    # Names wrap between words to fit 80 columns. The table grows past that only to keep a word or a figure whole.
+    figures = sum(2 + max(map(len, column)) for column in zip(headings, *rows.values(), strict=True))
+    word = max((len(word) for name in rows for word in name.split()), default=0)
+    console = _console(max(80, figures + min(word, LONGEST_WORD)))
     console.print(title, style="bold", soft_wrap=True)
     console.print(table)
     console.print("\n".join(_details(metrics)))
@@ -49,6 +50,20 @@ def print_table(
 
 def _console(width: int) -> Console:
     return Console(width=width, highlight=False, markup=False, emoji=False)
+
+
+def _figures(metrics: Metrics, name: str) -> list[str]:
+    """A score's row. One in a column's own unit may be too small or too large for fixed decimals."""
+    value = abs(metrics[name] or 1)
+    is_extreme = math.isinf(score_called(name).bounds[1]) and not 0.01 <= value < 1e6
+    fine, coarse = (".3e", ".2e") if is_extreme else (".4f", ".3f")
+    return [
+        _number(metrics[name], fine),
+        _interval(metrics, name, coarse),
+        _number(metrics.get(f"{name}_baseline"), fine),
+        _number(metrics[f"{name}_gain"], f"+{fine}"),
+        _interval(metrics, f"{name}_gain", f"+{coarse}"),
+    ]
 
 
 def _number(value: float | None, form: str) -> str:
@@ -83,4 +98,9 @@ def _details(metrics: Metrics) -> list[str]:
     if "bleu1" in metrics:
         precisions = ", ".join(_number(metrics[f"bleu{order}"], ".3f") for order in range(1, 5))
         lines.append(f"1- to 4-gram precision: {precisions}")
-    return [*lines, f"Distinct answers: {metrics['distinct']:.1%}", resampling_note(metrics)]
+    return [
+        *lines,
+        f"Distinct answers: {metrics['distinct']:.1%}",
+        resampling_note(metrics),
+        *filter(None, [direction_note(metrics)]),
+    ]

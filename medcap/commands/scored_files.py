@@ -16,6 +16,7 @@ from medcap.formats.tables import Table, columns, headers
 from medcap.formats.tables.content import read_values
 from medcap.targets import COLUMN_KINDS, TASKS, Targets, columns_called
 from medcap.targets.files import TruthNotes, read_columns, read_notes
+from medcap.targets.kinds import recognised_kind
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
@@ -181,16 +182,20 @@ def _further_columns(said: Table, wanted: Table, notes: TruthNotes | None) -> di
     )
     usual = _ANSWER_NAMES.union(headers.KEY_NAMES, headers.SPLIT_NAMES)
     shared = [i for i in rest if said.keys[i] in wanted.keys and said.keys[i] not in usual]
-    if not labelled:
+    evident = {}
+    for index in shared:
+        sides = (said, index), (wanted, wanted.keys.index(said.keys[index]))
+        evident[index] = recognised_kind(
+            *(list(filter(None, read_values(*side, quiet=True))) for side in sides)
+        )
+    if not (labelled or any(evident.values())):
         # Another tool's labels look much the same: in 0/1 columns, or in one column with a name of its own.
         alone = len(rest) == 1 and len(columns.other_columns(wanted, columns.id_columns(wanted))) < 2
         if alone or _has_labels(said, (), flags=False) or all(columns.is_flags(said, i) for i in shared):
             return {}
-    kinds = {}
-    for index in shared:
-        sides = (said, index), (wanted, wanted.keys.index(said.keys[index]))
-        cells = [list(filter(None, read_values(*side, quiet=True))) for side in sides]
-        kinds[said.name(index)] = [key for key, kind in COLUMN_KINDS.items() if kind.recognises(*cells)][-1]
+    kinds = {said.name(index): kind or next(iter(COLUMN_KINDS)) for index, kind in evident.items()}
+    if kinds and (unscored := [said.name(i) for i in rest if i not in shared and said.keys[i] not in usual]):
+        log.info("%s has no column for %s, so that is not scored.", wanted.path, listing(unscored))
     for kind in dict.fromkeys(kinds.values()):
         names = listing(name for name in kinds if kinds[name] == kind)
         log.info("%s: %s columns: %s. %s= names others.", said.path, kind, names, COLUMN_KINDS[kind].option())

@@ -124,6 +124,7 @@ class Plan:
                 f"This model cannot predict {targets.columns_title} for task={self.task}. Use task=concepts with "
                 f"model=kernel, tagger, knn or prior, or leave {options} out."
             )
+        targets.check_names()
         _check_select(self.settings.select, targets, exact=exact)
 
     def scores_of(self, predictor: Predictor) -> list[str]:

@@ -83,7 +83,7 @@ def model_card(
     }
     blocks = [
         f"---\n{yaml.safe_dump(_front_matter(predictor, about, origin, licences), sort_keys=False)}---",
-        f"# A medcap model for {predictor.task}",
+        f"# A medcap model for {predictor.targets.title}",
         "**This is research software. It is not a medical device and must not be used for diagnosis.**",
         *["**It was trained on synthetic images, and says nothing about real patients.**"] * about.synthetic,
     ]
@@ -160,9 +160,11 @@ def _scores(scores: Sequence[CardScores], about: CheckpointMeta) -> Iterator[str
         data = "the run's own data" if is_own else "data that was named to medcap.evaluate"
         title = split_title(split, data + " (synthetic)" * is_synthetic)
         if is_own and split == "train":
-            title += ". The model was trained on these images, so the scores are too high"
+            title += ". The model was trained on these images, so the scores are too good"
         elif is_own and split == "val":
-            title += ". Any choice of epoch or threshold was made on it, so the scores may be a little high"
+            title += (
+                ". Any choice of epoch or threshold was made on it, so the scores may be a little too good"
+            )
         counted = PLURALS[about.unit].title() if is_own else "Images"
         header = [counted if name == "Images" else name for name in table.header]
         yield _table(f"{title}. {table.note}", header, table.cells(), table.numeric)

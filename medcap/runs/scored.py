@@ -94,7 +94,7 @@ def check_sensitivity(predictor: Predictor, sensitivity: float) -> None:
     if not (predictor.needs() and predictor.gives_probabilities):
         raise MedcapError(
             "sensitivity= needs a probability for each label, which this model does not give. "
-            "Leave it out, or use a model such as model=kernel."
+            "Leave it out, or use a model of labels that looks at the image, such as model=kernel."
         )
 
 

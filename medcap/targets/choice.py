@@ -68,10 +68,6 @@ class Choice(ColumnTarget):
         return [values[cell] for cell in cells]
 
     @classmethod
-    def recognises(cls, said: Sequence[str], true: Sequence[str]) -> bool:
-        return True
-
-    @classmethod
     def learn(cls, name: str, cells: Sequence[str]) -> Self:
         if len(values := list(_counted(cells))) > MOST_VALUES:
             raise MedcapError(

@@ -35,7 +35,7 @@ class ColumnTarget(Target):
     purpose: ClassVar[str]
     """What such columns hold, for `--help`."""
     score_name: ClassVar[str]
-    """The name of the mean score. One column's is this, `_`, and the column's name."""
+    """The name of the mean score, which has no `_`. One column's is this, `_`, and the column's name."""
     score_title: ClassVar[str]
     mean_title: ClassVar[str]
     bounds: ClassVar[Bounds]
@@ -57,8 +57,8 @@ class ColumnTarget(Target):
 
     @classmethod
     def recognises(cls, said: Sequence[str], true: Sequence[str]) -> bool:
-        """Whether these filled cells of two files look like this kind, where no option says. The last kind wins."""
-        raise NotImplementedError
+        """Whether these filled cells of two files can only be of this kind, where no option names the column."""
+        return False
 
     @classmethod
     def learn(cls, name: str, cells: Sequence[str]) -> Self:

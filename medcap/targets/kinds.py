@@ -1,6 +1,6 @@
 """The kinds of target, and whatever can be told from a name alone."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from medcap.contracts import Task
@@ -28,6 +28,11 @@ def restore_columns(stored: Iterable[Mapping[str, Any]]) -> list[ColumnTarget]:
 def columns_called(kinds: Mapping[str, str]) -> list[ColumnTarget]:
     """Columns that have learnt nothing, from each one's kind by its name."""
     return [COLUMN_KINDS[kind](name) for name, kind in kinds.items()]
+
+
+def recognised_kind(said: Sequence[str], true: Sequence[str] = ()) -> str | None:
+    """The kind of a column with these predicted and true cells, if they tell."""
+    return next((key for key, kind in COLUMN_KINDS.items() if kind.recognises(said, true)), None)
 
 
 def column_kind_of(score: str) -> type[ColumnTarget] | None:

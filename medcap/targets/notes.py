@@ -6,6 +6,7 @@ The terminal, the tables, the report and the card all take them from the split's
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from medcap.errors import listing
 from medcap.targets.kinds import COLUMN_KINDS, score_called
 
 _COUNTS = {
@@ -39,6 +40,12 @@ def resampling_note(metrics: Mapping[str, Any]) -> str:
     return f"Intervals resample {unit} ({count:,})."
 
 
+def direction_note(metrics: Mapping[str, Any]) -> str:
+    """A sentence on the scores that are better when lower, or "" if there is none."""
+    lower = [score.title for score in map(score_called, score_names(metrics)) if score.lower_is_better]
+    return f"Lower is better, and so is a gain below 0, for: {listing(lower, 5, '; ')}." if lower else ""
+
+
 def notices(metrics: Mapping[str, Any]) -> list[str]:
     found = [
         *_overlap(metrics),
@@ -56,7 +63,7 @@ def _overlap(metrics: Mapping[str, Any]) -> Iterator[str]:
     if images is None or patients is None:
         yield (
             "An export does not record its training images or patients, so medcap cannot tell whether this data "
-            "has any. If it has, the scores are too high."
+            "has any. If it has, the scores are too good."
         )
     seen = [f"{images:,} of these images"] if images else []
     seen += [f"{patients:,} of these patients or articles, by their ids"] if patients else []
@@ -69,7 +76,7 @@ def _overlap(metrics: Mapping[str, Any]) -> Iterator[str]:
     if rest := metrics.get("without_shared_patients"):
         yield f"The scores count those patients' other images. Without them, {_main(rest)}."
     elif not left_out:
-        yield "They count in the scores, which are therefore too high for new patients."
+        yield "They count in the scores, which are therefore too good for new patients."
 
 
 def _main(metrics: Mapping[str, Any]) -> str:

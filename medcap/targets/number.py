@@ -31,7 +31,8 @@ class Number(ColumnTarget):
 
     Attributes:
         centre: The median of the training split.
-        spread: The mean distance from that, which is the unit in which models learn.
+        spread: The unit in which models learn: the mean distance from the median. The largest tenth of the distances
+            are capped, so that a code such as 9999 does not swamp the rest.
         is_signed: Whether training has a value below 0. If not, no answer is below 0.
     """
 
@@ -74,18 +75,23 @@ class Number(ColumnTarget):
 
     @classmethod
     def recognises(cls, said: Sequence[str], true: Sequence[str]) -> bool:
-        """Grades are numbers too, but a model answers with the truth's own grades, written as whole numbers."""
-        if not (said and all(_NUMBER.fullmatch(_plain(cell)) for cell in said)):
-            return False
-        fractions = {cell for cell in said if not _plain(cell).lstrip("+-").isdecimal()}
-        return len(set(true)) > 12 or bool(fractions.difference(true))
+        """Classes can be numbers too, but then no answer is a fraction that the truth lacks."""
+        answers, truths = (
+            [float(text.replace(",", ".")) for text in map(_plain, cells) if _NUMBER.fullmatch(text)]
+            for cells in (said, true)
+        )
+        return len(answers) > 0.8 * len(said) and any(
+            value % 1 > 0 for value in set(answers).difference(truths)
+        )
 
     @classmethod
     def learn(cls, name: str, cells: Sequence[str]) -> Self:
-        values, centre = list(map(float, cells)), float(cls.constant(cells))
-        return cls(
-            name, centre, statistics.fmean(abs(value - centre) for value in values) or 1.0, min(values) < 0
+        values, centre = _floats(cells), float(cls.constant(cells))
+        distances = np.abs(values - centre)
+        spread = (
+            np.minimum(distances, np.quantile(distances, 0.9, method="lower")).mean() or distances.mean() or 1
         )
+        return cls(name, centre, float(spread), bool(values.min() < 0))
 
     @classmethod
     def constant(cls, cells: Sequence[str]) -> str:
@@ -93,8 +99,8 @@ class Number(ColumnTarget):
 
     @classmethod
     def overview(cls, cells: Sequence[str]) -> str:
-        low, middle, high = np.quantile(list(map(float, cells)), [0.25, 0.5, 0.75])
-        return f"median {middle:.6g}, quartiles {low:.6g} to {high:.6g}"
+        low, middle, high = np.quantile(_floats(cells), [0, 0.5, 1])
+        return f"median {middle:.6g}, from {low:.6g} to {high:.6g}"
 
     def standardised(self, value: Value) -> float:
         return (float(value) - self.centre) / self.spread

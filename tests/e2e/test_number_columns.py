@@ -136,3 +136,39 @@ def test_the_prior_answers_with_the_training_median(data):
 def test_what_cannot_work_is_refused(data, options, message):
     with pytest.raises(MedcapError, match=message):
         api.train(*options, *ALONE, *data, "out=run")
+
+
+@pytest.mark.parametrize("model", ["kernel", "knn"])
+@pytest.mark.parametrize("outlier", [9999, 1e9])
+def test_one_outlier_in_training_does_not_ruin_the_model(data, model, outlier):
+    table = rows("clinic/labels.csv")
+    table[1]["size"] = outlier
+    with Path("clinic/labels.csv").open("w", newline="", encoding="utf-8") as file:
+        csv.writer(file).writerows([table[0], *(row.values() for row in table)])
+    found = api.train(f"model={model}", *ALONE, *data, "out=run").metrics["val"]
+    assert found["mae"] < found["mae_baseline"] / 3
+
+
+def test_numbers_never_pass_for_labels_or_classes(cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    given = scored(range(10), [at + 0.5 for at in range(10)])
+    assert api.score("truth=truth.csv", "predictions=said.csv") == given and given["mae_size"] == 0.5
+    assert "Lower is better" in cli("score", "truth=truth.csv", "predictions=said.csv").out
+    assert (
+        "medcap.ensemble" in cli("merge", "inputs=[said.csv,said.csv]", "rule=union", "out=m.csv", code=2).err
+    )
+    Path("said.csv").write_text(Path("said.csv").read_text("utf-8").replace("0.5", "failed"), "utf-8")
+    assert "holds 'failed'" in cli("score", "truth=truth.csv", "predictions=said.csv", code=2).err
+
+
+@pytest.mark.parametrize(("scale", "shown"), [(1e-7, "5.000e-08"), (1e13, "5.000e+12"), (1e4, "5000.0000")])
+def test_the_terminal_shows_an_error_of_any_size_whole(cli, tmp_path, monkeypatch, scale, shown):
+    monkeypatch.chdir(tmp_path)
+    scored(np.arange(10) * scale, (np.arange(10) + 0.5) * scale)
+    printed = cli("score", "truth=truth.csv", "predictions=said.csv", "number_columns=[size]").out
+    assert shown in printed and "MAE," in printed and "…" not in printed
+
+
+def test_a_column_whose_score_would_take_anothers_key_is_refused(data):
+    with pytest.raises(MedcapError, match="cannot be called 'size_gain'"):
+        api.train("model=prior", "data=table", "data.number_columns=[size,size_gain]", *data, "out=run")

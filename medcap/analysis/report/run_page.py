@@ -9,7 +9,7 @@ from medcap.analysis.report.gallery import Entry, gallery_data, packed
 from medcap.analysis.report.grounding import by_term, by_type
 from medcap.analysis.report.study import Study
 from medcap.analysis.report.terms import Terms
-from medcap.targets.notes import resampling_note
+from medcap.targets.notes import direction_note, resampling_note
 
 ROWS_SHOWN = 1000
 LEAST_SUPPORT = 5
@@ -27,6 +27,7 @@ def run_page(study: Study, terms: Terms | None, *, patient_data: bool, most_byte
         "confusions": [table for name, table in tables.items() if name.startswith("confusion")],
         "label_charts": label_charts(study.statistics, study.about.concept_names),
         "resampling": resampling_note(study.metrics),
+        "direction": direction_note(study.metrics),
         "title": f"Report on {study.name}",
         "study": study,
         "patient_data": patient_data,

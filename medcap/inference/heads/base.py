@@ -29,7 +29,7 @@ class ColumnHead(Generic[Column]):
     """
 
     stored_as: ClassVar[tuple[str, str]]
-    """The names of that module and of its buffer, which make the key in the `state_dict`."""
+    """The names of that module and of its buffer, which make the key in the `state_dict`. Each kind needs its own."""
     uncalibrated: ClassVar[float | tuple[float, ...]]
     can_abstain: ClassVar[bool] = False
 

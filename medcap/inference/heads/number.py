@@ -13,6 +13,9 @@ from medcap.contracts import Prediction
 from medcap.inference.heads.base import SHARPNESS, ColumnHead
 from medcap.targets.number import Number
 
+TAIL = 0.02
+FAR = 1000
+"""A code beyond this pulls on an absolute error no harder, and would only cost the fit its precision."""
 SMOOTHING = 0.05
 """Below about this error, in the column's spreads, the losses bend like a square."""
 
@@ -35,7 +38,9 @@ class NumberHead(ColumnHead[Number]):
         return self.column.standardised(cell)
 
     def regression_targets(self, codes: Tensor) -> sparse.csr_array:
-        return sparse.csr_array(codes.nan_to_num().numpy()[:, None] / SHARPNESS)
+        """A squared error follows outliers, so the extreme values are moved in to the nearest of the rest."""
+        low, high = np.nanquantile(codes.numpy(), [TAIL, 1 - TAIL], method="nearest")
+        return sparse.csr_array(codes.clamp(low, high).nan_to_num().numpy()[:, None] / SHARPNESS)
 
     def loss(self, outputs: Tensor, codes: Tensor) -> Tensor:
         errors = torch.nn.functional.smooth_l1_loss(
@@ -50,7 +55,7 @@ class NumberHead(ColumnHead[Number]):
         from scipy import optimize
 
         known = ~codes.isnan()
-        estimates, wanted = outputs.cpu().double()[known, 0].numpy(), codes[known].numpy()
+        estimates, wanted = outputs.cpu().double()[known, 0].numpy(), codes[known].clamp(-FAR, FAR).numpy()
 
         def cost(line: NDArray[np.float64]) -> float:
             """A weak prior at the unchanged line keeps it in place on few records."""

@@ -12,7 +12,7 @@ from medcap.data.discovery import Entry, list_images, unique_ids
 from medcap.data.images.dicom import HEAD_BYTES, is_dicom, read_header
 from medcap.data.images.limits import Unreadable
 from medcap.data.images.storage import open_bytes
-from medcap.data.sources.table.lookup import Lookup, Target
+from medcap.data.sources.table.lookup import Lookup, Match
 from medcap.errors import MedcapError, listing, suggest
 from medcap.formats.ids import PICTURE_SUFFIXES
 from medcap.formats.tables.headers import name_key
@@ -63,7 +63,7 @@ class Export:
     def _lookup(self, way: str) -> Lookup:
         if way == "file":
             pairs = zip(unique_ids(self.entries), self.entries, strict=True)
-            return Lookup([Target(name, entry.relative, (entry.ref,)) for name, entry in pairs], paths=True)
+            return Lookup([Match(name, entry.relative, (entry.ref,)) for name, entry in pairs], paths=True)
         found: dict[str, list[ImageRef]] = {}
         if way == "folder":
             for relative, image in self.entries:
@@ -76,8 +76,7 @@ class Export:
         names = {path: path.rpartition("/")[2] if way == "folder" else path for path in found}
         uses = Counter(names.values())
         targets = [
-            Target(name if uses[name] == 1 else path, path, tuple(found[path]))
-            for path, name in names.items()
+            Match(name if uses[name] == 1 else path, path, tuple(found[path])) for path, name in names.items()
         ]
         return Lookup(targets, paths=way == "folder")
 

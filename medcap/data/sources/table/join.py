@@ -9,7 +9,7 @@ from itertools import chain
 from medcap.contracts import Unit
 from medcap.data.sources.file_names import split_of
 from medcap.data.sources.table.export import Export
-from medcap.data.sources.table.lookup import Finder, Target
+from medcap.data.sources.table.lookup import Finder, Match
 from medcap.errors import MedcapError, listing
 from medcap.formats.cells import parse_list, whole_number
 from medcap.formats.tables import Table, columns, headers
@@ -128,7 +128,7 @@ def _best_join(
     return best
 
 
-def join_rows(table: Table, join: Join, export: Export, split: str | None = None) -> list[Target]:
+def join_rows(table: Table, join: Join, export: Export, split: str | None = None) -> list[Match]:
     """Find each row's images.
 
     Args:
@@ -152,7 +152,7 @@ def join_rows(table: Table, join: Join, export: Export, split: str | None = None
                 f"{listing((target.path for target in found), 3)}. "
                 "Write it in full in the table, with its folder and suffix, or set data.images to one folder."
             )
-        targets.append(found[0] if found else Target(name, name, ()))
+        targets.append(found[0] if found else Match(name, name, ()))
         if len(targets[-1].images) > 1 and len(patients := export.patients(targets[-1].images)) > 1:
             raise MedcapError(
                 f"{table.path}, line {row.line}: '{name}' joins to images of {len(patients)} patients, by "
@@ -161,7 +161,7 @@ def join_rows(table: Table, join: Join, export: Export, split: str | None = None
     return targets
 
 
-def report_joins(targets: Sequence[Target], export: Export) -> None:
+def report_joins(targets: Sequence[Match], export: Export) -> None:
     """Warn of rows that join to several studies, and of images that no row joins to."""
     several = (target for target in targets if len(target.images) > 1)
     if mixed := dict.fromkeys(t.id for t in several if len(export.values("StudyInstanceUID", t.images)) > 1):
@@ -178,7 +178,7 @@ def report_joins(targets: Sequence[Target], export: Export) -> None:
         )
 
 
-def unit_of(join: Join, targets: Sequence[Target], export: Export) -> Unit:
+def unit_of(join: Join, targets: Sequence[Match], export: Export) -> Unit:
     """Tell what a row stands for.
 
     Args:
@@ -212,7 +212,7 @@ def _ways(table: Table, column: int, ways: list[str]) -> list[str]:
 def _with_lists(find: Finder, way: str) -> Finder:
     """Let a cell name several files, which then form one record."""
 
-    def find_all(cell: str) -> Sequence[Target]:
+    def find_all(cell: str) -> Sequence[Match]:
         if found := find(cell):
             return found
         names = parse_list(cell) or cell.replace("|", ";").split(";")
@@ -224,7 +224,7 @@ def _with_lists(find: Finder, way: str) -> Finder:
                 return found
         parts = sorted({found[0] for found in each})
         images = tuple(image for part in parts for image in part.images)
-        return [Target("+".join(part.id for part in parts), cell, images)] if parts else ()
+        return [Match("+".join(part.id for part in parts), cell, images)] if parts else ()
 
     return find_all if way == "file" else find
 

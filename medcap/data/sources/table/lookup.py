@@ -9,7 +9,7 @@ from medcap.contracts import ImageRef
 from medcap.formats.ids import loose, strip_image_suffix
 
 
-class Target(NamedTuple):
+class Match(NamedTuple):
     """The images that one id stands for."""
 
     id: str
@@ -17,7 +17,7 @@ class Target(NamedTuple):
     images: tuple[ImageRef, ...]
 
 
-Finder = Callable[[str], Sequence[Target]]
+Finder = Callable[[str], Sequence[Match]]
 """From a cell to its target. More than one target means that the cell is ambiguous."""
 
 
@@ -35,7 +35,7 @@ class Lookup:
         paths: Whether their names are paths with folders. DICOM fields are not.
     """
 
-    def __init__(self, targets: Sequence[Target], *, paths: bool) -> None:
+    def __init__(self, targets: Sequence[Match], *, paths: bool) -> None:
         self.targets, self.paths = targets, paths
         self._exact = self._index(str)
 
@@ -54,7 +54,7 @@ class Lookup:
             keys = {self._key(name) for name in names}
             return keys, _shared_folders(keys) if self.paths and keys else 0
 
-        def find(name: str) -> Sequence[Target]:
+        def find(name: str) -> Sequence[Match]:
             key = self._key(name)
             found = self._exact.get(key) or self._search(key, column()[1], self._exact, str)
             if not found:
@@ -73,13 +73,13 @@ class Lookup:
 
         return find
 
-    def by_number(self, name: str) -> Sequence[Target]:
+    def by_number(self, name: str) -> Sequence[Match]:
         """The targets whose name is this number after some letters, as MIMIC-CXR's study folders are."""
         return self._numbers.get(loose(name), ())
 
     @cached_property
-    def _numbers(self) -> dict[str, list[Target]]:
-        index: dict[str, list[Target]] = {}
+    def _numbers(self) -> dict[str, list[Match]]:
+        index: dict[str, list[Match]] = {}
         for target in self.targets:
             if match := re.fullmatch(r"[^\W\d_]+[-_ ]?(\d+)", self._ends(target)[-1]):
                 index.setdefault(loose(match[1]), []).append(target)
@@ -90,21 +90,21 @@ class Lookup:
             name = "/".join(part for part in re.split(r"[/\\]", name) if part not in ("", "."))
         return strip_image_suffix(name)
 
-    def _ends(self, target: Target) -> list[str]:
+    def _ends(self, target: Match) -> list[str]:
         ends = [key := strip_image_suffix(target.path)]
         while self.paths and "/" in key:
             ends.append(key := key.partition("/")[2])
         return ends
 
-    def _index(self, spell: Callable[[str], str]) -> dict[str, list[Target]]:
-        index: dict[str, list[Target]] = {}
+    def _index(self, spell: Callable[[str], str]) -> dict[str, list[Match]]:
+        index: dict[str, list[Match]] = {}
         for target in self.targets:
             for end in self._ends(target):
                 index.setdefault(spell(end), []).append(target)
         return index
 
     @cached_property
-    def _loose(self) -> dict[str, list[Target]]:
+    def _loose(self) -> dict[str, list[Match]]:
         return self._index(loose)
 
     @cached_property
@@ -112,8 +112,8 @@ class Lookup:
         return {loose(part) for target in self.targets for part in target.path.split("/")[:-1]}
 
     def _search(
-        self, key: str, shared: int, index: Mapping[str, list[Target]], spell: Callable[[str], str]
-    ) -> list[Target]:
+        self, key: str, shared: int, index: Mapping[str, list[Match]], spell: Callable[[str], str]
+    ) -> list[Match]:
         parts = key.split("/") if self.paths else [key]
         for start in range(len(parts)):
             found = index.get(spell("/".join(parts[start:])), [])
@@ -125,8 +125,8 @@ class Lookup:
         return []
 
     @cached_property
-    def _whole(self) -> dict[str, list[Target]]:
-        index: dict[str, list[Target]] = {}
+    def _whole(self) -> dict[str, list[Match]]:
+        index: dict[str, list[Match]] = {}
         for target in self.targets:
             index.setdefault(loose(strip_image_suffix(target.path)), []).append(target)
         return index

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from medcap.contracts import Problem, Record
 from medcap.data.sources.table.export import Export
-from medcap.data.sources.table.lookup import Target
+from medcap.data.sources.table.lookup import Match
 from medcap.errors import MedcapError, listing
 from medcap.formats.ids import strip_image_suffix
 from medcap.text.spelling import commonest_spellings, label_key, value_key
@@ -38,7 +38,7 @@ class Entry:
 
     path: Path
     line: int
-    target: Target
+    target: Match
     split: str | None
     concepts: tuple[str, ...] | None
     unknown: frozenset[str]

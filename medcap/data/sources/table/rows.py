@@ -8,7 +8,7 @@ from itertools import chain
 from typing import NamedTuple
 
 from medcap.data.sources.table.export import Export, field_keyword
-from medcap.data.sources.table.lookup import Target
+from medcap.data.sources.table.lookup import Match
 from medcap.errors import MedcapError, listing
 from medcap.formats.cells import MISSING, split_name
 from medcap.formats.ids import whole_id
@@ -232,7 +232,7 @@ def find_attributes(table: Table, names: Iterable[str]) -> dict[str, int | str]:
 
 
 def read_attribute(
-    table: Table, name: str, place: int | str, targets: Sequence[Target], export: Export
+    table: Table, name: str, place: int | str, targets: Sequence[Match], export: Export
 ) -> list[str]:
     """Read one attribute.
 
