@@ -44,4 +44,4 @@ nav:
   - Models: [models.md, concept-models.md, caption-models.md, vision-language.md, encoders.md, self-critical.md]
   - Judging answers: [scoring.md, leaks.md, claims.md, statistics.md, flags.md, report.md]
   - Measurements: [results.md, performance.md]
-  - Code: [python.md, extending.md, api.md, architecture.md]
+  - Code: [python.md, extending.md, reference.md, architecture.md]

@@ -49,7 +49,7 @@ def test_the_site_lists_every_option_and_config_file(site):
 
 
 def test_the_api_reference_comes_from_the_docstrings(site):
-    page = text_of(site, "api")
+    page = text_of(site, "reference")
     assert ":::" not in page and all(
         name in page for name in ("SequenceLoss", "ColumnTarget", "paired_difference")
     )

@@ -12,7 +12,7 @@ from medcap.targets import score_called
 from medcap.targets.notes import direction_note, notices, resampling_note, score_names, score_title
 
 Metrics = Mapping[str, Any]
-LONGEST_WORD = 24
+LONGEST_WORD = 12
 
 
 def print_scores(title: str, metrics: Metrics) -> None:

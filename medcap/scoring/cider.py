@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
-from scipy import sparse
+import scipy  # Its submodules load when first used, which keeps --help quick.
 
 from medcap.contracts import Truth
 from medcap.scoring.ngrams import Counts, count_ngrams, lengths, paired_sums, row_sums, shared_columns
@@ -24,7 +24,7 @@ class Cider(PairScorer):
         # The reference package measures length in bigrams.
         self._reference_lengths, self._answer_lengths = np.split(np.maximum(lengths(texts) - 1, 0), [split])
         owners = np.repeat(np.arange(len(truth)), self._references.counts)
-        by_image = sparse.csr_array((np.ones(split), (owners, np.arange(split))))
+        by_image = scipy.sparse.csr_array((np.ones(split), (owners, np.arange(split))))
         self._orders: list[tuple[Counts, ...]] = []
         for weights in count_ngrams(texts, ORDERS):
             images_with = (by_image @ weights[:split] > 0).sum(axis=0)

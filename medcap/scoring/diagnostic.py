@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
+import scipy  # Its submodules load when first used, which keeps --help quick.
 from numpy.typing import NDArray
-from scipy import sparse
 
 from medcap.scoring.intervals import (
     UNDEFINED,
@@ -101,7 +101,7 @@ def calibration_curve(truth: Flags, chances: Floats) -> list[list[float]]:
 def _rates(outcomes: Outcomes) -> list[list[list[float]]]:
     """For each of `RATES` and each label, an estimate. Only sparse counts by group are ever held."""
     count = len(outcomes.codes)
-    members = sparse.csr_array((np.ones(count), (outcomes.codes, np.arange(count))))
+    members = scipy.sparse.csr_array((np.ones(count), (outcomes.codes, np.arange(count))))
     sizes, nobody = members.sum(axis=1), np.zeros(members.shape[0])
     both = outcomes.truth.multiply(outcomes.said)
     true, said, hits, unknown = (

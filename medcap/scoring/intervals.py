@@ -14,7 +14,7 @@ from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
-from scipy import special
+import scipy  # Its submodules load when first used, which keeps --help quick.
 
 from medcap.contracts import UNNAMED
 from medcap.errors import MedcapError
@@ -106,7 +106,7 @@ def _unbounded_ends(mean: float, variance: float, groups: float, seen: Bounds) -
         return math.nan, math.nan
     low, high = interval_ends(mean, variance, groups, seen, seen)
     freedom = max(groups - 1, 1)
-    half = float(special.stdtrit(freedom, 1 - _TAIL)) * math.sqrt(variance * (freedom + 1) / freedom)
+    half = float(scipy.special.stdtrit(freedom, 1 - _TAIL)) * math.sqrt(variance * (freedom + 1) / freedom)
     return min(float(low), mean - half), max(float(high), mean + half)
 
 
@@ -172,5 +172,5 @@ def _low_end(mean: Any, variance: Any, groups: Any, worst: float, best: float) -
     centre = (groups * share + 1 - _WORST) / (groups + 1)
     square = (groups * (spread + share**2) + 1 - _WORST) / (groups + 1)
     size = (groups + 2) * centre * (1 - centre) / (square - centre**2) - 1
-    quantile = special.betaincinv(size * centre, size * (1 - centre), _TAIL)
+    quantile = scipy.special.betaincinv(size * centre, size * (1 - centre), _TAIL)
     return np.asarray(np.where(share > 0, np.minimum(worst + span * quantile, mean), mean))

@@ -5,7 +5,7 @@ from itertools import chain
 from typing import Any, TypeAlias
 
 import numpy as np
-from scipy import sparse
+import scipy  # Its submodules load when first used, which keeps --help quick.
 
 from medcap.scoring.pair_scorer import Floats, Indices
 
@@ -34,7 +34,9 @@ def count_ngrams(texts: Sequence[Sequence[str]], orders: int) -> Iterator[Counts
                 grams[fits] * len(vocabulary) + words[starts + extra], return_inverse=True
             )
             width = len(kinds)
-        yield sparse.csr_array((np.ones(len(starts)), (owners[starts], grams)), shape=(len(texts), width + 1))
+        yield scipy.sparse.csr_array(
+            (np.ones(len(starts)), (owners[starts], grams)), shape=(len(texts), width + 1)
+        )
 
 
 def shared_columns(left: Counts, right: Counts) -> tuple[Counts, Counts]:

@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
+import scipy  # Its submodules load when first used, which keeps --help quick.
 from numpy.typing import NDArray
-from scipy import sparse
 
 from medcap.contracts import Record
 from medcap.scoring.intervals import group_codes
@@ -88,7 +88,7 @@ class Outcomes:
         passed = np.zeros((len(self.rows), len(kept)), dtype=bool)
         for place, key in enumerate(map(str.upper, labels)):
             passed[:, place] = self.probabilities[key][self.rows].astype(np.float64) >= thresholds[key]
-        said, unknown = sparse.csc_array(passed).astype(np.float64), self.unknown[:, kept]
+        said, unknown = scipy.sparse.csc_array(passed).astype(np.float64), self.unknown[:, kept]
         said = said - said.multiply(unknown)
         return replace(self, labels=labels, truth=self.truth[:, kept], said=said, unknown=unknown)
 
@@ -137,4 +137,6 @@ def _incidence(sets: Sequence[Collection[str]], places: Mapping[str, int]) -> An
     rows = [[places[key] for key in set(map(str.upper, labels)) if key in places] for labels in sets]
     columns = np.array([place for row in rows for place in row], dtype=np.intp)
     starts = np.cumsum([0, *map(len, rows)])
-    return sparse.csr_array((np.ones(len(columns)), columns, starts), shape=(len(rows), len(places))).tocsc()
+    return scipy.sparse.csr_array(
+        (np.ones(len(columns)), columns, starts), shape=(len(rows), len(places))
+    ).tocsc()

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from functools import partial
 
 import numpy as np
-from scipy import sparse
+import scipy  # Its submodules load when first used, which keeps --help quick.
 
 from medcap.contracts import Truth
 from medcap.scoring.ngrams import Counts, count_ngrams, lengths, paired_sums, shared_columns
@@ -40,7 +40,7 @@ class _Overlap(PairScorer):
         while layers[-1][0].nnz:
             layers.append(shared_columns(*(side - (side > 0) for side in layers[-1])))
         self._truth, self._answers = (
-            sparse.hstack([layer > 0 for layer in side], format="csr", dtype=np.float64)
+            scipy.sparse.hstack([layer > 0 for layer in side], format="csr", dtype=np.float64)
             for side in zip(*layers, strict=True)
         )
         self._truth_sizes, self._answer_sizes = lengths(truth), lengths(answers)

@@ -11,7 +11,7 @@ from statistics import mean
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import sparse
+import scipy  # Its submodules load when first used, which keeps --help quick.
 
 from medcap.contracts import Truth
 from medcap.errors import MedcapError
@@ -47,7 +47,7 @@ class Terms(NamedTuple):
                 columns += found
                 values += [2 / (self.typical_length + len(words)) / len(truth)] * len(found)
         shape = (len(truths), len(self.columns))
-        return sparse.csr_array((values, (rows, columns)), shape=shape, dtype=np.float64)
+        return scipy.sparse.csr_array((values, (rows, columns)), shape=shape, dtype=np.float64)
 
     def score(self, earned: float, length: int) -> float:
         """The ROUGE-1 of a caption of `length` words, whose terms' values add up to `earned`."""

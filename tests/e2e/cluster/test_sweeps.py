@@ -117,12 +117,12 @@ def test_a_sweep_over_paths_in_which_the_first_job_fails(cli, tmp_path):
 def test_optuna_maximises_and_survives_a_failure_in_any_place(cli, tmp_path, monkeypatch, failing):
     """The grid sampler's order is random, so the failure is tied to a place and not to a setting."""
     pytest.importorskip("hydra_plugins.hydra_optuna_sweeper")
-    launch, places = running.launch, itertools.count()
+    train, places = running.train, itertools.count()
 
-    def launch_or_fail(config, **options):
-        return launch({**config, "keep": "wrong"} if next(places) == failing else config, **options)
+    def train_or_fail(config, **options):
+        return train({**config, "keep": "wrong"} if next(places) == failing else config, **options)
 
-    monkeypatch.setattr(running, "launch", launch_or_fail)
+    monkeypatch.setattr(running, "train", train_or_fail)
     search = ["hydra/sweeper=optuna", "hydra/sweeper/sampler=grid", "hydra.sweeper.n_jobs=1"]
     said = cli("train", "-m", *search, *PRIOR, "data.limit=1,2,8", "out=sweep", code=1)
     assert "ended early" not in said.err
