@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from medcap.contracts import ImageRef
-from medcap.data.sources.table.lookup import Lookup, Target
+from medcap.data.sources.table.lookup import Lookup, Match
 from medcap.formats.answers import read_answers, write_answers
 from medcap.formats.decoding import decode
 from medcap.formats.ids import respellings
@@ -85,7 +85,7 @@ def test_a_respelled_number_finds_itself_and_no_other(numbers, data):
     changes = respellings(spelled, set(spelled.values()))
     assert {name: changes.get(name, name) for name in spelled} == spelled
     bare = {name: number for name, number in spelled.items() if "scans" not in name}
-    targets = [Target(name, f"{name}.png", (ImageRef(name),)) for name in spelled.values()]
+    targets = [Match(name, f"{name}.png", (ImageRef(name),)) for name in spelled.values()]
     find = Lookup(targets, paths=True).finder(bare)
     assert all([target.id for target in find(name)] == [number] for name, number in bare.items())
 
