@@ -14,6 +14,7 @@ from medcap.formats import by_id
 from medcap.formats.answers import ANSWER_HEADERS, open_answers, read_cells, read_unknown, read_unlabelled
 from medcap.formats.tables import Table, columns, headers
 from medcap.formats.tables.content import read_values
+from medcap.formats.tables.fused_ids import WHOLE_IDS, refuse_fused_ids
 from medcap.targets import COLUMN_KINDS, TASKS, Targets, columns_called
 from medcap.targets.files import TruthNotes, read_columns, read_notes
 from medcap.targets.kinds import recognised_kind
@@ -113,6 +114,8 @@ def read_scored_files(
     `kinds` has the kind of each further column by its name. If it is None, the kinds are inferred from the files.
     """
     said, wanted = (open_answers(path, task, list(kinds or ())) for path in (predictions, truth))
+    for table in (wanted, said):  # Before a column of probabilities is taken for a number to predict.
+        refuse_fused_ids(table)
     main, notes = TASKS[task](), read_notes(truth)
     if kinds is None:
         kinds = _further_columns(said, wanted, notes) if main.is_labels else {}
@@ -174,11 +177,12 @@ def _further_columns(said: Table, wanted: Table, notes: TruthNotes | None) -> di
     if notes and notes.columns:
         return {name: kind for name, kind in notes.columns.items() if headers.name_key(name) in said.keys}
     concept_keys = list(map(headers.name_key, ANSWER_HEADERS["concepts"]))
-    if not header or concept_keys[0] not in said.keys:
+    id_keys = (concept_keys[0], headers.name_key(WHOLE_IDS))
+    if not header or set(id_keys).isdisjoint(said.keys):
         return {}
     labelled, rest = (
         concept_keys[1] in said.keys,
-        [i for i, key in enumerate(said.keys) if key not in concept_keys],
+        [i for i, key in enumerate(said.keys) if key not in (*concept_keys, *id_keys)],
     )
     usual = _ANSWER_NAMES.union(headers.KEY_NAMES, headers.SPLIT_NAMES)
     shared = [i for i in rest if said.keys[i] in wanted.keys and said.keys[i] not in usual]

@@ -9,9 +9,10 @@ from typing import TypeVar
 
 from medcap.contracts import Answer, Task, Truth
 from medcap.errors import MedcapError, listing
-from medcap.formats.answers import AnswerRow, ValueRow, read_answers, read_ids
+from medcap.formats.answers import AnswerRow, ValueRow, open_answers, read_answers, read_ids
 from medcap.formats.ids import ids_of, respellings
 from medcap.formats.tables import Table, columns, headers, read_table
+from medcap.formats.tables.fused_ids import refuse_fused_ids
 from medcap.formats.tables.labels import captions_in, tidy_label
 
 T = TypeVar("T")
@@ -36,22 +37,25 @@ def read_truth(
     uncertain: bool | None = None,
 ) -> dict[str, Truth]:
     """Rows that share an id add up: each is one more reference caption, or more concepts."""
-    rows = read_answers(path, task, ids=ids, literal=literal, others=others, uncertain=uncertain)
+    refuse_fused_ids(table := open_answers(path, task, others))
+    rows = read_answers(table, task, ids=ids, literal=literal, others=others, uncertain=uncertain)
     found: defaultdict[str, list[str]] = defaultdict(list)
     for row in rows:
         found[row.id] += captions_in(row.answer) if isinstance(row.answer, str) else row.answer
     has_text = any(isinstance(row.answer, str) for row in rows)
     if repeated := [name for name, count in Counter(row.id for row in rows).items() if count > 1]:
         meaning = "a reference caption" if has_text else "adding to that image's concepts"
-        path = path.path if isinstance(path, Table) else path
-        log.warning("%s has several rows for %s. Each is read as %s.", path, listing(repeated, 3), meaning)
+        log.warning(
+            "%s has several rows for %s. Each is read as %s.", table.path, listing(repeated, 3), meaning
+        )
     return {name: tuple(items) or ("",) * has_text for name, items in found.items()}
 
 
 def read_predictions(
     path: Path | Table, task: Task, literal: bool = False, others: Collection[str] = ()
 ) -> dict[str, Answer]:
-    rows = read_answers(path, task, predicted=True, literal=literal, others=others)
+    refuse_fused_ids(table := open_answers(path, task, others))
+    rows = read_answers(table, task, predicted=True, literal=literal, others=others)
     refuse_repeats(path, rows)
     return {row.id: row.answer for row in rows}
 

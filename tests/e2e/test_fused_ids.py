@@ -1,0 +1,175 @@
+"""Tables whose ids hold the label are refused, and plain 0/1 tables are read. All are synthetic."""
+
+import hashlib
+import json
+import random
+from pathlib import Path
+
+import pytest
+
+from medcap import api
+from tests.data.table_sets import load_table, records_of, write_images
+
+FILES = ("truth=truth.csv", "predictions=said.csv")
+REFUSAL = "the ids seem to hold labels"
+BLEEDS = ("epidural", "subdural", "any")
+TRAIN = ("train", "model=tagger", "encoder=tiny", "data=table", "data.images=images", "out=run")
+
+
+@pytest.fixture(autouse=True)
+def own_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def ids_like(form, words=BLEEDS, images=4):
+    digests = (hashlib.sha256(bytes(n)).hexdigest()[:6] for n in range(images))
+    return [form.format(n=n, hex=digest, word=word) for n, digest in enumerate(digests) for word in words]
+
+
+def write(name, ids, header="ID,Label", cells=("1", "0")):
+    rows = [f"{image},{cells[place % len(cells)]}" for place, image in enumerate(ids)]
+    Path(name).write_text("\n".join(filter(None, [header, *rows])) + "\n", encoding="utf-8")
+
+
+def write_both(ids, header="ID,Label"):
+    """A quarter of the predictions are wrong."""
+    write("truth.csv", ids, header)
+    write("said.csv", ids, header, ("1", "0", "1", "1"))
+
+
+@pytest.mark.parametrize(
+    ("form", "words"),
+    [
+        *((f"ID_{{hex}}{mark}{{word}}", BLEEDS) for mark in ("_", "-", ".", ":", "/", " ", "__", "#")),
+        ("img{n}{word}", ("Edema", "Mass")),
+        ("{word}_ID_{hex}", BLEEDS),
+        ("{word}/{n}.png", BLEEDS),
+        ("{n}.png_{word}", BLEEDS),
+        ("p{n}_left_{word}", ("pleural_effusion", "pleural_thickening", "mass")),
+        ("{word}_{n}", ("pleural_effusion", "pleural_thickening", "mass")),
+        ("1.2.826.{n}_{word}", ("C1", "C2", "patient_overall")),
+        ("{n}_{word}", ("C0040405", "C0024485")),
+        ("{n}_{word}", ("class_0", "class_1")),
+        ("{n}_{word}", ("肺炎", "气胸")),
+    ],
+)
+def test_score_refuses_ids_that_hold_labels_and_names_them(cli, form, words):
+    write_both(ids_like(form, words))
+    shown = cli("score", *FILES, code=2)
+    assert f"truth.csv: {REFUSAL} ({', '.join(sorted(words))})" in shown.err and not shown.out
+
+
+@pytest.mark.parametrize(
+    ("header", "true", "said"),
+    [
+        ("ID,Label", ("1", "0"), ("0.9", "1e-3")),
+        ("ID,Label", ("2", "0", "3"), ("2", "3")),
+        ("ID,Target", ("1", "0"), ("0.91", "0.12", "0.3")),
+        ("row_id,fractured", ("yes", "no"), ("91%", "5%")),
+        ("ID,Label,Usage", ("1,Public", "0,Private"), ("1,Public", "0,Private")),
+        ("", ("1", "0"), ("0.9", "0.1")),
+    ],
+)
+def test_the_columns_names_and_the_kind_of_number_do_not_matter(cli, header, true, said):
+    write("truth.csv", ids := ids_like("ID_{hex}_{word}"), header, true)
+    write("said.csv", ids, header, said)
+    assert f"truth.csv: {REFUSAL}" in cli("score", *FILES, code=2).err
+    write("truth.csv", ids_like("ID_{hex}", [""]), cells=BLEEDS)
+    assert f"said.csv: {REFUSAL}" in cli("score", *FILES, code=2).err
+
+
+@pytest.mark.parametrize(
+    "ids",
+    [
+        ids_like("ID_{hex}_{word}", images=1),
+        random.Random(0).sample(ids_like("ID_{hex}_{word}", images=3000), 6000),
+        random.Random(0).sample(ids_like("{word}_{hex}", images=3000), 6000),
+        ids_like("{hex}", [""], 200) + ids_like("{hex}_{word}"),
+    ],
+    ids=["one image", "shuffled with gaps", "shuffled with the label first", "among plain rows"],
+)
+def test_the_rows_need_not_form_a_full_grid(cli, ids):
+    write_both(ids)
+    assert REFUSAL in cli("score", *FILES, code=2).err
+
+
+def test_the_table_that_the_message_asks_for_is_scored_by_image(cli):
+    write_both(ids_like("ID_{n}_{word}"))
+    assert "as in 'ID_0,any;epidural' below 'ID,Labels'" in cli("score", *FILES, code=2).err
+    write("truth.csv", ["ID_0", "ID_1"], "ID,Labels", ["any;epidural"])
+    write("said.csv", ["ID_0", "ID_1"], "ID,subdural,any", ["1,1"])
+    assert api.score(*FILES)["f1"] == 0.5
+
+
+@pytest.mark.parametrize(
+    ("form", "words"),
+    [
+        ("patient{n}_{word}", ("left", "right")),
+        ("case{n}_{word}", ("frontal", "lateral")),
+        ("scan_{n:03d}", ("",)),
+        ("{hex}_{word}", ("L_CC", "R_CC", "L_MLO", "R_MLO")),
+        ("{hex}_{word}", ("001", "002")),
+        ("{word}_{n}", ("train", "test")),
+        ("chest/patient{n}/{word}.jpg", ("study1/view1_frontal", "study2/view2_lateral")),
+        ("brain_{n}_{word}", ("t1", "t2", "flair")),
+    ],
+)
+def test_ids_that_share_a_side_a_view_or_a_number_are_scored(form, words):
+    write_both(ids := ids_like(form, words, 400))
+    found = api.score(*FILES)
+    assert (found["f1"], found["images"]) == (0.75, len(ids))
+
+
+@pytest.mark.parametrize(
+    ("header", "cells"), [("ID,Label", ("Mass", "Edema")), ("ID,Mass,Edema", ("1,0", "0,1"))]
+)
+def test_a_table_that_names_its_labels_may_have_any_ids(header, cells):
+    for name in ("truth.csv", "said.csv"):
+        write(name, ids_like("p{n}_{word}", ("knee", "hip")), header, cells)
+    assert api.score(*FILES)["images"] == 8
+
+
+@pytest.mark.parametrize(
+    ("header", "remedy"),
+    [("ID,Label", "rename the column 'ID' to 'Image file'"), ("", "calls the column of ids 'Image file'")],
+)
+def test_a_header_says_that_each_id_is_an_image(cli, header, remedy):
+    write_both(ids := ids_like("p{n}_{word}", ("knee", "hip")), header)
+    assert remedy in cli("score", *FILES, code=2).err
+    write_both(ids, "Image file,Label")
+    assert api.score(*FILES)["f1"] == 0.75
+    assert "8 images" in cli("merge", "inputs=[truth.csv,said.csv]", "rule=union", "out=both.csv").out
+
+
+def test_that_header_keeps_the_further_columns_scored(cli):
+    for name in ("truth.csv", "said.csv"):
+        write(name, ids_like("p{n}_{word}", ("knee", "hip")), "Image file,CUIs,Grade", ("1,mild", "0,severe"))
+    assert "Grade" in json.dumps(api.score(*FILES))
+
+
+@pytest.mark.parametrize("option", ["baseline_from", "manual_truth"])
+def test_the_other_tables_of_score_are_refused_too(cli, option):
+    write_both(ids_like("scan_{n}", [""]))
+    write("other.csv", ids_like("scan_{n}_{word}"))
+    assert f"other.csv: {REFUSAL}" in cli("score", *FILES, f"{option}=other.csv", code=2).err
+
+
+def test_merge_refuses_and_writes_nothing(cli):
+    write_both(ids_like("ID_{hex}_{word}"))
+    shown = cli("merge", "inputs=[truth.csv,said.csv]", "rule=union", "out=both.csv", code=2)
+    assert REFUSAL in shown.err and not Path("both.csv").exists()
+
+
+@pytest.mark.parametrize("labels", ["fused.csv", "[plain.csv,fused.csv]"])
+def test_train_refuses_such_rows_where_another_column_finds_the_images(cli, labels):
+    write_images(Path("images"), ids_like("im{n}.png", [""], 8))
+    write("plain.csv", [f"row{n},im{n}" for n in range(4, 8)], "ID,Image file,Label")
+    write("fused.csv", ids_like("im{n}_{word},im{n}"), "ID,Image file,Label")
+    assert f"fused.csv: {REFUSAL}" in cli(*TRAIN, f"data.labels={labels}", code=2).err
+
+
+@pytest.mark.parametrize(("key", "words"), [("ID", ("left", "right")), ("Image file", ("knee", "hip"))])
+def test_a_plain_table_is_still_read_for_training(key, words):
+    write("plain.csv", ids := ids_like("p{n}_{word}", words, 10), f"{key},Fracture")
+    found = records_of(load_table("plain.csv", write_images(Path("images"), [f"{name}.png" for name in ids])))
+    assert [found[name].concepts for name in ids] == [("Fracture",), ()] * 10
