@@ -15,9 +15,12 @@ from pathlib import Path
 from medcap.cli.command import run_command
 from medcap.cli.options import option
 from medcap.contracts import Task
+from medcap.errors import MedcapError
 from medcap.formats.by_id import read_distinct_ids
 from medcap.formats.submissions.editions import find_edition
 from medcap.formats.submissions.faults import find_faults
+from medcap.formats.tables import read_table
+from medcap.formats.tables.fused_ids import refuse_fused_ids
 
 log = logging.getLogger("medcap.check")
 
@@ -34,6 +37,7 @@ def check(options: Options) -> int:
     edition = find_edition(options.edition, options.task)
     edition.require_ids(options.ids is not None)
     ids = None if options.ids is None else read_distinct_ids(options.ids)
+    _refuse_fused(options.submission)
     faults = find_faults(options.submission, options.task, edition, ids)
     if ids is None:
         log.warning("Without ids=FILE, missing and unknown ids go unnoticed.")
@@ -44,6 +48,14 @@ def check(options: Options) -> int:
     count = {0: "no faults", 1: "1 fault"}.get(len(faults), f"{len(faults):,} faults")
     print(f"{options.submission}: {count} as a {edition.year} submission of {options.task}.")
     return 1 if faults else 0
+
+
+def _refuse_fused(path: Path) -> None:
+    try:
+        table = read_table(path)
+    except MedcapError:
+        return  # `find_faults` says what keeps the file from being read.
+    refuse_fused_ids(table)
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -22,6 +22,7 @@ from medcap.formats import by_id
 from medcap.formats.answers import check_answers_name, open_answers, write_answers
 from medcap.formats.submissions import check_destination, write_submission
 from medcap.formats.tables import headers
+from medcap.formats.tables.fused_ids import refuse_fused_ids
 from medcap.outputs import Outputs
 from medcap.targets import TASKS
 from medcap.targets.kinds import recognised_kind
@@ -67,7 +68,7 @@ def _merged(options: Options) -> list[tuple[str, Answer]]:
 
 def _read(path: Path, task: Task) -> dict[str, Answer]:
     """A file's concepts or captions. A lone column of another kind would pass for labels, so it is refused."""
-    table = open_answers(path, task)
+    refuse_fused_ids(table := open_answers(path, task))
     is_named = table.header is None or not set(table.keys).isdisjoint(
         headers.TEXT_NAMES + headers.PREDICTION_NAMES
     )

@@ -173,3 +173,19 @@ def test_a_plain_table_is_still_read_for_training(key, words):
     write("plain.csv", ids := ids_like("p{n}_{word}", words, 10), f"{key},Fracture")
     found = records_of(load_table("plain.csv", write_images(Path("images"), [f"{name}.png" for name in ids])))
     assert [found[name].concepts for name in ids] == [("Fracture",), ()] * 10
+
+
+def test_train_names_the_cause_when_no_id_finds_an_image(cli):
+    write_images(Path("images"), ids_like("ID_{hex}.png", [""]))
+    write("fused.csv", ids_like("ID_{hex}_{word}"))
+    assert f"fused.csv: {REFUSAL}" in cli(*TRAIN, "data.labels=fused.csv", code=2).err
+
+
+def test_check_refuses_a_file_that_is_otherwise_well_formed(cli):
+    write("run.csv", ids_like("im{n}_{word}"), "ID,CUIs")
+    assert REFUSAL in cli("check", "submission=run.csv", "edition=2024", code=2).err
+
+
+def test_merge_names_the_cause_for_a_column_of_probabilities(cli):
+    write("a.csv", ids_like("im{n}_{word}"), "ID,Target", ("0.91", "0.12", "0.3"))
+    assert REFUSAL in cli("merge", "inputs=[a.csv,a.csv]", "rule=union", "out=both.csv", code=2).err

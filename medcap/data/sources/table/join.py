@@ -13,6 +13,7 @@ from medcap.data.sources.table.lookup import Finder, Match
 from medcap.errors import MedcapError, listing
 from medcap.formats.cells import parse_list, whole_number
 from medcap.formats.tables import Table, columns, headers
+from medcap.formats.tables.fused_ids import refuse_fused_ids
 from medcap.formats.tables.headers import name_key
 
 log = logging.getLogger(__name__)
@@ -54,6 +55,7 @@ def choose_join(table: Table, candidates: Sequence[int], export: Export, *, sear
     """
     if join := _best_join(table, candidates, export):
         return join
+    refuse_fused_ids(table, candidates)
     others = _other_keys(table, candidates) if search else []
     for tried, prefixed in ((others, False), (candidates, True), (others, True)):
         if join := _best_join(table, tried, export, prefixed=prefixed):
