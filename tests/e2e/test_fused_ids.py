@@ -43,10 +43,15 @@ def write_both(ids, header="ID,Label"):
         *((f"ID_{{hex}}{mark}{{word}}", BLEEDS) for mark in ("_", "-", ".", ":", "/", " ", "__", "#")),
         ("img{n}{word}", ("Edema", "Mass")),
         ("{word}_ID_{hex}", BLEEDS),
-        ("{word}/{n}.png", BLEEDS),
+        ("{word}_ID_{n}", BLEEDS),
+        ("{word}_img{n:03d}", ("edema", "mass")),
+        ("{word}/{hex}.png", BLEEDS),
+        ("{word}_1.2.826.{n}", BLEEDS),
+        ("{word}_ID_{hex}", ("class_0", "class_1")),
+        ("scan_{n}_{word}", BLEEDS),
         ("{n}.png_{word}", BLEEDS),
         ("p{n}_left_{word}", ("pleural_effusion", "pleural_thickening", "mass")),
-        ("{word}_{n}", ("pleural_effusion", "pleural_thickening", "mass")),
+        ("{word}_im{n}", ("pleural_effusion", "pleural_thickening", "mass")),
         ("1.2.826.{n}_{word}", ("C1", "C2", "patient_overall")),
         ("{n}_{word}", ("C0040405", "C0024485")),
         ("{n}_{word}", ("class_0", "class_1")),
@@ -120,6 +125,36 @@ def test_ids_that_share_a_side_a_view_or_a_number_are_scored(form, words):
     assert (found["f1"], found["images"]) == (0.75, len(ids))
 
 
+@pytest.mark.parametrize("count", [2, 30])
+@pytest.mark.parametrize(
+    ("form", "words"),
+    [
+        ("{word}_{n:03d}", ("benign", "malignant")),
+        ("{word} ({n})", ("benign", "malignant", "normal")),
+        ("{word} ({n})_mask_1.png", ("benign", "malignant")),
+        ("{word}.{n}", ("cat", "dog")),
+        ("{word}.{n}.jpg", ("cat", "dog")),
+        ("{word}/{n}.png", ("cat", "dog")),
+        ("{word}_{n}", ("pos", "neg")),
+        ("{word}_{n:02d}", ("lesion", "normal")),
+        ("{word}-{n}", ("COVID", "Normal", "Viral Pneumonia", "Bacterial Pneumonia")),
+        ("{word}_{n:03d}", ("siteA", "siteB")),
+        ("{word}_{n:03d}", ("siteA_benign", "siteA_malignant", "siteB_benign", "siteB_malignant")),
+        ("{word}_{n:03d}", ("class_0", "class_1")),
+    ],
+)
+def test_files_named_after_their_class_or_source_are_scored_merged_and_checked(cli, form, words, count):
+    write_both(ids := ids_like(form, words, count))
+    found = api.score(*FILES)
+    assert (found["f1"], found["images"]) == (pytest.approx(1 - len(ids) // 4 / len(ids), abs=1e-4), len(ids))
+    assert (
+        f"{len(ids)} images" in cli("merge", "inputs=[truth.csv,said.csv]", "rule=union", "out=both.csv").out
+    )
+    write("run.csv", ids, "ID,CUIs")
+    shown = cli("check", "submission=run.csv", "edition=2024", code=None)
+    assert shown.code < 2 and REFUSAL not in shown.err  # Other rules forbid a suffix, or "ID" in an id.
+
+
 @pytest.mark.parametrize(
     ("header", "cells"), [("ID,Label", ("Mass", "Edema")), ("ID,Mass,Edema", ("1,0", "0,1"))]
 )
@@ -168,17 +203,36 @@ def test_train_refuses_such_rows_where_another_column_finds_the_images(cli, labe
     assert f"fused.csv: {REFUSAL}" in cli(*TRAIN, f"data.labels={labels}", code=2).err
 
 
-@pytest.mark.parametrize(("key", "words"), [("ID", ("left", "right")), ("Image file", ("knee", "hip"))])
-def test_a_plain_table_is_still_read_for_training(key, words):
-    write("plain.csv", ids := ids_like("p{n}_{word}", words, 10), f"{key},Fracture")
-    found = records_of(load_table("plain.csv", write_images(Path("images"), [f"{name}.png" for name in ids])))
-    assert [found[name].concepts for name in ids] == [("Fracture",), ()] * 10
+@pytest.mark.parametrize(
+    ("header", "row", "file", "missing"),
+    [
+        ("ID,Label", "p{n}_{word}", "p{n}_{word}.png", 0),
+        ("ID,Label", "p{n}_{word}", "p{n}_{word}/1.png", 0),
+        ("ID,Label", "p{n}_{word}", "p{n}_{word}.png", 4),
+        ("ID,Stored as,Label", "p{n}_{word},{word}{n}", "{word}{n}.png", 0),
+    ],
+    ids=["files", "folders", "some missing", "by another column"],
+)
+def test_train_takes_any_ids_that_have_images_of_their_own(cli, header, row, file, missing):
+    write("plain.csv", ids_like(row, ("knee", "hip"), 50), header)
+    write_images(Path("images"), ids_like(file, ("knee", "hip"), 50)[missing:])
+    skip = ["data.skip_bad=true"] * bool(missing)
+    cli("train", "model=prior", "data=table", "data.images=images", "data.labels=plain.csv", "out=run", *skip)
+    assert len(records_of(load_table("plain.csv", Path("images")))) == 100 - missing
 
 
-def test_train_names_the_cause_when_no_id_finds_an_image(cli):
+def test_train_refuses_counted_ids_that_share_an_image(cli):
+    write_images(Path("images"), ids_like("{n}.png", [""]))
+    write("fused.csv", ids_like("{word}/{n}.png"))
+    shown = cli(*TRAIN, "data.labels=fused.csv", code=2).err
+    assert REFUSAL in shown and "several ids share one image" in shown
+
+
+def test_train_names_both_causes_when_no_id_finds_an_image(cli):
     write_images(Path("images"), ids_like("ID_{hex}.png", [""]))
     write("fused.csv", ids_like("ID_{hex}_{word}"))
-    assert f"fused.csv: {REFUSAL}" in cli(*TRAIN, "data.labels=fused.csv", code=2).err
+    shown = cli(*TRAIN, "data.labels=fused.csv", code=2).err
+    assert f"fused.csv: {REFUSAL}" in shown and "Check data.images" in shown and "rename" not in shown
 
 
 def test_check_refuses_a_file_that_is_otherwise_well_formed(cli):

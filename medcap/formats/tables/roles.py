@@ -12,7 +12,6 @@ from typing import Literal, NamedTuple
 
 from medcap.errors import MedcapError, listing
 from medcap.formats.tables import columns, headers
-from medcap.formats.tables.fused_ids import refuse_fused_ids
 from medcap.formats.tables.labels import column_text
 from medcap.formats.tables.table import Table
 
@@ -92,8 +91,6 @@ def find_roles(table: Table, key: int, options: ColumnOptions) -> Roles:
         patients = columns.usual(table, headers.PATIENT_NAMES, roles.all())
         roles.group = (patients or columns.usual(table, headers.STUDY_NAMES, [key, *roles.all()]))[:1]
     _find_answers(table, [key], roles, labels=options.labels is None, captions=options.captions is None)
-    if roles.labels or roles.flags or roles.values:
-        refuse_fused_ids(table, [key])
     if verdicts := [index for index in roles.unused_flags if _VERDICT.fullmatch(table.name(index))]:
         raise MedcapError(
             f"{table.path}: '{table.name(verdicts[0])}' seems to say whether each row's label applies. Keep "
@@ -172,8 +169,6 @@ def roles_like(table: Table, first: Table, roles: Roles, *, is_test: bool) -> Ro
         labels[:count], labels[count:], same(roles.captions), [], same(roles.group, optional=True)
     )
     matched.values = {name: at for name, index in roles.values.items() for at in same([index])}
-    if matched.labels or matched.flags or matched.values:
-        refuse_fused_ids(table)
     columns.check_widths(table, matched.labels + matched.captions)
     return matched
 

@@ -55,7 +55,6 @@ def choose_join(table: Table, candidates: Sequence[int], export: Export, *, sear
     """
     if join := _best_join(table, candidates, export):
         return join
-    refuse_fused_ids(table, candidates)
     others = _other_keys(table, candidates) if search else []
     for tried, prefixed in ((others, False), (candidates, True), (others, True)):
         if join := _best_join(table, tried, export, prefixed=prefixed):
@@ -71,7 +70,9 @@ def choose_join(table: Table, candidates: Sequence[int], export: Export, *, sear
             return join
     if any(table.column(candidates[0])):
         columns.ids_in(table, candidates[0])  # Ids that a spreadsheet has spoilt are the likelier cause.
-    raise MedcapError(_nothing_joins(table, candidates, export))
+    message = _nothing_joins(table, candidates, export)
+    refuse_fused_ids(table, candidates, otherwise=message)
+    raise MedcapError(message)
 
 
 def _other_keys(table: Table, taken: Sequence[int]) -> list[int]:

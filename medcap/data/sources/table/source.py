@@ -23,6 +23,7 @@ from medcap.formats.concept_names import read_concept_names
 from medcap.formats.ids import IMAGE_SUFFIXES
 from medcap.formats.tables import Table, columns, read_table
 from medcap.formats.tables.content import LabelRules, LabelSets
+from medcap.formats.tables.fused_ids import refuse_shared_images
 from medcap.formats.tables.labels import refuse_measurements
 from medcap.formats.tables.roles import ColumnOptions, Columns, Roles, find_roles, given_names, roles_like
 from medcap.targets import COLUMN_KINDS, ColumnTarget, Targets, columns_called
@@ -216,6 +217,10 @@ class LabelTable(Source):
         roles, count = read.roles, len(table.rows)
         _report_columns(table, split, join, roles, kinds)
         targets = join_rows(table, join, export, split)
+        if roles.labels or roles.flags or roles.values:
+            refuse_shared_images(
+                table, join.column, [target.id if target.images else "" for target in targets]
+            )
         splits = [split] * count if split else rows.read_splits(table, roles, strict=self.draw_split)
         labels = rows.without_unfilled(table, read, splits)
         if self.uncertain == "unknown" and read.concepts is not None and not (roles.flags or self.findings):
