@@ -82,12 +82,16 @@ class Volume:
         self.count, self.pixels = shape[self._axis], shape[across] * shape[down]
         self._turn, self._is_reversed = orientation.turn, orientation.depth(steps[self._axis]) < 0
 
+    def stored_index(self, frame: int) -> int:
+        """The voxel index of the slice that has this place in anatomical order."""
+        return int(self.count - 1 - frame if self._is_reversed else frame)
+
     def slices(self, frames: Sequence[int], window: Window | None) -> dict[int, NDArray[np.uint8]]:
         """Decode these slices, keyed by their place in anatomical order.
 
         The file is read once, forwards, a stored plane at a time.
         """
-        stored = dict(sorted((self.count - 1 - at if self._is_reversed else at, at) for at in frames))
+        stored = dict(sorted((self.stored_index(at), at) for at in frames))
         planes: Any = (self._voxels[:, :, index] for index in stored)
         if self._axis != 2:
             lines = [
