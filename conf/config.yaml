@@ -47,8 +47,10 @@ data:
   fold_as: val # test makes it the test split, and takes validation from the other folds
   keep_related: true # keeps a study's records and an image's copies in one split, and held-out images out of training
   allow_shared_patients: false # true accepts a patient on both sides of a split, and scores their images
-  slices: 16 # the most slices taken from each series or volume; null takes every file as stored, and its middle frame
-  window: null # for DICOM and NIfTI: lung, bone, brain and others for CT, [CENTRE,WIDTH], or range; null is the file's own
+  slices: all # or the most slices to take, evenly spaced, from each stack; null takes every file as stored, and its middle frame
+  window: null # for DICOM and NIfTI: a CT window such as lung, [CENTRE,WIDTH], a list of up to three, or range; null is the file's own
+  plane: axial # in which an isotropic NIfTI volume is cut: axial, coronal or sagittal; null cuts it as it is stored
+  split_series: true # each echo, contrast, plane and clip of a DICOM series is a stack; false makes a series one stack
 
 callbacks: {} # Lightning callbacks by name, each with its _target_
 

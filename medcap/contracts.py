@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Literal, NamedTuple, TypeAlias
+from itertools import groupby
+from typing import TYPE_CHECKING, Literal, NamedTuple, TypeAlias, cast
 
 if TYPE_CHECKING:
     import numpy as np
@@ -39,20 +41,37 @@ def square_to_image(box: Box, size: tuple[int, int]) -> Box:
     return left, top, right, bottom
 
 
-Window: TypeAlias = tuple[float, float] | Literal["range"]
-"""The centre and width of the values to show, or each image's own least to greatest."""
+VIEW_KEYS = ("slices", "window", "plane", "split_series")
+"""The `data` settings that say how a model is shown a scan. They stay with the model when other data is chosen."""
+
+Window: TypeAlias = tuple[float, float] | tuple[tuple[float, float], ...] | Literal["range", "own"]
+"""The centre and width of the values to show, or two or three such pairs, as the colour channels.
+
+`range` is each image's least to greatest value. `own` is a CT file's window, also where it leaves a slice black.
+"""
+
+
+def windows_in(window: Window | None) -> tuple[tuple[float, float], ...]:
+    """Each centre and width that a window names."""
+    if window is None or isinstance(window, str):
+        return ()
+    return cast("tuple[tuple[float, float], ...]", window if isinstance(window[0], tuple) else (window,))
 
 
 class View(NamedTuple):
     """Which slice of a DICOM or NIfTI file to show, and how. The defaults show the file as it asks."""
 
     frame: int | None = None
-    """None is the middle one."""
+    """A DICOM frame, a mosaic's tile, or a NIfTI slice's place in anatomical order. None is the middle one."""
     turn: int = 0
     """What brings a DICOM slice upright, as `data.images.orientation` gives it."""
     window: Window | None = None
-    together: tuple[int, ...] = ()
-    """The frames to read in the same pass, because a compressed NIfTI file can only be read from its start."""
+    tiles: int | None = None
+    """For a Siemens mosaic, the number of tiles along each side, or 0 if that is unknown."""
+    axis: int | None = None
+    """The stored axis along which a NIfTI volume is cut. None cuts it as it was acquired."""
+    lacks_hounsfield: bool = False
+    """Whether `window` is a named CT window, and the scan's values are not Hounsfield units."""
 
 
 class ImageRef(NamedTuple):
@@ -76,9 +95,54 @@ class ImageRef(NamedTuple):
         return self.path if self.member is None else f"{self.path} ({self.member})"
 
 
+def for_page(image: ImageRef) -> ImageRef:
+    """An image as a person should see it: of several windows, the first alone, in grey."""
+    if image.view is None or len(windows := windows_in(image.view.window)) < 2:
+        return image
+    return image._replace(view=image.view._replace(window=windows[0]))
+
+
+def runs_of(images: Sequence[ImageRef]) -> list[list[ImageRef]]:
+    """A record's images, cut wherever they pass to another volume, clip or folder."""
+    uses = Counter(image[:3] for image in images)
+
+    def origin(image: ImageRef) -> object:
+        name = (image.member or image.path).replace("\\", "/")
+        return image[:3] if uses[image[:3]] > 1 else name.rpartition("/")[0]
+
+    return [list(run) for _, run in groupby(images, origin)]
+
+
 def cover_of(images: Sequence[ImageRef]) -> ImageRef:
-    """The first of two views, or else the middle image: a volume's first slice shows little."""
-    return images[len(images) // 2 if len(images) > 2 else 0]
+    """The first of two views, or else the middle of the longest scan: a volume's first slice shows little."""
+    longest = max(runs_of(images), key=len)
+    shown = longest if len(longest) > 2 else images
+    return for_page(shown[len(shown) // 2 if len(shown) > 2 else 0])
+
+
+class Stack(NamedTuple):
+    """Slices of one patient, contrast, echo and time point, in order and upright. A clip or a lone image is one too.
+
+    Args:
+        title: What it is, such as `MR, axial, b=1000`. It holds no free text, and so names no patient.
+        description: Its SeriesDescription, or its file's name.
+        images: The slices that a model sees.
+        slices: How many it has, before any sampling.
+    """
+
+    title: str
+    description: str
+    images: tuple[ImageRef, ...]
+    slices: int
+
+
+class Unused(NamedTuple):
+    """A record's file that a model does not see, or `slices` of whose slices it does not, and why."""
+
+    id: str
+    file: str
+    slices: int
+    reason: str
 
 
 class Content(NamedTuple):
@@ -189,6 +253,8 @@ class Corpus:
         public: Whether the data is known to be published. All other data is treated as patients' own.
         draw: The shares and the seed with which missing splits were drawn, if any were.
         partial: For each split that is known to lack files, a sentence that says which.
+        stacks: The stacks of each record that has scans, by its id and its first image.
+        unused: What those records' files hold besides.
     """
 
     name: str
@@ -205,6 +271,8 @@ class Corpus:
     public: bool = False
     draw: Draw | None = None
     partial: dict[str, str] = field(default_factory=dict)
+    stacks: dict[tuple[str, ImageRef], list[Stack]] = field(default_factory=dict)
+    unused: list[Unused] = field(default_factory=list)
 
 
 @dataclass(frozen=True)

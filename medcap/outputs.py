@@ -31,7 +31,7 @@ STAGING = ".medcap-*.partial"
 """The name of a folder in which outputs wait."""
 _STATISTICS = r"statistics(/.*)?|truth/(train|val|test|all)\.json|evaluation\.json"
 _RUN_FILES = re.compile(
-    r"(?i)config\.yaml|metrics\.json|history\.csv|train\.log|(skipped|left_out)\.csv|checkpoints(/.*)?"
+    r"(?i)config\.yaml|metrics\.json|history\.csv|train\.log|(skipped|left_out|unused_images)\.csv|checkpoints(/.*)?"
     r"|(predictions|truth)(/(train|val)\.csv)?|" + _STATISTICS
 )
 _EVALUATION_FILES = re.compile(

@@ -10,7 +10,7 @@ from medcap.cli.overrides import key_of
 from medcap.commands.mismatches import in_models_terms
 from medcap.config.compose import Config, amended
 from medcap.config.stored_data import as_it_was_read, is_table
-from medcap.contracts import Corpus, Record, Task
+from medcap.contracts import VIEW_KEYS, Corpus, Record, Task
 from medcap.data.corpus import read_corpus
 from medcap.data.inspection import inspect
 from medcap.data.sources.table.source import files_by_split
@@ -23,7 +23,6 @@ OWN_SHARE = 0.9
 _TARGET_KEYS = tuple(kind.option() for kind in COLUMN_KINDS.values())
 _LATER_TABLE_KEYS = ("encoding", "delimiter", "blank", *_TARGET_KEYS)
 _SPLITTING_KEYS = ("fold", "folds", "fold_as", "split_seed", "val_share", "test_share")
-_VIEW_KEYS = ("slices", "window")
 _COLUMN_KEYS = ("id_column", "group_column", "label_columns", "caption_columns", *_TARGET_KEYS)
 _LAYOUT_KEYS = ("sheet", "encoding", "delimiter", "join", *_COLUMN_KEYS)
 
@@ -47,7 +46,7 @@ def data_settings(about: CheckpointMeta, arguments: Sequence[str]) -> tuple[Conf
     if "data.allow_shared_patients" not in keys and _file_names(settings) != _file_names(about.data):
         settings["allow_shared_patients"] = False  # It was given for the run's own split.
     # Whatever the source, its scans are shown to the model as those of training were.
-    settings |= {key: saved.get(key) for key in _VIEW_KEYS if key in settings and f"data.{key}" not in keys}
+    settings |= {key: saved.get(key) for key in VIEW_KEYS if key in settings and f"data.{key}" not in keys}
     for column in about.targets().columns if is_table(settings) and "data" in keys else ():
         if f"data.{column.option()}" not in keys:
             settings[column.option()] = [*(settings.get(column.option()) or ()), column.name]

@@ -17,6 +17,7 @@ from medcap.cli.overrides import key_of, outside_groups, protect, with_absolute_
 from medcap.components import escaped
 from medcap.config.columns import follow_direction, with_default_select
 from medcap.config.hydra_calls import CONFIG_DIR, Primary, compose, typed_overrides
+from medcap.contracts import VIEW_KEYS
 from medcap.errors import MedcapError, require, suggest
 from medcap.formats.hub_names import is_on_hub
 
@@ -34,8 +35,6 @@ PART_GROUPS = (
     "augment",
     "lr_scheduler",
 )
-VIEW_KEYS = ("slices", "window")
-"""How a model is shown a scan. They stay with the model when other data is chosen."""
 _RUN_KEYS = (("init", "model"), ("init", "encoder"), ("model", "captions_run"), ("model", "concepts_run"))
 SHARED_DATA_KEYS = (
     "batch_size",
@@ -143,7 +142,7 @@ def start_from(saved: Config, arguments: Sequence[str]) -> Primary:
         saved.pop(group, None)
     if "data" in keys:
         saved["data"] = {key: value for key, value in saved["data"].items() if key in SHARED_DATA_KEYS}
-    if saved.get("data"):  # A run from before these keys showed every file as it was.
+    if saved.get("data"):  # Null shows scans as they were shown before each of these keys.
         saved["data"] = saved["data"] | {key: saved["data"].get(key) for key in VIEW_KEYS}
         saved["data"] = {"keep_related": True, "allow_shared_patients": False} | saved["data"]
     if "trainer" in keys:

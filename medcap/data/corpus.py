@@ -48,13 +48,15 @@ class DataSettings:
     folds: int
     fold: int | None
     fold_as: str
-    slices: int | None = None
-    window: str | Sequence[float] | None = None
+    slices: int | str | None = None
+    window: str | Sequence[Any] | None = None
+    plane: str | None = None
+    split_series: bool | None = None
     keep_related: bool = True
     allow_shared_patients: bool = False
 
     def __post_init__(self) -> None:
-        Sampler(self.slices, self.window)
+        Sampler.of(vars(self))
         if self.batch_size < 1 or (self.limit is not None and self.limit < 1):
             raise MedcapError("data.batch_size and data.limit must be 1 or more.")
         check_range("data.workers", self.workers, 0, 256)
@@ -86,7 +88,7 @@ def read_corpus(data: Mapping[str, Any], cache_dir: Path, *, trusted: bool = Tru
     if corpus.unit == "folder":
         corpus.folder_height = folder_height(chain.from_iterable(corpus.splits.values()))
     corpus.splits = {name: list(map(_identified, rows)) for name, rows in corpus.splits.items()}
-    sampler, limit = Sampler(settings.slices, settings.window), settings.limit
+    sampler, limit = Sampler.of(vars(settings)), settings.limit
     if limit is None:
         corpus.splits = {name: sampler.sample_records(rows) for name, rows in corpus.splits.items()}
     if settings.keep_related:
@@ -104,6 +106,7 @@ def read_corpus(data: Mapping[str, Any], cache_dir: Path, *, trusted: bool = Tru
             for name, rows in corpus.splits.items()
         }
     sampler.report()
+    corpus.stacks, corpus.unused = sampler.stacks, sampler.unused
     return corpus
 
 
@@ -217,6 +220,7 @@ def read_for_training(data: Mapping[str, Any], cache_dir: Path, *, refit: bool =
             "data.split_column=none draws such a split. If the split is meant so, as one by date is, add "
             "data.allow_shared_patients=true."
         )
+    _check_hounsfield(corpus, settings.window)
     checked = check_images(
         corpus, ("train", "val"), cache_dir, skip_bad=settings.skip_bad, keep_related=settings.keep_related
     )
@@ -247,6 +251,19 @@ def read_for_training(data: Mapping[str, Any], cache_dir: Path, *, refit: bool =
             len(copies),
         )
     return replace(checked, copies=copies)
+
+
+def _check_hounsfield(corpus: Corpus, window: object) -> None:
+    stacks = chain.from_iterable(corpus.stacks.values())
+    if files := [
+        image for stack in stacks if (image := stack.images[0]).view and image.view.lacks_hounsfield
+    ]:
+        raise MedcapError(
+            f"data.window={window} is in Hounsfield units, and the values of {len(files):,} scan(s) are not: "
+            f"{listing(files, 3)}. If they are CT that lost its intercept, usually -1024, convert them again or set "
+            "it in their headers (scl_inter, or RescaleIntercept). Otherwise give data.window=[CENTRE,WIDTH] in "
+            "their own units, or data.window=range."
+        )
 
 
 def check_images(

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from medcap.contracts import ImageRef
-from medcap.data.images.dicom import HEAD_BYTES, holds_no_image, is_dicom
+from medcap.data.images.elements import HEAD_BYTES, holds_no_image, is_dicom
 from medcap.data.images.storage import open_bytes, open_zip
 from medcap.errors import MedcapError, listing
 from medcap.formats.ids import DICOM_SUFFIXES, normal_name, strip_image_suffix

@@ -3,6 +3,7 @@
 import logging
 import pickle
 import sqlite3
+import zlib
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
@@ -11,18 +12,22 @@ from itertools import groupby
 from pathlib import Path
 from typing import get_args
 
-from medcap.contracts import ImageRef, Record, Unit
+from medcap.contracts import ImageRef, Record, Unit, Unused
 from medcap.data.discovery import Entry, unique_ids, walk_input
+from medcap.data.identity import MixedPatients, ScatteredSeries, series_key
 from medcap.data.images.headers import DicomHeader, Header, NiftiHeader, find_header
+from medcap.data.images.masks import is_mask_volume, is_named_like_a_mask
 from medcap.data.series import Sampler
 from medcap.data.sources.table.export import field_keyword
+from medcap.data.stacks import MASK
 from medcap.errors import MedcapError, listing, suggest
-from medcap.formats.ids import normal_name
+from medcap.formats.ids import NIFTI_SUFFIXES, normal_name
 from medcap.progress import track
 
 log = logging.getLogger(__name__)
 PLURALS: dict[Unit, str] = {"file": "images", "folder": "folders", "series": "series", "study": "studies"}
 _File = tuple[Entry, Header]
+_Alone = tuple[Entry, tuple[ImageRef, ...]]
 
 
 @dataclass(frozen=True)
@@ -55,22 +60,36 @@ class Grouping:
                 f"id_field={self.id_field} is not a DICOM keyword. Give one such as AccessionNumber."
             ) from None
 
-    def records(self, roots: Sequence[Path], sampler: Sampler) -> dict[str, tuple[ImageRef, ...]]:
-        """Each record's sampled images, sorted by id. Only one record's headers are in memory at a time."""
+    def records(
+        self, roots: Sequence[Path], sampler: Sampler, refused: dict[str, str] | None = None
+    ) -> dict[str, tuple[ImageRef, ...]]:
+        """Each record's sampled images, sorted by id. Only one record's headers are in memory at a time.
+
+        A record of several patients is an error. Given `refused`, it has no images, and the reason goes there.
+        """
+        reasons: dict[str, str] = {}
         groups: dict[str, tuple[ImageRef, ...]] = {}
         names: dict[str, str] = {}
-        alone: list[tuple[Entry, tuple[ImageRef, ...]]] = []
+        alone: list[_Alone] = []
         folders: set[str] = set()
         strays = []
         for key, files in self._groups(roots, folders):
             if key is not None:
-                groups[key] = sampler.sample(key, ((entry.ref, header) for entry, header in files))
                 names[key] = self._name(key, files, roots)
+                try:
+                    groups[key] = sampler.sample(
+                        names[key] or key, ((one.ref, header) for one, header in files)
+                    )
+                except MixedPatients as error:
+                    if refused is None:
+                        raise
+                    groups[key], reasons[key] = (), error.reason
                 continue
             ((entry, header),) = files
             alone.append((entry, sampler.sample(entry.relative, [(entry.ref, header)])))
             if self.per != "file" and not isinstance(header, NiftiHeader):
                 strays.append(entry.relative)
+        alone = _without_masks(alone, sampler)
         self._report_strays(strays, is_all=not groups and len(strays) == len(alone) > 1)
         sampler.report()
         # As in a table's join, a folder's name serves only if no other folder has it.
@@ -85,6 +104,8 @@ class Grouping:
         ):
             message = "%s is empty or repeated for %d of them, which go by their UIDs: %s."
             log.warning(message, self.id_field, len(unnamed), listing(unnamed, 3))
+        if refused is not None:
+            refused |= {name: reasons[key] for key, name in zip(names, ids, strict=True) if key in reasons}
         found = dict(zip(ids, groups.values(), strict=True))
         for name, (entry, images) in zip(unique_ids([entry for entry, _ in alone]), alone, strict=True):
             found[entry.relative if name in found else name] = images
@@ -94,7 +115,7 @@ class Grouping:
 
     def _groups(self, roots: Sequence[Path], folders: set[str]) -> Iterator[tuple[str | None, list[_File]]]:
         """A file with no group comes alone, under None. A large export is sorted on the disk, in a temporary table."""
-        keyword = self.keyword
+        keyword, scattered = self.keyword, ScatteredSeries()
         with closing(sqlite3.connect("")) as table:
             table.execute("CREATE TABLE files (key BLOB, file BLOB)")
             for above, entry in track(_entries(roots), "Reading headers", None):
@@ -103,9 +124,12 @@ class Grouping:
                     yield None, [file]
                     continue
                 folders.update(_folders_of(entry.relative) if self.per == "folder" else ())
-                row = f"{key}/".encode(errors="surrogatepass"), pickle.dumps(file)
-                table.execute("INSERT INTO files VALUES (?, ?)", row)
+                if self.per == "series" and isinstance(file[1], DicomHeader):
+                    scattered.add(entry.ref, file[1])
+                table.execute("INSERT INTO files VALUES (?, ?)", (_stored(key), pickle.dumps(file)))
             table.execute("CREATE INDEX by_key ON files (key)")
+            renamed = ((_stored(new), _stored(old)) for old, new in scattered.joined().items())
+            table.executemany("UPDATE files SET key = ? WHERE key = ?", renamed)
             rows = table.execute("SELECT key, file FROM files ORDER BY key")
             for key, group_rows in groupby(self._outermost(rows), key=lambda row: row[0]):
                 files = sorted(
@@ -124,7 +148,13 @@ class Grouping:
             return "/".join(parts[: -self.height])
         if self.per == "file" or not isinstance(header, DicomHeader):
             return None
-        return (header.study or header.accession if self.per == "study" else header.series) or None
+        if self.per == "study":
+            return header.study or header.accession or None
+        if header.series or series_key(entry.ref, header) is None:
+            return header.series or None
+        # With no UID, a series goes by its folder, its number and a checksum of its other fields.
+        traits = zlib.crc32(ascii((header.study, header.patient, header.traits)).encode())
+        return f"{entry.relative.removesuffix(entry.name)}series{header.traits[0]}-{traits:08x}"
 
     def _outermost(self, rows: Iterable[tuple[bytes, bytes]]) -> Iterator[tuple[str, bytes]]:
         """A folder holds its subfolders' files too, as it does in training."""
@@ -150,6 +180,24 @@ class Grouping:
             log.warning(
                 "%d file(s) %s, so each gets its own answer: %s.", len(strays), lack, listing(strays, 5)
             )
+
+
+def _stored(key: str) -> bytes:
+    return f"{key}/".encode(errors="surrogatepass")
+
+
+def _without_masks(alone: list[_Alone], sampler: Sampler) -> list[_Alone]:
+    """A mask among volumes gets no answer. Since any file may be one that was asked for, it needs a mask's name."""
+    volumes = [entry for entry, _ in alone if entry.name.lower().endswith(NIFTI_SUFFIXES)]
+    if sampler.slices is None or len(volumes) < 2:
+        return alone
+    masks = {entry for entry in volumes if is_named_like_a_mask(entry.ref) and is_mask_volume(entry.ref)}
+    if len(masks) == len(volumes):
+        return alone
+    sampler.unused += [
+        Unused(entry.relative, str(entry.ref), len(images), MASK) for entry, images in alone if entry in masks
+    ]
+    return [(entry, images) for entry, images in alone if entry not in masks]
 
 
 def _has_several(table: sqlite3.Connection) -> bool:

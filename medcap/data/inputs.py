@@ -24,7 +24,8 @@ def gather_records(
     skip_bad: bool,
 ) -> tuple[dict[str, tuple[ImageRef, ...]], list[Problem]]:
     """Each id's readable images in output order, which may be none, and the problems found."""
-    found = grouping.records([source], sampler)
+    refused: dict[str, str] = {}
+    found = grouping.records([source], sampler, refused if skip_bad else None)
     thing = "an image" if grouping.per == "file" else f"a {grouping.per}"
     if not found:
         raise MedcapError(
@@ -45,7 +46,7 @@ def gather_records(
             listing(unlisted),
         )
     _, faults = inspect_images((image for name in ids for image in found.get(name, ())), cache_dir)
-    problems = []
+    problems = [Problem(name, str(source), refused[name]) for name in ids if name in refused]
     for name in ids:
         problems += (
             problems_of(name, found[name], faults)

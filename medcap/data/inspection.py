@@ -96,7 +96,9 @@ def _view_key(image: ImageRef) -> str:
 
     It has no spaces, because those separate the feature cache's digests.
     """
-    return "" if image.view is None else f"/{image.view[:3]}".replace(" ", "")
+    if (view := image.view) is None:
+        return ""
+    return f"/{view[:3] if view.tiles is None and view.axis is None else view[:5]}".replace(" ", "")
 
 
 def _inspect_new(
@@ -111,29 +113,37 @@ def _inspect_new(
         for ref in refs
     }
     good = digests.read(keys)
-    # In storage order, so that a Parquet row group is read once.
-    new = sorted(keys.keys() - good.keys(), key=lambda ref: (ref.path, ref.member or "", ref.row or 0))
+    new = sorted(keys.keys() - good.keys(), key=_storage_order)
+    last: dict[tuple[Any, ...], str] = {}  # A long scan spans several batches, and is hashed in the first.
     with Progress("Checking images", len(new)) as progress, decoding_pool() as pool:
         for start in range(0, len(new), ROWS_AT_ONCE):
             batch = new[start : start + ROWS_AT_ONCE]
             files = [list(views) for _, views in groupby(batch, key=lambda ref: ref[:3])]
-            results = chain.from_iterable(pool.map(_inspect_views, files))
+            known = [last.get(views[0][:3], "") for views in files]
+            results = chain.from_iterable(pool.map(_inspect_views, files, known))
             for ref, (result, fault) in zip(batch, results, strict=True):
                 (bad if fault else good)[ref] = fault or result
                 progress.advance()
+            last = {batch[-1][:3]: good.get(batch[-1], "")[:_DIGEST_LENGTH]}
             digests.write([(keys[ref], good[ref]) for ref in batch if ref in good])
     return {ref: good[ref] for ref in refs if ref in good}
 
 
-def _inspect_views(views: list[ImageRef]) -> list[tuple[str, str]]:
+def _storage_order(image: ImageRef) -> tuple[str, str, int, int]:
+    """So that a Parquet row group is read once, and a volume in one direction."""
+    return image.path, image.member or "", image.row or 0, (image.view and image.view.frame) or 0
+
+
+def _inspect_views(views: list[ImageRef], digest: str) -> list[tuple[str, str]]:
     """The views of one file, which is hashed once."""
-    first = _inspect(views[0])
+    first = _inspect(views[0], digest)
     return [first, *(_inspect(view, first[0][:_DIGEST_LENGTH]) for view in views[1:])]
 
 
 def _inspect(image: ImageRef, digest: str = "") -> tuple[str, str]:
     """Lines with the file's digest, the pixels' and any warnings, or else the reason why the image is bad."""
     warnings: list[str] = []
+    picture = None
     try:
         if not digest:
             with open_bytes(image) as stream:
@@ -141,7 +151,7 @@ def _inspect(image: ImageRef, digest: str = "") -> tuple[str, str]:
                 if image.view is None:
                     stream.seek(0)
                     picture = decode(stream, warnings.append)
-        if image.view is not None:
+        if picture is None:
             picture = read_image(image, warnings.append)
     except Exception as error:  # Decoders raise every kind of error on a damaged file.
         return "", reason(error)

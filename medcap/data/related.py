@@ -6,19 +6,35 @@ from dataclasses import replace
 from itertools import chain
 from typing import TypeAlias, TypeVar
 
-from medcap.contracts import UNNAMED, Content, Identifier, ImageRef, Record
+from medcap.contracts import UNNAMED, Content, Identifier, ImageRef, Record, runs_of
+from medcap.data.images.headers import may_have_header
 from medcap.data.sources.table.groups import link_groups
 from medcap.formats.ids import loose
 
 T = TypeVar("T", bound=Hashable)
 Contents: TypeAlias = Mapping[ImageRef, Content]
+_SHORTEST_SCAN = 5
 MOST_SHARERS = 5
 """A picture that lies among different images in more studies than this is a stock frame, such as a logo."""
 
 
+def distinctive(images: Sequence[ImageRef], contents: Contents) -> list[ImageRef]:
+    """A record's images that are not blank, less the outer eighth at either end of each scan, and their repeats.
+
+    Those show air, the table or padding, which can be the same for different patients.
+    """
+    shown = [image for image in images if image in contents]
+    if len(images) < _SHORTEST_SCAN:
+        return shown
+    scans = (run for run in runs_of(images) if len(run) >= _SHORTEST_SCAN and may_have_header(run[0]))
+    outer = (run[: max(1, len(run) // 8)] for scan in scans for run in (scan, scan[::-1]))
+    ends = {contents[image].pixels for image in chain.from_iterable(outer) if image in contents}
+    return [image for image in shown if contents[image].pixels not in ends] or shown
+
+
 def own_images(records: Sequence[Record], contents: Contents) -> list[list[Content]]:
-    """Each record's distinctive images. Blank images and stock frames, such as a logo, are left out."""
-    found = [[contents[image] for image in record.images if image in contents] for record in records]
+    """Each record's distinctive images. Blank images, the ends of scans and stock frames, such as a logo, are not."""
+    found = [[contents[image] for image in distinctive(record.images, contents)] for record in records]
     pairs = zip(records, found, strict=True)
     stock = _stock_frames(
         (record, [image.pixels for image in record_images])

@@ -15,7 +15,7 @@ from typing import Any
 
 import torch
 
-from medcap.contracts import Answer, Task, Unit
+from medcap.contracts import VIEW_KEYS, Answer, Task, Unit
 from medcap.errors import MedcapError, listing
 from medcap.formats.atomic import atomic_write
 from medcap.formats.hub_names import HUB_PREFIX, is_hub_name, is_on_hub
@@ -291,7 +291,7 @@ def _check_export(folder: Path, head: Mapping[str, Any]) -> None:
             for key, default in usual.items()
             if default is not None
         )
-        is_anonymous = about.is_export and set(about.data) <= {"slices", "window"}
+        is_anonymous = about.is_export and set(about.data) <= set(VIEW_KEYS)
         is_anonymous &= about.provenance == about.provenance.anonymous()
         if (
             all(typed)

@@ -126,7 +126,7 @@ class Model:
 
     def sampler(self) -> Sampler:
         """A `Sampler` that takes slices and applies the window as in training."""
-        return Sampler(self.about.data.get("slices"), self.about.data.get("window"))
+        return Sampler.of(self.about.data)
 
     def stream(
         self, images: Iterable[tuple[str, Picture | Sequence[Picture]]], *, explain: bool = False

@@ -15,6 +15,7 @@ from medcap.config.compose import Config
 from medcap.contracts import Prediction, Record, Task
 from medcap.data.corpus import CheckedData, write_problems
 from medcap.data.sampling import fixed_sample
+from medcap.data.series import write_unused
 from medcap.errors import MedcapError
 from medcap.formats.tables import write_table
 from medcap.inference import EnsemblePredictor, Predictor
@@ -202,6 +203,7 @@ def _recording(plan: Plan, data: DataModule, run: RunFolder, watch: Watch) -> It
                     stack.callback(lambda tracker=tracker: tracker.finish(exit_code))  # type: ignore[misc]
                 (run.path / "skipped.csv").unlink(missing_ok=True)
                 write_problems(run.path / "skipped.csv", corpus.problems)
+                write_unused(run.path / "unused_images.csv", corpus.unused)
                 if data.source.copies:
                     write_table(run.path / "left_out.csv", ("ID", "Split", "Reason"), data.source.copies)
             log.info("Run folder: %s", run.path)

@@ -11,10 +11,9 @@ from huggingface_hub import try_to_load_from_cache
 
 from medcap.cli.overrides import is_path_key
 from medcap.components import is_built_in
-from medcap.config.compose import VIEW_KEYS
 from medcap.config.hydra_calls import CONFIG_DIR
 from medcap.config.privacy import WITHHELD, without_private_text
-from medcap.contracts import Identifier
+from medcap.contracts import VIEW_KEYS, Identifier
 from medcap.errors import MedcapError, listing
 from medcap.formats.hub_names import is_hub_name
 from medcap.inference import Predictor, PriorPredictor

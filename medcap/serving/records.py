@@ -13,7 +13,8 @@ from typing import NamedTuple
 from medcap.contracts import ImageRef, Unit
 from medcap.data.discovery import list_files, sort_out
 from medcap.data.grouping import Grouping
-from medcap.data.images.headers import find_header
+from medcap.data.identity import MixedPatients, series_key
+from medcap.data.images.headers import DicomHeader, find_header
 from medcap.data.images.limits import Unreadable
 from medcap.data.images.loader import forget_files, read_image, reason
 from medcap.data.images.storage import open_zip
@@ -81,6 +82,10 @@ def find_records(path: Path, name: str, model: Model, per: Unit) -> list[Found]:
         return [Found("", strip_image_suffix(name), "file", images)]
     try:
         records = Grouping(per, height=model.about.folder_height).records([path], model.sampler())
+    except MixedPatients as error:
+        raise Unreadable(
+            f"a {per} in it has images of {error.count} patients; zip each patient apart"
+        ) from None
     except MedcapError:
         if per == "file":
             raise Unreadable("two of its files have the same name; rename one") from None
@@ -112,7 +117,9 @@ def left_out(path: Path) -> str | None:
 
 
 def _is_grouped(image: ImageRef, per: Unit) -> bool:
-    return per != "file" and bool(getattr(find_header(image), per, ""))
+    if per == "file" or not isinstance(header := find_header(image), DicomHeader):
+        return False
+    return bool(header.study if per == "study" else series_key(image, header))
 
 
 def why_unreadable(images: Sequence[ImageRef]) -> str | None:

@@ -11,7 +11,7 @@ from pydicom import uid
 from pydicom.encaps import encapsulate, get_frame
 
 from medcap.contracts import ImageRef
-from medcap.data.images import dicom, load_image, storage
+from medcap.data.images import elements, load_image, storage
 from medcap.errors import MedcapError
 from tests.data.dicom_files import item, lookup_table, write_dicom
 
@@ -140,7 +140,7 @@ def test_a_deflated_file_has_a_limit(tmp_path, monkeypatch):
         tmp_path / "a", np.eye(2048, dtype=np.uint8), syntax=uid.DeflatedExplicitVRLittleEndian
     )
     assert np.array_equal(pixels(path)[..., 0], np.eye(2048))
-    monkeypatch.setattr(dicom, "MAX_DEFLATED_BYTES", 2 * 1024**2)
+    monkeypatch.setattr(elements, "MAX_DEFLATED_BYTES", 2 * 1024**2)
     with pytest.raises(MedcapError, match="over the limit of 2 MiB; export it uncompressed"):
         pixels(path)
 

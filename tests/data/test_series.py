@@ -144,7 +144,8 @@ def test_a_study_keeps_each_series_and_drops_localisers_and_reports(tmp_path, ca
     write_dicom(tmp_path / "report.dcm")
     with caplog.at_level(logging.INFO):
         images = sampled(tmp_path, 2)
-    assert "1 record(s) have localisers" in caplog.text
+    for reason in ("a localiser", "a screen, a report", "one of a few slices in another plane"):
+        assert f"Left out 1 image(s) of 1 record(s), each {reason}" in caplog.text
     for image, values in zip(images, [*AXIAL[[2, 6]], *UPRIGHT[1][[2, 7]]], strict=True):
         np.testing.assert_allclose(np.asarray(load_image(image))[..., 0], lung(values), atol=0.501)
     assert len(sampled(tmp_path / "c")) == 2  # With nothing else, they are all that there is to see.

@@ -1,13 +1,11 @@
-"""Reading one frame of a DICOM file, without loading the others."""
+"""Reading the frames of a DICOM file one at a time, without loading the others."""
 
 from __future__ import annotations
 
 import io
-import logging
-import math
-import re
+import itertools
 import struct
-import zlib
+import threading
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, BinaryIO
 
@@ -15,138 +13,161 @@ import numpy as np
 from numpy.typing import NDArray
 
 from medcap.contracts import View
-from medcap.data.images.dicom_display import display
-from medcap.data.images.limits import MAX_DEFLATED_BYTES, Unreadable, check_pixels, is_out_of_memory
+from medcap.data.images import jpeg
+from medcap.data.images.dicom_display import display, modality_values
+from medcap.data.images.elements import read_elements, tags_of
+from medcap.data.images.limits import Unreadable, check_pixels, is_out_of_memory
 from medcap.data.images.orientation import turned
 
 if TYPE_CHECKING:
-    from pydicom import FileDataset
+    from pydicom import Dataset
 
-log = logging.getLogger(__name__)
-HEAD_BYTES = 132
-_CHUNK_BYTES = 2**16
-_JPEG_SEGMENT = re.compile(rb"\xff([\xc0-\xcf\xda-\xfe])(..)", re.DOTALL)
-_JPEG_FRAME_MARKERS = bytes({*range(0xC0, 0xD0), 0xDE, 0xF7} - {0xC4, 0xC8, 0xCC})
-_PIXEL_ELEMENTS = ("PixelData", "FloatPixelData", "DoubleFloatPixelData")
-
-
-def is_dicom(head: bytes) -> bool:
-    """Whether a file's first `HEAD_BYTES` look like DICOM. Old exports start with group 2 or 8 at once."""
-    bare = len(head) == HEAD_BYTES and head[:2] in (b"\x02\x00", b"\x08\x00") and head[3] == 0
-    return head[128:] == b"DICM" or bare
-
-
-def read_header(stream: BinaryIO, **options: Any) -> FileDataset:
-    """pydicom's `read_partial`, with a limit on deflated files, which it inflates whole."""
-    from pydicom import filereader, uid
-
-    stream.seek(0)
-    filereader.read_preamble(stream, force=True)
-    meta = filereader.read_dataset(stream, False, True, stop_when=lambda tag, vr, length: tag.group != 2)
-    if meta.get("TransferSyntaxUID") == uid.DeflatedExplicitVRLittleEndian:
-        inflater, size = zlib.decompressobj(-zlib.MAX_WBITS), 0
-        while not inflater.eof and (chunk := stream.read(_CHUNK_BYTES)):
-            if (size := size + len(inflater.decompress(chunk))) > MAX_DEFLATED_BYTES:
-                raise Unreadable(
-                    f"it inflates to over the limit of {MAX_DEFLATED_BYTES // 1024**2} MiB; export it uncompressed"
-                )
-    stream.seek(0)
-    return filereader.read_partial(stream, force=True, **options)
+_KEYWORDS = (
+    *("SOPClassUID", "Rows", "Columns", "NumberOfFrames", "SamplesPerPixel", "PlanarConfiguration"),
+    *("PhotometricInterpretation", "BitsAllocated", "BitsStored", "HighBit", "PixelRepresentation"),
+    *("RescaleSlope", "RescaleIntercept", "ModalityLUTSequence", "PixelIntensityRelationship"),
+    *("WindowCenter", "WindowWidth", "VOILUTFunction", "VOILUTSequence", "PresentationLUTShape"),
+    *("SharedFunctionalGroupsSequence", "PerFrameFunctionalGroupsSequence"),
+    *(f"{kind}PixelPadding{end}" for kind in ("", "Float", "DoubleFloat") for end in ("Value", "RangeLimit")),
+    *(
+        name.format(f"{colour}PaletteColorLookupTable")
+        for colour in ("Red", "Green", "Blue", "Alpha")
+        for name in ("{}Descriptor", "{}Data", "Segmented{}Data")
+    ),
+)
+_ITEM, _END_OF_ITEMS = b"\xfe\xff\x00\xe0", b"\xfe\xff\xdd\xe0"
+_CUT_SHORT = "this DICOM file has no pixel data, or is cut short"
 
 
-def holds_no_image(stream: BinaryIO) -> bool:
-    """Whether a DICOM file is a DICOMDIR, a report or a waveform. A damaged image is an image, to be reported."""
-    try:
-        header = read_header(stream, stop_when=lambda tag, vr, length: tag.group > 0x0008)
-        kind = header.get("SOPClassUID") or header.file_meta.get("MediaStorageSOPClassUID")
-        if not kind or "Image Storage" in kind.name:
-            return False
-        header = read_header(stream, stop_when=lambda tag, vr, length: tag.group > 0x0028)
-    except Exception:  # pydicom has no one error for a damaged file.
-        return False
-    return "BitsAllocated" not in header
+class DicomFile:
+    """An open DICOM file, whose header is read once. Several threads may read its frames."""
 
+    def __init__(self, stream: BinaryIO) -> None:
+        from pydicom import config, uid
+        from pydicom.pixels import get_decoder
 
-def read_dicom(
-    stream: BinaryIO, warn: Callable[[str], object] = log.warning, view: View | None = None
-) -> NDArray[np.uint8]:
-    """Decode one frame of a DICOM file into grey or RGB pixels.
+        elements = read_elements(stream, tags_of(*_KEYWORDS))
+        self._dataset = dataset = elements.dataset()
+        if elements.pixels is None:
+            kind = getattr(dataset.get("SOPClassUID"), "name", "")
+            raise Unreadable(
+                f"this DICOM file is not an image ({kind})" if kind and "Image" not in kind else _CUT_SHORT
+            )
+        if not (dataset.get("Columns") and dataset.get("Rows")):
+            raise Unreadable("its DICOM header does not give the image's size")
+        check_pixels(dataset.Columns, dataset.Rows)
+        plain = uid.ExplicitVRLittleEndian if elements.is_little_endian else uid.ExplicitVRBigEndian
+        self._syntax = uid.UID(elements.syntax or plain, config.IGNORE)
+        try:
+            self._decoder = get_decoder(self._syntax)
+        except NotImplementedError:
+            raise Unreadable(
+                f"its compression ({self._syntax.name}) is not supported; export it uncompressed"
+            ) from None
+        self._pixels, self._lock = elements.pixels, threading.Lock()
+        self._count = int(dataset.get("NumberOfFrames") or 1)
+        if self._decoder.is_native:
+            rest = self._pixels.stream.seek(0, io.SEEK_END) - self._pixels.start
+            _check_length(dataset, min(self._pixels.length, rest))
+        else:
+            self._fragments = _fragments(self._pixels.stream, self._pixels.start, self._count)
 
-    With no `view` it is the middle frame, because a volume's first is usually outside the body.
-    """
-    view = view or View()
-    dataset = read_header(stream, defer_size=_CHUNK_BYTES)  # Larger values stay in the file until used.
-    keyword = next((name for name in _PIXEL_ELEMENTS if name in dataset), None)
-    if keyword is None:
-        kind = getattr(dataset.get("SOPClassUID"), "name", "")
-        if kind and "Image" not in kind:
-            raise Unreadable(f"this DICOM file is not an image ({kind})")
-        raise Unreadable("this DICOM file has no pixel data, or is cut short")
-    if not (dataset.get("Columns") and dataset.get("Rows")):
-        raise Unreadable("its DICOM header does not give the image's size")
-    check_pixels(dataset.Columns, dataset.Rows)
-    frame = int(dataset.get("NumberOfFrames") or 1) // 2 if view.frame is None else view.frame
-    # The buffer is a deflated file's inflated content.
-    stored = _decode(dataset.buffer or stream, dataset, keyword, frame)
-    return turned(display(stored, dataset, frame, warn, view.window), view.turn)
+    def show(self, view: View, warn: Callable[[str], object]) -> NDArray[np.uint8]:
+        """Grey or RGB pixels. By default they are the middle frame's, as a volume's first is often empty."""
+        frame, stored = self._stored(view)
+        return turned(display(stored, self._dataset, frame, warn, view.window), view.turn)
 
+    def values(self, view: View) -> NDArray[Any]:
+        """A grey slice's values in the modality's own unit, before any window."""
+        frame, stored = self._stored(view)
+        return modality_values(stored, self._dataset, frame)
 
-def _decode(stream: Any, dataset: FileDataset, keyword: str, frame: int) -> NDArray[Any]:
-    from pydicom import uid
-    from pydicom.encaps import get_frame
-    from pydicom.pixels.decoders.base import get_decoder
-    from pydicom.pixels.utils import as_pixel_options
+    def _stored(self, view: View) -> tuple[int, NDArray[Any]]:
+        if view.tiles == 0:
+            raise Unreadable(
+                "it is a Siemens mosaic whose header no longer says how many slices it holds; export it again with "
+                "its private fields"
+            )
+        frame = self._count // 2 if view.frame is None or view.tiles else view.frame
+        stored = self._native(frame) if self._decoder.is_native else self._compressed(frame)
+        if view.tiles:
+            row, column = divmod(view.frame or 0, view.tiles)
+            height, width = (side // view.tiles for side in stored.shape[:2])
+            stored = stored[row * height : (row + 1) * height, column * width : (column + 1) * width]
+        return frame, stored
 
-    plain = uid.ExplicitVRLittleEndian if dataset.original_encoding[1] else uid.ExplicitVRBigEndian
-    syntax = dataset.file_meta.get("TransferSyntaxUID") or plain
-    try:
-        decoder = get_decoder(syntax)
-    except NotImplementedError:
-        raise Unreadable(
-            f"its compression ({syntax.name}) is not supported; export it uncompressed"
-        ) from None
-    pixels: Any = dataset.get_item(keyword, keep_deferred=True)
-    options = as_pixel_options(dataset, pixel_keyword=keyword, pixel_vr=pixels.VR)
-    bits, top = dataset.get("BitsStored") or 0, (dataset.get("HighBit") or 0) + 1
-    # Old files may keep their bits at the top of each word, where pydicom would mask them off.
-    if shift := top - bits if decoder.is_native and 0 < bits < top <= dataset.BitsAllocated else 0:
-        options["bits_stored"] = top
-    if decoder.is_native:
-        _check_length(dataset, min(pixels.length, stream.seek(0, io.SEEK_END) - pixels.value_tell))
-    elif syntax != uid.RLELossless:
-        stream.seek(pixels.value_tell)
-        frames: Any = {key: options.get(key) for key in ("number_of_frames", "extended_offsets")}
-        if _coded_pixels(get_frame(stream, frame, **frames)) > dataset.Rows * dataset.Columns:
+    def _options(self) -> dict[str, Any]:
+        from pydicom.pixels import as_pixel_options
+
+        return as_pixel_options(self._dataset, pixel_keyword=self._pixels.keyword, pixel_vr=self._pixels.vr)
+
+    def _native(self, frame: int) -> NDArray[Any]:
+        dataset, options = self._dataset, self._options()
+        bits, top = dataset.get("BitsStored") or 0, (dataset.get("HighBit") or 0) + 1
+        # Old files may keep their bits at the top of each word, where pydicom would mask them off.
+        if shift := top - bits if 0 < bits < top <= dataset.BitsAllocated else 0:
+            options["bits_stored"] = top
+        with self._lock:
+            self._pixels.stream.seek(self._pixels.start)
+            stored = self._decoder.as_array(self._pixels.stream, index=frame, **options)[0]
+        # Some files only claim such a high bit, and hold their values in the lowest bits like any other.
+        return stored >> shift if shift and int(np.abs(stored.astype(np.int64)).max()) >> bits else stored
+
+    def _compressed(self, frame: int) -> NDArray[Any]:
+        from pydicom import uid
+        from pydicom.encaps import encapsulate
+        from pydicom.pixels import convert_color_space
+
+        if frame >= len(self._fragments):
+            raise Unreadable(f"it is cut short: it has {len(self._fragments):,} of {self._count:,} frames")
+        coded, stream, is_jpeg = b"", self._pixels.stream, self._syntax != uid.RLELossless
+        with self._lock:
+            for start, length in self._fragments[frame]:
+                stream.seek(start)
+                coded += stream.read(length)
+        if is_jpeg and jpeg.coded_pixels(coded) > self._dataset.Rows * self._dataset.Columns:
             raise Unreadable("it is damaged: its compressed frame is larger than its DICOM header says")
-    stream.seek(pixels.value_tell)
-    try:
-        stored = decoder.as_array(stream, index=frame, **options)[0]
-    except RuntimeError as error:
-        lacks_extra = any(plugin.startswith("pylibjpeg") for plugin in decoder.missing_dependencies)
-        if not lacks_extra or syntax == uid.RLELossless or is_out_of_memory(error):
-            raise
-        raise Unreadable(
-            f"it could not be decoded ({syntax.name}) without the 'dicom' extra; "
-            'install that from your medcap checkout: pip install ".[dicom]"'
-        ) from error
-    # Some files only claim such a high bit, and hold their values in the lowest bits like any other.
-    return stored >> shift if shift and int(np.abs(stored.astype(np.int64)).max()) >> bits else stored
+        options = self._options() | {"number_of_frames": 1}
+        try:
+            stored = self._decoder.as_array(encapsulate([coded]), index=0, **options)[0]
+        except RuntimeError as error:
+            lacks_extra = any(plugin.startswith("pylibjpeg") for plugin in self._decoder.missing_dependencies)
+            if not (lacks_extra and is_jpeg) or is_out_of_memory(error):
+                raise
+            raise Unreadable(
+                f"it could not be decoded ({self._syntax.name}) without the 'dicom' extra; "
+                'install that from your medcap checkout: pip install ".[dicom]"'
+            ) from error
+        is_lossy_jpeg = self._syntax in (uid.JPEGBaseline8Bit, uid.JPEGExtended12Bit)
+        if is_lossy_jpeg and options["photometric_interpretation"] == "RGB" and jpeg.is_ybr(coded, stored):
+            return convert_color_space(stored, "YBR_FULL", "RGB")
+        return stored
 
 
-def _coded_pixels(frame: bytes) -> int:
-    """The size that a JPEG, JPEG-LS or JPEG 2000 frame claims. The decoders allocate it without a check."""
-    if not frame.startswith(b"\xff\xd8") and (at := frame.find(b"\xff\x4f\xff\x51")) >= 0:
-        right, bottom, left, top = struct.unpack_from(">4I", frame, at + 8)
-        return int((right - left) * (bottom - top))
-    at = 0
-    while segment := _JPEG_SEGMENT.search(frame, at):
-        if segment[1] in _JPEG_FRAME_MARKERS:
-            return math.prod(struct.unpack_from(">2H", frame, segment.end() + 1))
-        at = segment.end(1) + int.from_bytes(segment[2])
-    return 0
+def _fragments(stream: Any, start: int, frames: int) -> list[list[tuple[int, int]]]:
+    """The start and length of each compressed frame's fragments. pydicom would search anew for every frame."""
+    from pydicom.encaps import generate_fragmented_frames
+
+    items, position = [], start
+    stream.seek(start)
+    while len(head := stream.read(8)) == 8 and head[:4] == _ITEM:
+        (length,) = struct.unpack("<I", head[4:])
+        items.append((position + 8, length))
+        stream.seek(position := position + 8 + length)
+    if head[:4] != _END_OF_ITEMS or len(items) < 2:
+        raise Unreadable(_CUT_SHORT)
+    fragments = items[1:]  # The first item is the table of offsets.
+    if frames == 1:
+        return [fragments]
+    if len(fragments) <= frames:
+        return [[fragment] for fragment in fragments]
+    stream.seek(start)
+    remaining = iter(fragments)
+    found = generate_fragmented_frames(stream, number_of_frames=frames)
+    return [list(itertools.islice(remaining, len(parts))) for parts in found]
 
 
-def _check_length(dataset: FileDataset, length: int) -> None:
+def _check_length(dataset: Dataset, length: int) -> None:
     """Check the length of uncompressed pixel data, which pydicom does not do when it reads a stream."""
     from pydicom.pixels.utils import get_expected_length
 

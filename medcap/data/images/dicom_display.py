@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from functools import cache
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -15,12 +16,14 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from medcap.contracts import Window
-from medcap.data.images.levels import FEW_LEVELS, to_8_bits, value_range, window_bounds
+from medcap.data.images.levels import FEW_LEVELS, in_windows, to_8_bits, value_range, window_bounds
 from medcap.data.images.limits import Unreadable
 
 if TYPE_CHECKING:
     from pydicom import Dataset
 
+_AIR = -900
+"""A CT slice with values below this is in Hounsfield units. If its window leaves it black, it is an empty one."""
 _MISSED = (
     "The DICOM window or lookup table misses the pixel values, so their own range is used instead. "
     "To choose the contrast, export with a window that fits"
@@ -58,24 +61,28 @@ def display(
         warn(_CONTRADICTED)
 
     def show(values: NDArray[Any], low: float, high: float) -> NDArray[np.uint8]:
-        return to_8_bits(values, high, low) if negative else to_8_bits(values, low, high)
+        black, white = (high, low) if negative else (low, high)
+        return to_8_bits(values, black, white, in_doubles=values is not stored and values.dtype == np.int16)
 
-    values, real = _modality(stored, dataset, frame), _not_padding(stored, dataset)
-    if window is not None:
-        return show(
-            values, *(value_range(values[real]) if window == "range" else window_bounds(values, *window))
-        )
+    values, real = modality_values(stored, dataset, frame), cache(lambda: _not_padding(stored, dataset))
+    if window == "range":
+        return show(values, *value_range(values[real()]))
+    if window is not None and window != "own":
+        return in_windows(values, window, show)
     settings = frame_settings(dataset, frame, "FrameVOILUTSequence")
-    shown = show(*(_voi(values, settings) or (values, *_usual_range(values[real], dataset))))
-    levels = np.count_nonzero(Image.fromarray(shown[real].reshape(1, -1)).histogram())
-    if levels < FEW_LEVELS and _is_crushed(stored[real], int(levels), settings):
+    shown = show(*(_voi(values, settings) or (values, *_usual_range(values[real()], dataset))))
+    if window == "own" and values.min() < _AIR:
+        return shown
+    levels = np.count_nonzero(Image.fromarray(shown[real()].reshape(1, -1)).histogram())
+    if levels < FEW_LEVELS and _is_crushed(stored[real()], int(levels), settings):
         warn(_MISSED)
-        values = values if np.ptp(values[real]) else stored
-        return show(values, *value_range(values[real]))
+        values = values if np.ptp(values[real()]) else stored
+        return show(values, *value_range(values[real()]))
     return shown
 
 
-def _modality(stored: NDArray[Any], dataset: Dataset, frame: int) -> NDArray[Any]:
+def modality_values(stored: NDArray[Any], dataset: Dataset, frame: int) -> NDArray[Any]:
+    """A grey frame's values in the modality's own unit, such as Hounsfield's."""
     settings = frame_settings(dataset, frame, "PixelValueTransformationSequence")
     # In an angiogram, the table leads back to the X-ray intensity and is not for display (C.8.7.1.1.2).
     # A window beyond every possible stored value shows that it is meant for the table's output all the same.
@@ -85,7 +92,18 @@ def _modality(stored: NDArray[Any], dataset: Dataset, frame: int) -> NDArray[Any
         table = settings.ModalityLUTSequence[0]
         return _look_up(stored, _entries(table, "LUT"), table.LUTDescriptor[1])
     slope, intercept = _number(settings, "RescaleSlope") or 1, _number(settings, "RescaleIntercept") or 0
-    return stored if (slope, intercept) == (1, 0) else stored * float(slope) + intercept
+    if (slope, intercept) == (1, 0):
+        return stored
+    if stored.itemsize == 2 and slope == 1 and intercept % 1 == 0 and _fits_16_bits(stored, intercept):
+        return stored.view(np.int16) + np.int16(
+            intercept
+        )  # As in most CT. Whole numbers are quicker to show.
+    return stored * float(slope) + intercept
+
+
+def _fits_16_bits(stored: NDArray[Any], intercept: float) -> bool:
+    ends = (intercept, *(end + shift for end in value_range(stored) for shift in (0, intercept)))
+    return stored.dtype.isnative and max(map(abs, ends)) < 2**15
 
 
 def _voi(values: NDArray[Any], settings: Dataset) -> tuple[NDArray[Any], float, float] | None:

@@ -1,69 +1,70 @@
 """What a DICOM or NIfTI file's header says of its place in a study. No pixels are read."""
 
-from __future__ import annotations
-
-import math
-import re
 import warnings
-from functools import cache
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from medcap.contracts import ImageRef
-from medcap.data.images.dicom import HEAD_BYTES, is_dicom, read_header
-from medcap.data.images.dicom_display import frame_settings
-from medcap.data.images.nifti import Volume
-from medcap.data.images.orientation import Orientation, orientation_of
+from medcap.data.images import places, roles
+from medcap.data.images.elements import HEAD_BYTES, Elements, is_dicom, numbers, read_elements, tags_of, text
+from medcap.data.images.makers import PRIVATE_TAGS, MakersFields
+from medcap.data.images.nifti import Cut, Volume
 from medcap.data.images.storage import open_bytes
 from medcap.formats.ids import PICTURE_SUFFIXES
 
-if TYPE_CHECKING:
-    from pydicom import Dataset
-
-_TIMES = ("TemporalPositionIdentifier", "EchoNumbers", "InstanceNumber")
+_PATIENT = ("PatientID", "PatientName", "PatientBirthDate")
+_TRAITS = (
+    "SeriesNumber",
+    "SeriesDescription",
+    "Modality",
+    "ProtocolName",
+    "ScanningSequence",
+    "RepetitionTime",
+    "SeriesTime",
+)
 _KEYWORDS = (
-    *("StudyInstanceUID", "SeriesInstanceUID", "SOPInstanceUID", "AccessionNumber"),
-    *("SeriesDescription", "ImageType", "Modality"),
-    *("ImageOrientationPatient", "ImagePositionPatient", "SliceLocation", *_TIMES),
-    *("PhotometricInterpretation", "NumberOfFrames"),
-    *("SharedFunctionalGroupsSequence", "PerFrameFunctionalGroupsSequence"),
+    *("StudyInstanceUID", "SeriesInstanceUID", "SOPInstanceUID", "AccessionNumber", *_PATIENT, *_TRAITS),
+    *("SliceLocation", "PhotometricInterpretation", "NumberOfFrames"),
+    *("RescaleIntercept", "WindowCenter", *places.KEYWORDS, *roles.KEYWORDS),
 )
-_AUXILIARY_TYPE = re.compile("LOCALIZER|SCREEN SAVE|DOSE_INFO")
-_AUXILIARY_NAME = re.compile(
-    r"(?i)locali[sz]er|scout|topogram|surview|scanogram|dose (report|record|info)|^(3.?pl(ane)?.)?loc\b|^survey"
-)
-_MOST_FRAMES = 2**16
-"""Of more frames than this, evenly spaced ones are considered, so that a damaged count cannot fill the memory."""
-
-
-class Place(NamedTuple):
-    """Where one DICOM frame lies."""
-
-    frame: int
-    orientation: Orientation | None
-    depth: float | None
-    """By its position, as `Orientation.depth` has it, in hundredths of a millimetre."""
 
 
 class DicomHeader(NamedTuple):
     study: str
     series: str
+    accession: str
     name: str
     """The value of the field that was asked for."""
+    patient: tuple[str, ...]
+    """The id, name and date of birth."""
+    traits: tuple[str, ...]
+    """The series' number first, and then other fields that tell series apart where their UIDs do not."""
+    modality: str
+    description: str
+    role: str
+    """Empty for an image of the patient. Otherwise one of `roles`."""
+    is_secondary_capture: bool
     is_grey: bool
-    is_ct: bool
-    is_auxiliary: bool
-    """A localiser, a dose report, a screen capture or a segmentation."""
+    has_hounsfield_intercept: bool
+    has_window: bool
     location: float | None
-    order: tuple[Any, ...]
-    """The time point, echo, instance number and UID, which order slices that their positions do not."""
+    instance: tuple[float, ...]
+    uid: str
     frames: int
-    places: tuple[Place, ...]
-    accession: str = ""
+    tiles: int | None
+    """For a mosaic, the tiles along each side, or 0 if the header does not tell. None for any other file."""
+    has_empty_tiles: bool
+    """Whether a mosaic does not give its number of slices, so that `places` may end in empty tiles."""
+    places: tuple[places.Place, ...]
+
+    @property
+    def is_ct(self) -> bool:
+        return self.modality == "CT"
 
 
 class NiftiHeader(NamedTuple):
-    frames: int
-    pixels: int
+    as_acquired: Cut
+    other_cuts: tuple[Cut, ...]
+    time_points: int
 
 
 Header = DicomHeader | NiftiHeader | None
@@ -85,66 +86,43 @@ def find_header(image: ImageRef, name_field: str | None = None) -> Header:
         with open_bytes(image) as stream, warnings.catch_warnings(action="ignore"):
             if not is_dicom(stream.read(HEAD_BYTES)):
                 volume = Volume(stream)
-                return NiftiHeader(volume.count, volume.pixels)
-            tags = _tags(name_field)
-            dataset = read_header(
-                stream, stop_when=lambda tag, vr, length: int(tag) > tags[-1], specific_tags=tags
-            )
-            return _summary(dataset, name_field)
+                return NiftiHeader(volume.as_acquired, volume.other_cuts, volume.time_points)
+            tags = tags_of(*_KEYWORDS, *filter(None, [name_field])) + PRIVATE_TAGS
+            return _summary(read_elements(stream, tags), name_field)
     except Exception:  # Neither library has one error for a damaged file.
         return None
 
 
-@cache
-def _tags(name_field: str | None) -> list[int]:
-    from pydicom.datadict import keyword_dict
-
-    return sorted(keyword_dict[keyword] for keyword in (*_KEYWORDS, name_field) if keyword)
-
-
-def _summary(dataset: Dataset, name_field: str | None) -> DicomHeader:
-    def text(keyword: str | None) -> str:
-        value = dataset.get(keyword) if keyword else None
-        return "" if value is None else str(value).strip(" \0")
-
-    frames = max(1, int(dataset.get("NumberOfFrames") or 1))
+def _summary(elements: Elements, name_field: str | None) -> DicomHeader:
+    fields: dict[str, Any] = elements.values()
+    modality, series = text(fields, "Modality"), text(fields, "SeriesInstanceUID")
+    frames = max(1, int(fields.get("NumberOfFrames") or 1))
+    makers = MakersFields(elements.raw, fields) if modality == "MR" else None
+    tiles = None
+    found: tuple[places.Place, ...] = ()
+    if makers and frames == 1 and "MOSAIC" in text(fields, "ImageType").split("\\"):
+        tiles, found = places.mosaic_places(fields, makers)
+    found = found or places.find_places(fields, makers, frames)
     return DicomHeader(
-        study=text("StudyInstanceUID"),
-        accession=text("AccessionNumber"),
-        series=text("SeriesInstanceUID"),
-        name=text(name_field),
-        is_grey=text("PhotometricInterpretation").startswith("MONOCHROME"),
-        is_ct=text("Modality") == "CT",
-        is_auxiliary=text("Modality") in ("SEG", "RTDOSE")
-        or bool(
-            _AUXILIARY_TYPE.search(text("ImageType")) or _AUXILIARY_NAME.search(text("SeriesDescription"))
-        ),
-        location=(*_numbers(dataset, "SliceLocation"), None)[0],
-        order=(*(_numbers(dataset, keyword)[:1] for keyword in _TIMES), text("SOPInstanceUID")),
+        study=text(fields, "StudyInstanceUID"),
+        series=series,
+        accession=text(fields, "AccessionNumber"),
+        name=text(fields, name_field or ""),
+        patient=tuple(text(fields, keyword) for keyword in _PATIENT),
+        traits=tuple(text(fields, keyword) for keyword in _TRAITS),
+        modality=modality,
+        description=text(fields, "SeriesDescription"),
+        role=roles.role_of(fields, is_placed=bool(found[0].position)),
+        is_secondary_capture=roles.is_secondary_capture(fields),
+        is_grey=text(fields, "PhotometricInterpretation").startswith("MONOCHROME"),
+        has_hounsfield_intercept=any(value <= -1000 for value in numbers(fields, "RescaleIntercept")),
+        has_window=any(abs(centre) <= 1000 for centre in numbers(fields, "WindowCenter")[:1])
+        or "SharedFunctionalGroupsSequence" in fields,
+        location=(*numbers(fields, "SliceLocation"), None)[0],
+        instance=numbers(fields, "InstanceNumber")[:1],
+        uid=text(fields, "SOPInstanceUID"),
         frames=frames,
-        places=tuple(
-            _place(dataset, at, frames) for at in range(0, frames, math.ceil(frames / _MOST_FRAMES))
-        ),
+        tiles=tiles,
+        has_empty_tiles=bool(tiles and makers and not makers.mosaic_slices()),
+        places=found,
     )
-
-
-def _place(dataset: Dataset, frame: int, frames: int) -> Place:
-    plane, point = (
-        frame_settings(dataset, frame, f"Plane{name}Sequence") for name in ("Orientation", "Position")
-    )
-    orientation = orientation_of(_numbers(plane, "ImageOrientationPatient"))
-    position = _numbers(point, "ImagePositionPatient")
-    # A position outside the functional groups is only the first frame's.
-    if orientation is None or len(position) != 3 or (frames > 1 and point is dataset):
-        return Place(frame, orientation, None)
-    return Place(frame, orientation, round(100 * orientation.depth(position)))
-
-
-def _numbers(dataset: Dataset, keyword: str) -> tuple[float, ...]:
-    """An element's values, or none if it is absent, blank or malformed."""
-    try:
-        value = dataset.get(keyword)
-        numbers = tuple(map(float, [value] if isinstance(value, int | float | str) else value or ()))
-    except (ValueError, TypeError, OverflowError):
-        return ()
-    return numbers if all(map(math.isfinite, numbers)) else ()

@@ -8,23 +8,26 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import BinaryIO, cast
 
+import numpy as np
+from numpy.typing import NDArray
 from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
 from medcap.contracts import ImageRef, View
-from medcap.data.images import dicom_display, nifti
+from medcap.data.images import dicom_display, hounsfield, nifti
 from medcap.data.images.deep import is_deep_grey, stretch_colour, stretch_grey
-from medcap.data.images.dicom import HEAD_BYTES, is_dicom, read_dicom
+from medcap.data.images.elements import HEAD_BYTES, forget_values, is_dicom
 from medcap.data.images.limits import MAX_PIXELS, Unreadable, check_pixels, is_out_of_memory
+from medcap.data.images.scans import forget_scans, open_scan, read_scan
 from medcap.data.images.storage import forget_zips, open_bytes
 from medcap.errors import MedcapError, listing
 
 log = logging.getLogger(__name__)
-LOADER_VERSION = 2
+LOADER_VERSION = 3
 """Raise this whenever a file would give other pixels: cached features depend on it."""
 
 # Listed, so that a file's content cannot choose a reader that starts another program, as EPS does.
 _FORMATS = ("JPEG", "PNG", "TIFF", "BMP", "GIF", "WEBP", "JPEG2000", "PPM")
-FALLBACKS = dicom_display.FALLBACKS | nifti.FALLBACKS
+FALLBACKS = dicom_display.FALLBACKS | nifti.FALLBACKS | hounsfield.FALLBACKS
 _MOST_THREADS = 8
 _MOST_NAMED = 5
 _warned: dict[str, set[ImageRef]] = defaultdict(set)
@@ -45,6 +48,8 @@ def load_image(image: ImageRef | Image.Image, flag: Callable[[str], object] | No
         if isinstance(image, Image.Image):
             check_pixels(*image.size)
             return _finish(image)
+        if image.view and image.view.lacks_hounsfield:
+            warn(hounsfield.WARNING)
         return read_image(image, warn)
     except Exception as error:  # Decoders raise every kind of error on a damaged file.
         name = "the given image" if isinstance(image, Image.Image) else image
@@ -55,8 +60,8 @@ def load_image(image: ImageRef | Image.Image, flag: Callable[[str], object] | No
 
 def read_image(image: ImageRef, warn: Callable[[str], object]) -> Image.Image:
     """Decode an image as `load_image` does, but let the decoders' own errors through."""
-    if image.view and image.view.together:
-        return Image.fromarray(nifti.read_sampled(image, image.view, warn)).convert("RGB")
+    if image.view and image.view.frame is not None:
+        return _picture(open_scan(image).show(image.view, warn))
     with open_bytes(image) as stream:
         return decode(stream, warn, image.view)
 
@@ -76,9 +81,10 @@ def _warn_once(warning: str, image: ImageRef) -> None:
 
 
 def forget_files() -> None:
-    """Drop what is remembered of the files read so far: open zips, decoded slices and the names in warnings."""
+    """Drop what is remembered of the files read so far: open files, header values and the names in warnings."""
     forget_zips()
-    nifti.forget_slices()
+    forget_scans()
+    forget_values()
     _warned.clear()
 
 
@@ -95,16 +101,19 @@ def decode(
     stream.seek(0)
     if not head:
         raise Unreadable("the file is empty")
-    if is_dicom(head):
-        return Image.fromarray(read_dicom(stream, warn, view)).convert("RGB")
-    if nifti.is_nifti(stream):
-        return Image.fromarray(nifti.read_nifti(stream, view or View(), warn)).convert("RGB")
+    if is_dicom(head) or nifti.is_nifti(stream):
+        return _picture(read_scan(stream).show(view or View(), warn))
     try:
         picture = Image.open(stream, formats=_FORMATS)
     except UnidentifiedImageError:
         raise Unreadable(_what_it_is(head)) from None
     check_pixels(*picture.size)
     return _finish(picture, stretch_colour(picture, lambda: Image.open(stream, formats=_FORMATS)))
+
+
+def _picture(pixels: NDArray[np.uint8]) -> Image.Image:
+    picture = Image.fromarray(pixels)
+    return Image.merge("RGB", [picture] * 3) if picture.mode == "L" else picture.convert("RGB")
 
 
 def reason(error: Exception) -> str:

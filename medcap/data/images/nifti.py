@@ -1,22 +1,20 @@
-"""Reading some slices of a NIfTI volume, upright and in anatomical order, without loading the others."""
+"""Reading the slices of a NIfTI volume, upright and in anatomical order, without loading it whole."""
 
 import gzip
 import math
 import threading
 import zlib
-from collections.abc import Callable, Sequence
-from functools import lru_cache
-from typing import Any, BinaryIO, cast
+from collections.abc import Callable
+from typing import Any, BinaryIO, NamedTuple, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
-from medcap.contracts import ImageRef, View, Window
-from medcap.data.images.levels import to_8_bits, value_range, window_bounds
+from medcap.contracts import View
+from medcap.data.images.levels import in_windows, to_8_bits
 from medcap.data.images.limits import Unreadable, check_pixels
-from medcap.data.images.orientation import orientation_of, turned
-from medcap.data.images.stamps import stamp
-from medcap.data.images.storage import open_bytes
+from medcap.data.images.orientation import Orientation, orientation_of, turned
+from medcap.data.images.seeking import GZIP, GZIP_MARK, Inflated
 
 _UNORIENTED = (
     "The NIfTI header gives no orientation, so the axes are taken to run to the left, the front and the head. "
@@ -24,89 +22,144 @@ _UNORIENTED = (
 )
 FALLBACKS = {_UNORIENTED: "NIfTI fallback: the orientation is unknown"}
 _HEADER_BYTES = {1: 348, 2: 540}
-_GZIP = b"\x1f\x8b"
+_LABEL_INTENTS = (1002, 1003)
+_VOXELS_IN_A_PASS = 2**25
+_NEARLY_ISOTROPIC = 1.25
+"""The greatest ratio of a voxel's sides at which a volume looks the same in every plane."""
 
 
 def is_nifti(stream: BinaryIO) -> bool:
-    return _version(_unpacked(stream)) is not None
+    return _version(_head(stream)) is not None
 
 
-def _unpacked(stream: BinaryIO) -> BinaryIO:
+def _is_packed(stream: BinaryIO) -> bool:
     stream.seek(0)
-    is_packed = stream.read(2) == _GZIP
+    is_packed = stream.read(2) == GZIP_MARK
     stream.seek(0)
-    return cast(BinaryIO, gzip.GzipFile(fileobj=stream, mode="rb")) if is_packed else stream
+    return is_packed
 
 
-def _version(stream: BinaryIO) -> int | None:
+def _head(stream: BinaryIO) -> bytes:
     try:
-        head = stream.read(_HEADER_BYTES[1])
+        return (gzip.GzipFile(fileobj=stream, mode="rb") if _is_packed(stream) else stream).read(
+            _HEADER_BYTES[2]
+        )
     except (gzip.BadGzipFile, zlib.error):
-        return None
-    stream.seek(0)
-    return 1 if head[344:] == b"n+1\0" else 2 if head[4:8] == b"n+2\0" else None
+        return b""
+    finally:
+        stream.seek(0)
+
+
+def _version(head: bytes) -> int | None:
+    return 1 if head[344:348] == b"n+1\0" else 2 if head[4:8] == b"n+2\0" else None
+
+
+class Cut(NamedTuple):
+    """The slices of a volume along one stored axis."""
+
+    axis: int
+    slices: int
+    orientation: Orientation
+    is_reversed: bool
+
+    def stored_index(self, frame: int | None) -> int:
+        """The voxel index of the slice that has this place in anatomical order, or else of the middle one."""
+        frame = self.slices // 2 if frame is None else frame
+        return self.slices - 1 - frame if self.is_reversed else frame
 
 
 class Volume:
-    """A NIfTI file's first three dimensions. Of several time points or directions, that is the first."""
+    """A NIfTI file's first three dimensions. Of several time points or directions, that is the first.
+
+    Several threads may read its slices.
+    """
 
     def __init__(self, stream: BinaryIO) -> None:
         import nibabel
         from nibabel.arrayproxy import ArrayProxy
 
-        stream = _unpacked(stream)
-        if (version := _version(stream)) is None:
+        if (version := _version(head := _head(stream))) is None:
             raise Unreadable("it is not a NIfTI volume")
         kind: Any = nibabel.Nifti1Header if version == 1 else nibabel.Nifti2Header
-        header = kind(stream.read(_HEADER_BYTES[version]), check=False)
+        header = kind(head[: _HEADER_BYTES[version]], check=False)
         shape, dtype = (*header.get_data_shape(), 1, 1)[:3], header.get_data_dtype()
         if dtype.kind not in "iuf":
             raise Unreadable("its voxels are colours or complex numbers; save it with one real value a voxel")
         if min(shape) < 1:
             raise Unreadable("it has no pixels")
         offset = max(header.get_data_offset(), _HEADER_BYTES[version] + 4)
-        self._voxels: Any = ArrayProxy(stream, (shape, dtype, offset, *_scaling(header)), mmap=False)  # type: ignore[no-untyped-call]
+        content = Inflated(stream, GZIP) if _is_packed(stream) else stream
+        self._voxels: Any = ArrayProxy(content, (shape, dtype, offset, *_scaling(header)), mmap=False)  # type: ignore[no-untyped-call]
         self._own_window = float(header["cal_min"]), float(header["cal_max"])
-        self.is_oriented = bool(header["sform_code"] or header["qform_code"])
+        self._is_oriented = bool(header["sform_code"] or header["qform_code"])
+        self.time_points = math.prod(header.get_data_shape()[3:])
+        self.declares_labels = int(header["intent_code"]) in _LABEL_INTENTS
         if header["pixdim"][0] not in (-1, 1):  # The standard reads 0 as 1, and nibabel refuses it.
             header["pixdim"][0] = 1
         steps = header.get_best_affine()[:3, :3].T * (-1, -1, 1)  # NIfTI's x and y run the other way.
         spacing = np.linalg.norm(steps, axis=1)
-        self._axis = _slice_axis(shape, spacing)
-        down, across = (axis for axis in range(3) if axis != self._axis)
-        directions = steps / np.maximum(spacing, 1e-12)[:, None]
-        if (orientation := orientation_of((*directions[across], *directions[down]))) is None:
-            raise Unreadable("its NIfTI header is damaged: the voxels have no size or direction")
+        axis = _acquired_axis(shape, spacing)
         check_pixels(shape[0], shape[1])
-        check_pixels(shape[across], shape[down])
-        self.count, self.pixels = shape[self._axis], shape[across] * shape[down]
-        self._turn, self._is_reversed = orientation.turn, orientation.depth(steps[self._axis]) < 0
+        check_pixels(*(shape[other] for other in (2, 1, 0) if other != axis))
+        self._cuts = {other: _cut(other, shape, steps) for other in range(3)}
+        self.as_acquired = self.cut(axis)
+        # A slab of a few thin slices is no volume: across it, there would be only strips to see.
+        is_block = min(shape) > 1 and 4 * min(shape) >= max(shape)
+        is_isotropic = self._is_oriented and is_block and spacing.max() <= _NEARLY_ISOTROPIC * spacing.min()
+        self.other_cuts = tuple(cut for cut in self._cuts.values() if cut and is_isotropic)
+        """For an isotropic volume, its cut along each axis."""
+        self._lock = threading.Lock()
+        self._pass: tuple[tuple[int, int], NDArray[Any]] | None = None
 
-    def stored_index(self, frame: int) -> int:
-        """The voxel index of the slice that has this place in anatomical order."""
-        return int(self.count - 1 - frame if self._is_reversed else frame)
+    def cut(self, axis: int | None) -> Cut:
+        if (cut := self.as_acquired if axis is None else self._cuts[axis]) is None:
+            raise Unreadable("its NIfTI header is damaged: the voxels have no size or direction")
+        return cut
 
-    def slices(self, frames: Sequence[int], window: Window | None) -> dict[int, NDArray[np.uint8]]:
-        """Decode these slices, keyed by their place in anatomical order.
+    def show(self, view: View, warn: Callable[[str], object]) -> NDArray[np.uint8]:
+        """The grey or RGB pixels of one slice: the frame in `view`, or else the middle one."""
+        if not self._is_oriented:
+            warn(_UNORIENTED)
+        values = self.values(view)
+        if view.window is None and self._own_window[0] < self._own_window[1]:
+            shown = to_8_bits(values, *self._own_window)
+        else:
+            shown = in_windows(values, view.window or "range")
+        return turned(shown, self.cut(view.axis).orientation.turn)
 
-        The file is read once, forwards, a stored plane at a time.
-        """
-        stored = dict(sorted((self.stored_index(at), at) for at in frames))
-        planes: Any = (self._voxels[:, :, index] for index in stored)
-        if self._axis != 2:
-            lines = [
-                self._voxels[:, :, k].take(list(stored), self._axis) for k in range(self._voxels.shape[2])
-            ]
-            planes = np.moveaxis(np.stack(lines, axis=2), self._axis, 0)
-        return {
-            frame: turned(to_8_bits(values, *self._bounds(values, window)), self._turn)
-            for frame, values in zip(stored.values(), planes, strict=True)
-        }
+    def values(self, view: View) -> NDArray[Any]:
+        """One slice's values, as stored but for the header's scaling."""
+        cut = self.cut(view.axis)
+        index = cut.stored_index(view.frame)
+        if cut.axis == 2:
+            return self.plane(index)
+        # Such a slice has a line in every stored plane, so its neighbours are collected in the same pass.
+        size = max(1, _VOXELS_IN_A_PASS * cut.slices // math.prod(self._voxels.shape))
+        first = index - index % size
+        with self._lock:
+            if self._pass is None or self._pass[0] != (cut.axis, first):
+                self._pass = None
+                self._pass = (cut.axis, first), self._collect(cut.axis, slice(first, first + size))
+            return cast("NDArray[Any]", self._pass[1][:, index - first].T.copy())
 
-    def _bounds(self, values: NDArray[Any], window: Window | None) -> tuple[float, float]:
-        if window is None and self._own_window[0] < self._own_window[1]:
-            return self._own_window
-        return value_range(values) if window is None or window == "range" else window_bounds(values, *window)
+    @property
+    def planes(self) -> int:
+        return int(self._voxels.shape[2])
+
+    def plane(self, index: int) -> NDArray[Any]:
+        """One stored plane, which is the quickest part to read."""
+        with self._lock:
+            return np.asarray(self._voxels[:, :, index])
+
+    def _collect(self, axis: int, part: slice) -> NDArray[Any]:
+        """[stored plane, slice, position along the line]"""
+        lines = (np.moveaxis(self._voxels[:, :, index], axis, 0)[part] for index in range(self.planes))
+        first = next(lines)
+        block = np.empty((self.planes, *first.shape), first.dtype)
+        block[0] = first
+        for index, line in enumerate(lines, 1):
+            block[index] = line
+        return block
 
 
 def _scaling(header: Any) -> tuple[float, float]:
@@ -114,51 +167,16 @@ def _scaling(header: Any) -> tuple[float, float]:
     return slope or 1.0, intercept or 0.0
 
 
-def _slice_axis(shape: Sequence[int], spacing: NDArray[Any]) -> int:
+def _cut(axis: int, shape: tuple[int, ...], steps: NDArray[Any]) -> Cut | None:
+    down, across = (other for other in range(3) if other != axis)
+    directions = steps / np.maximum(np.linalg.norm(steps, axis=1), 1e-12)[:, None]
+    if (orientation := orientation_of((*directions[across], *directions[down]))) is None:
+        return None
+    return Cut(axis, int(shape[axis]), orientation, bool(orientation.depth(steps[axis]) < 0))
+
+
+def _acquired_axis(shape: tuple[int, ...], spacing: NDArray[Any]) -> int:
     """The axis that the scanner stepped along: the one whose slices have square pixels, and else the third."""
     candidates = [axis for axis in (2, 1, 0) if shape[axis] == 1]
     candidates += [axis for axis in (2, 1, 0) if math.isclose(*np.delete(spacing, axis), rel_tol=1e-3)]
     return (*candidates, 2)[0]
-
-
-def read_nifti(stream: BinaryIO, view: View, warn: Callable[[str], object]) -> NDArray[np.uint8]:
-    """Decode one slice of a NIfTI volume: the frame in `view`, or else the middle one."""
-    volume = Volume(stream)
-    if not volume.is_oriented:
-        warn(_UNORIENTED)
-    frame = volume.count // 2 if view.frame is None else view.frame
-    return volume.slices([frame], view.window)[frame]
-
-
-class _Pass:
-    """The slices of one pass through a file. The first thread that wants one makes the pass."""
-
-    def __init__(self) -> None:
-        self.lock = threading.Lock()
-        self.slices: dict[int, NDArray[np.uint8]] = {}
-        self.is_oriented = True
-
-
-@lru_cache(maxsize=8)
-def _pass(*key: object) -> _Pass:
-    return _Pass()
-
-
-def forget_slices() -> None:
-    _pass.cache_clear()
-
-
-def read_sampled(image: ImageRef, view: View, warn: Callable[[str], object]) -> NDArray[np.uint8]:
-    """One slice of `view.together`, whose others are kept for the calls that follow."""
-    shared = _pass(image[:3], stamp(image.path), view.together, view.window)
-    with shared.lock:
-        if not shared.slices:
-            with open_bytes(image) as stream:
-                volume = Volume(stream)
-                shared.slices, shared.is_oriented = (
-                    volume.slices(view.together, view.window),
-                    volume.is_oriented,
-                )
-    if not shared.is_oriented:
-        warn(_UNORIENTED)
-    return shared.slices[cast(int, view.frame)]

@@ -1,9 +1,7 @@
 """Where a slice lies in its file, so that a user can find it in a viewer."""
 
-from medcap.contracts import ImageRef
+from medcap.contracts import ImageRef, View
 from medcap.data.images.headers import DicomHeader, find_header
-from medcap.data.images.nifti import Volume
-from medcap.data.images.storage import open_bytes
 
 
 def stored_index(image: ImageRef) -> int:
@@ -12,11 +10,10 @@ def stored_index(image: ImageRef) -> int:
     That is the frame of a DICOM file, the tile of a mosaic, or a NIfTI volume's voxel index along the cut axis.
     It is 0 for a file that holds one picture.
     """
-    frame = image.view.frame if image.view else None
-    if (header := find_header(image)) is None:
+    view, header = image.view or View(), find_header(image)
+    if header is None:
         return 0
-    frame = header.frames // 2 if frame is None else frame
     if isinstance(header, DicomHeader):
-        return frame
-    with open_bytes(image) as stream:
-        return Volume(stream).stored_index(frame)
+        return header.frames // 2 if view.frame is None else view.frame
+    cut = next((cut for cut in header.other_cuts if cut.axis == view.axis), header.as_acquired)
+    return cut.stored_index(view.frame)

@@ -10,6 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+PLANES = ("sagittal", "coronal", "axial")
+"""By `Orientation.axis`."""
 _TRANSPOSE, _MIRROR, _FLIP = 1, 2, 4
 _RIGHT_AND_DOWN = np.array(
     [

@@ -3,6 +3,7 @@
 import functools
 import io
 import os
+import struct
 import threading
 import zipfile
 import zlib
@@ -12,10 +13,14 @@ from typing import BinaryIO, cast
 from medcap.contracts import ImageRef
 from medcap.data.images.limits import MAX_MEMBER_BYTES, Unreadable
 from medcap.data.images.parquet import read_row
+from medcap.data.images.seeking import DEFLATE, Inflated, Section
 from medcap.data.images.stamps import stamp
 from medcap.errors import MedcapError
 
 _IN_MEMORY_BYTES = 64 * 1024**2
+_SEEKABLE = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
+_LOCAL_HEADER_BYTES = 30
+"""It ends with the lengths of the name and the extra field, which lie between it and the member's data."""
 _opening = threading.Lock()
 
 
@@ -38,7 +43,8 @@ def forget_zips() -> None:
     _zip.cache_clear()
 
 
-def open_bytes(image: ImageRef) -> BinaryIO:
+def open_bytes(image: ImageRef, *, to_seek: bool = False) -> BinaryIO:
+    """Open an image's file. `to_seek` makes a zip's large member quick to move about in, but skips its checksum."""
     if image.row is not None:
         return io.BytesIO(read_row(image.path, stamp(image.path), image.row, cache_dir=image.member))
     if image.member is None:
@@ -55,6 +61,8 @@ def open_bytes(image: ImageRef) -> BinaryIO:
             f"it unpacks to {entry.file_size:,} bytes, over the limit of {MAX_MEMBER_BYTES // 1024**3} GiB "
             "for a zip's member; unpack it first"
         )
+    if to_seek and entry.file_size > _IN_MEMORY_BYTES and entry.compress_type in _SEEKABLE:
+        return _member_in_place(image.path, entry)
     try:
         if entry.file_size > _IN_MEMORY_BYTES:  # Seeking is slow in a zip, so only large members stay there.
             return cast(BinaryIO, archive.open(entry))
@@ -62,6 +70,15 @@ def open_bytes(image: ImageRef) -> BinaryIO:
             return io.BytesIO(member.read(entry.file_size))
     except NotImplementedError as error:
         raise Unreadable("the zip uses a compression that Python cannot read; unpack it first") from error
+
+
+def _member_in_place(path: str, entry: zipfile.ZipInfo) -> BinaryIO:
+    source = Path(path).open("rb")  # noqa: SIM115 (the returned stream closes it)
+    source.seek(entry.header_offset + _LOCAL_HEADER_BYTES - 4)
+    start = entry.header_offset + _LOCAL_HEADER_BYTES + sum(struct.unpack("<2H", source.read(4)))
+    if entry.compress_type == zipfile.ZIP_STORED:
+        return io.BufferedReader(Section(source, start, entry.file_size))
+    return io.BufferedReader(Inflated(source, DEFLATE, start, entry.file_size))
 
 
 def checksum(file: ImageRef) -> tuple[int, int]:

@@ -186,7 +186,7 @@ def test_a_join_reads_no_deflated_file_past_the_limit(export, load, monkeypatch,
     scan = pydicom.dcmread(export / "ST0/IM1")
     scan.file_meta.TransferSyntaxUID = pydicom.uid.DeflatedExplicitVRLittleEndian
     scan.save_as(export / "ST0/IM1")
-    monkeypatch.setattr("medcap.data.images.dicom.MAX_DEFLATED_BYTES", 100)
+    monkeypatch.setattr("medcap.data.images.elements.MAX_DEFLATED_BYTES", 100)
     records = records_of(load("\n".join(["accession,labels", *(f"1{n},a" for n in range(8))]), []))
     assert [image.path for image in records[min(records)].images] == [str(export / "ST0/IM0")]
     assert "ST0/IM1 (it inflates to over the limit" in caplog.text

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from medcap.contracts import ImageRef
 from medcap.data.discovery import Entry, list_images, unique_ids
-from medcap.data.images.dicom import HEAD_BYTES, is_dicom, read_header
+from medcap.data.images.elements import HEAD_BYTES, is_dicom, read_elements, tags_of, text
 from medcap.data.images.limits import Unreadable
 from medcap.data.images.storage import open_bytes
 from medcap.data.sources.table.lookup import Lookup, Match
@@ -98,10 +98,7 @@ def _read_fields(entries: Sequence[Entry], keywords: Sequence[str]) -> dict[Imag
     files = [entry for entry in entries if not entry.relative.lower().endswith(others)]
     if not files:
         return {}
-    from pydicom.tag import Tag
-
-    tags = [Tag(keyword) for keyword in keywords]
-    last = int(max(tags))
+    tags = tags_of(*keywords)
     fields, unreadable = {}, []
     with warnings.catch_warnings(action="ignore"):  # Real exports break the rules on lengths and UIDs.
         for entry in track(files, "Reading DICOM headers", len(files)):
@@ -110,18 +107,11 @@ def _read_fields(entries: Sequence[Entry], keywords: Sequence[str]) -> dict[Imag
                     if not is_dicom(stream.read(HEAD_BYTES)):
                         unreadable.append(entry.relative)
                         continue
-                    header = read_header(
-                        stream, stop_when=lambda tag, vr, length: int(tag) > last, specific_tags=[*tags]
-                    )
-                values = {keyword: header.get(keyword) for keyword in keywords}
+                    values = read_elements(stream, tags).values()
             except Exception as error:  # pydicom has no one error for a damaged file.
                 unreadable.append(entry.relative + f" ({error})" * isinstance(error, Unreadable))
                 continue
-            fields[entry.ref] = {key: text for key, value in values.items() if (text := _text(value))}
+            fields[entry.ref] = {key: value for key in keywords if (value := text(values, key))}
     if unreadable:
         log.warning("%d file(s) have no readable DICOM header: %s.", len(unreadable), listing(unreadable, 5))
     return fields
-
-
-def _text(value: object) -> str:
-    return "" if value is None else str(value).strip(" \0")

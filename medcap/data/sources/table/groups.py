@@ -6,13 +6,13 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from medcap.contracts import Identifier
+from medcap.data.identity import PLACEHOLDER
 from medcap.data.sources.table.export import STUDY_FIELDS, Export
 from medcap.data.sources.table.records import Entry
 from medcap.errors import MedcapError, listing
 from medcap.formats.ids import loose
 
 log = logging.getLogger(__name__)
-_PLACEHOLDER = re.compile(r"anon(ym\w*)?|unknown|none|n/?a|removed|patient|0*|x+|-+|\?+", re.IGNORECASE)
 # CheXpert's and MIMIC-CXR's patient folders, BIDS's subjects, and PubMed Central's article ids.
 _IN_PATH = re.compile(
     r"(?:^|/)(patient[_-]?\d+(?=[/_.-])|p\d{8}(?=/)|sub-[a-z]*\d+(?=[/_.])|PMC\d+)", re.IGNORECASE
@@ -122,7 +122,7 @@ def group_in_path(path: str) -> str:
 def _stand_in_names(names: Sequence[set[str]]) -> set[str]:
     """The placeholders that an anonymiser left in a field. `names` holds each record's values of that field."""
     everyone = set().union(*names)
-    return everyone if len(everyone) == 1 < len(names) else set(filter(_PLACEHOLDER.fullmatch, everyone))
+    return everyone if len(everyone) == 1 < len(names) else set(filter(PLACEHOLDER.fullmatch, everyone))
 
 
 def _real_patients(patients: Sequence[set[str]]) -> list[set[str]]:
