@@ -164,7 +164,7 @@ class Identifier(NamedTuple):
 class Record:
     """One example: an image, or the images of one series or study, with whatever is known about it.
 
-    A model sees the mean of its images' features.
+    A model sees the mean of its images' features. The tagger and the kernel also score each image by itself.
 
     Args:
         id: The name under which its prediction is written.
@@ -313,6 +313,25 @@ class Neighbour(NamedTuple):
     answer: Answer
 
 
+class KeySlice(NamedTuple):
+    """The image of a record that speaks most for one label.
+
+    Args:
+        image: The slice as the model saw it, which `overlay` takes.
+        slice: Its number within its file, from 0, in the order in which the file stores its slices.
+        place: Its place among all the record's images, from 0.
+    """
+
+    image: ImageRef
+    slice: int
+    place: int
+
+    @property
+    def file(self) -> str:
+        """The file's path. A file in a zip is named in brackets after the zip."""
+        return str(self.image)
+
+
 @dataclass(frozen=True)
 class Prediction:
     """A model's result for one image or record. Either `concepts` or `caption` is set, by the model's task.
@@ -328,6 +347,8 @@ class Prediction:
         values: The answer in each further column, or "" where the model abstains.
         choice_confidences: For each choice column, the probability of each of its values.
         flags: Reasons to distrust the answer, such as an image that is unlike the training data.
+        key_slices: For each predicted label, or `COLUMN: VALUE`, the image that speaks most for it, if `key_slices`
+            or `explain` asked for them. A label's map in `evidence` is then a map of that image.
     """
 
     id: str = ""
@@ -340,6 +361,19 @@ class Prediction:
     values: dict[str, Value] = field(default_factory=dict)
     choice_confidences: dict[str, dict[str, float]] = field(default_factory=dict)
     flags: tuple[str, ...] = ()
+    key_slices: dict[str, KeySlice] = field(default_factory=dict)
+
+    def image_of(self, token: str, images: Sequence[ImageRef]) -> ImageRef:
+        """The image that a map belongs on.
+
+        Args:
+            token: The map's label or word.
+            images: All the record's images.
+
+        Returns:
+            The label's key slice if it has one, and otherwise the image that stands for the record.
+        """
+        return self.key_slices[token].image if token in self.key_slices else cover_of(images)
 
     @property
     def choices(self) -> dict[str, str]:

@@ -3,6 +3,7 @@
 python -m medcap.predict run=RUN input=scan.dcm
 python -m medcap.predict run=RUN input=DIR out=predictions.csv
 python -m medcap.predict run=RUN input=EXPORT per=study out=predictions.csv flags=flags.csv
+python -m medcap.predict run=RUN input=EXPORT out=predictions.csv key_slices=slices.csv
 python -m medcap.predict run=RUN input=DIR out=predictions.csv explain=true
 python -m medcap.predict run=RUN input=DIR out=submission.zip edition=2026 ids=test_ids.csv
 """
@@ -19,7 +20,7 @@ from typing import TYPE_CHECKING
 
 from medcap.cli.command import run_command
 from medcap.cli.options import option, overrides
-from medcap.contracts import Prediction, Unit, cover_of
+from medcap.contracts import Prediction, Unit
 from medcap.errors import MedcapError, listing
 from medcap.formats.answers import check_answers_name
 from medcap.formats.by_id import CONFIDENCE_HEADER
@@ -32,6 +33,7 @@ if TYPE_CHECKING:
     from medcap.inference.model import Model
 
 log = logging.getLogger("medcap.predict")
+KEY_SLICE_HEADER = ("ID", "Label", "File", "Slice")
 
 
 @dataclass(frozen=True)
@@ -52,6 +54,7 @@ class Options:
     edition: int | None = option("write this year's ImageCLEF submission", None)
     ids: Path | None = option("the ids to predict, in the order to write them", None)
     confidences: Path | None = option("also write the confidences of labels and classes to this table", None)
+    key_slices: Path | None = option("also list the slice that speaks most for each predicted label", None)
     explain: bool = option("also save the maps as PNG overlays, or the neighbours, beside `out`", False)
     skip_bad: bool = option("go on without missing or unreadable images, and list them beside `out`", False)
     search: tuple[str, ...] = overrides("another search, or changes to the run's own", "search")
@@ -98,19 +101,22 @@ def _predict(options: Options, outputs: Outputs, cache: Path) -> "tuple[int, Exp
         options.input, options.ids, cache, grouping, model.sampler(), skip_bad=options.skip_bad
     )
     readable = {name: images for name, images in records.items() if images}
-    predictions = track(model.stream(readable.items(), explain=options.explain), "Predicting", len(readable))
+    answers = model.stream(readable.items(), explain=options.explain, key_slices=bool(options.key_slices))
+    predictions = track(answers, "Predicting", len(readable))
     explainer = None
     flagged: Counter[tuple[str, ...]] = Counter()
     with ExitStack() as stack:
         if options.explain and out is not None:
-            covers = {name: cover_of(images) for name, images in readable.items()}
-            explainer = Explainer(outputs.staged(_explanations_folder(out)), covers, stack)
+            explainer = Explainer(outputs.staged(_explanations_folder(out)), readable, stack)
             predictions = map(explainer.save, predictions)
         if options.confidences is not None:
             write = stack.enter_context(
                 table_writer(outputs.staged(options.confidences), (*CONFIDENCE_HEADER, "Name"))
             )
             predictions = _noting_confidences(targets, predictions, write)
+        if options.key_slices is not None:
+            write = stack.enter_context(table_writer(outputs.staged(options.key_slices), KEY_SLICE_HEADER))
+            predictions = _noting_key_slices(predictions, write)
         write_flag = (
             stack.enter_context(table_writer(outputs.staged(options.flags), ("ID", "Flag")))
             if options.flags
@@ -131,7 +137,11 @@ def _predict(options: Options, outputs: Outputs, cache: Path) -> "tuple[int, Exp
     if out is not None and problems:
         write_problems(outputs.staged(_skipped_list(out)), problems)
     if explainer is not None and any(len(images) > 1 for images in readable.values()):
-        log.info("A map of several images is of their mean features, and is drawn on one of them.")
+        log.info(
+            "A label's map is drawn on its key slice."
+            if model.predictor.has_key_slices
+            else "A map of several images is of their mean features, and is drawn on one of them."
+        )
     return len(readable), explainer
 
 
@@ -154,6 +164,8 @@ def _check_model(options: Options, model: "Model") -> None:
         raise MedcapError(
             f"confidences= is for concept models, and this one predicts {targets.title}. Leave it out."
         )
+    if options.key_slices is not None:
+        model.check_key_slices()
     if options.flags is not None and model.predictor.familiarity is None:
         log.warning(
             "This model has no sample of its training features, so it flags no image as unfamiliar, only blank "
@@ -185,7 +197,7 @@ def _name_files(options: Options, outputs: Outputs) -> None:
             raise MedcapError(f"explain=true would replace the overlays in {folder}. Choose another out=.")
     if options.out is not None and options.edition is None:
         check_answers_name(options.out)
-    for path in (options.out, options.flags, options.confidences):
+    for path in (options.out, options.flags, options.confidences, options.key_slices):
         outputs.file(path)
     if (out := options.out) is None:
         return
@@ -211,6 +223,15 @@ def _noting_confidences(
         for target in targets:
             for label, confidence in target.confidences(found).items():
                 write((found.id, label, round(confidence, 6), found.names.get(label, "")))
+        yield found
+
+
+def _noting_key_slices(
+    predictions: Iterable[Prediction], write: Callable[[Sequence[object]], object]
+) -> Iterator[Prediction]:
+    for found in predictions:
+        for label, key in found.key_slices.items():
+            write((found.id, label, key.file, key.slice))
         yield found
 
 

@@ -4,7 +4,10 @@ import logging
 import re
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
+from functools import cache
 from pathlib import Path
+
+from PIL import Image
 
 from medcap.analysis.overlays import overlay
 from medcap.contracts import ImageRef, Prediction
@@ -25,7 +28,7 @@ TABLES = {
 class Explainer:
     """Saves each prediction's explanation in `folder`."""
 
-    def __init__(self, folder: Path, images: Mapping[str, ImageRef], stack: ExitStack) -> None:
+    def __init__(self, folder: Path, images: Mapping[str, Sequence[ImageRef]], stack: ExitStack) -> None:
         self.folder, self.images, self._stack = folder, images, stack
         self._tables: dict[str, Callable[[Sequence[object]], object]] = {}
         self._count, self._answered = 0, False
@@ -33,15 +36,13 @@ class Explainer:
     def save(self, found: Prediction) -> Prediction:
         self._count += 1
         self._answered |= bool(found.answer)
-        if found.evidence:
-            picture = load_image(self.images[found.id])
-            picture.thumbnail((LONGEST_SIDE, LONGEST_SIDE))
-            picture.info.clear()  # An overlay carries none of its source's metadata.
+        load = cache(_picture)
         for step, evidence in enumerate(found.evidence, 1):
             name = found.names.get(evidence.token, "")
             # The numbers keep names apart on any file system, whatever the ids and tokens lose.
             file = f"{self._count:05d}_{_safe(found.id)}_{step:02d}_{_safe(name or evidence.token)}.png"
             with atomic_write(self.folder / file) as partial:
+                picture = load(found.image_of(evidence.token, self.images[found.id]))
                 overlay(picture, evidence).save(partial, "PNG", compress_level=3)
             gate = None if evidence.gate is None else round(evidence.gate, 6)
             self._write(MAPS, found.id, evidence.token, name, gate, file)
@@ -69,6 +70,13 @@ class Explainer:
         if table not in self._tables:
             self._tables[table] = self._stack.enter_context(table_writer(self.folder / table, TABLES[table]))
         self._tables[table](row)
+
+
+def _picture(image: ImageRef) -> Image.Image:
+    picture = load_image(image)
+    picture.thumbnail((LONGEST_SIDE, LONGEST_SIDE))
+    picture.info.clear()  # An overlay carries none of its source's metadata.
+    return picture
 
 
 def _safe(text: str) -> str:

@@ -1,8 +1,9 @@
 """The feature cache: half-precision arrays on disk, memory-mapped and shared between runs.
 
 A folder holds one kind of feature for one encoder and preprocessing. In it, each shard is an array and a list
-of its images' digests. Shards have random names, are never changed, and count only once the list exists, so
-neither a killed build nor a concurrent one can corrupt the cache.
+of its rows' keys. A key is an image's digest, or stands for the mean of a long record's images. Shards have
+random names, are never changed, and count only once the list exists, so neither a killed build nor a concurrent one
+can corrupt the cache.
 
 A third file holds the shard's checksum, and its array's size and times when it was last checked. A shard is read
 in full again only once those have changed, which keeps the start quick on a large cache.
@@ -15,11 +16,12 @@ import shutil
 import time
 import uuid
 import zlib
+from collections import deque
 from collections.abc import Container, Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from tokenize import TokenError
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import torch
@@ -48,6 +50,8 @@ SHARD_SECONDS = 180
 SPARE_BYTES = 64 * 2**20
 HOLE_VALUES = 1024
 """So many zeros in a row are taken for lost disk blocks, in a shard that has no checksum."""
+Entry: TypeAlias = Sequence[str]
+"""The digests of the images whose mean features make one row. Most entries are a single image."""
 
 
 def encoder_key(encoder: Encoder) -> str:
@@ -198,33 +202,53 @@ def _has_holes(rows: NDArray[np.float16]) -> bool:
     return not (blocks.any(axis=1).all() and np.isfinite(rows).all())
 
 
+def mean_key(digests: Sequence[str]) -> str:
+    """The key of the row that holds the mean of these images' features. For one image, that is its digest."""
+    return digests[0] if len(digests) == 1 else hashlib.sha256(" ".join(digests).encode()).hexdigest()[:32]
+
+
 def open_cache(
-    cache_dir: Path, encoder: Encoder, kinds: Sequence[str], images: Mapping[str, ImageRef], world: World
+    cache_dir: Path,
+    encoder: Encoder,
+    kinds: Sequence[str],
+    per_image: Sequence[str],
+    entries: Sequence[Entry],
+    images: Mapping[str, ImageRef],
+    world: World,
 ) -> dict[str, Shards]:
     """Open an encoder's cache, after encoding the images that it lacks. Every rank must call this.
 
     Args:
         cache_dir: The root of medcap's cache.
         encoder: A frozen encoder.
-        kinds: The kinds of feature that are needed.
+        kinds: The kinds of feature that are needed for each entry.
+        per_image: The kinds that are needed for each image of an entry.
+        entries: What needs a row.
         images: The images, by the digest of their content.
         world: The ranks, which share the encoding.
 
     Returns:
         The shards of each kind.
     """
-    folder = cache_dir / "features" / world.on_rank_zero(lambda: encoder_key(encoder))
-    regions = (math.prod(encoder.spec.grid),)
-    # Pooled features cost next to nothing beside the others, and save the next model a pass of the encoder.
-    cache = {
-        kind: Shards(folder / kind, (*(regions if kind == "grid" else ()), encoder.spec.width(kind)))
-        for kind in (*kinds, "pooled")
+    folder, spec = cache_dir / "features" / world.on_rank_zero(lambda: encoder_key(encoder)), encoder.spec
+    shapes: dict[str, tuple[int, ...]] = {
+        kind: (spec.width("grid" if kind == "peak" else kind),) for kind in (*kinds, *per_image, "pooled")
     }
+    shapes |= {"grid": (math.prod(spec.grid), spec.width("grid"))} if "grid" in shapes else {}
+    # Pooled features cost next to nothing beside the others, and save the next model a pass of the encoder.
+    cache = {kind: Shards(folder / kind, shape) for kind, shape in shapes.items()}
+    by_key, needed = {mean_key(entry): entry for entry in entries}, dict.fromkeys((*kinds, *per_image))
+    keys = by_key.keys() | images.keys()
 
-    def missing() -> list[str]:
-        for kind in kinds:
-            cache[kind].refresh(images)
-        return [digest for digest in images if any(digest not in cache[kind].places for kind in kinds)]
+    def missing() -> list[Entry]:
+        for kind in needed:
+            cache[kind].refresh(keys)
+        return [
+            entry
+            for key, entry in by_key.items()
+            if any(key not in cache[kind].places for kind in kinds)
+            or any(digest not in cache[kind].places for kind in per_image for digest in entry)
+        ]
 
     if any(world.gather(bool(missing()))):
         make_private_folder(folder)
@@ -232,16 +256,14 @@ def open_cache(
         try:
             world.on_rank_zero(lambda: _claim(lock, folder))
             todo = world.on_rank_zero(lambda: _with_room(missing(), cache, folder))
-            world.each(
-                lambda: _build(encoder, cache, {key: images[key] for key in todo[world.rank :: world.size]})
-            )
+            world.each(lambda: _build(encoder, cache, todo[world.rank :: world.size], images))
         finally:
             lock.release()
         if missing():
             raise MedcapError(
                 f"The cache in {folder} lacks features just written. All nodes must share cache_dir."
             )
-    return {kind: cache[kind] for kind in kinds}
+    return {kind: cache[kind] for kind in needed}
 
 
 def _claim(lock: FileLock, folder: Path) -> None:
@@ -258,47 +280,86 @@ def _claim(lock: FileLock, folder: Path) -> None:
         litter.unlink(missing_ok=True)
 
 
-def _row_bytes(cache: Mapping[str, Shards]) -> int:
-    return sum(2 * math.prod(shards.shape) for shards in cache.values())
+def _rows(kind: str, entries: Sequence[Entry]) -> int:
+    """The rows that these entries add to one kind. Each image of a mean keeps its own vectors, but not its grid."""
+    return len(entries) + (0 if kind == "grid" else sum(len(entry) for entry in entries if len(entry) > 1))
 
 
-def _with_room(todo: list[str], cache: Mapping[str, Shards], folder: Path) -> list[str]:
-    needed, free = len(todo) * _row_bytes(cache), shutil.disk_usage(folder).free
+def _bytes(cache: Mapping[str, Shards], entries: Sequence[Entry]) -> int:
+    return sum(2 * math.prod(shards.shape) * _rows(kind, entries) for kind, shards in cache.items())
+
+
+def _with_room(todo: list[Entry], cache: Mapping[str, Shards], folder: Path) -> list[Entry]:
+    needed, free, count = _bytes(cache, todo), shutil.disk_usage(folder).free, sum(map(len, todo))
     if todo and needed + SPARE_BYTES > free:
         raise MedcapError(
-            f"Caching features for {len(todo):,} images needs {(needed + SPARE_BYTES) / 1e9:.2f} GB, and {folder} "
+            f"Caching features for {count:,} images needs {(needed + SPARE_BYTES) / 1e9:.2f} GB, and {folder} "
             f"has {free / 1e9:.2f} GB free. Free some space, set cache_dir=DIR, or go without it: cache=false."
         )
     if todo:
-        log.info("Caching features for %s images (%.2f GB) in %s", f"{len(todo):,}", needed / 1e9, folder)
+        log.info("Caching features for %s images (%.2f GB) in %s", f"{count:,}", needed / 1e9, folder)
     return todo
 
 
-def _build(encoder: Encoder, cache: Mapping[str, Shards], images: Mapping[str, ImageRef]) -> None:
-    digests = list(images)
-    per_shard = max(1, min(SHARD_IMAGES, SHARD_BYTES // _row_bytes(cache)))
-    with Progress("Encoding images", len(digests)) as progress:
-        for first in range(0, len(digests), per_shard):
-            _add_shards(
-                encoder, cache, {key: images[key] for key in digests[first : first + per_shard]}, progress
-            )
-
-
-def _add_shards(
-    encoder: Encoder, cache: Mapping[str, Shards], images: Mapping[str, ImageRef], progress: Progress
+def _build(
+    encoder: Encoder, cache: Mapping[str, Shards], entries: Sequence[Entry], images: Mapping[str, ImageRef]
 ) -> None:
-    rows = {kind: np.empty((len(images), *shards.shape), np.float16) for kind, shards in cache.items()}
-    digests, done, saved, saved_at = list(images), 0, 0, time.monotonic()
+    with Progress("Encoding images", sum(map(len, entries))) as progress:
+        for part in _in_parts(cache, entries):
+            writer = _ShardWriter(cache, part, progress)
+            pictures = [images[digest] for entry in part for digest in entry]
+            encode_images(encoder, pictures, list(cache), writer.take)
 
-    def take(features: Features) -> None:
-        nonlocal done, saved, saved_at
-        for kind, tensor in features.tensors.items():
-            rows[kind][done : done + features.size] = tensor.half().cpu().numpy()
-        done += features.size
-        progress.advance(features.size)
-        if done == len(digests) or time.monotonic() - saved_at >= SHARD_SECONDS:
-            for kind, shards in cache.items():
-                shards.add(digests[saved:done], rows[kind][saved:done])
-            saved, saved_at = done, time.monotonic()
 
-    encode_images(encoder, list(images.values()), list(cache), take)
+def _in_parts(cache: Mapping[str, Shards], entries: Sequence[Entry]) -> Iterator[list[Entry]]:
+    """Cut the entries into parts that each fit in a shard."""
+    part: list[Entry] = []
+    images = size = 0
+    for entry in entries:
+        images, size = images + len(entry), size + _bytes(cache, [entry])
+        if part and (images > SHARD_IMAGES or size > SHARD_BYTES):
+            yield part
+            part, images, size = [], len(entry), _bytes(cache, [entry])
+        part.append(entry)
+    if part:
+        yield part
+
+
+class _ShardWriter:
+    """Takes the features of some entries' images, in order, and writes their rows."""
+
+    def __init__(self, cache: Mapping[str, Shards], entries: Sequence[Entry], progress: Progress) -> None:
+        self._cache, self._progress, self._saved_at = cache, progress, time.monotonic()
+        self._rows = {
+            kind: np.empty((_rows(kind, entries), *shards.shape), np.float16)
+            for kind, shards in cache.items()
+        }
+        self._keys: dict[str, list[str]] = {kind: [] for kind in cache}
+        self._coming = deque((entry, place) for entry in entries for place in range(len(entry)))
+        self._sums: dict[str, NDArray[np.float32]] = {}
+
+    def take(self, features: Features) -> None:
+        arrays = {kind: tensor.half().cpu().numpy() for kind, tensor in features.tensors.items()}
+        for row in range(features.size):
+            entry, place = self._coming.popleft()
+            for kind, array in arrays.items():
+                if len(entry) == 1 or kind != "grid":
+                    self._add(kind, entry[place], array[row])
+                if len(entry) > 1:
+                    self._sums[kind] = array[row].astype(np.float32) + (self._sums[kind] if place else 0)
+                    if place + 1 == len(entry):
+                        self._add(kind, mean_key(entry), self._sums[kind] / len(entry))
+        self._progress.advance(features.size)
+        if not self._coming or time.monotonic() - self._saved_at >= SHARD_SECONDS:
+            self._save()
+
+    def _add(self, kind: str, key: str, values: NDArray[Any]) -> None:
+        self._rows[kind][len(self._keys[kind])] = values
+        self._keys[kind].append(key)
+
+    def _save(self) -> None:
+        for kind, keys in self._keys.items():
+            if keys:
+                self._cache[kind].add(keys, self._rows[kind][: len(keys)])
+                keys.clear()
+        self._saved_at = time.monotonic()

@@ -33,7 +33,8 @@ def encode_images(
     Args:
         encoder: On the device where it should run.
         images: Files or PIL images.
-        kinds: The kinds of feature to compute.
+        kinds: The kinds of feature to compute: the encoder's own, and `peak`, which is each channel's highest
+            value in the grid.
         take: Called with each batch's features, in order and in the caller's thread.
         flag: Told of each image that is blank or needed a fallback.
     """
@@ -59,12 +60,18 @@ def _passes(
     encoder: Encoder, images: Sequence[Picture], kinds: Sequence[str], flag: Flag | None, size: int
 ) -> Iterator[Callable[[], Features]]:
     """The encoder's call for each batch of `size`. Whole pictures go one at a time, as their shapes differ."""
+    asked = list(dict.fromkeys("grid" if kind == "peak" else kind for kind in kinds))
+
+    def wanted(found: Features) -> Features:
+        tensors = {kind: found["grid"].amax(1) if kind == "peak" else found[kind] for kind in kinds}
+        return Features(found.size, tensors)
+
     if isinstance(encoder, PictureEncoder):
         for image in images:
-            yield partial(lambda picture: encoder.read([load_whole(picture, flag)], kinds), image)
+            yield partial(lambda picture: wanted(encoder.read([load_whole(picture, flag)], asked)), image)
     else:
         for pixels in pixel_batches(images, encoder.framing, size, flag):
-            yield partial(encoder, pixels, kinds)
+            yield partial(lambda batch: wanted(encoder(batch, asked)), pixels)
 
 
 def _in_worker(encode: Callable[[], Features]) -> Features:

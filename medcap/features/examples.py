@@ -13,7 +13,7 @@ import torch
 from medcap.contracts import ImageRef, Record, Task, Truth
 from medcap.data.sampling import fixed_sample
 from medcap.distributed import World
-from medcap.features.cache import Shards, open_cache
+from medcap.features.cache import Shards, mean_key, open_cache
 from medcap.features.encoding import encode_images
 from medcap.features.pixels import Flag, Picture
 from medcap.models import Encoder, Features
@@ -22,8 +22,10 @@ from medcap.scoring import ScoreRules
 
 T = TypeVar("T")
 BATCH_SIZE = 64
-MOST_IMAGES = 256
+MOST_IMAGES = 64
 """The most images whose features are held before they are averaged."""
+MOST_GRIDS = 32
+"""Of a record with more images than this, the cache keeps the mean grid, and not each image's."""
 
 
 class Need(NamedTuple):
@@ -31,11 +33,26 @@ class Need(NamedTuple):
 
     encoder: Encoder
     kinds: tuple[str, ...]
+    per_image: tuple[str, ...] = ()
+    """The kinds of vector that it also reads for each image of a record, as `Features.bags`."""
 
     def encode(self, images: Sequence[Picture], flag: Flag | None = None) -> Features:
         found: list[Features] = []
         encode_images(self.encoder, images, self.kinds, found.append, flag)
         return _concatenated(found, self.kinds)
+
+    def encode_records(self, records: Sequence[Sequence[Picture]], flag: Flag | None = None) -> Features:
+        """One row for each record, from one pass of the encoder over its images."""
+        both, vectors = Need(self.encoder, tuple(dict.fromkeys((*self.kinds, *self.per_image)))), []
+
+        def read(images: Sequence[Picture]) -> Features:
+            found = both.encode(images, flag)
+            if self.per_image:
+                vectors.append(torch.cat([found[kind] for kind in self.per_image], dim=1).half().cpu())
+            return Features(found.size, {kind: found[kind] for kind in self.kinds})
+
+        means = mean_features(read, records)
+        return replace(means, bags=torch.cat(vectors).split(list(map(len, records)))) if vectors else means
 
 
 def mean_features(read: Callable[[Sequence[T]], Features], records: Sequence[Sequence[T]]) -> Features:
@@ -60,14 +77,59 @@ def _concatenated(parts: Sequence[Features], kinds: Iterable[str]) -> Features:
 
 @dataclass(frozen=True)
 class CachedFeatures:
+    """One `Need`'s features in the cache."""
+
+    kinds: tuple[str, ...]
+    per_image: tuple[str, ...]
     shards: Mapping[str, Shards]
     digests: Mapping[ImageRef, str]
 
-    def read(self, images: Sequence[ImageRef], device: torch.device | None = None) -> Features:
+    @classmethod
+    def open(
+        cls,
+        folder: Path,
+        need: Need,
+        records: Sequence[Record],
+        digests: Mapping[ImageRef, str],
+        world: World,
+    ) -> CachedFeatures:
+        """Encode whatever the cache lacks of these records."""
+        images = {digests[image]: image for record in records for image in record.images}
+        means = [
+            [digests[image] for image in record.images]
+            for record in records
+            if _keeps_mean(need.kinds, record.images)
+        ]
+        alone = {
+            digests[image]
+            for record in records
+            if not _keeps_mean(need.kinds, record.images)
+            for image in record.images
+        }
+        entries = [*([digest] for digest in images if digest in alone), *means]
+        shards = open_cache(folder, need.encoder, need.kinds, need.per_image, entries, images, world)
+        return cls(need.kinds, need.per_image, shards, digests)
+
+    def keys(self, images: Sequence[ImageRef]) -> list[str]:
+        """The keys of the rows whose mean is a record's features."""
         digests = [self.digests[image] for image in images]
-        return Features(
-            len(images), {kind: shards.read(digests).to(device) for kind, shards in self.shards.items()}
-        )
+        return [mean_key(digests)] if _keeps_mean(self.kinds, images) else digests
+
+    def read(self, keys: Sequence[str], device: torch.device | None = None) -> Features:
+        return Features(len(keys), {kind: self.shards[kind].read(keys).to(device) for kind in self.kinds})
+
+    def read_records(self, records: Sequence[Sequence[ImageRef]], device: torch.device) -> Features:
+        """One row for each record."""
+        means = mean_features(partial(self.read, device=device), list(map(self.keys, records)))
+        return replace(means, bags=tuple(map(self._bag, records))) if self.per_image else means
+
+    def _bag(self, images: Sequence[ImageRef]) -> torch.Tensor:
+        digests = [self.digests[image] for image in images]
+        return torch.cat([self.shards[kind].read(digests) for kind in self.per_image], dim=1)
+
+
+def _keeps_mean(kinds: Sequence[str], images: Sequence[ImageRef]) -> bool:
+    return "grid" in kinds and len(images) > MOST_GRIDS
 
 
 @dataclass(frozen=True)
@@ -98,15 +160,15 @@ class Examples:
         return self.subset(fixed_sample(len(self), most))
 
     def features(self, indices: Sequence[int]) -> Features:
-        readers: list[Callable[[Sequence[ImageRef]], Features]] = [need.encode for need in self.needs]
-        if self.cached is not None:
-            pairs = zip(self.cached, self.needs, strict=True)
-            readers = [partial(cached.read, device=need.encoder.mean.device) for cached, need in pairs]
         note_progress()
         records = tuple(self.records[index] for index in indices)
         images = [record.images for record in records]
-        parts = [replace(mean_features(read, images), records=records) for read in readers]
-        return Features.join(len(indices), parts)
+        if self.cached is None:
+            parts = [need.encode_records(images) for need in self.needs]
+        else:
+            pairs = zip(self.cached, self.needs, strict=True)
+            parts = [cached.read_records(images, need.encoder.mean.device) for cached, need in pairs]
+        return Features.join(len(indices), [replace(part, records=records) for part in parts])
 
     def batches(self) -> list[range]:
         """The indices of each batch. They do not depend on the number of ranks, so neither do the results."""
@@ -137,9 +199,7 @@ class FeatureStore:
         """Fill the cache if need be. It holds the present weights' features, so `cache` is for frozen encoders."""
         cached = None
         if cache and self.cache_dir is not None:
-            images = {self.digests[image]: image for record in records for image in record.images}
-            opened = (
-                open_cache(self.cache_dir, need.encoder, need.kinds, images, self.world) for need in needs
-            )
-            cached = [CachedFeatures(shards, self.digests) for shards in opened]
+            cached = [
+                CachedFeatures.open(self.cache_dir, need, records, self.digests, self.world) for need in needs
+            ]
         return Examples(records, needs, cached, self.world, self.skip_empty, self.rules)

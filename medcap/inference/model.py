@@ -20,11 +20,12 @@ from medcap.data.images.headers import find_header, may_have_header
 from medcap.data.series import Sampler
 from medcap.distributed import choose_device
 from medcap.errors import MedcapError, listing
-from medcap.features.examples import BATCH_SIZE, mean_features
+from medcap.features.examples import BATCH_SIZE
 from medcap.features.pixels import Picture
 from medcap.formats.ids import strip_image_suffix
 from medcap.inference.checkpoint import Checkpoint, CheckpointMeta
 from medcap.inference.familiarity import PictureFlags
+from medcap.inference.key_slices import with_key_slices
 from medcap.inference.predictor import Predictor
 from medcap.models import Features
 from medcap.models.cpu_kernels import inferring
@@ -76,6 +77,7 @@ class Model:
         images: Input | Iterable[Input],
         *,
         explain: bool = False,
+        key_slices: bool = False,
         per: Unit | None = None,
         depth: int | None = None,
         id_field: str | None = None,
@@ -86,6 +88,8 @@ class Model:
             images: A path or a PIL image, or an iterable of them. With `per`, only paths, which may be folders or
                 zips too.
             explain: Add the maps of where the model looked, as `Prediction.evidence`, if the model gives any.
+                Where a record has several images, it adds the key slices too, and each map is of its key slice.
+            key_slices: Add the image that speaks most for each predicted label, as `Prediction.key_slices`.
             per: What gets one result: each `file`, `folder`, `series` or `study` under the paths. A model that
                 learnt from whole folders, series or studies takes that unit by default, unless it is given a lone
                 file, or pictures that name no study.
@@ -97,8 +101,11 @@ class Model:
             image's is its position. With `per`, one prediction for each unit, sorted by id.
 
         Raises:
-            MedcapError: If a file is missing, or the paths hold no image.
+            MedcapError: If a file is missing, the paths hold no image, or the model has no key slices to give.
         """
+        if key_slices:
+            self.check_key_slices()
+        stream = partial(self.stream, explain=explain, key_slices=key_slices)
         given = [images] if isinstance(images, str | os.PathLike | Image.Image) else images
         if per is None and self.about.unit != "file":
             given = list(given)
@@ -110,10 +117,18 @@ class Model:
                 raise MedcapError(
                     f"There is no image in {listing(roots) or 'an empty list'}. Check the paths."
                 )
-            return list(self.stream(records.items(), explain=explain))
-        found = list(self.stream((_identify(*pair, sampler) for pair in enumerate(given)), explain=explain))
+            return list(stream(records.items()))
+        found = list(stream(_identify(*pair, sampler) for pair in enumerate(given)))
         sampler.report()
         return found
+
+    def check_key_slices(self) -> None:
+        """Refuse to give key slices if this model cannot."""
+        if not self.predictor.has_key_slices:
+            raise MedcapError(
+                "Key slices are for the labels and choices of model=tagger, kernel or knn, or an ensemble. "
+                "Leave key_slices= out, or train one of those."
+            )
 
     def grouping(self, per: Unit, depth: int | None = None, id_field: str | None = None) -> Grouping:
         """What gets one answer. If the model learnt from something else, it says so."""
@@ -129,14 +144,19 @@ class Model:
         return Sampler.of(self.about.data)
 
     def stream(
-        self, images: Iterable[tuple[str, Picture | Sequence[Picture]]], *, explain: bool = False
+        self,
+        images: Iterable[tuple[str, Picture | Sequence[Picture]]],
+        *,
+        explain: bool = False,
+        key_slices: bool = False,
     ) -> Iterator[Prediction]:
         """Predict lazily, holding only one batch of images in memory at a time.
 
         Args:
             images: Pairs of an id and an image, or of an id and all the images of one record. An image is an
                 `ImageRef` or a PIL image.
-            explain: Add the maps of where the model looked.
+            explain: Add the maps of where the model looked, and for several images the key slices.
+            key_slices: Add the key slices, if the model has any.
 
         Yields:
             One prediction for each pair, in order and with its id.
@@ -149,12 +169,17 @@ class Model:
             ]
             seen = PictureFlags()
             with inferring(self.predictor):
-                readers = [partial(need.encode, flag=seen.add) for need in self.predictor.needs()]
-                features = Features.join(len(batch), [mean_features(read, records) for read in readers])
+                parts = [need.encode_records(records, seen.add) for need in self.predictor.needs()]
+                features = Features.join(len(batch), parts)
                 predictions = self.predictor.predict(features, explain=explain)
+                has_stacks = any(self.predictor.poolings()) or any(len(record) > 1 for record in records)
+                if key_slices or (explain and has_stacks):
+                    predictions = with_key_slices(
+                        self.predictor, features, records, predictions, explain=explain, search=True
+                    )
                 familiarity = self.predictor.familiarity
                 unfamiliar = familiarity.flags(features) if familiarity else [()] * len(batch)
-            if not readers:
+            if not parts:
                 seen.look_at([image for record_images in records for image in record_images])
             for (name, _), record, found, far in zip(batch, records, predictions, unfamiliar, strict=True):
                 yield self.named(replace(found, id=name, flags=(*found.flags, *seen.of(record), *far)))

@@ -13,6 +13,7 @@ from medcap.errors import MedcapError
 from medcap.features.examples import Examples, Need
 from medcap.inference.familiarity import Familiarity
 from medcap.inference.heads import attach_heads
+from medcap.inference.slice_pooling import SlicePooling
 from medcap.models import Encoder, Features, Standardiser
 from medcap.models.cpu_kernels import inferring
 from medcap.targets import TASKS, Caption, Concepts, Target, Targets, restore_columns
@@ -69,6 +70,19 @@ class Predictor(nn.Module):
         self.targets = Targets.of(task, restore_columns(columns), has_labels)
         self.heads = attach_heads(self, self.targets.columns)
         self.calibrated += tuple({f"{head.stored_as[0]}." for head in self.heads if self.calibrates_heads})
+
+    def poolings(self) -> list[SlicePooling | None]:
+        """Say how each encoder's features are pooled over a record's images.
+
+        Returns:
+            The learnt pooling for each of `needs`, or None where it reads the mean alone.
+        """
+        return [None] * len(self.needs())
+
+    @property
+    def has_key_slices(self) -> bool:
+        """Whether it can name the image of a record that speaks most for a label."""
+        return False
 
     @property
     def gives_probabilities(self) -> bool:
@@ -143,6 +157,17 @@ class Predictor(nn.Module):
         """
         raise NotImplementedError
 
+    def explained(self, features: Features) -> list[Prediction]:
+        """Answer for one batch of `Examples`, with the maps and whatever else explains the answers.
+
+        Args:
+            features: As for `predict`, with their `records`.
+
+        Returns:
+            B predictions, with no ids.
+        """
+        return self.predict(features, explain=True)
+
     def known_labels(self) -> list[str]:
         """List the concepts that it can predict.
 
@@ -183,9 +208,7 @@ class Predictor(nn.Module):
             One prediction for each record, in order and with the record's id.
         """
         with inferring(self):
-            batches = examples.map(
-                lambda features: self.predict(features, explain=explain), "Predicting batches"
-            )
+            batches = examples.map(self.explained if explain else self.predict, "Predicting batches")
         predictions = (prediction for batch in batches for prediction in batch)
         return [
             replace(found, id=record.id) for record, found in zip(examples.records, predictions, strict=True)

@@ -53,7 +53,13 @@ def rare_words(plan: Plan, data: DataModule) -> frozenset[str]:
 def new_predictor(plan: Plan, data: DataModule, device: torch.device) -> Predictor:
     train, columns = data.records["train"], _learnt_columns(data)
     truths = [truth for record in train if (truth := record.truth(plan.task)) is not None]
-    predictor = plan.predictor(truths, columns, has_labels=bool(truths), private_words=rare_words(plan, data))
+    predictor = plan.predictor(
+        truths,
+        columns,
+        has_labels=bool(truths),
+        has_stacks=any(len(record.images) > 1 for record in train),
+        private_words=rare_words(plan, data),
+    )
     predictor.concept_names = data.source.corpus.concept_names
     _check_own_columns(predictor.targets, data)
     if predictor.holds_training_data:

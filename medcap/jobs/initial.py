@@ -16,15 +16,16 @@ from medcap.models.hub import with_current_names
 log = logging.getLogger(__name__)
 _HARMLESS = {
     *("pretrained", "weights", "tag", "mean", "std", "quantize"),
-    *("dropout", "channel_dropout", "prior_bias", "set_loss", "risk", "generation_batch"),
+    *("dropout", "channel_dropout", "prior_bias", "set_loss", "risk", "pooling", "generation_batch"),
 }
 """Settings that leave the weights' meaning alone, or have a check of their own."""
+_FITTED_AFRESH = ("abstention.", "pooling.")
+"""The thresholds for a risk, and the slice pooling. Each run fits its own, and either run may lack them."""
 
 
 def take_model(predictor: Predictor, checkpoint: Checkpoint, *, warn: bool) -> None:
-    # Thresholds for a risk are no weights, and either run may lack them.
-    state = {k: v for k, v in checkpoint.state.items() if not k.startswith("abstention.")}
-    state |= {k: v for k, v in predictor.state_dict().items() if k.startswith("abstention.")}
+    state = {k: v for k, v in checkpoint.state.items() if not k.startswith(_FITTED_AFRESH)}
+    state |= {k: v for k, v in predictor.state_dict().items() if k.startswith(_FITTED_AFRESH)}
     changed = _changed(predictor, checkpoint, ("model", "encoder", "decoder"))
     _take(predictor, state, "init.model", "model, encoder and decoder", changed, warn)
 

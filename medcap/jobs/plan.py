@@ -226,9 +226,13 @@ class Plan:
         columns: Sequence[ColumnTarget] = (),
         *,
         has_labels: bool = True,
+        has_stacks: bool = False,
         private_words: Collection[str] = (),
     ) -> Predictor:
-        """A new predictor, with the weights that `init` names. `truths` is None before the data is read."""
+        """A new predictor, with the weights that `init` names. `truths` is None before the data is read.
+
+        `has_stacks` says whether any training record has several images, without which there is no pooling to learn.
+        """
         recipe, builder = dict(self.config), Builder(trusted=True)
         if self._encoder is None and recipe["encoder"]:
             borrowed = Builder(trusted=True, restoring=self._initial is not None)
@@ -241,6 +245,8 @@ class Plan:
         if self._takes_columns and columns:
             stored = [column.stored() for column in columns]
             recipe["model"] = {**recipe["model"], "columns": stored, "has_labels": has_labels}
+        if recipe["model"].get("pooling") == "learnt" and not has_stacks:
+            recipe["model"] = {**recipe["model"], "pooling": "mean"}
         torch.manual_seed(self.settings.seed)
         has_data, truths = truths is not None, truths if has_labels else None
         predictor = builder.predictor(

@@ -49,6 +49,8 @@ class Features:
         records: The records that they belong to, if known, so that retrieval can leave out a record's own group.
             A predictor must not read their labels.
         contexts: For a decoder that is prompted, the text that each image's prompt begins with.
+        bags: For a predictor that pools slices, each record's own vectors, [images, width], in half precision on
+            the CPU.
     """
 
     size: int
@@ -56,6 +58,7 @@ class Features:
     parts: tuple[Features, ...] = ()
     records: tuple[Record, ...] = ()
     contexts: tuple[str, ...] = ()
+    bags: tuple[Tensor, ...] = ()
 
     def __getitem__(self, kind: str) -> Tensor:
         return self.tensors[kind]
@@ -76,19 +79,20 @@ class Features:
             images: [chosen], indices that may repeat.
 
         Returns:
-            Those images' features, records and contexts, in that order.
+            Those images' features, records, contexts and bags, in that order.
         """
         tensors = {
             kind: tensor[images.to(tensor.device, non_blocking=images.is_cpu)]
             for kind, tensor in self.tensors.items()
         }
-        places = images.tolist() if self.records or self.contexts else []
+        places = images.tolist() if self.records or self.contexts or self.bags else []
         return Features(
             len(images),
             tensors,
             tuple(part.select(images) for part in self.parts),
             tuple(self.records[place] for place in places if self.records),
             tuple(self.contexts[place] for place in places if self.contexts),
+            tuple(self.bags[place] for place in places if self.bags),
         )
 
     def per_record(self, counts: Sequence[int]) -> Features:

@@ -4,6 +4,7 @@ import base64
 import io
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cache
 
 from PIL import Image
 
@@ -14,7 +15,7 @@ from medcap.data.images import load_image
 from medcap.features.pixels import central_crop, load_square
 from medcap.inference.model import Model
 from medcap.models.encoders.base import PictureEncoder
-from medcap.serving.schema import Choice, Concept, Explanation, HeatMap, RunAnswer, SimilarCase
+from medcap.serving.schema import Choice, Concept, Explanation, HeatMap, KeySlice, RunAnswer, SimilarCase
 
 MOST_SIMILAR = 25
 _LONGEST_SIDE = 512
@@ -42,16 +43,22 @@ def answer(run: str, model: Model, images: Sequence[ImageRef], *, explain: bool)
         flags=list(found.flags),
     )
     if explain:
-        picture, evidence = _as_seen(model, load_image(cover_of(images)), found.evidence)
+        seen = cache(lambda image: _as_seen(model, load_image(image), found.evidence))
+        evidence = [seen(found.image_of(one.token, images))[1][at] for at, one in enumerate(found.evidence)]
         parts, maps = cut_caption(found.caption or "", evidence)
         if found.caption is None:
             maps = [
                 {"at": concept_evidence.token, **page_map(concept_evidence)} for concept_evidence in evidence
             ]
         result.explanation = Explanation(
-            picture=picture,
+            picture=seen(cover_of(images))[0],
             caption_parts=parts,
             maps=[HeatMap(**heat_map) for heat_map in maps],
+            key_slices=[
+                KeySlice(at=label, place=key.place, slice=key.slice, picture=seen(key.image)[0])
+                for label, key in found.key_slices.items()
+                if len(images) > 1
+            ],
             similar=[
                 _similar(model, near)
                 for near in found.neighbours[:MOST_SIMILAR]

@@ -40,8 +40,21 @@ class HeatMap(Schema):
     """Base64 of a byte for each cell, row by row. 255 is the map's own peak."""
     columns: int
     box: list[float]
-    """Left, top, right and bottom of the grid, as shares of `picture`."""
+    """Left, top, right and bottom of the grid, as shares of its key slice's picture, or else of `picture`."""
     gate: float | None
+
+
+class KeySlice(Schema):
+    """The image that speaks most for one predicted label."""
+
+    at: str
+    """A concept's label, or `COLUMN: VALUE`."""
+    place: int
+    """Its place among the record's images, from 0."""
+    slice: int
+    """Its number within its file, from 0, as stored."""
+    picture: str
+    """A data URI of the pixels that the encoder was given."""
 
 
 class SimilarCase(Schema):
@@ -58,6 +71,8 @@ class Explanation(Schema):
     caption_parts: list[str]
     """The caption, cut at the words that have maps."""
     maps: list[HeatMap]
+    key_slices: list[KeySlice]
+    """Empty for a single image, and for a model that writes a sequence."""
     similar: list[SimilarCase]
     """Empty unless the model's data is public."""
 
@@ -65,7 +80,7 @@ class Explanation(Schema):
 class RunAnswer(Schema):
     run: str
     images: int
-    """The number of images whose features were averaged."""
+    """The number of images that the model saw."""
     concepts: list[Concept] | None
     runners_up: list[Concept]
     """Concepts that were rated and not predicted."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -16,6 +17,9 @@ from medcap.features.pixels import central_crop, load_square
 from medcap.models.framing import Framing
 from medcap.text import Codec
 from medcap.training.augmentation import Augmentation
+
+STEP_IMAGES = 16
+"""The most images of one record that a training step encodes."""
 
 
 class Example(NamedTuple):
@@ -60,6 +64,7 @@ class Batch(NamedTuple):
     inputs: dict[str, Tensor]
     """Cached features by kind, or else `pixels`."""
     images_per_example: list[int]
+    """The rows of `inputs` that each example has."""
     ids: Tensor  # [B, longest], padded with zeros
     lengths: Tensor  # [B]
     share: MicroBatch
@@ -106,19 +111,23 @@ class TrainingSet(Dataset[Batch]):
 
     def __getitem__(self, share: MicroBatch) -> Batch:
         targets = [self.targets[index] for index in share.examples]
-        images = [image for target in targets for image in target.images]
         if self.cached is not None:
-            inputs = self.cached.read(images).tensors
-        elif self.live is not None:
-            inputs = self.live.encode(images).tensors
+            keys = [self.cached.keys(target.images) for target in targets]
+            inputs, counts = self.cached.read(list(chain.from_iterable(keys))).tensors, list(map(len, keys))
         else:
-            inputs = {
-                "pixels": torch.stack([view for index in share.examples for view in self._pixels(index)])
-            }
+            images = list(map(self._images, share.examples))
+            counts = list(map(len, images))
+            if self.live is not None:
+                inputs = self.live.encode(list(chain.from_iterable(images))).tensors
+            else:
+                views = (
+                    view for pair in zip(share.examples, images, strict=True) for view in self._pixels(*pair)
+                )
+                inputs = {"pixels": torch.stack(list(views))}
         ids, rows = _padded(list(map(self._ids, share.examples))), [t.extras for t in targets if t.extras]
         extras = {key: _padded([row[key] for row in rows]) for key in rows[0]} if rows else None
         lengths = torch.tensor([len(target.ids) for target in targets])
-        return Batch(inputs, [len(target.images) for target in targets], ids, lengths, share, extras)
+        return Batch(inputs, counts, ids, lengths, share, extras)
 
     def _ids(self, index: int) -> list[int]:
         ids = self.targets[index].ids
@@ -126,8 +135,15 @@ class TrainingSet(Dataset[Batch]):
             np.random.default_rng((self.seed, index, 1)).permutation(ids).tolist() if self.shuffles else ids
         )
 
-    def _pixels(self, index: int) -> list[Tensor]:
-        squares = [load_square(image, self.framing) for image in self.targets[index].images]
+    def _images(self, index: int) -> Sequence[ImageRef]:
+        """An example's images. A long record gives one from each of `STEP_IMAGES` equal parts, new in each epoch."""
+        if len(images := self.targets[index].images) <= STEP_IMAGES:
+            return images
+        places = np.arange(STEP_IMAGES) + np.random.default_rng((self.seed, index, 2)).random(STEP_IMAGES)
+        return [images[int(place * len(images) / STEP_IMAGES)] for place in places]
+
+    def _pixels(self, index: int, images: Sequence[ImageRef]) -> list[Tensor]:
+        squares = [load_square(image, self.framing) for image in images]
         if self.augmentation is None:
             return [central_crop(square, self.framing.size) for square in squares]
         random = np.random.default_rng((self.seed, index))

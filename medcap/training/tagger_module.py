@@ -1,6 +1,7 @@
 """The tagger's LightningModule."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import torch
 from torch import Tensor
@@ -10,6 +11,7 @@ from medcap.errors import MedcapError
 from medcap.inference import TaggerPredictor
 from medcap.losses import MultiLabelLoss
 from medcap.models import Features
+from medcap.models.cpu_kernels import inferring
 from medcap.text.codecs import SPECIALS
 from medcap.training.batches import Batch, Example
 from medcap.training.module import BaseModule
@@ -26,6 +28,24 @@ class TaggerModule(BaseModule):
     def check(self) -> None:
         if not isinstance(self.loss, MultiLabelLoss):
             raise MedcapError("The tagger needs a multi-label loss: loss=bce or loss=asymmetric.")
+
+    def on_train_start(self) -> None:
+        super().on_train_start()
+        if not self.state.step and self.next_epoch_is_frozen():
+            self._fit_pooling(cache=True)
+
+    def on_validation_epoch_start(self) -> None:
+        if self._validates_training() and not self.state.frozen:
+            self._fit_pooling(cache=False)
+        super().on_validation_epoch_start()
+
+    def _fit_pooling(self, *, cache: bool) -> None:
+        """The slice pooling takes no gradient step, so it is fitted again whenever the encoder has moved."""
+        if (pooling := self.predictor.pooling) is not None:
+            self.share_statistics()
+            store, needs = replace(self.data.store, world=self.world), self.predictor.needs()
+            with inferring(self.predictor):
+                pooling.fit(store.open(needs, self.data.records["train"], cache=cache))
 
     def targets(self, records: Sequence[Record]) -> list[list[Example]]:
         plain, predictor = super().targets(records), self.predictor

@@ -21,9 +21,10 @@ function card(entry) {
   const article = make("article", "card", make("h3", "", make("span", "id", entry.id), make("span", "badge", score)));
   canvas.hidden = readout.hidden = true;
   readout.setAttribute("aria-live", "polite");
-  if (entry.picture) {
-    const frame = make("span", "frame", picture(entry.picture, entry.id), canvas);
-    frame.firstChild.onload = ({ target }) => frame.style.setProperty("--shape", target.naturalWidth / target.naturalHeight);
+  const image = entry.picture && picture(entry.picture, entry.id);
+  if (image) {
+    const frame = make("span", "frame", image, canvas);
+    image.onload = ({ target }) => frame.style.setProperty("--shape", target.naturalWidth / target.naturalHeight);
     article.append(make("figure", "stage", frame, readout));
   }
 
@@ -38,7 +39,9 @@ function card(entry) {
       for (const other of article.querySelectorAll("button")) other.setAttribute("aria-pressed", chosen && other === element);
       canvas.hidden = readout.hidden = !chosen;
       const figures = Object.entries({ gate: map.gate, confidence: entry.confidences?.[at] }).filter(([, value]) => value != null);
-      readout.textContent = figures.map(([name, value]) => name + " " + value.toFixed(2)).join(" · ") || text;
+      const slice = entry.slices?.[at], place = slice?.number ? [`key slice ${slice.number} of ${entry.views}`] : [];
+      readout.textContent = [...place, ...figures.map(([name, value]) => name + " " + value.toFixed(2))].join(" · ") || text;
+      image.src = (chosen && slice?.picture) || entry.picture;
       paint(canvas, map, gallery.colours);
     };
     return element;
@@ -72,7 +75,11 @@ function card(entry) {
     if (claims.length) article.append(make("p", "chips", ...claims));
     article.append(...entry.references.map((text) => make("p", "quiet", make("b", "", "Reference: "), text)));
   }
-  if (entry.views) article.append(make("p", "quiet", `The first of ${entry.views} images, which the model sees as one mean.`));
+  if (entry.views) {
+    const seen = entry.slices ? "Each label has its own key slice." : "The model sees their mean.";
+    article.append(make("p", "quiet", `One of ${entry.views} images. ${seen}`));
+  }
+  if (entry.slices) article.querySelector("button")?.click();
   for (const near of entry.neighbours ?? []) {
     const about = make("p", "", make("b", "", near.id), " · " + near.similarity.toFixed(2), make("br", ""), near.answer);
     about.title = near.answer;

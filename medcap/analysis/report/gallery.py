@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from functools import cache
 from itertools import islice
 from typing import Any
 
@@ -11,7 +12,7 @@ import numpy as np
 from medcap.analysis.overlays import cut_caption, heat_colours, page_map
 from medcap.analysis.pages import thumbnail
 from medcap.analysis.report.study import Study
-from medcap.contracts import Neighbour, Prediction, Record
+from medcap.contracts import ImageRef, Neighbour, Prediction, Record
 from medcap.data.images import decoding_pool, load_image
 from medcap.errors import MedcapError
 from medcap.progress import Progress
@@ -115,9 +116,10 @@ def _claims(vocabulary: Vocabulary, caption: str, references: Sequence[str]) -> 
 
 
 def _pictures(study: Study, record: Record, found: Prediction, known: dict[str, Record]) -> Entry:
-    picture = load_image(record.images[0])
-    entry: Entry = {"picture": thumbnail(picture, PICTURE_SIDE)}
-    maps = [evidence.on(picture.size) for evidence in found.evidence]
+    load = cache(load_image)
+    shown_first = next((key.image for key in found.key_slices.values()), record.cover)
+    entry: Entry = {"picture": thumbnail(load(shown_first), PICTURE_SIDE)}
+    maps = [one.on(load(found.image_of(one.token, record.images)).size) for one in found.evidence]
     if len(record.images) > 1:
         entry["views"] = len(record.images)
     if found.caption is None:
@@ -126,10 +128,24 @@ def _pictures(study: Study, record: Record, found: Prediction, known: dict[str, 
         entry["confidences"], said = [value and round(value, 3) for value in rated.values()], list(rated)
         placed = [(said.index(e.token.upper()), e) for e in maps if e.token.upper() in said]
         entry["maps"] = [{"at": place, **page_map(evidence)} for place, evidence in placed]
+        if found.key_slices and len(record.images) > 1:
+            entry["slices"] = [_slice(found, record, label, shown_first) for label in _spelt(found, said)]
     else:
         entry["parts"], entry["maps"] = cut_caption(found.caption, maps)
     entry["neighbours"] = [_neighbour(study, near, known) for near in found.neighbours[:NEIGHBOURS_SHOWN]]
     return {key: value for key, value in entry.items() if value}
+
+
+def _spelt(found: Prediction, labels: Sequence[str]) -> list[str]:
+    spellings = {label.upper(): label for label in found.key_slices}
+    return [spellings.get(label, label) for label in labels]
+
+
+def _slice(found: Prediction, record: Record, label: str, shown_first: ImageRef) -> Entry:
+    """The image that one label's map belongs on. It has a picture unless the card shows that image already."""
+    image, key = found.image_of(label, record.images), found.key_slices.get(label)
+    entry: Entry = {} if key is None else {"number": key.place + 1}
+    return entry if image == shown_first else entry | {"picture": thumbnail(image, PICTURE_SIDE)}
 
 
 def _neighbour(study: Study, near: Neighbour, known: dict[str, Record]) -> Entry:
@@ -139,5 +155,5 @@ def _neighbour(study: Study, near: Neighbour, known: dict[str, Record]) -> Entry
     # Other data can reuse a training id, so the labels must agree too.
     if (record := known.get(near.id)) and answer in (record.concepts, *record.captions[:1]):
         with suppress(MedcapError):  # The page says that the picture is missing.
-            entry["picture"] = thumbnail(record.images[0], NEIGHBOUR_SIDE)
+            entry["picture"] = thumbnail(record.cover, NEIGHBOUR_SIDE)
     return entry

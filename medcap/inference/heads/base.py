@@ -45,6 +45,11 @@ class ColumnHead(Generic[Column]):
     def size(self) -> int:
         raise NotImplementedError
 
+    @property
+    def classes(self) -> list[str]:
+        """The class that each output stands for, as `COLUMN: VALUE`, if its codes are places among classes."""
+        return []
+
     def code(self, cell: str) -> float:
         raise NotImplementedError
 

@@ -32,6 +32,10 @@ class ChoiceHead(ColumnHead[Choice]):
     def size(self) -> int:
         return len(self.column.values)
 
+    @property
+    def classes(self) -> list[str]:
+        return list(map(self.column.token, self.column.values))
+
     def code(self, cell: str) -> float:
         return self.column.places.get(value_key(cell), math.nan)
 

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from medcap.contracts import Prediction, Task
 from medcap.features.examples import Examples
 from medcap.inference.abstention import Abstention
+from medcap.inference.key_slices import with_key_slices
 from medcap.inference.predictor import Columns, Predictor
 from medcap.models import Encoder, Features
 from medcap.models.cpu_kernels import inferring
@@ -34,6 +35,17 @@ class Classifier(Predictor):
     ) -> None:
         super().__init__(task, encoder, columns, has_labels)
         self.abstention = None if risk is None else Abstention(risk, self.targets, self.heads)
+
+    @property
+    def has_key_slices(self) -> bool:
+        return self.gives_probabilities and bool(self.needs())
+
+    def explained(self, features: Features) -> list[Prediction]:
+        found = self.predict(features, explain=True)
+        if not any(self.poolings()):
+            return found
+        records = [record.images for record in features.split()[0].records]
+        return with_key_slices(self, features, records, found, explain=True, search=False)
 
     def calibrate_proposals(self, val: Examples) -> None:
         """Choose on validation whatever `propose` needs."""

@@ -18,6 +18,7 @@ from medcap.inference.heads import Head, with_answers
 from medcap.inference.predictor import Predictor
 from medcap.inference.predictors.claims import ClaimPredictor
 from medcap.inference.predictors.classifier import Classifier
+from medcap.inference.slice_pooling import SlicePooling
 from medcap.models import Features
 from medcap.scoring.registry import build_scorer
 from medcap.targets import column_kind_of
@@ -106,6 +107,9 @@ class EnsemblePredictor(Classifier):
 
     def needs(self) -> list[Need]:
         return [need for member in self._members for need in member.needs()]
+
+    def poolings(self) -> list[SlicePooling | None]:
+        return [pooling for member in self._members for pooling in member.poolings()]
 
     def fit(self, train: Examples, val: Examples) -> None:
         """Do nothing, because the members are already fitted."""

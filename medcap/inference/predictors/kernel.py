@@ -19,8 +19,9 @@ from medcap.inference.caption_stack import CaptionStack
 from medcap.inference.decision import ConceptDecision, Ratings, log_odds
 from medcap.inference.heads import SHARPNESS, with_answers
 from medcap.inference.predictor import Columns
-from medcap.inference.predictors.classifier import Classifier
+from medcap.inference.predictors.pooling_classifier import PoolingClassifier
 from medcap.inference.ridge import KernelRidge
+from medcap.inference.slice_pooling import SlicePooling
 from medcap.models import Encoder, Features
 from medcap.search import Search
 from medcap.targets import ColumnTarget, Concepts
@@ -33,7 +34,7 @@ NEIGHBOURS_SHOWN = 5
 FEWEST_CAPTIONS = 100
 
 
-class KernelPredictor(Classifier):
+class KernelPredictor(PoolingClassifier):
     """Kernel ridge regression to concepts and values. It is tuned on held-out training groups.
 
     Only a `risk` reads validation. `use_captions` adds a `CaptionStack`, and None adds one where that can be done.
@@ -55,11 +56,13 @@ class KernelPredictor(Classifier):
         has_labels: bool = True,
         risk: float | None = None,
         use_captions: bool | None = False,
+        pooling: str = "mean",
     ) -> None:
         super().__init__(task, encoder, columns, has_labels, risk)
         self.decision = ConceptDecision(codec, search, thresholds="shared")
         self.head = KernelRidge(task, encoder.spec, penalty, landmarks)
         self.kinds = self.head.kinds
+        self.pooling = SlicePooling.called(pooling, encoder.spec, self.decision.names, self.heads)
         self.stack = None if use_captions is False else CaptionStack()
         self._tower, self._needs_captions = encoder.text_tower, bool(use_captions)
         if use_captions and self._tower is None:
@@ -92,12 +95,30 @@ class KernelPredictor(Classifier):
         captioned = self._learn_captions(train)
         rows, scores = self.head.fit(train, sparse.hstack(targets, format="csr"), unknown)
         scores, outputs = self._split(scores)
+        pooled = self._fit_pooling(train, rows)
+        if self.pooling:
+            outputs = self.pooling.merged(pooled, scores, outputs)[1]
         for head, part, column in zip(self.heads, outputs, codes, strict=True):
             head.calibrate(part, column[rows])
         if places := [place for place, row in enumerate(rows) if row not in unlabelled]:
-            self._fit_decision(
-                scores.cpu()[places], train.subset([rows[place] for place in places]), captioned
+            held_out = train.subset([rows[place] for place in places])
+            logits = self._fit_stack(scores.cpu()[places], held_out, captioned)
+            if self.pooling:
+                logits = self.pooling.merged(pooled[places], logits, [part[places] for part in outputs])[0]
+            self.decision.fit(
+                Ratings.of(logits),
+                held_out.truths(self.task),
+                skip_empty=held_out.skip_empty,
+                unknown=[record.unknown for record in held_out.records],
             )
+
+    def _fit_pooling(self, train: Examples, rows: Sequence[int]) -> Tensor:
+        """Fit the pooling, and return its logits for these rows, each from a fit that lacks the row."""
+        if self.pooling is None:
+            return torch.empty(0)
+        held_out, chosen = self.pooling.fit(train), train.subset(rows)
+        logits = torch.cat([self.pooling(features).cpu() for features in chosen])
+        return torch.stack([held_out.get(*pair) for pair in zip(chosen.records, logits, strict=True)])
 
     def _learn_captions(self, train: Examples) -> Sequence[Record]:
         """Give the stack its captions, and return the records that they are of."""
@@ -128,21 +149,19 @@ class KernelPredictor(Classifier):
         self.stack.learn_captions(captions, _pooled(sample), targets)
         return sample.records
 
-    def _fit_decision(self, scores: Tensor, held_out: Examples, captioned: Sequence[Record]) -> None:
-        truths, unknown = held_out.truths(self.task), [record.unknown for record in held_out.records]
-        if self.stack:
-            present, doubts = (
-                torch.from_numpy(self.decision.incidence(concept_sets)[:, :MOST_CONCEPTS].toarray()).float()
-                for concept_sets in (truths, unknown)
-            )
-            targets = present.masked_fill_(doubts.bool(), torch.nan)
-            logits = self.stack.learn_weights(scores, _pooled(held_out), targets, held_out.records, captioned)
-        else:
-            logits = log_odds(scores)
-        self.decision.fit(Ratings.of(logits), truths, skip_empty=held_out.skip_empty, unknown=unknown)
+    def _fit_stack(self, scores: Tensor, held_out: Examples, captioned: Sequence[Record]) -> Tensor:
+        """Weigh the captions' scores against the concepts' own, and return the held-out records' logits."""
+        if not self.stack:
+            return log_odds(scores)
+        present, doubts = (
+            torch.from_numpy(self.decision.incidence(concept_sets)[:, :MOST_CONCEPTS].toarray()).float()
+            for concept_sets in (held_out.truths(self.task), [record.unknown for record in held_out.records])
+        )
+        targets = present.masked_fill_(doubts.bool(), torch.nan)
+        return self.stack.learn_weights(scores, _pooled(held_out), targets, held_out.records, captioned)
 
     def propose(self, features: Features, *, explain: bool = False) -> list[Prediction]:
-        logits, columns = self._logits(features)
+        logits, columns = self.logits(features)
         predictions = with_answers(self.heads, self.decision(logits), columns)
         if not explain:
             return predictions
@@ -163,9 +182,9 @@ class KernelPredictor(Classifier):
         return self._with_risk(self.decision.named_thresholds())
 
     def _rate(self, features: Features, keys: Sequence[str]) -> NDArray[np.float32]:
-        return self.decision.probabilities(self._logits(features)[0], keys)
+        return self.decision.probabilities(self.logits(features)[0], keys)
 
-    def _logits(self, features: Features) -> tuple[Tensor, list[Tensor]]:
+    def mean_logits(self, features: Features) -> tuple[Tensor, list[Tensor]]:
         scores, columns = self._split(self.head(features))
         return self.stack(scores, features["pooled"]) if self.stack else log_odds(scores), columns
 

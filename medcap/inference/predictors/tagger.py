@@ -14,15 +14,17 @@ from medcap.errors import check_range
 from medcap.features.examples import Examples
 from medcap.inference.decision import ConceptDecision, Ratings
 from medcap.inference.heads import with_answers
+from medcap.inference.maps import evidence_of
 from medcap.inference.predictor import STANDARDISER_IMAGES, Columns
-from medcap.inference.predictors.classifier import Classifier
+from medcap.inference.predictors.pooling_classifier import PoolingClassifier
+from medcap.inference.slice_pooling import SlicePooling
 from medcap.models import Encoder, Features, TaggerHead
 from medcap.search import Search
 from medcap.targets import ColumnTarget, Concepts
 from medcap.text import Codec
 
 
-class TaggerPredictor(Classifier):
+class TaggerPredictor(PoolingClassifier):
     """A multi-label classifier over the encoder's grid of features.
 
     `penalty` weighs half the head's squared weights against the loss summed over the training images.
@@ -32,7 +34,7 @@ class TaggerPredictor(Classifier):
     kinds = ("grid",)
     learns = (Concepts, ColumnTarget)
     alternative = "model=transformer"
-    calibrated = ("decision.", *Classifier.calibrated)
+    calibrated = ("decision.", *PoolingClassifier.calibrated)
     calibrates_heads = True
 
     def __init__(
@@ -48,6 +50,7 @@ class TaggerPredictor(Classifier):
         columns: Columns = (),
         has_labels: bool = True,
         risk: float | None = None,
+        pooling: str = "mean",
     ) -> None:
         super().__init__(task, encoder, columns, has_labels, risk)
         check_range("model.penalty", penalty, 0, 10**9)
@@ -57,6 +60,7 @@ class TaggerPredictor(Classifier):
         self.sizes = [len(self.decision.names), *(head.size for head in self.heads)]
         """The head's outputs: the concepts, then each further column's."""
         self.head = TaggerHead(encoder.spec.width("grid"), sum(self.sizes), exponent, dropout)
+        self.pooling = SlicePooling.called(pooling, encoder.spec, self.decision.names, self.heads)
 
     def fit(self, train: Examples, val: Examples) -> None:
         labelled = [record for record in train.records if record.concepts is not None]
@@ -72,7 +76,7 @@ class TaggerPredictor(Classifier):
 
     def calibrate_proposals(self, val: Examples) -> None:
         def rate(features: Features) -> tuple[Ratings, list[Tensor]]:
-            logits, columns = self._logits(features)
+            logits, columns = self.logits(features)
             return Ratings.of(logits), [outputs.cpu() for outputs in columns]
 
         val, main = self.informative(val), self.targets_on(val).main
@@ -90,7 +94,7 @@ class TaggerPredictor(Classifier):
             )
 
     def propose(self, features: Features, *, explain: bool = False) -> list[Prediction]:
-        logits, columns = self._logits(features)
+        logits, columns = self.logits(features)
         predictions = with_answers(self.heads, self.decision(logits), columns)
         if explain:
             pairs = zip(predictions, features["grid"], strict=True)
@@ -101,23 +105,17 @@ class TaggerPredictor(Classifier):
         return self._with_risk(self.decision.named_thresholds())
 
     def _rate(self, features: Features, keys: Sequence[str]) -> NDArray[np.float32]:
-        return self.decision.probabilities(self._logits(features)[0], keys)
+        return self.decision.probabilities(self.logits(features)[0], keys)
 
-    def _logits(self, features: Features) -> tuple[Tensor, list[Tensor]]:
+    def mean_logits(self, features: Features) -> tuple[Tensor, list[Tensor]]:
         concepts, *columns = self.head(features["grid"]).split(self.sizes, dim=1)
         return concepts, columns
 
     def _evidence(self, found: Prediction, grid: Tensor) -> tuple[Evidence, ...]:
-        """Class activation maps, cut to the regions that add more than the mean region, and summing to 1."""
+        """The class activation map of each answer."""
         outputs = {name: self.decision.names.index(name) for name in found.concepts or ()}
         for head, first in zip(self.heads, accumulate(self.sizes), strict=False):
             outputs[head.column.describe(found)] = first + head.output_of(found)
         names, concepts = list(outputs), torch.tensor(list(outputs.values()), dtype=torch.long)
         maps = self.head.activation_maps(grid, concepts.to(grid.device, non_blocking=True))
-        maps = (maps - maps.mean(1, keepdim=True)).clamp(min=1e-20)
-        maps = (maps / maps.sum(1, keepdim=True)).unflatten(1, self.encoder.spec.grid)
-        box, in_square = self.encoder.framing.box, not self.encoder.framing.stretch
-        return tuple(
-            Evidence(name, heatmap, box, in_square=in_square)
-            for name, heatmap in zip(names, maps.cpu().numpy(), strict=True)
-        )
+        return evidence_of(self.encoder, names, maps)

@@ -72,15 +72,14 @@ class Samples(NamedTuple):
         each = list(zip(self.places, result.records, result.predictions, strict=True))
         room = MOST_MAPS if any(found.evidence for found in result.predictions) else 0
         for place, record, found in each[:MOST_PICTURES] if shown.images else ():
-            maps = [
-                evidence for evidence in found.evidence if found.caption is None or _is_telling(evidence)
-            ][:MOST_MAPS]
+            maps = [evidence for evidence in found.evidence if found.caption is None or _is_telling(evidence)]
+            image = found.image_of(maps[0].token, record.images) if maps else record.cover
+            maps = [one for one in maps if found.image_of(one.token, record.images) == image][:MOST_MAPS]
             names = [result.targets.main.names.get(evidence.token, evidence.token) for evidence in maps]
             titles = [name if shown.text else f"map {number}" for number, name in enumerate(names, 1)]
-            image = load_image(record.cover)
             yield (
                 place + 1,
-                map_strip(image, f"row {place + 1}", list(zip(titles, maps, strict=True)), room),
+                map_strip(load_image(image), f"row {place + 1}", list(zip(titles, maps, strict=True)), room),
             )
 
 

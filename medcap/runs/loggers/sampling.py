@@ -32,11 +32,7 @@ class SampleLogger(Callback):
         split, predictor, meta = trainer.val_dataloaders.examples, self.module.predictor, self.module.meta  # type: ignore[union-attr]
         examples = split.subset(places := fixed_sample(len(split), count))
         with inferring(predictor):
-            found = [
-                prediction
-                for features in examples
-                for prediction in predictor.predict(features, explain=True)
-            ]
+            found = [prediction for features in examples for prediction in predictor.explained(features)]
         return Samples(places, Scored(meta.targets(), examples.records, found, {}))
 
     def on_validation_end(self, trainer: Trainer, *unused: Any) -> None:

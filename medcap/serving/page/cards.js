@@ -26,19 +26,22 @@ function meter(share) {
 }
 
 function panel(answer, result, info) {
-  const run = info.runs.find((served) => served.name === answer.run), { picture, maps, similar, caption_parts } = answer.explanation;
+  const run = info.runs.find((served) => served.name === answer.run), { picture, maps, key_slices, similar, caption_parts } = answer.explanation;
   const image = Object.assign(new Image(), { src: picture, alt: `${result.id}, as ${run.name} saw it` });
   const canvas = make("canvas", ""), readout = make("figcaption", "quiet"), cases = make("div", "similar");
   const findings = make("div", "findings");
   const plain = !run.sees_image ? "This model does not look at the image."
-    : answer.images > 1 ? `One of ${answer.images} images, which the model sees as one mean.` : "As the model saw it.";
+    : answer.images > 1 ? `One of the ${answer.images} images that the model saw.` : "As the model saw it.";
   canvas.setAttribute("role", "img");
   readout.setAttribute("aria-live", "polite");
   cases.setAttribute("aria-live", "polite");
 
   function show(chosen) {
     canvas.hidden = !chosen?.map;
-    readout.textContent = chosen?.map ? `Where it looked for “${chosen.text}”. Yellow is the most.` : plain;
+    const slice = chosen?.slice, where = slice && `The key slice for “${chosen.text}”: image ${slice.place + 1} of ${answer.images}.`;
+    image.src = slice?.picture ?? picture;
+    readout.textContent = !chosen?.map ? where ?? plain
+      : slice ? where + " Yellow is where it looked most." : `Where it looked for “${chosen.text}”. Yellow is the most.`;
     canvas.setAttribute("aria-label", readout.textContent);
     if (chosen?.map) paint(canvas, chosen.map, info.heat_colours);
     cases.replaceChildren(...similarCases(similar, chosen));
@@ -46,14 +49,15 @@ function panel(answer, result, info) {
 
   // A concept, choice or word. It is a button if choosing it shows anything.
   function token(at, text, className, ...content) {
-    const map = maps.find((heatMap) => heatMap.at === at), isButton = Boolean(map || similar.length);
+    const map = maps.find((heatMap) => heatMap.at === at), slice = key_slices.find((key) => key.at === at);
+    const isButton = Boolean(map || slice || similar.length);
     const element = make(isButton ? "button" : "span", className, ...content);
     if (!isButton) return element;
     element.setAttribute("aria-pressed", false);
     element.onclick = () => {
       const isChosen = element.getAttribute("aria-pressed") === "false";
       for (const other of findings.querySelectorAll("button")) other.setAttribute("aria-pressed", isChosen && other === element);
-      show(isChosen ? { at, text, map } : null);
+      show(isChosen ? { at, text, map, slice } : null);
     };
     return element;
   }
@@ -84,10 +88,11 @@ function panel(answer, result, info) {
   }
   if (findings.querySelector("button")) {
     const what = answer.caption === null ? "a row" : "a word";
-    findings.append(make("p", "quiet hint", `Choose ${what} to see ${maps.length ? "its map" : "the cases that have it"}.`));
+    findings.append(make("p", "quiet hint", `Choose ${what} to see ${key_slices.length ? "its key slice" : maps.length ? "its map" : "the cases that have it"}.`));
   }
   findings.append(cases);
   show(null);
+  if (key_slices.length) findings.querySelector("button")?.click();
   const heading = make("h3", "", run.name, ...(run.synthetic ? [make("span", "badge warn", "trained on synthetic images")] : []));
   return make("article", "panel", heading, make("figure", "", make("span", "frame", image, canvas), readout), findings);
 }
