@@ -8,7 +8,7 @@ import numpy as np
 LESION_SLICES = 3
 
 
-def scan(random, slices, side, *, has_lesion, is_wide):
+def scan(random, slices, side, *, has_lesion, is_wide, radius=0.1):
     """Voxels in Hounsfield units, and the slices that the lesion lies on."""
     x, y, z = np.meshgrid(*(np.linspace(-1, 1, count) for count in (side, side, slices)), indexing="ij")
     width, depth = random.uniform(0.65, 0.72) + 0.2 * is_wide, random.uniform(0.55, 0.7)
@@ -27,11 +27,11 @@ def scan(random, slices, side, *, has_lesion, is_wide):
     places = range(first, first + LESION_SLICES) if has_lesion else range(0)
     across, down = random.uniform((-0.4, -0.15), (0.4, 0.35))
     for place in places:
-        voxels[..., place][(x[..., 0] - across) ** 2 + (y[..., 0] - down) ** 2 < 0.1**2] = 800
+        voxels[..., place][(x[..., 0] - across) ** 2 + (y[..., 0] - down) ** 2 < radius**2] = 800
     return (voxels + random.normal(0, 20, voxels.shape)).astype(np.int16), places
 
 
-def write_scans(folder, sizes, slices, side, seed=0):
+def write_scans(folder, sizes, slices, side, seed=0, radius=0.1):
     """Write the scans of each split as NIfTI, with `labels.csv`. Returns each scan's lesion, as stored slices."""
     random, lesions = np.random.default_rng(seed), {}
     (folder / "scans").mkdir(parents=True)
@@ -41,7 +41,9 @@ def write_scans(folder, sizes, slices, side, seed=0):
         for split, count in sizes.items():
             for number in range(count):
                 name, has_lesion, is_wide = f"{split}{number:03}", number % 2 == 0, number % 4 < 2
-                voxels, lesions[name] = scan(random, slices, side, has_lesion=has_lesion, is_wide=is_wide)
+                voxels, lesions[name] = scan(
+                    random, slices, side, has_lesion=has_lesion, is_wide=is_wide, radius=radius
+                )
                 # Every third scan is stored from the head down.
                 affine = np.diag([1.0, 1.0, -3.0 if number % 3 == 0 else 3.0, 1.0])
                 nibabel.save(nibabel.Nifti1Image(voxels, affine), folder / "scans" / f"{name}.nii")

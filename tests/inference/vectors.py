@@ -29,7 +29,7 @@ def examples(vectors, truths, *, groups=None, name="train", skip_empty=False):
         for row, truth in enumerate(truths)
     ]
     cache = SimpleNamespace(
-        read=lambda images, device: Features(len(images), {"pooled": table[[image.row for image in images]]})
+        read_records=lambda rows, device: Features(len(rows), {"pooled": table[[one.row for (one,) in rows]]})
     )
     return Examples(records, [Need(encoder(), ("pooled",))], [cache], skip_empty=skip_empty)
 

@@ -39,7 +39,8 @@ function card(entry) {
       for (const other of article.querySelectorAll("button")) other.setAttribute("aria-pressed", chosen && other === element);
       canvas.hidden = readout.hidden = !chosen;
       const figures = Object.entries({ gate: map.gate, confidence: entry.confidences?.[at] }).filter(([, value]) => value != null);
-      const slice = entry.slices?.[at], place = slice?.number ? [`key slice ${slice.number} of ${entry.views}`] : [];
+      const slice = entry.slices?.[at], place = slice?.number ? [`key slice: image ${slice.number} of ${entry.views}`] : [];
+      if (slice?.stored) place.push(`slice ${slice.stored} in its file`);
       readout.textContent = [...place, ...figures.map(([name, value]) => name + " " + value.toFixed(2))].join(" · ") || text;
       image.src = (chosen && slice?.picture) || entry.picture;
       paint(canvas, map, gallery.colours);

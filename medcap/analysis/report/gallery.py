@@ -144,7 +144,7 @@ def _spelt(found: Prediction, labels: Sequence[str]) -> list[str]:
 def _slice(found: Prediction, record: Record, label: str, shown_first: ImageRef) -> Entry:
     """The image that one label's map belongs on. It has a picture unless the card shows that image already."""
     image, key = found.image_of(label, record.images), found.key_slices.get(label)
-    entry: Entry = {} if key is None else {"number": key.place + 1}
+    entry: Entry = {} if key is None else {"number": key.place + 1, "stored": key.slice}
     return entry if image == shown_first else entry | {"picture": thumbnail(image, PICTURE_SIDE)}
 
 

@@ -38,7 +38,8 @@ function panel(answer, result, info) {
 
   function show(chosen) {
     canvas.hidden = !chosen?.map;
-    const slice = chosen?.slice, where = slice && `The key slice for “${chosen.text}”: image ${slice.place + 1} of ${answer.images}.`;
+    const slice = chosen?.slice, stored = slice?.slice ? `, slice ${slice.slice} in its file` : "";
+    const where = slice && `The key slice for “${chosen.text}”: image ${slice.place + 1} of ${answer.images}${stored}.`;
     image.src = slice?.picture ?? picture;
     readout.textContent = !chosen?.map ? where ?? plain
       : slice ? where + " Yellow is where it looked most." : `Where it looked for “${chosen.text}”. Yellow is the most.`;
