@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import groupby
-from typing import TYPE_CHECKING, Literal, NamedTuple, TypeAlias, cast
+from typing import TYPE_CHECKING, Literal, NamedTuple, TypeAlias
 
 if TYPE_CHECKING:
     import numpy as np
@@ -55,7 +55,7 @@ def windows_in(window: Window | None) -> tuple[tuple[float, float], ...]:
     """Each centre and width that a window names."""
     if window is None or isinstance(window, str):
         return ()
-    return cast("tuple[tuple[float, float], ...]", window if isinstance(window[0], tuple) else (window,))
+    return window if isinstance(window[0], tuple) else (window,)
 
 
 class View(NamedTuple):
@@ -134,6 +134,11 @@ class Stack(NamedTuple):
     description: str
     images: tuple[ImageRef, ...]
     slices: int
+
+    @property
+    def lacks_hounsfield(self) -> bool:
+        """Whether it is shown in a named CT window, and its values are not Hounsfield units."""
+        return any(image.view and image.view.lacks_hounsfield for image in self.images)
 
 
 class Unused(NamedTuple):

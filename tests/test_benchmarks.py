@@ -5,7 +5,7 @@ import re
 import pytest
 import torch
 
-from benchmarks import phase_two, serve, speed
+from benchmarks import phase_two, serve, speed, studies
 from benchmarks.paper_shape import Pair
 from benchmarks.timing import operations, products_of
 from benchmarks.tutorial import END
@@ -71,3 +71,13 @@ def test_the_server_is_timed_only_if_it_agrees(tmp_path, capsys, monkeypatch):
     monkeypatch.setattr(Model, "predict", lambda *given: [Prediction(concepts=("another",))])
     with pytest.raises(MedcapError, match="differ"):
         serve.benchmark(options)
+
+
+def test_studies_are_read_in_every_form(capsys):
+    studies.measure(studies.Options(slices=(40,), studies=(3,), side=32, rounds=1, predict=False))
+    table = [line.split(" | ") for line in capsys.readouterr().out.splitlines()[2:]]
+    assert [(row[1], row[2], row[5] == "-") for row in table] == [
+        *[("1", "40", False)] * 2,
+        ("1", "40", True),
+        ("3", "16", False),
+    ]

@@ -255,9 +255,7 @@ def read_for_training(data: Mapping[str, Any], cache_dir: Path, *, refit: bool =
 
 def _check_hounsfield(corpus: Corpus, window: object) -> None:
     stacks = chain.from_iterable(corpus.stacks.values())
-    if files := [
-        image for stack in stacks if (image := stack.images[0]).view and image.view.lacks_hounsfield
-    ]:
+    if files := [stack.images[0] for stack in stacks if stack.lacks_hounsfield]:
         raise MedcapError(
             f"data.window={window} is in Hounsfield units, and the values of {len(files):,} scan(s) are not: "
             f"{listing(files, 3)}. If they are CT that lost its intercept, usually -1024, convert them again or set "

@@ -89,7 +89,7 @@ class Grouping:
             alone.append((entry, sampler.sample(entry.relative, [(entry.ref, header)])))
             if self.per != "file" and not isinstance(header, NiftiHeader):
                 strays.append(entry.relative)
-        alone = _without_masks(alone, sampler)
+        alone = _without_masks(alone, sampler, has_groups=bool(groups))
         self._report_strays(strays, is_all=not groups and len(strays) == len(alone) > 1)
         sampler.report()
         # As in a table's join, a folder's name serves only if no other folder has it.
@@ -186,13 +186,13 @@ def _stored(key: str) -> bytes:
     return f"{key}/".encode(errors="surrogatepass")
 
 
-def _without_masks(alone: list[_Alone], sampler: Sampler) -> list[_Alone]:
-    """A mask among volumes gets no answer. Since any file may be one that was asked for, it needs a mask's name."""
+def _without_masks(alone: list[_Alone], sampler: Sampler, *, has_groups: bool) -> list[_Alone]:
+    """A mask among scans gets no answer. Since any file may be one that was asked for, it needs a mask's name."""
     volumes = [entry for entry, _ in alone if entry.name.lower().endswith(NIFTI_SUFFIXES)]
-    if sampler.slices is None or len(volumes) < 2:
+    if sampler.slices is None or len(alone) + has_groups < 2:
         return alone
     masks = {entry for entry in volumes if is_named_like_a_mask(entry.ref) and is_mask_volume(entry.ref)}
-    if len(masks) == len(volumes):
+    if len(masks) == len(alone) and not has_groups:
         return alone
     sampler.unused += [
         Unused(entry.relative, str(entry.ref), len(images), MASK) for entry, images in alone if entry in masks

@@ -22,6 +22,9 @@ log = logging.getLogger(__name__)
 _MOST_SAMPLED = 1024
 _SAMPLED = "series or volume(s) have more slices than data.slices, and are sampled evenly"
 _ONLY_AIDS = "record(s) are only a localiser, dose report, screen capture or segmentation, and are kept"
+_NOT_HOUNSFIELD = (
+    "record(s) have values that are not Hounsfield units, so data.window shows the wrong tissues"
+)
 _UNPLACED = "CT or MR series lack positions, and are ordered by SliceLocation or else InstanceNumber"
 
 
@@ -87,7 +90,9 @@ class Sampler:
             self._notes[_UNPLACED] += [name] * found.unplaced
             stacks = [self._spread(name, stack) for stack in found.stacks]
         headers = {file[:3]: header for file, header in files}
-        return [self._in_window(stack, headers) for stack in stacks]
+        stacks = [self._in_window(stack, headers) for stack in stacks]
+        self._notes[_NOT_HOUNSFIELD] += [name] * any(stack.lacks_hounsfield for stack in stacks)
+        return stacks
 
     def report(self) -> None:
         for note, names in self._notes.items():
@@ -108,12 +113,10 @@ class Sampler:
             )
 
     def _spread(self, name: str, stack: Stack) -> Stack:
-        """The middle of each of `slices` equal parts, which avoids the empty slices at either end."""
         if not isinstance(taken := self.slices, int) or stack.slices <= taken:
             return stack
         self._notes[_SAMPLED].append(name)
-        places = ((2 * part + 1) * stack.slices // (2 * taken) for part in range(taken))
-        return stack._replace(images=tuple(stack.images[at] for at in places))
+        return stack._replace(images=spread(stack.images, taken))
 
     def _in_window(self, stack: Stack, headers: Mapping[Any, Header]) -> Stack:
         images = list(stack.images)
@@ -142,6 +145,12 @@ class Sampler:
         return self._takes_window(header) and not (
             isinstance(header, DicomHeader) and header.has_hounsfield_intercept
         )
+
+
+def spread(images: Sequence[ImageRef], most: int) -> tuple[ImageRef, ...]:
+    """The middle of each of `most` equal parts, which avoids the empty slices at either end."""
+    taken = min(most, len(images))
+    return tuple(images[(2 * part + 1) * len(images) // (2 * taken)] for part in range(taken))
 
 
 def write_unused(path: Path, unused: Sequence[Unused]) -> None:

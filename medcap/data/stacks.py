@@ -88,10 +88,11 @@ def _find_aids(files: Sequence[File]) -> dict[ImageRef, str]:
             for file, header in dicom
             if header.role == CAPTURE and lengths[header.series] <= _MOST_CAPTURES
         }
-    for file, header in files if len(files) > 1 else ():
-        if is_mask_volume(file) if isinstance(header, NiftiHeader) else not header and is_mask_picture(file):
-            aids[file] = MASK
-    return aids
+    return aids | {file[0]: MASK for file in files if len(files) > 1 and _is_mask(*file)}
+
+
+def _is_mask(file: ImageRef, header: Header) -> bool:
+    return is_mask_volume(file) if isinstance(header, NiftiHeader) else not header and is_mask_picture(file)
 
 
 def _slices_in(header: Header) -> int:

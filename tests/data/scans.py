@@ -4,10 +4,12 @@ import itertools
 
 import nibabel
 import numpy as np
+from pydicom import uid
 
 from tests.data.dicom_files import item, write_dicom
 
 X, Y, Z = np.eye(3, dtype=int)
+AXIAL_PLANE = [1, 0, 0, 0, 1, 0]
 _numbers = itertools.count(1)
 
 
@@ -65,3 +67,29 @@ def write_enhanced(path, voxels, across=X, down=Y, **elements):
 
 def nifti(voxels, spacing=(1, 1, 3), kind=nibabel.Nifti1Image):
     return kind(voxels, np.diag([-spacing[0], -spacing[1], spacing[2], 1.0]))
+
+
+def marked(number):
+    """A small picture of this grey level, with a spot that any turn or mirror would move."""
+    pixels = np.full((4, 4), number, np.uint8)
+    pixels[0, 1] = 255
+    return pixels
+
+
+def at(height):
+    """The fields that place an axial slice, counted from the feet."""
+    return {"ImageOrientationPatient": AXIAL_PLANE, "ImagePositionPatient": [0, 0, round(5 * height, 3)]}
+
+
+def write_files(folder, slices, **shared):
+    """One MR series, unless the fields say otherwise. Each slice is pixels or a number to mark, and its fields."""
+    usual = {
+        "SOPClassUID": uid.MRImageStorage,
+        "Modality": "MR",
+        "StudyInstanceUID": "1.1",
+        "SeriesInstanceUID": "1.1.1",
+    }
+    for index, (pixels, fields) in enumerate(slices):
+        own = {"InstanceNumber": index + 1, "SOPInstanceUID": f"1.9.{next(_numbers)}"}
+        pixels = marked(pixels) if isinstance(pixels, int) else np.ascontiguousarray(pixels)
+        write_dicom(folder / f"{index}.dcm", pixels, **usual | own | shared | fields)

@@ -238,3 +238,13 @@ def test_a_searchs_warnings_name_the_commands_that_take_their_option(caplog):
     load_models([RELEASED / "format1/transformer"], trust=False, device="cpu", captions=True)
     (said,) = (line for line in caplog.messages if "search." in line)
     assert "Give predict or evaluate search.no_repeat_ngram=0" in said
+
+
+def test_a_study_of_two_patients_gets_no_answer(server, tmp_path):
+    for case in (1, 2):
+        fields = identity(case) | {"StudyInstanceUID": "1.2.826.99.1"}
+        write_slice(tmp_path / "study" / f"{case}.dcm", voxels(case)[..., 0], **fields)
+    shutil.make_archive(tmp_path / "mixed", "zip", tmp_path / "study")
+    (result,) = results(server.client, tmp_path / "mixed.zip")
+    assert "has images of 2 patients" in result["error"] and not result["answers"]
+    assert not any(secret in result["error"] for secret in SECRETS)

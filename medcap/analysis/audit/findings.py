@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from medcap.analysis.audit.result import Audit
+from medcap.analysis.audit.stacks import unused_by_reason
 from medcap.analysis.pages.rendering import percent
 from medcap.errors import listing
 
@@ -17,7 +18,7 @@ class Finding(NamedTuple):
 
 
 def findings(audit: Audit) -> list[Finding]:
-    found = [*_images(audit), *_extraction(audit), *_labels(audit)]
+    found = [*_images(audit), *_stacks(audit), *_extraction(audit), *_labels(audit)]
     return sorted(found, key=lambda finding: ("check", "note", "ok").index(finding.level))
 
 
@@ -59,6 +60,19 @@ def _images(audit: Audit) -> Iterator[Finding]:
             f"No patients or articles are named in {listing(unknown)}, so shared ones cannot be found there."
         )
         yield Finding("note", "images", text)
+
+
+def _stacks(audit: Audit) -> Iterator[Finding]:
+    if foreign := sum(scan.lacks_hounsfield for scan in audit.scans):
+        text = f"{counted(foreign, 'record has', 'records have')} values that are not Hounsfield units"
+        yield Finding("check", "stacks", f"{text}, so training refuses this data.window.")
+    if reasons := unused_by_reason(*audit.scans):
+        text = counted(sum(reasons.values()), "image is", "images are")
+        yield Finding(
+            "note", "stacks", f"{text} left out of the stacks, most often as {next(iter(reasons))}."
+        )
+    elif audit.scans:
+        yield Finding("ok", "stacks", "Every image is in a stack.")
 
 
 def _extraction(audit: Audit) -> Iterator[Finding]:

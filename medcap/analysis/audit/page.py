@@ -2,6 +2,7 @@
 
 import itertools
 import re
+from collections import Counter
 from collections.abc import Iterable
 
 from markupsafe import Markup
@@ -9,11 +10,16 @@ from markupsafe import Markup
 from medcap.analysis.audit import bundles, cues, incidence, pictures
 from medcap.analysis.audit.findings import counted, findings, unit
 from medcap.analysis.audit.result import Audit
+from medcap.analysis.audit.stacks import Scan, unused_by_reason
 from medcap.analysis.pages import Series, histogram, line_chart, render, thumbnail
+from medcap.contracts import for_page
 
 MOST_ROWS = 1000
 MOST_CARDS = 60
 MOST_COPIES = 4
+MOST_STACKS = 12
+"""Of one record."""
+MOST_THUMBNAILS = 400
 
 
 def audit_page(audit: Audit) -> str:
@@ -26,7 +32,7 @@ def audit_page(audit: Audit) -> str:
         noun=noun,
         findings=findings(audit),
         charts=_charts(audit, f"{noun}s"),
-        most={"rows": MOST_ROWS, "cards": MOST_CARDS},
+        most={"rows": MOST_ROWS, "cards": MOST_CARDS, "stacks": MOST_STACKS},
         least={
             "records": incidence.LEAST_RECORDS,
             "overlap": bundles.LEAST_OVERLAP,
@@ -36,6 +42,9 @@ def audit_page(audit: Audit) -> str:
         counted=counted,
         highlight=_highlight,
         samples=_samples,
+        scans=_shown_scans(audit.scans),
+        unused_by_reason=unused_by_reason,
+        for_page=for_page,
         thumbnail=thumbnail,
     )
 
@@ -70,6 +79,24 @@ def _samples(found: pictures.Duplicates) -> list[pictures.Copy]:
     firsts = [next(copy for copy in found.copies if copy.split == split) for split in found.splits]
     others = [copy for copy in found.copies if all(copy is not first for first in firsts)]
     return [*firsts, *others][:MOST_COPIES]
+
+
+def _shown_scans(scans: list[Scan]) -> list[Scan]:
+    """As many as a page of bounded size holds. Each kind of record gets a turn before any gets a second."""
+    turns: Counter[object] = Counter()
+
+    def turn(scan: Scan) -> int:
+        kind = (*(stack.title for stack in scan.stacks), *unused_by_reason(scan), scan.lacks_hounsfield)
+        turns[kind] += 1
+        return turns[kind]
+
+    ranked = sorted(scans, key=turn)[:MOST_CARDS]
+    sizes = (sum(len(stack.samples) for stack in scan.stacks[:MOST_STACKS]) for scan in ranked)
+    return [
+        scan
+        for scan, total in zip(ranked, itertools.accumulate(sizes), strict=True)
+        if total <= MOST_THUMBNAILS
+    ]
 
 
 def _highlight(cue: cues.Cue) -> Markup:

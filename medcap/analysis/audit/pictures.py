@@ -2,11 +2,11 @@
 
 import hashlib
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,8 +14,10 @@ from PIL import Image
 
 from medcap.analysis.audit.clustering import cluster
 from medcap.contracts import Corpus, ImageRef
+from medcap.data.corpus import problems_of
 from medcap.data.images import LOADER_VERSION, decoding_pool, load_image
-from medcap.data.inspection import inspect_images
+from medcap.data.inspection import inspect
+from medcap.data.related import distinctive
 from medcap.formats.atomic import atomic_write
 from medcap.permissions import make_private_folder
 from medcap.progress import Progress
@@ -93,39 +95,71 @@ class Duplicates:
     copies: list[Copy]
 
 
+class _Use(NamedTuple):
+    """One record's use of an image."""
+
+    record: int
+    split: str
+    id: str
+    image: ImageRef
+    is_slice: bool
+
+
 def check_pictures(corpus: Corpus, cache_dir: Path) -> tuple[list[Fault], list[Duplicates]]:
-    """The faults, and the sets of copies with those that cross splits first."""
-    uses = [
-        (split, record.id, image)
-        for split, records in corpus.splits.items()
-        for record in records
-        for image in record.images
-    ]
-    digests, reasons = inspect_images((image for _, _, image in uses), cache_dir)
-    distinct = {digest: image for image, digest in digests.items()}
+    """The faults, and the sets of copies with those that cross splits first.
+
+    A scan is blank only if all its slices are. Its neighbouring slices, and those at its ends, are no copies.
+    """
+    records = [(split, record) for split, rows in corpus.splits.items() for record in rows]
+    digests, reasons, contents = inspect((image for _, row in records for image in row.images), cache_dir)
+    faults = [Fault("missing", None, *problem) for problem in corpus.problems]
+    uses: list[_Use] = []
+    for number, (split, record) in enumerate(records):
+        faults += [
+            Fault("unreadable", split, *problem) for problem in problems_of(record.id, record.images, reasons)
+        ]
+        stacks = corpus.stacks.get((record.id, record.images[0]), ()) if record.images else ()
+        for images in [stack.images for stack in stacks] or [(image,) for image in record.images]:
+            good = [image for image in images if image in digests]
+            telling = distinctive(good, contents) or good[:1]
+            uses += [_Use(number, split, record.id, image, len(images) > 1) for image in telling]
+    distinct = {digests[use.image]: use.image for use in uses}
     rows = {digest: row for row, digest in enumerate(distinct)}
     sketches = sketch_images(distinct, cache_dir)
     blank = np.ptp(sketches, axis=(1, 2)) == 0
     vectors = fingerprints(sketches)
     labels = cluster(vectors, LEAST_SIMILARITY)
 
-    faults = [Fault("missing", None, *problem) for problem in corpus.problems]
     sets = defaultdict(list)
-    for split, name, image in uses:
-        if image in reasons:
-            faults.append(Fault("unreadable", split, name, str(image), reasons[image]))
-        elif blank[row := rows[digests[image]]]:
-            faults.append(Fault("blank", split, name, str(image), "it is all but one shade"))
-        else:
-            sets[labels[row]].append((row, split, name, image))
-
+    for use in uses:
+        if not blank[row := rows[digests[use.image]]]:
+            sets[labels[row]].append((row, use))
+        elif not (use.is_slice and use.image in contents):
+            faults.append(Fault("blank", use.split, use.id, str(use.image), "it is all but one shade"))
     duplicates = []
-    for members in (members for members in sets.values() if len(members) > 1):
+    for members in _once_for_each_scan(sets.values()):
         first = members[0][0]
         copies = [
-            Copy(split, name, image, 1.0 if row == first else round(float(vectors[first] @ vectors[row]), 3))
-            for row, split, name, image in members
+            Copy(
+                use.split,
+                use.id,
+                use.image,
+                1.0 if row == first else round(float(vectors[first] @ vectors[row]), 3),
+            )
+            for row, use in members
         ]
         splits = list(dict.fromkeys(copy.split for copy in copies))
-        duplicates.append(Duplicates(all(row == first for row, *_ in members), splits, copies))
+        duplicates.append(Duplicates(all(row == first for row, _ in members), splits, copies))
     return faults, sorted(duplicates, key=lambda found: (len(found.splits) == 1, -len(found.copies)))
+
+
+def _once_for_each_scan(sets: Iterable[list[tuple[int, _Use]]]) -> list[list[tuple[int, _Use]]]:
+    """The sets that have copies. One slice stands for a record's scan in a set, and one set for the same scans."""
+    kept: dict[frozenset[object], list[tuple[int, _Use]]] = {}
+    for members in sets:
+        firsts: dict[object, tuple[int, _Use]] = {}
+        for row, use in members:
+            firsts.setdefault(use.record if use.is_slice else use, (row, use))
+        if len(firsts) > 1:
+            kept.setdefault(frozenset(firsts), list(firsts.values()))
+    return list(kept.values())

@@ -19,6 +19,7 @@ from medcap.analysis.audit.counts import (
 from medcap.analysis.audit.cues import STRONG, Cue, find_cues
 from medcap.analysis.audit.incidence import by_frequency
 from medcap.analysis.audit.pictures import Duplicates, Fault, check_pictures
+from medcap.analysis.audit.stacks import Scan, find_scans
 from medcap.contracts import SPLITS, Corpus
 from medcap.targets import columns_called
 
@@ -57,6 +58,7 @@ class Audit:
     shared_groups: list[SharedGroup]
     baselines: list[Baseline]
     columns: list[ColumnCounts]
+    scans: list[Scan]
 
 
 def audit_corpus(corpus: Corpus, cache_dir: Path, *, patient_data: bool) -> Audit:
@@ -95,6 +97,7 @@ def audit_corpus(corpus: Corpus, cache_dir: Path, *, patient_data: bool) -> Audi
         shared_groups=[SharedGroup(*shared) for shared in shared_groups(corpus.splits).items()],
         baselines=blind_baselines(corpus, patient_data=patient_data),
         columns=[count_column(column, corpus.splits) for column in columns_called(corpus.columns)],
+        scans=find_scans(corpus, {fault.image for fault in faults if fault.kind == "unreadable"}),
     )
     return audit if patient_data else _without_patient_data(audit)
 
@@ -116,4 +119,13 @@ def _without_patient_data(audit: Audit) -> Audit:
             for found in audit.duplicates
         ],
         shared_groups=[replace(shared, group=None) for shared in audit.shared_groups],
+        scans=[
+            replace(
+                scan,
+                id=None,
+                stacks=[replace(stack, description=None, samples=[]) for stack in scan.stacks],
+                unused=[replace(row, file=None) for row in scan.unused],
+            )
+            for scan in audit.scans
+        ],
     )

@@ -44,7 +44,7 @@ class DicomFile:
 
     def __init__(self, stream: BinaryIO) -> None:
         from pydicom import config, uid
-        from pydicom.pixels import get_decoder
+        from pydicom.pixels.decoders.base import get_decoder
 
         elements = read_elements(stream, tags_of(*_KEYWORDS))
         self._dataset = dataset = elements.dataset()
@@ -97,7 +97,7 @@ class DicomFile:
         return frame, stored
 
     def _options(self) -> dict[str, Any]:
-        from pydicom.pixels import as_pixel_options
+        from pydicom.pixels.utils import as_pixel_options
 
         return as_pixel_options(self._dataset, pixel_keyword=self._pixels.keyword, pixel_vr=self._pixels.vr)
 
@@ -116,7 +116,7 @@ class DicomFile:
     def _compressed(self, frame: int) -> NDArray[Any]:
         from pydicom import uid
         from pydicom.encaps import encapsulate
-        from pydicom.pixels import convert_color_space
+        from pydicom.pixels.processing import convert_color_space
 
         if frame >= len(self._fragments):
             raise Unreadable(f"it is cut short: it has {len(self._fragments):,} of {self._count:,} frames")
@@ -127,7 +127,7 @@ class DicomFile:
                 coded += stream.read(length)
         if is_jpeg and jpeg.coded_pixels(coded) > self._dataset.Rows * self._dataset.Columns:
             raise Unreadable("it is damaged: its compressed frame is larger than its DICOM header says")
-        options = self._options() | {"number_of_frames": 1}
+        options: dict[str, Any] = self._options() | {"number_of_frames": 1}
         try:
             stored = self._decoder.as_array(encapsulate([coded]), index=0, **options)[0]
         except RuntimeError as error:

@@ -10,8 +10,7 @@ from medcap.data.images.nifti import Volume
 from medcap.data.images.scans import read_scan
 from medcap.data.images.storage import open_bytes
 
-WARNING = "The values are not Hounsfield units, so a named CT window shows the wrong tissues"
-FALLBACKS = {WARNING: "CT window: the values are not Hounsfield units"}
+FLAG = "CT window: the values are not Hounsfield units"
 _PADDING = -1500
 
 

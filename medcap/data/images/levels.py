@@ -10,7 +10,7 @@ from medcap.contracts import Window, windows_in
 
 Show = Callable[[NDArray[Any], float, float], NDArray[np.uint8]]
 FEW_LEVELS = 20  # 12-bit data in a 16-bit window has 17.
-_PART = 2**14
+_PART = 2**15
 
 
 def to_8_bits(
@@ -27,20 +27,21 @@ def to_8_bits(
     if values.dtype.kind in "iu" and values.itemsize <= 2 and values.size:
         least, most = int(values.min()), int(values.max())
         if 4 * (most - least) < values.size:  # Each distinct value is then scaled once.
+            levels = np.arange(least, most + 1)
             return _looked_up(
-                _scaled(np.arange(least, most + 1, dtype=precision), black, white), values, least
+                values, levels.astype(values.dtype), _scaled(levels.astype(precision), black, white)
             )
     return _scaled(values.astype(precision), black, white)
 
 
-def _looked_up(table: NDArray[np.uint8], values: NDArray[Any], first: int) -> NDArray[np.uint8]:
-    """`table[values - first]`, in parts that stay in the processor's cache."""
-    flat = values.ravel()
+def _looked_up(values: NDArray[Any], levels: NDArray[Any], shades: NDArray[np.uint8]) -> NDArray[np.uint8]:
+    """Replace each of `levels` by its shade, in parts that stay in the processor's cache."""
+    bits, table = f"u{values.itemsize}", np.empty(256**values.itemsize, np.uint8)
+    table[levels.view(bits)] = shades
+    flat = values.ravel().view(bits)
     shown = np.empty(flat.shape, np.uint8)
     for start in range(0, flat.size, _PART):
-        places = flat[start : start + _PART].astype(np.intp)
-        places -= first
-        table.take(places, out=shown[start : start + _PART], mode="clip")
+        table.take(flat[start : start + _PART], out=shown[start : start + _PART], mode="wrap")
     return shown.reshape(values.shape)
 
 

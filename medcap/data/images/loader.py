@@ -27,7 +27,7 @@ LOADER_VERSION = 3
 
 # Listed, so that a file's content cannot choose a reader that starts another program, as EPS does.
 _FORMATS = ("JPEG", "PNG", "TIFF", "BMP", "GIF", "WEBP", "JPEG2000", "PPM")
-FALLBACKS = dicom_display.FALLBACKS | nifti.FALLBACKS | hounsfield.FALLBACKS
+FALLBACKS = dicom_display.FALLBACKS | nifti.FALLBACKS
 _MOST_THREADS = 8
 _MOST_NAMED = 5
 _warned: dict[str, set[ImageRef]] = defaultdict(set)
@@ -48,8 +48,8 @@ def load_image(image: ImageRef | Image.Image, flag: Callable[[str], object] | No
         if isinstance(image, Image.Image):
             check_pixels(*image.size)
             return _finish(image)
-        if image.view and image.view.lacks_hounsfield:
-            warn(hounsfield.WARNING)
+        if flag and image.view and image.view.lacks_hounsfield:
+            flag(hounsfield.FLAG)
         return read_image(image, warn)
     except Exception as error:  # Decoders raise every kind of error on a damaged file.
         name = "the given image" if isinstance(image, Image.Image) else image

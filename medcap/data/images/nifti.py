@@ -5,7 +5,7 @@ import math
 import threading
 import zlib
 from collections.abc import Callable
-from typing import Any, BinaryIO, NamedTuple, cast
+from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -140,7 +140,7 @@ class Volume:
             if self._pass is None or self._pass[0] != (cut.axis, first):
                 self._pass = None
                 self._pass = (cut.axis, first), self._collect(cut.axis, slice(first, first + size))
-            return cast("NDArray[Any]", self._pass[1][:, index - first].T.copy())
+            return self._pass[1][:, index - first].T.copy()
 
     @property
     def planes(self) -> int:

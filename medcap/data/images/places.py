@@ -161,7 +161,7 @@ def mosaic_places(fields: Fields, makers: MakersFields) -> tuple[int, tuple[Plac
 
 
 def _in_groups(groups: Any) -> dict[str, Any]:
-    found = {}
+    found: dict[str, Any] = {}
     for element in groups.elements():
         if (name := _group_name(int(element.tag))) and (items := groups[element.tag].value):
             for keyword in _GROUPS[name]:
