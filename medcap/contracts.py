@@ -77,7 +77,7 @@ class View(NamedTuple):
 class ImageRef(NamedTuple):
     """Where one image's bytes are: a file, a member of a zip, or a row of a Parquet file.
 
-    Args:
+    Attributes:
         path: The image file, the zip or the Parquet file.
         member: The name in a zip. With `row`, it is the cache folder where a copy of the Parquet file may be kept.
         row: The image's row in a Parquet file.
@@ -123,7 +123,7 @@ def cover_of(images: Sequence[ImageRef]) -> ImageRef:
 class Stack(NamedTuple):
     """Slices of one patient, contrast, echo and time point, in order and upright. A clip or a lone image is one too.
 
-    Args:
+    Attributes:
         title: What it is, such as `MR, axial, b=1000`. It holds no free text, and so names no patient.
         description: Its SeriesDescription, or its file's name.
         images: The slices that a model sees.

@@ -14,12 +14,11 @@ from medcap.data.images.masks import is_named_like_a_mask
 from medcap.data.images.orientation import PLANES
 from medcap.data.stacks import File, check_one_patient, find_stacks
 from medcap.data.windows import parse_window
-from medcap.errors import MedcapError, listing, suggest
+from medcap.errors import MedcapError, check_range, listing, suggest
 from medcap.formats.tables import write_table
 from medcap.progress import track
 
 log = logging.getLogger(__name__)
-_MOST_SAMPLED = 1024
 _SAMPLED = "series or volume(s) have more slices than data.slices, and are sampled evenly"
 _ONLY_AIDS = "record(s) are only a localiser, dose report, screen capture or segmentation, and are kept"
 _NOT_HOUNSFIELD = (
@@ -43,10 +42,9 @@ class Sampler:
         plane: str | None = "axial",
         split_series: bool | None = True,
     ) -> None:
-        if slices not in (None, "all") and not (type(slices) is int and 1 <= slices <= _MOST_SAMPLED):
-            raise MedcapError(
-                f"data.slices={slices} is not valid. Give 1 or more, and at most {_MOST_SAMPLED:,}, or all."
-            )
+        if isinstance(slices, str) and slices != "all":
+            raise MedcapError(f"data.slices={slices} is not valid. Give all, a whole number or null.")
+        check_range("data.slices", None if slices == "all" else slices, 1, 1024)
         if plane is not None and plane not in PLANES:
             raise MedcapError(f"data.plane={plane} is not a choice. {suggest(str(plane), [*PLANES, 'null'])}")
         self.slices, self.plane, self.split_series = slices, plane, bool(split_series)

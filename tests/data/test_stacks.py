@@ -265,7 +265,7 @@ def test_a_mosaic_gives_its_tiles(tmp_path, fields, expected):
         usual = {"ImageType": [*MAGNITUDE, "MOSAIC"], "SpacingBetweenSlices": 5, "AcquisitionNumber": time}
         write_files(tmp_path / str(time), [(sheet, at(time / 10) | usual | fields)])
     if expected is None:
-        with pytest.raises(MedcapError, match="mosaic whose header no longer says"):
+        with pytest.raises(MedcapError, match="mosaic whose header does not say"):
             seen(tmp_path)
         return
     assert seen(tmp_path) == list(expected)

@@ -85,7 +85,7 @@ class DicomFile:
     def _stored(self, view: View) -> tuple[int, NDArray[Any]]:
         if view.tiles == 0:
             raise Unreadable(
-                "it is a Siemens mosaic whose header no longer says how many slices it holds; export it again with "
+                "it is a Siemens mosaic whose header does not say how to cut it into slices; export it again with "
                 "its private fields"
             )
         frame = self._count // 2 if view.frame is None or view.tiles else view.frame
