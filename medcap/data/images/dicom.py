@@ -65,6 +65,7 @@ class DicomFile:
                 f"its compression ({self._syntax.name}) is not supported; export it uncompressed"
             ) from None
         self._pixels, self._lock = elements.pixels, threading.Lock()
+        self._sheet: NDArray[Any] | None = None
         self._count = int(dataset.get("NumberOfFrames") or 1)
         if self._decoder.is_native:
             rest = self._pixels.stream.seek(0, io.SEEK_END) - self._pixels.start
@@ -89,12 +90,16 @@ class DicomFile:
                 "its private fields"
             )
         frame = self._count // 2 if view.frame is None or view.tiles else view.frame
-        stored = self._native(frame) if self._decoder.is_native else self._compressed(frame)
-        if view.tiles:
-            row, column = divmod(view.frame or 0, view.tiles)
-            height, width = (side // view.tiles for side in stored.shape[:2])
-            stored = stored[row * height : (row + 1) * height, column * width : (column + 1) * width]
-        return frame, stored
+        if not view.tiles:
+            return frame, self._frame(frame)
+        if (sheet := self._sheet) is None:
+            sheet = self._sheet = self._frame(frame)
+        row, column = divmod(view.frame or 0, view.tiles)
+        height, width = (side // view.tiles for side in sheet.shape[:2])
+        return frame, sheet[row * height : (row + 1) * height, column * width : (column + 1) * width].copy()
+
+    def _frame(self, frame: int) -> NDArray[Any]:
+        return self._native(frame) if self._decoder.is_native else self._compressed(frame)
 
     def _options(self) -> dict[str, Any]:
         from pydicom.pixels.utils import as_pixel_options

@@ -95,7 +95,9 @@ def modality_values(stored: NDArray[Any], dataset: Dataset, frame: int) -> NDArr
     if (slope, intercept) == (1, 0):
         return stored
     if stored.itemsize == 2 and slope == 1 and intercept % 1 == 0 and _fits_16_bits(stored, intercept):
-        return np.asarray(stored.view(np.int16) + np.int16(intercept))  # As in most CT. Quicker to show.
+        # As in most CT. Whole numbers are quicker to show.
+        whole: NDArray[Any] = stored.view(np.int16) + np.int16(intercept)
+        return whole
     return stored * float(slope) + intercept
 
 

@@ -17,7 +17,7 @@ from medcap.data.images import dicom_display, hounsfield, nifti
 from medcap.data.images.deep import is_deep_grey, stretch_colour, stretch_grey
 from medcap.data.images.elements import HEAD_BYTES, forget_values, is_dicom
 from medcap.data.images.limits import MAX_PIXELS, Unreadable, check_pixels, is_out_of_memory
-from medcap.data.images.scans import forget_scans, open_scan, read_scan
+from medcap.data.images.scans import forget_scans, is_open, open_scan, read_scan
 from medcap.data.images.storage import forget_zips, open_bytes
 from medcap.errors import MedcapError, listing
 
@@ -60,8 +60,9 @@ def load_image(image: ImageRef | Image.Image, flag: Callable[[str], object] | No
 
 def read_image(image: ImageRef, warn: Callable[[str], object]) -> Image.Image:
     """Decode an image as `load_image` does, but let the decoders' own errors through."""
-    if image.view and image.view.frame is not None:
-        return _picture(open_scan(image).show(image.view, warn))
+    view = image.view or View()
+    if view.frame is not None or is_open(image):  # A DICOM file's middle frame goes by no number.
+        return _picture(open_scan(image).show(view, warn))
     with open_bytes(image) as stream:
         return decode(stream, warn, image.view)
 

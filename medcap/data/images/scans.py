@@ -27,6 +27,7 @@ class _Shared:
 
     def __init__(self, image: ImageRef) -> None:
         self._image, self._lock = image, threading.Lock()
+        self.file = image[:3]
         self._scan: Scan | None = None
 
     def scan(self) -> Scan:
@@ -55,10 +56,15 @@ class _OpenScans:
         self._of_thread.last = shared
         return shared.scan()
 
+    def is_open(self, image: ImageRef) -> bool:
+        """Whether this thread has just read another slice of the file."""
+        last = getattr(self._of_thread, "last", None)
+        return last is not None and last.file == image[:3]
+
     def clear(self) -> None:
         self._newest.clear()
         self._of_thread.last = None
 
 
 _open = _OpenScans()
-open_scan, forget_scans = _open.get, _open.clear
+open_scan, is_open, forget_scans = _open.get, _open.is_open, _open.clear
