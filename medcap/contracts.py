@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import groupby
-from typing import TYPE_CHECKING, Literal, NamedTuple, TypeAlias, cast
+from typing import TYPE_CHECKING, Literal, NamedTuple, TypeAlias
 
 if TYPE_CHECKING:
     import numpy as np
@@ -55,7 +55,7 @@ def windows_in(window: Window | None) -> tuple[tuple[float, float], ...]:
     """Each centre and width that a window names."""
     if window is None or isinstance(window, str):
         return ()
-    return cast("tuple[tuple[float, float], ...]", window if isinstance(window[0], tuple) else (window,))
+    return window if isinstance(window[0], tuple) else (window,)
 
 
 class View(NamedTuple):
@@ -77,7 +77,7 @@ class View(NamedTuple):
 class ImageRef(NamedTuple):
     """Where one image's bytes are: a file, a member of a zip, or a row of a Parquet file.
 
-    Args:
+    Attributes:
         path: The image file, the zip or the Parquet file.
         member: The name in a zip. With `row`, it is the cache folder where a copy of the Parquet file may be kept.
         row: The image's row in a Parquet file.
@@ -123,7 +123,7 @@ def cover_of(images: Sequence[ImageRef]) -> ImageRef:
 class Stack(NamedTuple):
     """Slices of one patient, contrast, echo and time point, in order and upright. A clip or a lone image is one too.
 
-    Args:
+    Attributes:
         title: What it is, such as `MR, axial, b=1000`. It holds no free text, and so names no patient.
         description: Its SeriesDescription, or its file's name.
         images: The slices that a model sees.
@@ -134,6 +134,11 @@ class Stack(NamedTuple):
     description: str
     images: tuple[ImageRef, ...]
     slices: int
+
+    @property
+    def lacks_hounsfield(self) -> bool:
+        """Whether it is shown in a named CT window, and its values are not Hounsfield units."""
+        return any(image.view and image.view.lacks_hounsfield for image in self.images)
 
 
 class Unused(NamedTuple):

@@ -44,7 +44,7 @@ class DicomFile:
 
     def __init__(self, stream: BinaryIO) -> None:
         from pydicom import config, uid
-        from pydicom.pixels import get_decoder
+        from pydicom.pixels.decoders.base import get_decoder
 
         elements = read_elements(stream, tags_of(*_KEYWORDS))
         self._dataset = dataset = elements.dataset()
@@ -65,6 +65,7 @@ class DicomFile:
                 f"its compression ({self._syntax.name}) is not supported; export it uncompressed"
             ) from None
         self._pixels, self._lock = elements.pixels, threading.Lock()
+        self._sheet: NDArray[Any] | None = None
         self._count = int(dataset.get("NumberOfFrames") or 1)
         if self._decoder.is_native:
             rest = self._pixels.stream.seek(0, io.SEEK_END) - self._pixels.start
@@ -85,19 +86,23 @@ class DicomFile:
     def _stored(self, view: View) -> tuple[int, NDArray[Any]]:
         if view.tiles == 0:
             raise Unreadable(
-                "it is a Siemens mosaic whose header no longer says how many slices it holds; export it again with "
+                "it is a Siemens mosaic whose header does not say how to cut it into slices; export it again with "
                 "its private fields"
             )
         frame = self._count // 2 if view.frame is None or view.tiles else view.frame
-        stored = self._native(frame) if self._decoder.is_native else self._compressed(frame)
-        if view.tiles:
-            row, column = divmod(view.frame or 0, view.tiles)
-            height, width = (side // view.tiles for side in stored.shape[:2])
-            stored = stored[row * height : (row + 1) * height, column * width : (column + 1) * width]
-        return frame, stored
+        if not view.tiles:
+            return frame, self._frame(frame)
+        if (sheet := self._sheet) is None:
+            sheet = self._sheet = self._frame(frame)
+        row, column = divmod(view.frame or 0, view.tiles)
+        height, width = (side // view.tiles for side in sheet.shape[:2])
+        return frame, sheet[row * height : (row + 1) * height, column * width : (column + 1) * width].copy()
+
+    def _frame(self, frame: int) -> NDArray[Any]:
+        return self._native(frame) if self._decoder.is_native else self._compressed(frame)
 
     def _options(self) -> dict[str, Any]:
-        from pydicom.pixels import as_pixel_options
+        from pydicom.pixels.utils import as_pixel_options
 
         return as_pixel_options(self._dataset, pixel_keyword=self._pixels.keyword, pixel_vr=self._pixels.vr)
 
@@ -116,7 +121,7 @@ class DicomFile:
     def _compressed(self, frame: int) -> NDArray[Any]:
         from pydicom import uid
         from pydicom.encaps import encapsulate
-        from pydicom.pixels import convert_color_space
+        from pydicom.pixels.processing import convert_color_space
 
         if frame >= len(self._fragments):
             raise Unreadable(f"it is cut short: it has {len(self._fragments):,} of {self._count:,} frames")
@@ -127,7 +132,7 @@ class DicomFile:
                 coded += stream.read(length)
         if is_jpeg and jpeg.coded_pixels(coded) > self._dataset.Rows * self._dataset.Columns:
             raise Unreadable("it is damaged: its compressed frame is larger than its DICOM header says")
-        options = self._options() | {"number_of_frames": 1}
+        options: dict[str, Any] = self._options() | {"number_of_frames": 1}
         try:
             stored = self._decoder.as_array(encapsulate([coded]), index=0, **options)[0]
         except RuntimeError as error:

@@ -17,7 +17,7 @@ from medcap.data.images import dicom_display, hounsfield, nifti
 from medcap.data.images.deep import is_deep_grey, stretch_colour, stretch_grey
 from medcap.data.images.elements import HEAD_BYTES, forget_values, is_dicom
 from medcap.data.images.limits import MAX_PIXELS, Unreadable, check_pixels, is_out_of_memory
-from medcap.data.images.scans import forget_scans, open_scan, read_scan
+from medcap.data.images.scans import forget_scans, is_open, open_scan, read_scan
 from medcap.data.images.storage import forget_zips, open_bytes
 from medcap.errors import MedcapError, listing
 
@@ -27,7 +27,7 @@ LOADER_VERSION = 3
 
 # Listed, so that a file's content cannot choose a reader that starts another program, as EPS does.
 _FORMATS = ("JPEG", "PNG", "TIFF", "BMP", "GIF", "WEBP", "JPEG2000", "PPM")
-FALLBACKS = dicom_display.FALLBACKS | nifti.FALLBACKS | hounsfield.FALLBACKS
+FALLBACKS = dicom_display.FALLBACKS | nifti.FALLBACKS
 _MOST_THREADS = 8
 _MOST_NAMED = 5
 _warned: dict[str, set[ImageRef]] = defaultdict(set)
@@ -48,8 +48,8 @@ def load_image(image: ImageRef | Image.Image, flag: Callable[[str], object] | No
         if isinstance(image, Image.Image):
             check_pixels(*image.size)
             return _finish(image)
-        if image.view and image.view.lacks_hounsfield:
-            warn(hounsfield.WARNING)
+        if flag and image.view and image.view.lacks_hounsfield:
+            flag(hounsfield.FLAG)
         return read_image(image, warn)
     except Exception as error:  # Decoders raise every kind of error on a damaged file.
         name = "the given image" if isinstance(image, Image.Image) else image
@@ -60,8 +60,9 @@ def load_image(image: ImageRef | Image.Image, flag: Callable[[str], object] | No
 
 def read_image(image: ImageRef, warn: Callable[[str], object]) -> Image.Image:
     """Decode an image as `load_image` does, but let the decoders' own errors through."""
-    if image.view and image.view.frame is not None:
-        return _picture(open_scan(image).show(image.view, warn))
+    view = image.view or View()
+    if view.frame is not None or is_open(image):  # A DICOM file's middle frame goes by no number.
+        return _picture(open_scan(image).show(view, warn))
     with open_bytes(image) as stream:
         return decode(stream, warn, image.view)
 
