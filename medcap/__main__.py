@@ -15,6 +15,7 @@ VERBS = {
     "check": "list every fault in a submission",
     "merge": "combine prediction files",
     "ensemble": "combine trained runs into one",
+    "label": "read labels from a table of radiology reports",
     "audit": "show what is in a data set: label errors, leaks and baselines",
     "report": "write a page on one run and what it looks at, or compare several",
     "export": "write a trained model as a folder to share, with a model card",

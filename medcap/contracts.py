@@ -189,6 +189,7 @@ class Corpus:
         public: Whether the data is known to be published. All other data is treated as patients' own.
         draw: The shares and the seed with which missing splits were drawn, if any were.
         partial: For each split that is known to lack files, a sentence that says which.
+        read_by_rules: Whether rules read the concepts from reports, so that nobody has checked them.
     """
 
     name: str
@@ -205,6 +206,7 @@ class Corpus:
     public: bool = False
     draw: Draw | None = None
     partial: dict[str, str] = field(default_factory=dict)
+    read_by_rules: bool = False
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,8 @@
     medcap score truth=labels.xlsx predictions=run.csv confidences=confidences.csv by=[sex,age] tables=DIR
 
 Scores for concepts: f1 and secondary_f1. For captions: rouge1, bleu, cider, claim_f1, consistency,
-unsupported_findings, coco_bleu1 to coco_bleu4, rouge_l, bertscore, bleurt and similarity.
+unsupported_findings, chexpert_f1, chexpert_macro_f1, coco_bleu1 to coco_bleu4, rouge_l, bertscore, bleurt and
+similarity.
 Or a function of your own, as package.module.function.
 """
 

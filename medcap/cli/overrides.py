@@ -15,7 +15,7 @@ from medcap.components import escaped
 from medcap.errors import MedcapError
 
 _PATHS = re.compile(
-    r"out|cache_dir|claim_vocabulary|init\.\w+|data\.(names|types)|"
+    r"out|cache_dir|claim_vocabulary|init\.\w+|data\.(names|types|claim_vocabulary)|"
     r"(?!trainer|callbacks|logger|hydra).+\.\w+_(file|dir)"
 )
 _PATHS_OF_OWN_PARTS = re.compile(r"data\.(root|labels|images)|encoder\.weights|model\.\w+_run")

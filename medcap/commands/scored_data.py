@@ -21,11 +21,12 @@ from medcap.targets import COLUMN_KINDS
 OWN_SHARE = 0.9
 """A table is the run's own if the model was trained on this share of its training split."""
 _TARGET_KEYS = tuple(kind.option() for kind in COLUMN_KINDS.values())
-_LATER_TABLE_KEYS = ("encoding", "delimiter", "blank", *_TARGET_KEYS)
+_REPORT_KEYS = ("report_columns", "report_findings", "claim_vocabulary", "other_languages")
+_LATER_TABLE_KEYS = ("encoding", "delimiter", "blank", *_TARGET_KEYS, *_REPORT_KEYS)
 _SPLITTING_KEYS = ("fold", "folds", "fold_as", "split_seed", "val_share", "test_share")
 _VIEW_KEYS = ("slices", "window")
 _COLUMN_KEYS = ("id_column", "group_column", "label_columns", "caption_columns", *_TARGET_KEYS)
-_LAYOUT_KEYS = ("sheet", "encoding", "delimiter", "join", *_COLUMN_KEYS)
+_LAYOUT_KEYS = ("sheet", "encoding", "delimiter", "join", *_COLUMN_KEYS, *_REPORT_KEYS)
 
 
 def data_settings(about: CheckpointMeta, arguments: Sequence[str]) -> tuple[Config, bool]:
@@ -48,6 +49,8 @@ def data_settings(about: CheckpointMeta, arguments: Sequence[str]) -> tuple[Conf
         settings["allow_shared_patients"] = False  # It was given for the run's own split.
     # Whatever the source, its scans are shown to the model as those of training were.
     settings |= {key: saved.get(key) for key in _VIEW_KEYS if key in settings and f"data.{key}" not in keys}
+    if settings.get("report_columns") and "data.claim_vocabulary" not in keys:
+        settings["claim_vocabulary"] = saved.get("claim_vocabulary")  # It says what the run's labels mean.
     for column in about.targets().columns if is_table(settings) and "data" in keys else ():
         if f"data.{column.option()}" not in keys:
             settings[column.option()] = [*(settings.get(column.option()) or ()), column.name]

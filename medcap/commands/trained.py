@@ -117,7 +117,7 @@ class OpenSplit:
             **options,
         )
         counts = self.mismatches.counts() if self.is_other_data or self.whole else {}
-        return scored.noting(counts | self.data.lacks(self.split))
+        return scored.noting(counts | self.data.lacks(self.split)).noting_truth(self.data.corpus)
 
 
 def open_split(

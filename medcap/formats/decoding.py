@@ -67,7 +67,7 @@ def is_zip(data: bytes) -> bool:
     return data.startswith((b"PK\x03\x04", b"PK\x05\x06"))
 
 
-def decode(path: Path, data: bytes, encoding: str | None = None) -> str:
+def decode(path: Path, data: bytes, encoding: str | None = None, first_line: int = 1) -> str:
     """Turn a file's bytes into text.
 
     Args:
@@ -75,6 +75,7 @@ def decode(path: Path, data: bytes, encoding: str | None = None) -> str:
         data: Its bytes, unpacked.
         encoding: The encoding of a file that is not Unicode. The default is `MEDCAP_ENCODING`, or else
             Windows-1252 with a warning.
+        first_line: The line at which `data` starts, if it is a later part of the file.
 
     Returns:
         The text, without byte-order marks.
@@ -90,7 +91,7 @@ def decode(path: Path, data: bytes, encoding: str | None = None) -> str:
     except LookupError:
         raise MedcapError(f"'{encoding}' is not a known encoding. Give one such as cp1251 or gbk.") from None
     except UnicodeError as error:
-        line = data.count(b"\n", 0, getattr(error, "start", 0)) + 1
+        line = data.count(b"\n", 0, getattr(error, "start", 0)) + first_line
         raise MedcapError(
             f"{path}, line {line}: this is not UTF-8 or "
             f"{encoding or 'Windows-1252'} text. The file mixes encodings, is damaged, or uses another "
@@ -99,7 +100,7 @@ def decode(path: Path, data: bytes, encoding: str | None = None) -> str:
     if "\0" in text:
         raise MedcapError(f"{path} holds binary data, or is damaged or cut short. {_NAME_IT}")
     if not (unicode or encoding or text.isascii()):
-        _check_western(path, data, text)
+        _check_western(path, data, text, first_line)
     # Files that were joined end to end keep each part's mark. DOS ends a file with Ctrl-Z.
     text = text.lstrip("\ufeff").replace("\n\ufeff", "\n").removesuffix("\x1a")
     if _MARKUP.match(text):
@@ -143,10 +144,10 @@ def zip_files(path: Path, archive: zipfile.ZipFile) -> list[str]:
     return [name for name in archive.namelist() if name[-1] != "/" and PurePosixPath(name).name[:1] != "."]
 
 
-def _check_western(path: Path, data: bytes, text: str) -> None:
+def _check_western(path: Path, data: bytes, text: str, first_line: int) -> None:
     """Refuse text that is garbled as Windows-1252, and otherwise show its accented words for a check."""
-    lines = enumerate(data.decode("utf-8", "replace").split("\n"), 1)
-    line = next((number for number, content in lines if "\ufffd" in content), 1)
+    lines = enumerate(data.decode("utf-8", "replace").split("\n"), first_line)
+    line = next((number for number, content in lines if "\ufffd" in content), first_line)
     place = f"{path}, line {line}: this is not UTF-8"
     if _NOT_WESTERN.search(data):
         raise MedcapError(f"{place}. The file mixes encodings, or uses another script's. {_NAME_IT}")

@@ -59,7 +59,7 @@ class CheckpointMeta:
     seen_validation: list[int] = field(default_factory=list)
     """The places in the validation split that an earlier model had seen, and that therefore chose nothing."""
     left_out: dict[str, Any] = field(default_factory=dict)
-    """What training went without, under the keys of `metrics.json`."""
+    """What training went without, such as files or checked labels, under the keys of `metrics.json`."""
     is_export: bool = False
     epoch: int | None = None
     phase: str | None = None

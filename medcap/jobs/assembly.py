@@ -89,6 +89,7 @@ def checkpoint_meta(plan: Plan, data: DataModule, predictor: Predictor) -> Check
     for name in WORD_LISTS if (rare := rare_words(plan, data)) else ():
         blind[name] = " ".join(word for word in str(blind[name]).split() if word not in rare)
     left_out = {"training_copies": len(data.source.copies), "partial_training": "train" in corpus.partial}
+    left_out["training_read_by_rules"] = corpus.read_by_rules and targets.main.is_labels
     return CheckpointMeta(
         data=plan.config["data"],
         synthetic=corpus.synthetic,

@@ -334,9 +334,8 @@ def _scored(
     overlap = meta.provenance.overlap(records, source.contents, role=split, keep_patients=keep_patients)
     if split == "val":
         overlap = replace(overlap, left_out=overlap.left_out.union(meta.seen_validation))
-    return Scored.of(records, found, meta, overlap, is_validation=True, device=str(device)).noting(
-        source.lacks(split)
-    )
+    scored = Scored.of(records, found, meta, overlap, is_validation=True, device=str(device))
+    return scored.noting(source.lacks(split)).noting_truth(source.corpus)
 
 
 def _report(plan: Plan, results: dict[str, Scored], found: Sequence[Prediction]) -> None:

@@ -31,6 +31,10 @@ _SOURCES = {
     "medcap.data.IuXray": "in the layout of IU X-ray",
     "medcap.data.Coco": "in the layout of COCO",
 }
+_READ_BY_RULES = (
+    "**Its training labels were read from reports by rules, which make mistakes.** It learnt what the reports say, "
+    "and they leave out some of what the images show."
+)
 
 
 class Licences(NamedTuple):
@@ -86,6 +90,7 @@ def model_card(
         f"# A medcap model for {predictor.targets.title}",
         "**This is research software. It is not a medical device and must not be used for diagnosis.**",
         *["**It was trained on synthetic images, and says nothing about real patients.**"] * about.synthetic,
+        *[_READ_BY_RULES] * about.left_out.get("training_read_by_rules", False),
     ]
     for title, section in sections.items():
         if section_blocks := list(section):

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from medcap.analysis.paper_tables import PaperTable, paper_tables
-from medcap.contracts import Prediction, Record
+from medcap.contracts import Corpus, Prediction, Record
 from medcap.errors import MedcapError
 from medcap.inference import Examples, Predictor
 from medcap.inference.checkpoint import CheckpointMeta
@@ -71,6 +71,11 @@ class Scored:
     def noting(self, counts: Mapping[str, Any]) -> "Scored":
         """A copy with these counts added to its metrics."""
         return replace(self, metrics=self.metrics | dict(counts))
+
+    def noting_truth(self, corpus: Corpus) -> "Scored":
+        """A copy that says so if rules read the true labels from reports."""
+        is_read = corpus.read_by_rules and self.targets.main.is_labels
+        return self.noting({"truth_read_by_rules": True}) if is_read else self
 
     def tables(self) -> list[PaperTable]:
         return paper_tables(self.metrics, self.statistics, self.targets.main.names)

@@ -6,8 +6,10 @@ from collections.abc import Sequence
 
 from medcap.contracts import Answer, Truth
 from medcap.scoring.answer_score import ScoreRules
+from medcap.scoring.chexpert import observations
 from medcap.scoring.claims import implied_claims
-from medcap.scoring.registry import CLAIM_SCORES, COCO_SCORES, build_scorer
+from medcap.scoring.registry import CHEXPERT_SCORES, CLAIM_SCORES, COCO_SCORES, build_scorer
+from medcap.text.reports import CHEXPERT
 
 MOST_CLAIMS = 30
 TRIED_CAPTIONS = 200
@@ -21,7 +23,9 @@ def constant_captions(
 
     No caption beats an empty one on consistency or on unsupported findings.
     """
-    if not (names := [name for name in names if name in (*CLAIM_SCORES, *COCO_SCORES)]) or not any(train):
+    if not (
+        names := [name for name in names if name in (*CLAIM_SCORES, *COCO_SCORES, *CHEXPERT_SCORES)]
+    ) or not any(train):
         return {}
     train = _sample(train)
     judged = _sample(val) or train
@@ -34,6 +38,8 @@ def constant_captions(
     tried = [text for text, _ in Counter(captions).most_common(TRIED_CAPTIONS)]
     found: dict[str, Answer] = {name: best(name, tried) for name in names if name in COCO_SCORES}
     found |= {name: "" for name in names if name in CLAIM_SCORES}
+    for name in (name for name in names if name in CHEXPERT_SCORES):
+        found[name] = best(name, [*_commonest_observations(train, rules), *tried])
     if "claim_f1" in names:
         found["claim_f1"] = best("claim_f1", [*_commonest_claims(captions, rules), *tried])
     return found
@@ -43,6 +49,13 @@ def _sample(truth: Sequence[Truth]) -> list[Truth]:
     """The same images, whatever their order."""
     captioned = sorted(filter(None, truth))
     return random.Random(0).sample(captioned, min(len(captioned), SAMPLED_IMAGES))
+
+
+def _commonest_observations(truth: Sequence[Truth], rules: ScoreRules) -> list[str]:
+    """A normal report, and texts that affirm the commonest observation, the commonest two, and so on."""
+    counts = Counter(name for texts in truth for name in sorted(observations(rules.vocabulary, texts) or ()))
+    ranked = [CHEXPERT[name][0] for name, _ in counts.most_common() if CHEXPERT[name]]
+    return ["Normal.", *(". ".join(ranked[:size]) for size in range(1, len(ranked) + 1))]
 
 
 def _commonest_claims(captions: Sequence[str], rules: ScoreRules) -> list[str]:

@@ -11,6 +11,7 @@ from medcap.scoring.answer_score import LATEST, AnswerScore, ScoredAnswers, Scor
 from medcap.scoring.bertscore import BertScore
 from medcap.scoring.bleu import Bleu
 from medcap.scoring.bleurt import Bleurt
+from medcap.scoring.chexpert import ChexpertF1, observations
 from medcap.scoring.cider import Cider
 from medcap.scoring.claims import ClaimF1, Consistency, UnsupportedFindings, read_claims
 from medcap.scoring.coco import CocoBleu, RougeL
@@ -23,6 +24,7 @@ from medcap.text.scripts import is_latin, spaced
 
 DEFAULT_SCORES: dict[Task, tuple[str, ...]] = {"concepts": ("f1",), "captions": ("rouge1", "bleu", "cider")}
 CLAIM_SCORES = ("claim_f1", "consistency", "unsupported_findings")
+CHEXPERT_SCORES = ("chexpert_f1", "chexpert_macro_f1")
 COCO_SCORES = ("coco_bleu1", "coco_bleu2", "coco_bleu3", "coco_bleu4", "rouge_l")
 _NEEDS_IMAGES = (
     "similarity reads the images, so it is computed from files: python -m medcap.score task=captions "
@@ -49,6 +51,12 @@ def _by_words(
 
 def _rouge1(truth: Sequence[Truth], captions: Sequence[str], rules: ScoreRules) -> PairScorer:
     return Rouge1(truth, captions, any_script=reads_any_script(truth, rules), accents=rules.edition is None)
+
+
+def _chexpert(
+    truth: Sequence[Truth], captions: Sequence[str], rules: ScoreRules, *, macro: bool
+) -> PairScorer:
+    return ChexpertF1(truth, captions, rules.vocabulary, macro=macro)
 
 
 def _bertscore(truth: Sequence[Truth], captions: Sequence[str], rules: ScoreRules) -> PairScorer:
@@ -111,6 +119,17 @@ _CAPTION_SCORES = (
         lower_is_better=True,
         not_for_selection="unsupported_findings is better when lower, so select= would keep a model that says "
         "nothing. Use select=claim_f1.",
+    ),
+    *(
+        _of_captions(
+            name=name,
+            title=title,
+            build=partial(_chexpert, macro="macro" in name),
+            covers=lambda truth, rules: observations(rules.vocabulary, tuple(truth)) is not None,
+            count_key=f"{name}_images",
+            splits_by_record=False,
+        )
+        for name, title in zip(CHEXPERT_SCORES, ("CheXpert F1", "CheXpert macro F1"), strict=True)
     ),
     *(
         _of_captions(

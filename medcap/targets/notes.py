@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from medcap.errors import listing
+from medcap.scoring.registry import CHEXPERT_SCORES
 from medcap.targets.kinds import COLUMN_KINDS, score_called
 
 _COUNTS = {
@@ -55,6 +56,14 @@ def notices(metrics: Mapping[str, Any]) -> list[str]:
         found.append("Some of this split's files are missing, so this is the score of a part of it.")
     if metrics.get("partial_training"):
         found.append("Some of the training data's files were missing.")
+    if metrics.get("truth_read_by_rules"):
+        found.append(
+            "The true labels were read from reports by rules, so the scores measure agreement with those."
+        )
+    elif metrics.get("training_read_by_rules"):
+        found.append("The model learnt from labels that were read from reports by rules.")
+    if not metrics.keys().isdisjoint(CHEXPERT_SCORES):
+        found.append("CheXpert F1 is read by medcap's rules. It is not CheXbert's number, which papers give.")
     return found
 
 

@@ -4,6 +4,6 @@
 `content` reads the labels, captions and values from those columns.
 """
 
-from medcap.formats.tables.table import Table, read_table, table_writer, write_table
+from medcap.formats.tables.table import Table, read_blocks, read_table, table_writer, write_table
 
-__all__ = ["Table", "read_table", "table_writer", "write_table"]
+__all__ = ["Table", "read_blocks", "read_table", "table_writer", "write_table"]

@@ -6,8 +6,8 @@ Here a cell is quoted only if its quotes are well formed, and any other quote is
 
 import logging
 import re
-from collections.abc import Callable, Iterator, Sequence
-from itertools import islice
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import chain, islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -83,6 +83,32 @@ def split_rows(path: Path, text: str, delimiter: str) -> list[Row]:
     unclosed: list[int] = []
     doubtful: list[int] = []
     rows = list(_rows(text, delimiter, unclosed, doubtful))
+    _warn_of_quotes(path, delimiter, unclosed, doubtful)
+    guarded = "'" in text or '="' in text
+    return [Row(line, tuple(map(_unguard, cells))) for line, cells in rows] if guarded else rows
+
+
+def split_blocks(path: Path, blocks: Iterable[str], delimiter: str) -> Iterator[list[Row]]:
+    """`split_rows` for text that comes in blocks of whole lines. A quoted cell may run on into the next block."""
+    waiting, lines_before = "", 0
+    for block in chain(blocks, [""]):
+        unclosed: list[int] = []
+        doubtful: list[int] = []
+        lines, ready = list(text_lines(waiting + block)), sum(1 for _ in text_lines(waiting))
+        rows, done = [], len(lines)
+        for line, cells in _rows(waiting + block, delimiter, unclosed, doubtful):
+            if line > ready:
+                done = line - 1
+                break
+            rows.append(Row(lines_before + line, tuple(map(_unguard, cells))))
+        faults = ([lines_before + line for line in found if line <= done] for found in (unclosed, doubtful))
+        _warn_of_quotes(path, delimiter, *faults)
+        waiting, lines_before = "".join(lines[done:]), lines_before + done
+        if rows:
+            yield rows
+
+
+def _warn_of_quotes(path: Path, delimiter: str, unclosed: list[int], doubtful: list[int]) -> None:
     if unclosed and delimiter in ",;":
         log.warning("%s, line %s: a quote is never closed, so it is read as text.", path, listing(unclosed))
     if doubtful:
@@ -92,8 +118,6 @@ def split_rows(path: Path, text: str, delimiter: str) -> list[Row]:
             "If that is wrong, mend the quotes or save the table as .xlsx.",
             *(path, listing(doubtful), reading),
         )
-    guarded = "'" in text or '="' in text
-    return [Row(line, tuple(map(_unguard, cells))) for line, cells in rows] if guarded else rows
 
 
 def join_cells(cells: Sequence[object]) -> str:

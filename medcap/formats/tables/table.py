@@ -6,18 +6,28 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property, partial
+from itertools import chain
 from pathlib import Path
 
 from medcap.errors import MedcapError, listing
 from medcap.formats.atomic import atomic_write
 from medcap.formats.decoding import decode, is_zip, read_bytes
 from medcap.formats.limits import MAX_CELL_CHARACTERS, check_grid, check_limit
-from medcap.formats.tables.delimited import Row, find_delimiter, join_cells, split_rows, text_lines
+from medcap.formats.tables.delimited import (
+    Row,
+    find_delimiter,
+    join_cells,
+    split_blocks,
+    split_rows,
+    text_lines,
+)
 from medcap.formats.tables.headers import TEXT_NAMES, count_names, find_header, name_key, with_subheader
 from medcap.formats.tables.json_rows import is_json, json_rows
 from medcap.formats.tables.workbook import read_sheet
 
 log = logging.getLogger(__name__)
+BLOCK_BYTES = MAX_CELL_CHARACTERS
+"""How much `read_blocks` reads at once. The longest cell then ends within the next block."""
 # A Markdown fence, with the few words that a chat puts around it, and the rule below a Markdown header.
 _FENCED = re.compile(r'([^"`]{0,300}?)^```\w*+ *+([\r\n].*)^```([^`]{0,300})', re.DOTALL | re.MULTILINE)
 _RULE = re.compile(r"\A(\s*+\|.*+\n)\|[ :|]*+-[-: |]++(?=[\r\n])")
@@ -124,6 +134,50 @@ def read_table(
     return table
 
 
+def read_blocks(
+    path: Path, *, sheet: str | None = None, names: Sequence[str] = (), encoding: str | None = None
+) -> Iterator[Table]:
+    """Read a table as `read_table` does, but in parts with one header, so that memory does not grow with it.
+
+    Only delimited text is divided. JSON, a workbook, a packed file and UTF-16 come whole.
+    """
+    if sheet is not None or not _is_long_text(path):
+        yield read_table(path, sheet=sheet, names=names, encoding=encoding)
+        return
+    keys, texts = {name_key(name) for name in names}, _text_blocks(path, encoding)
+    delimiter, start = find_delimiter(next(texts), partial(count_names, names=keys))
+    blocks = split_blocks(path, chain([start], texts), delimiter)
+    first = Table(path, None, next(blocks, []), delimiter, start[:1])
+    if not first.rows:
+        raise MedcapError(f"{path} is empty. Check that it is the right file, and that it was saved.")
+    _take_header(first, keys, None)
+    yield first
+    for rows in blocks:
+        if first.header:
+            rows = [
+                row for row in rows if tuple(filter(None, row.cells)) != tuple(filter(None, first.header))
+            ]
+            _warn_of_short_rows(path, rows, first.width)
+        if rows:
+            yield Table(path, first.header, [row.padded(first.width) for row in rows], delimiter)
+
+
+def _is_long_text(path: Path) -> bool:
+    if not path.is_file() or path.stat().st_size <= 2 * BLOCK_BYTES:
+        return False
+    with path.open("rb") as file:
+        start = file.read(1 << 16)
+    return b"\0" not in start and not is_json(path, start.decode("utf-8-sig", "replace"))
+
+
+def _text_blocks(path: Path, encoding: str | None) -> Iterator[str]:
+    line = 1
+    with path.open("rb") as file:
+        while data := file.read(BLOCK_BYTES) + file.readline():
+            yield decode(path, data, encoding, line)
+            line += data.count(b"\n")
+
+
 @contextmanager
 def table_writer(path: Path, header: Sequence[str]) -> Iterator[Callable[[Sequence[object]], object]]:
     """Write UTF-8 CSV a row at a time. The file appears, whole, when the block ends.
@@ -188,8 +242,13 @@ def _take_header(table: Table, keys: Collection[str], known: bool | None) -> Non
         if repeats := [row.line for row in rows if row.cells == cells]:
             log.info("%s: the header is repeated at line %s.", table.path, listing(repeats))
             rows = [row for row in rows if row.cells != cells]
-        if table.delimiter and (short := [row.line for row in rows if len(row.cells) < len(names)]):
-            message = "%s, line %s: there are fewer cells than the header has. The rest are read as empty."
-            log.warning(message, table.path, listing(short))
+        if table.delimiter:
+            _warn_of_short_rows(table.path, rows, len(names))
         rows = [row.padded(len(names)) for row in rows]
     table.rows = rows
+
+
+def _warn_of_short_rows(path: Path, rows: Sequence[Row], width: int) -> None:
+    if short := [row.line for row in rows if len(row.cells) < width]:
+        message = "%s, line %s: there are fewer cells than the header has. The rest are read as empty."
+        log.warning(message, path, listing(short))

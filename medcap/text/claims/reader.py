@@ -1,19 +1,24 @@
-"""Reads a caption's claims. Negation and doubt are found by cue words with a scope, as in NegEx and ConText."""
+"""Reads the claims of a caption or a report. Every rule acts only through the cues that its vocabulary lists."""
 
-from collections.abc import Iterator
-from typing import Literal, NamedTuple, TypeAlias, cast
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple, cast
 
-from medcap.text.claims.matching import TOKEN, Match, Matcher, fold
-from medcap.text.claims.vocabulary import FACETS, Vocabulary, load_vocabulary
+from medcap.text.claims.matching import Match, Matcher
+from medcap.text.claims.parsed import SENTENCE_ENDS, Mention, Parsed, Status
+from medcap.text.claims.predicates import with_predicates
+from medcap.text.claims.scope import REACH, Scopes
+from medcap.text.claims.sections import skipped_places
+from medcap.text.claims.vocabulary import CUES, FACETS, Vocabulary, load_vocabulary
 
-Status: TypeAlias = Literal["affirmed", "negated", "uncertain"]
-_FORWARD: dict[str, Status] = {"negation": "negated", "doubt": "uncertain"}
-_BACKWARD: dict[str, Status] = {"negation_after": "negated", "doubt_after": "uncertain"}
-_SENTENCE_ENDS = frozenset(".;:!?")
-_REACH = 6
-"""The most words between a cue and a finding, or between two findings of the list that it governs."""
-_FURTHEST = 60
-"""The most tokens that a cue governs, so that an endless list costs no more than a long one."""
+PHRASE = "phrase"
+"""The facet of a claim about one of a reader's own `phrases`."""
+_OF_THE_EXAMINATION = ("modality", "plane", "region", "contrast", "panels")
+"""The groups of phrases that count in any section."""
+_PREDICATES = {
+    "parts": ("parts", ""),
+    "abnormal": ("states", "affirmed"),
+    "normal": ("states", "negated"),
+}
 
 
 class Claim(NamedTuple):
@@ -44,13 +49,22 @@ class Reading(NamedTuple):
     claims: tuple[Claim, ...]
     panels: bool = False
     """Whether the text describes several pictures or times, so that claims which exclude each other can all hold."""
+    all_clear: bool = False
+    """Whether it calls anything normal, as "Unremarkable study" does, which makes no claim."""
 
     def affirmed(self, facet: str) -> set[str]:
         return {claim.value for claim in self.claims if claim.facet == facet and claim.status == "affirmed"}
 
 
 class Reader:
-    def __init__(self, vocabulary: Vocabulary | None = None) -> None:
+    """Reads texts by one vocabulary.
+
+    Args:
+        vocabulary: None means the built-in one.
+        phrases: Further words to read as a finding is read. They hide none of the vocabulary's terms.
+    """
+
+    def __init__(self, vocabulary: Vocabulary | None = None, phrases: Sequence[str] = ()) -> None:
         self.vocabulary = vocabulary or load_vocabulary()
         content, self._matcher = self.vocabulary.to_dict(), Matcher()
         for facet in FACETS:
@@ -59,25 +73,39 @@ class Reader:
                     self._matcher.add(term, facet, (value, "affirmed"))
                 for term in entry.get("denials", ()):
                     self._matcher.add(term, facet, (value, "negated"))
-        for kind, phrases in content["cues"].items():
-            for phrase in phrases:
-                self._matcher.add(
-                    phrase, kind if kind in ("filler", "place", "panels") else "cues", (kind, "")
-                )
-        for group, phrases in content["ignore"].items():
-            for phrase in phrases:
+                for key, (group, status) in _PREDICATES.items():
+                    for term in entry.get(key, ()):
+                        self._matcher.add(term, group, (value, status))
+        for kind, cues in content["cues"].items():
+            for cue in cues:
+                self._matcher.add(cue, CUES[kind], (kind, ""))
+        for group, ignored in content["ignore"].items():
+            for phrase in ignored:
                 self._matcher.add(phrase, group, None)
+        self._knows_lists = bool(content["cues"].get("alternative"))
+        for phrase in phrases:
+            self._matcher.add(phrase, f"{PHRASE} {phrase}", (phrase, "affirmed"))
 
     def read(self, text: str) -> Reading:
         """Each distinct claim, in the order of its first mention."""
-        tokens = list(TOKEN.finditer(text))
-        words = [*(fold(token[0]) for token in tokens), "."]
-        parsed = _Parsed(words, [match for match in self._matcher.find(words) if match.meanings])
+        parsed = Parsed(text, self._matcher)
+        if skipped := skipped_places(parsed):
+            parsed.keep(m for m in parsed.matches if m.first not in skipped or m.group in _OF_THE_EXAMINATION)
+        if parsed.of("parts"):
+            parsed.keep(with_predicates(parsed))
         claims: dict[Claim, Claim] = {}
-        for match, claim in parsed.claims():
-            start, end = tokens[match.first].start(), tokens[match.after - 1].end()
+        for match, claim in self._claims(parsed):
+            start, end = parsed.span(match)
             claims.setdefault(claim, claim._replace(start=start, end=end))
-        return Reading(tuple(claims.values()), parsed.has_panels())
+        return Reading(tuple(claims.values()), _has_panels(parsed), bool(parsed.of("all_clear")))
+
+    def is_skipped_heading(self, name: str) -> bool:
+        """Whether a section of this name says nothing of the images, as "Clinical history" does."""
+        parsed = Parsed(name, self._matcher)
+        whole = (
+            match for match in parsed.of("headings") if match.after - match.first == len(parsed.words) - 1
+        )
+        return any(("skipped_heading", "") in match.meanings for match in whole)
 
     def implied(self, reading: Reading) -> frozenset[tuple[str, str, str]]:
         """Each claim as (facet, value, status), and the broader values that follow: lung gives chest too."""
@@ -89,117 +117,71 @@ class Reader:
             if value == claim.value or not (claim.status == "negated" or vocabulary.vague(claim.facet, value))
         )
 
+    def _claims(self, parsed: Parsed) -> Iterator[tuple[Match, Claim]]:
+        scopes = Scopes(parsed, knows_lists=self._knows_lists)
 
-class _Parsed:
-    """One text's words, with the phrases found in them."""
+        def of_finding(match: Match, term_status: str) -> Mention:
+            if term_status != "affirmed":
+                return cast(Status, term_status)
+            return "aside" if self._is_label(parsed, match) else scopes.of_finding(match)
 
-    def __init__(self, words: list[str], matches: list[Match]) -> None:
-        self.words, self.matches = words, matches
-        self.covering: dict[tuple[str, int], Match] = {
-            (match.group, place): match for match in matches for place in range(match.first, match.after)
-        }
-
-    def _cues(self, place: int) -> list[str]:
-        match = self.covering.get(("cues", place))
-        return [kind for kind, _ in match.meanings] if match else []
-
-    def _word(self, place: int) -> str:
-        return self.words[place] if 0 <= place < len(self.words) else "."
-
-    def claims(self) -> Iterator[tuple[Match, Claim]]:
-        for match in self.matches:
-            if match.group not in FACETS:
-                continue
-            for value, term_status in match.meanings:
-                status, about = cast(Status, term_status), ""
-                if match.group == "side" and (owner := self._owner(match)):
+        for match in parsed.matches:
+            facet = match.group.partition(" ")[0]
+            for value, term_status in match.meanings if facet in (*FACETS, PHRASE) else ():
+                status, about = cast(Mention, term_status), ""
+                if facet in ("finding", PHRASE):
+                    status = of_finding(match, term_status)
+                elif facet == "side" and (owner := _owner(parsed, match)):
                     about, term_status = owner.meanings[0]
-                    if owner.group == "finding":
-                        status = self._finding_status(owner) if term_status == "affirmed" else "negated"
+                    status = of_finding(owner, term_status) if owner.group == "finding" else status
                 elif status == "affirmed":
-                    status = self._finding_status(match) if match.group == "finding" else self._status(match)
-                partial = (
-                    match.group == "finding" and status == "negated" and self._qualified(match, term_status)
-                )
-                yield match, Claim(match.group, value, status, about, partial)
+                    status = scopes.of_other(match)
+                if status != "aside":
+                    partial = (
+                        facet == "finding" and status == "negated" and scopes.is_partial(match, term_status)
+                    )
+                    yield match, Claim(facet, value, status, about, partial)
 
-    def _finding_status(self, match: Match) -> Status:
-        if "negation_next" in self._cues(match.first - 1):
-            return "negated"
-        return (
-            self._governed(match.after, 1, _BACKWARD, {"stop"})
-            or self._governed(match.first - 1, -1, _FORWARD, {"stop", "stop_forward", *_BACKWARD})
-            or "affirmed"
+    def _is_label(self, parsed: Parsed, match: Match) -> bool:
+        """Whether a finding only heads its own denial, as in "Pleural effusion: no effusion is seen"."""
+        answer = parsed.covering.get(("answers", match.after + 1))
+        if parsed.word(match.after) != ":" or answer is None or answer.meanings[0][0] != "answer_no":
+            return False
+        for place in range(answer.after, answer.after + REACH):
+            if not parsed.word(place).isalnum() or parsed.breaks_before(place):
+                break
+            if (other := parsed.covering.get((match.group, place))) and parsed.word(other.after) != ":":
+                (one, _), (two, _), lineage = match.meanings[0], other.meanings[0], self.vocabulary.lineage
+                return one == two or one in lineage("finding", two) or two in lineage("finding", one)
+        return False
+
+
+def _owner(parsed: Parsed, side: Match) -> Match | None:
+    """The finding that follows a side in its phrase, or else the one before it, or else the region after it."""
+    region = None
+    for place in range(side.after, side.after + 4):
+        if not parsed.word(place).isalnum() or parsed.word(place) == "and" or parsed.cues(place):
+            break
+        if finding := parsed.covering.get(("finding", place)):
+            return finding
+        region = region or parsed.covering.get(("region", place))
+    for place in range(side.first - 1, side.first - 2 - REACH, -1):
+        if parsed.word(place) in SENTENCE_ENDS or "stop" in parsed.cues(place):
+            break
+        if finding := parsed.covering.get(("finding", place)):
+            return finding
+    return region
+
+
+def _has_panels(parsed: Parsed) -> bool:
+    """A panel cue, or two modalities or planes in a list, as in "axial and coronal"."""
+    return any(
+        match.group == "panels"
+        or (
+            match.group in ("modality", "plane", "contrast")
+            and parsed.word(match.after) in ("and", ",")
+            and (match.group, match.after + 1) in parsed.covering
         )
-
-    def _governed(self, start: int, step: int, cues: dict[str, Status], stops: set[str]) -> Status | None:
-        """Walk away from a finding to the nearest of `cues`, unless its scope ends on the way."""
-        gap = brackets = 0
-        for place in range(start, start + step * _FURTHEST, step):
-            word = self._word(place)
-            answers = word == ":" and step > 0 and self._cues(place)  # As in "Effusion: none".
-            if gap > _REACH or (word in _SENTENCE_ENDS and not answers):
-                break
-            if word in "()[]":
-                # A cue within brackets does not reach out of them.
-                brackets = max(0, brackets + (step if word in "([" else -step))
-            elif not brackets:
-                kinds = self._cues(place)
-                if status := next((cues[kind] for kind in kinds if kind in cues), None):
-                    return status
-                if (
-                    stops.intersection(kinds)
-                    or (word == "," and step > 0)
-                    or ("contrast", place) in self.covering
-                ):
-                    return None
-                gap = 0 if ("finding", place) in self.covering else gap + 1
-        return None
-
-    def _status(self, match: Match) -> Status:
-        """A cue governs another facet only when that is all of its phrase: "no liver lesion" affirms the liver."""
-        kinds = self._cues(match.first - 1)
-        if match.group == "contrast":  # "No enhancement" tells that contrast was given.
-            return "negated" if "negation_next" in kinds else "affirmed"
-        if self._word(match.after).isalnum() and "stop" not in self._cues(match.after):
-            return "affirmed"
-        return next((_FORWARD[kind] for kind in kinds if kind in _FORWARD), "affirmed")
-
-    def _qualified(self, match: Match, term_status: str) -> bool:
-        """Whether a denied finding has a word before it or a place after it that narrows the denial."""
-        before = match.first - 1
-        while ("filler", before) in self.covering and not self._cues(before):
-            before -= 1
-        kinds = self._cues(before)
-        plain = not self._word(before).isalnum() or ("finding", before) in self.covering
-        narrowed = "negation_next" in kinds or not (kinds or plain)
-        return (narrowed and term_status == "affirmed") or ("place", match.after) in self.covering
-
-    def _owner(self, side: Match) -> Match | None:
-        """The finding that follows a side in its phrase, or else the one before it, or else the region after it."""
-        region = None
-        for place in range(side.after, side.after + 4):
-            if not self._word(place).isalnum() or self._word(place) == "and" or self._cues(place):
-                break
-            if finding := self.covering.get(("finding", place)):
-                return finding
-            region = region or self.covering.get(("region", place))
-        for place in range(side.first - 1, side.first - 2 - _REACH, -1):
-            if self._word(place) in _SENTENCE_ENDS or "stop" in self._cues(place):
-                break
-            if finding := self.covering.get(("finding", place)):
-                return finding
-        return region
-
-    def has_panels(self) -> bool:
-        """A panel cue, or two modalities or planes in a list, as in "axial and coronal"."""
-        return any(
-            match.group == "panels"
-            or (
-                match.group in ("modality", "plane", "contrast")
-                and self._word(match.after) in ("and", ",")
-                and (match.group, match.after + 1) in self.covering
-            )
-            or (match.group in ("plane", "contrast") and len(match.meanings) > 1)
-            for match in self.matches
-        )
+        or (match.group in ("plane", "contrast") and len(match.meanings) > 1)
+        for match in parsed.matches
+    )

@@ -18,11 +18,20 @@ VERSION = 1
 MAX_BYTES = 1 << 20
 MAX_ALTERNATIVES = 1_000
 FACETS = ("modality", "plane", "region", "side", "contrast", "finding")
-CUES = (
-    *("negation", "negation_after", "negation_next", "doubt", "doubt_after"),
-    *("stop", "stop_forward", "filler", "place", "panels"),
-)
+CUES = {
+    **dict.fromkeys(
+        ("negation", "negation_after", "negation_next", "doubt", "doubt_after", "doubt_next"), "cues"
+    ),
+    **dict.fromkeys(
+        ("resolution", "hint", "aside", "aside_after", "request", "stop", "stop_forward"), "cues"
+    ),
+    **dict.fromkeys(("answer_yes", "answer_no", "answer_doubt", "answer_unknown"), "answers"),
+    **dict.fromkeys(("findings_heading", "heading", "skipped_heading"), "headings"),
+    **{kind: kind for kind in ("filler", "place", "panels", "verb", "alternative", "all_clear")},
+}
+"""Each kind of cue, with its group. Within a group, only the longest phrase at a place counts."""
 _LISTS = ("terms", "denials", "is", "overlaps")
+_FINDING_LISTS = (*_LISTS, "parts", "abnormal", "normal")
 
 
 class Vocabulary:
@@ -45,7 +54,7 @@ class Vocabulary:
             self._stop_ignoring(
                 facet, [term for value, entry in added for term in self._add(facet, value, entry)]
             )
-        for section, keys in (("cues", CUES), ("ignore", (*FACETS, "cues"))):
+        for section, keys in (("cues", tuple(CUES)), ("ignore", (*FACETS, "cues"))):
             for key, phrases in self._mapping(content.get(section), section, keys).items():
                 self._content[section].setdefault(key, []).extend(self._phrases(phrases, f"{section}.{key}"))
         if not any(self._content[facet] for facet in FACETS):
@@ -84,8 +93,9 @@ class Vocabulary:
         where, known = f"{facet}.{value}", self.terms(facet, value) if value in self._content[facet] else []
         entry = {"terms": entry} if isinstance(entry, str | list) else entry
         stored_entry = self._content[facet].setdefault(value, {})
-        for key, given in self._mapping(entry, where, (*_LISTS, "say", "vague")).items():
-            if key in _LISTS:
+        lists = _FINDING_LISTS if facet == "finding" else _LISTS
+        for key, given in self._mapping(entry, where, (*lists, "say", "vague")).items():
+            if key in lists:
                 stored_entry.setdefault(key, []).extend(self._phrases(given, f"{where}.{key}"))
             elif key == "say" and isinstance(given, str) and given.strip():
                 stored_entry[key] = given

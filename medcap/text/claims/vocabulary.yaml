@@ -1,5 +1,6 @@
 # medcap's claim vocabulary for radiology in English, written by a language model. docs/claims.md describes the format.
 # Commas separate phrases, `a|b` is either word, and `*` is any one word. A value's `say`, or else its name, is a term too.
+# A finding is also affirmed or denied where one of its `parts` is said to be `abnormal` or `normal`.
 # Case, accents, hyphens, regular plurals and British spellings do not matter. Within a facet the longest phrase wins.
 version: 1
 
@@ -177,54 +178,83 @@ finding:
       leiomyosarcoma, lymphoma, melanoma, myeloma, adenoma, lipoma, hemangioma, meningioma, schwannoma, neurofibroma, glioma, glioblastoma, astrocytoma, teratoma, myxoma,
       osteoma, osteochondroma, fibroma, leiomyoma, fibroid, thymoma, hamartoma, pheochromocytoma, paraganglioma, macroadenoma, angiomyolipoma, neuroblastoma, gist, mesothelioma
   metastasis: {is: tumour, say: metastases, terms: "metastasis, metastatic, carcinomatosis"}
-  nodule: {is: lesion, say: a nodule, terms: "nodular, micronodule, nodularity"}
-  cyst: {is: lesion, say: a cyst, terms: "cystic, multicystic, polycystic, pseudocyst, kyste, kystique"}
+  nodule: {is: lesion, say: a nodule, terms: "micronodule, nodular lesion|mass|metastasis|metastases, reticulonodular, fibronodular"}
+  nodularity: {is: lesion, terms: "nodular opacity|density|infiltrate|thickening|contour|pattern"}
+  cyst: {is: lesion, say: a cyst, terms: "cystic, multicystic, polycystic, pseudocyst, keratocyst, kyste, kystique"}
   polyp: {is: lesion, say: a polyp, terms: polypoid}
   granuloma: {is: lesion, say: a granuloma, terms: granulomatous}
-  lucency: {is: lesion, say: a lucency, terms: "radiolucency, radiolucent, lucent, lytic, osteolytic, osteolysis"}
+  lucency: {is: lesion, say: a lucency, terms: "radiolucency, radiolucent, lucent, lytic, osteolytic, osteolysis, lysis"}
   sclerosis: {is: abnormality, terms: "sclerotic, osteosclerosis, osteoblastic"}
   erosion: {is: abnormality, terms: "eroding, erosive, destruction, destructive, resorption"}
   calcification: {is: abnormality, terms: "calcified, calcific, calcinosis, microcalcification, nephrocalcinosis, ossification"}
-  stone: {is: abnormality, say: a stone, terms: "calculus, calculi, gallstone, lithiasis, cholelithiasis, choledocholithiasis, nephrolithiasis, urolithiasis"}
+  stone: {is: abnormality, say: a stone, terms: "calculus, calculi, gallstone, lithiasis, cholelithiasis, choledocholithiasis, nephrolithiasis, urolithiasis, appendicolith, sialolith"}
   fluid: {is: abnormality, say: a fluid collection, terms: "collection, free fluid, seroma"}
   abscess: {is: fluid, say: an abscess, terms: "abces, empyema"}
   effusion: {is: fluid, say: an effusion, terms: epanchement}
-  pleural effusion: {is: effusion, terms: "pleural fluid, hydrothorax, hemothorax, hydropneumothorax, pleural and pericardial effusion"}
-  pericardial effusion: {is: effusion, terms: "pericardial fluid, tamponade, hemopericardium, pleural and pericardial effusion"}
+  pleural effusion:
+    is: effusion
+    terms: pleural fluid|collection, hydrothorax, hemothorax, hydropneumothorax, hemopneumothorax, pleural and|or pericardial effusion,
+      pericardial and|or pleural effusion, parapneumonic|subpulmonic effusion, fluid in|within the fissure|pleural, fluid in|within the * fissure|pleural
+  joint effusion: {is: effusion, say: a joint effusion, terms: "knee|hip|elbow|shoulder|ankle|suprapatellar|glenohumeral effusion, hemarthrosis, lipohemarthrosis"}
+  pericardial effusion: {is: effusion, terms: "pericardial fluid, tamponade, hemopericardium, pleural and|or pericardial effusion, pericardial and|or pleural effusion"}
   ascites: {is: fluid, terms: ascitic}
   haemorrhage: {is: abnormality, terms: "hemorrhagic, hematoma, hematome, sah, bleeding, bleed, hemoperitoneum"}
-  oedema: {is: abnormality, terms: "edematous, swelling"}
+  oedema: {is: abnormality, terms: edematous}
+  pulmonary oedema: {is: oedema, terms: "lung|interstitial|alveolar|perihilar edema"}
+  swelling: {is: abnormality, terms: "swollen, soft tissue edema, subcutaneous edema"}
+  congestion: {is: abnormality, terms: "congested, cephalization, vascular redistribution, pulmonary venous hypertension"}
+  heart failure: {is: abnormality, terms: "chf, cardiac failure"}
   opacity:
     is: abnormality
     say: an opacity
-    terms: opacite, infiltrate, ground glass, airspace disease, air space disease, haziness
-    denials: lung|lungs are|is|remain clear, lung are * clear, clear lung, lung field are clear
+    terms: opacite, infiltrate, ground glass, airspace disease, air space disease, haziness, airspace|space|lung|lobe|basilar|bibasilar|parenchymal opacification, nodular opacity|density
+    denials: lung|lungs are|is|remain clear, lung are * clear, lung are * and clear, lung are * * and clear, lung clear, clear lung, lung field are clear
   consolidation: {is: opacity, terms: "consolidative, consolidated"}
-  atelectasis: {is: opacity, terms: "atelectatic, lung|lobe|lobar|segment|segmental collapse, collapsed lung"}
+  atelectasis: {is: opacity, terms: "atelectatic, atelectases, lung|lobe|lobar|segment|segmental collapse, collapsed lung|lobe, collapse of the lung|lingula, collapse of the * lung|lobe, collapse of the * * lobe, lung|lobe is collapsed"}
   inflammation:
     is: abnormality
     terms: inflammatory, inflamed, infection, stranding, appendicitis, pancreatitis, cholecystitis, colitis, diverticulitis, osteomyelitis, sinusitis, spondylodiscitis,
-      synovitis, tenosynovitis, enthesitis, pyelonephritis, tuberculosis, cholangitis, sacroiliitis
+      synovitis, tenosynovitis, enthesitis, pyelonephritis, tuberculosis, cholangitis, sacroiliitis, septic|rheumatoid|psoriatic|inflammatory arthritis
   pneumonia: {is: inflammation, terms: "pneumonitis, bronchopneumonia"}
-  pneumothorax: {is: abnormality, say: a pneumothorax, terms: "pneumothoraces, hydropneumothorax, hemopneumothorax"}
-  free air: {is: abnormality, terms: "free gas, free * air|gas, free * * air|gas, air|gas collection, pneumoperitoneum, pneumomediastinum, pneumopericardium, pneumocephalus, subcutaneous|surgical emphysema, air|gas under"}
-  emphysema: {is: abnormality, terms: "emphysematous, bulla, bullous, copd, hyperinflation, hyperinflated, hyperexpanded"}
-  fibrosis: {is: abnormality, terms: "fibrotic, scarring, scar, honeycombing"}
-  cavitation: {is: abnormality, terms: "cavitary, cavitating, cavitated"}
+  pneumothorax: {is: abnormality, say: a pneumothorax, terms: "pneumothoraces, hydropneumothorax, hemopneumothorax, ptx, pleural air"}
+  free air: {is: abnormality, terms: "free gas, free * air|gas, free * * air|gas, air|gas collection, pneumoperitoneum, pneumomediastinum, pneumopericardium, pneumocephalus, subcutaneous|surgical|tissue|mediastinal|wall emphysema, air|gas under"}
+  emphysema: {is: abnormality, terms: emphysematous}
+  bulla: {is: abnormality, say: a bulla, terms: "bullous, bleb"}
+  COPD: {is: abnormality, terms: "obstructive lung|pulmonary|airway disease"}
+  hyperinflation: {is: abnormality, terms: "hyperinflated, hyperexpanded, hyperexpansion, hyperaerated, hyperaeration, overinflated, hyper|over inflated|inflation|expanded|expansion"}
+  low lung volume: {is: abnormality, terms: "hypoinflated, hypoinflation, underinflated, lung volume is|are|remain low"}
+  fibrosis: {is: abnormality, terms: "fibrotic, honeycombing"}
+  scarring: {is: abnormality, terms: "scar, scarred, cicatricial"}
+  cavitation: {is: abnormality, terms: "cavitary, cavitating, cavitated, lung|pulmonary|walled cavity"}
   enlargement: {is: abnormality, terms: "enlarged, hypertrophy, hypertrophic, hypertrophied, hepatomegaly, splenomegaly, hepatosplenomegaly, nephromegaly, goiter, goitre"}
   cardiomegaly:
     is: enlargement
-    terms: enlarged heart|cardiac, cardiac enlargement, heart|silhouette is enlarged, heart|silhouette is * enlarged, heart size is enlarged, heart size is * enlarged,
-      enlargement of the heart|cardiac
-    denials: normal heart|cardiac size|silhouette, heart size normal, heart is normal, heart is not enlarged, heart size is|are normal, heart size within normal, heart size is within normal,
-      heart size and * * are normal|within, cardiac|cardiomediastinal silhouette is|are normal|unremarkable, cardiac|cardiomediastinal silhouette is within normal
-  lymphadenopathy: {is: enlargement, terms: "adenopathy, adenopathie, enlarged lymph, enlarged * lymph, enlarged * * lymph, node enlargement"}
+    terms: enlarged heart|cardiac, large heart, cardiac|heart enlargement, enlargement of heart|cardiac, enlargement of the heart|cardiac,
+      borderline|increased heart|cardiac size, increase in heart|cardiac size, increased cardiothoracic ratio|index, increase of|in the cardiothoracic
+    denials: normal heart|cardiac|cardiomediastinal size|silhouette|contour, normal size|sized heart, normal heart
+    parts: heart, heart size|shadow|silhouette, cardiac size|silhouette|shadow|contour|outline, cardiac and mediastinal, cardiomediastinal, cardio mediastinal, cardiothoracic ratio|index
+    abnormal: enlarged, large, borderline, borderline enlarged, normal or|to enlarged, normal or|to * enlarged, increased in size
+    normal: normal, unremarkable, wnl, borderline normal
+  mediastinal widening:
+    is: enlargement
+    terms: wide|widened|enlarged mediastinum|cardiomediastinum|cardiomediastinal, widened|enlarged mediastinal contour|silhouette, mediastinal|cardiomediastinal enlargement,
+      widening|enlargement of the mediastinum|cardiomediastinal, widening of the * mediastinum
+    denials: normal cardiomediastinal size|silhouette|contour, normal mediastinum, normal mediastinal contour
+    parts: mediastinum, cardiomediastinal, cardio mediastinal, mediastinal contour|silhouette|width
+    abnormal: wide, widened, enlarged
+    normal: normal, unremarkable, wnl
+  lymphadenopathy:
+    is: enlargement
+    terms: adenopathy, adenopathie, enlarged lymph, enlarged * lymph, enlarged * * lymph, node enlargement
+    parts: lymph node
+    abnormal: enlarged
   dilatation: {is: abnormality, terms: "dilation, dilated, distended, distension, distention, ectasia, ectatic"}
   aneurysm: {is: dilatation, say: an aneurysm, terms: "aneurysmal, aneurism, anevrisme, pseudoaneurysm"}
   hydronephrosis: {is: dilatation, terms: "hydroureter, hydroureteronephrosis, hydronephrotic"}
   hydrocephalus: {is: dilatation, terms: ventriculomegaly}
   bronchiectasis: {is: dilatation}
   thickening: {is: abnormality, terms: "thickened, epaississement"}
+  pleural thickening: {is: thickening, terms: "thickened pleura, pleural plaque|scar|scarring, fibrothorax, apical cap|capping"}
   stenosis: {is: abnormality, terms: "stenoses, stenotic, stenosed, narrowing, narrowed, stricture, restenosis, coarctation"}
   obstruction: {is: abnormality, terms: "obstructed, obstructing, occlusion, occluded, occluding, ileus, volvulus"}
   thrombus: {is: abnormality, say: a thrombus, terms: "thrombi, thrombosis, thrombosed, thrombotic, clot, embolus, emboli, embolism, thromboembolism"}
@@ -238,41 +268,101 @@ finding:
   tear: {is: abnormality, say: a tear, terms: "torn, rupture, ruptured, laceration, perforation, perforated"}
   degenerative change: {is: abnormality, terms: "degenerative, degeneration, osteoarthritis, arthritis, arthrosis, osteophyte, spondylosis"}
   deformity: {is: abnormality, say: a deformity, terms: "deformation, deformed"}
-  scoliosis: {is: deformity, terms: "kyphosis, kyphoscoliosis, dextroscoliosis, levoscoliosis"}
+  scoliosis:
+    is: deformity
+    terms: scoliotic, kyphoscoliosis, dextroscoliosis, levoscoliosis, rotoscoliosis, dextrorotoscoliosis, levorotoscoliosis, dextrocurvature, levocurvature,
+      dextro|levo|dextroconvex|levoconvex|lateral|rightward|leftward|spine|spinal|shaped|thoracic|thoracolumbar|lumbar curvature,
+      curvature of the spine|thoracic|thoracolumbar|lumbar
+  kyphosis: {is: deformity, terms: "kyphotic, kyphoscoliosis, kyphotic curvature, gibbus"}
   hernia: {is: abnormality, say: a hernia, terms: "herniation, herniated, herniating, hernie, disc protrusion|prolapse|extrusion"}
   fistula: {is: abnormality, say: a fistula, terms: "fistule, fistulous"}
   leak: {is: abnormality, say: a leak, terms: "leakage, extravasation, endoleak"}
   diverticulum: {is: abnormality, say: a diverticulum, terms: "diverticula, diverticulosis, outpouching"}
   intussusception: {is: abnormality}
-  malformation: {is: abnormality, say: a malformation, terms: "avm, agenesis, hypoplasia, hypoplastic, dysplasia, anomalous, septal defect"}
+  malformation:
+    is: abnormality
+    say: a malformation
+    terms: avm, agenesis, hypoplasia, hypoplastic, dysplasia, anomalous, septal defect, atresia, hemivertebra, polydactyly, syndactyly, omphalocele, gastroschisis,
+      spina bifida, cor triatriatum, horseshoe|ectopic kidney, horseshoe shaped kidney
   mass effect: {is: abnormality, terms: "compression, compressing, compressed, compressive|pressure effect, midline|mediastinal shift"}
   regurgitation: {is: abnormality, terms: "regurgitant, reflux"}
   vegetation: {is: abnormality, say: a vegetation}
   foreign body: {is: abnormality, say: a foreign body, terms: "foreign object, bullet"}
-  stent: {say: a stent, terms: "stenting, stented, endograft"}
-  catheter: {say: a catheter, terms: "picc, central line, central venous line, cannula, guidewire, guide wire"}
-  tube: {say: a tube, terms: drain}
-  pacemaker: {say: a pacemaker, terms: "defibrillator, icd, pacing lead|wire"}
+  stent: {say: a stent, terms: "stenting, stented, endograft", denials: stent removal}
+  catheter: {say: a catheter, terms: "picc, central line, central venous line, jugular|ij|subclavian|arterial line, port a cath, portacath, mediport, chest|infusion port, swan ganz, cannula, guidewire, guide wire", denials: "catheter|picc removal"}
+  tube: {say: a tube, terms: "drain, ett, tracheostomy", denials: "tube|drain removal, extubation, extubated"}
+  pacemaker: {say: a pacemaker, terms: "defibrillator, icd, aicd, pacer, pacing lead|wire"}
   implant: {say: an implant, terms: "prosthesis, prostheses, prosthetic, arthroplasty, hemiarthroplasty, tka, hip|knee|valve|joint replacement"}
-  fixation: {terms: "screw, nail, nailing, plating, fixator, arthrodesis, osteosynthesis, k|kirschner wire, hardware, locking|compression plate"}
+  fixation: {terms: "screw, nail, nailing, plating, fixator, arthrodesis, osteosynthesis, k|kirschner wire, hardware, locking|compression plate, tension band, cerclage, spinal|posterior instrumentation, spondylodesis"}
   clip: {say: a clip, terms: coil}
 
 cues:
-  negation: no, not, without, neither, nor, sans, absence of, absent, lack of, free|clear of, negative for, no evidence|sign of|for, without evidence|sign of,
-    not show|reveal|demonstrate|showing, failed to show|reveal|demonstrate, resolution|disappearance of, resolved, ruled|ruling out, no * to suggest, no * * to suggest,
-    not suggestive|suspicious of|for, no * suggestive|suspicious of|for, rather than
-  negation_after: ": none|absent|negative|nil, : no .|;, : not seen|present|identified|visualized,
-    not seen|visualized|identified|observed|detected|present|noted|found|evident|visible|demonstrated, not detectable, is|are|was|were not detectable, no longer, is|are|was|were absent|excluded|removed,
-    has|have|had resolved|disappeared, has|have|had completely resolved|disappeared, disappeared, was|were|is ruled out, has|have been removed|excluded,
-    is|are|was|were not seen|visualized|identified|observed|detected|present|noted|found|evident|visible|demonstrated"
+  # A cue governs the findings after it, or before it if its kind ends in _after. One in _next governs the next word only.
+  negation: "no, not, without, neither, nor, sans, nil, absence of, absent, lack of, free|clear of, negative for, no evidence|sign of|for, without evidence|sign of,
+    not show|reveal|demonstrate|showing, failed to show|reveal|demonstrate, resolution|disappearance|removal|clearing|clearance of, resolved, ruled|ruling out, rather than,
+    to suggest|indicate, no longer a|an|any, no longer evidence, excludes the|a|an, no * evidence|sign|finding of|for, no * * evidence|sign|finding of|for,
+    negative|absent :, negative|absent for|finding :, no evidence|sign of|for :"
+  negation_after: ": none|absent|negative|nil, : not seen|present|identified|visualized,
+    not seen|visualized|identified|observed|detected|present|noted|found|evident|visible|demonstrated|appreciated|apparent|detectable|suspected,
+    not definitely|clearly|convincingly|currently seen|visualized|identified|present|evident|visible|demonstrated|appreciated,
+    is|are|was|were not seen|visualized|identified|observed|detected|present|noted|found|evident|visible|demonstrated|appreciated|apparent|detectable|suspected,
+    no longer, is|are|was|were absent|excluded|removed|resolved|gone, disappeared, was|were|is|are ruled out, has|have been removed|excluded|ruled,
+    has|have|had resolved|disappeared|cleared, has|have|had|is|are completely|fully|now|since|essentially resolved|disappeared|cleared,
+    has|have since been removed, can be excluded|ruled, removed|excluded .|;, ruled out .|;, resolved|removed since"
+  # The same, but a comma may come just before it.
+  resolution: now|since resolved|removed|cleared, now completely|fully resolved, which has|have|is resolved|cleared|disappeared, which has|have|is now|since|completely resolved|cleared,
+    which is|are no longer, resolved .|;
   negation_next: non
-  doubt: possible, possibly, possibility of, probable, probably, likely, suspected, suspect, suspicious, suspicion of, suggest, suggesting, suggested, suggestive of, questionable, presumed, presumably,
-    may, might, could, concerning|concern|worrisome for, rule out, cannot|not exclude, cannot|not rule out, versus, differential, thought to be
-  doubt_after: cannot be excluded, cannot be ruled out, cannot|not be * excluded, not be excluded, not be ruled out, not excluded, is|are not excluded, is|are|was|were suspected,
-    is|are possible, is|are likely
-  stop: but, however, although, though, except, apart|aside from, whereas, while, which, with, show, showed, showing, shown, reveal, revealed, revealing, demonstrate, demonstrated, demonstrating,
-    depicting, there, note, after, following, despite, due to, because, causing
-  stop_forward: is, are, was, were, and a|an|the, of|in|within|into|to|from|by|on|at|around|inside|through|between the|this
+  doubt: possible, possibly, possibility of, probable, probably, likely, suspected, suspect, questionable, questionably, doubtful, question, query, equivocal, presumed, presumably,
+    may, might, could, maybe, perhaps, if any, rule out, r o, versus, vs, differential, consideration|diagnosis include|including,
+    may|might|could be due to, may|might|could * be due to, likely|possibly|probably due to, thought|favored|felt to, favor, favoring, favored,
+    appear|seem to suggest, cannot|not exclude, cannot|not rule out, cannot|not entirely|completely|definitely|totally|fully|confidently|reliably exclude|rule,
+    unable|difficult|hard|impossible to exclude|rule, unable|difficult|hard|impossible to * exclude|rule, not possible|able|sufficient to exclude|rule,
+    it is|remains difficult|hard|impossible to exclude|rule, it is|remains difficult|hard|impossible to * exclude|rule, it would be difficult|hard to,
+    not possible|able to * exclude|rule, not allow|permit|enable * to exclude|rule, not allow|permit exclusion, not allow|permit the exclusion
+  doubt_after: cannot|not be excluded|ruled, cannot|not be * excluded|ruled, cannot|not * be excluded|ruled, not excluded|ruled, not been excluded|ruled, not been * excluded|ruled,
+    not entirely|completely|definitely|totally|fully|yet excluded|ruled, not yet been excluded|ruled, difficult|hard|impossible to exclude|rule .|out,
+    is|are|remain difficult|hard|impossible to exclude|rule, is|are|remain difficult|hard|impossible to * exclude|rule, would be difficult|hard to exclude|rule,
+    is|are|was|were suspected|questioned|considered|suggested, is|are|remain possible|unlikely|questionable|equivocal, is|are also possible, is|are less likely, is|are likely .|;,
+    unlikely|suspected|possible .|;, less likely .|;, is|remain a possibility|consideration, is|are also a possibility|consideration, is|are in the differential,
+    may|might|could be present, may|might|could also be present, should|must|could|may be considered|excluded|ruled, to be excluded|ruled, versus, vs
+  doubt_next: "?"
+  # A doubt, unless a denial governs it.
+  hint: suggest, suggesting, suggested, suggestive|suggestion of|for, suspicious|suspicion|concerning|concern|worrisome for|of
+  # A finding that is only named: in a history, in an earlier study, or as what to look for.
+  aside: history|hx of, h o, mimicking, simulating, evaluate|evaluation|assess|assessment|correlate|correlation|screening|monitor|look|workup for, correlate clinically for, for evaluation|detection of,
+    to evaluate|assess|exclude|detect, to rule out, and exclude, risk of|for, sensitive|insensitive|sensitivity for, treated|treatment for, to ensure|document|confirm resolution,
+    to ensure|document|confirm * resolution, prior|previous|earlier|outside study|exam|examination|radiograph|film|scan|ct|imaging|report showed|demonstrated|revealed|described,
+    prior|previous|earlier|outside * study|exam|examination|radiograph|film|scan|ct|ray showed|demonstrated|revealed|described
+  aside_after: may|might not be seen|visible|demonstrated|evident|apparent|detected, can|may be occult|missed|obscured, can|may be radiographically occult, protocol
+  # The same, up to the next comma.
+  request: if, recommend, recommended, recommending, advise, please
+  stop: but, however, although, though, except, apart|aside from, other than, whereas, while, which, with, show, showed, showing, shown, reveal, revealed, revealing,
+    demonstrate, demonstrated, demonstrating, depicting, there, note, after, following, despite, due to, because, causing, otherwise
+  stop_forward:
+    - is
+    - are
+    - was
+    - were
+    - and a|an|the|new|stable|unchanged|persistent|mild|minimal
+    - of|in|within|into|to|from|by|on|at|around|inside|through|between the|this
+    - "seen|identified|noted ,"
+    - ", stable|unchanged|persistent|persisting|mild|minimal|small|trace|tiny|slight|improved|improving|borderline|again|old|healed"
+  # What follows a finding on a form. "( )" stands for (-).
+  answer_yes: yes, y, present, positive, true, seen, 1
+  answer_no: no, n, none, nil, absent, negative, neg, false, 0, ( ), no evidence|sign, none|not seen|identified|present|detected, resolved
+  answer_doubt: "?, possible, possibly, probable, likely, maybe, suspected, uncertain, equivocal, indeterminate, questionable, unclear"
+  answer_unknown: n a, na, unknown, not assessed|assessable|evaluated|applicable
+  findings_heading: findings, observations, description, report text|body
+  heading: impression, conclusion, opinion, summary, interpretation, result, report, comment, addendum, lung, pleura, heart, mediastinum, chest, bone, abdomen, device,
+    line and tube, tube and line, soft tissue
+  skipped_heading: indication, history, hx, clinical history|indication|information|details|data|question|statement|notes|diagnosis|context|summary|findings, clinical,
+    reason, reason for exam|examination|study|request|referral, reason for the|this exam|examination|study, request, question, referral, symptom, complaint,
+    history of present illness, medical condition, admitting|referring|provisional|preoperative diagnosis, comparison, comparison study|exam|film, prior, prior|previous study|exam|report,
+    technique, exam, examination, procedure, protocol, recommendation, notification
+  verb: is, are, was, were, remain, remained, appear, seem, look, has|have been, be
+  alternative: or, nor
+  all_clear: normal, unremarkable, clear, negative, nad, wnl, no acute|active
   filler: a, an, the, any, or, and, focal, definite, obvious, evident, visible, apparent, discrete
   place: in, of, on, at, within, around, along, elsewhere
   panels: ( a|b|c|d ), a|b|c|d ), . a:|b:, . b ., panel, inset, ( left|right|top|bottom|upper|lower ), compared, comparison, previous, previously, prior, before, corresponding,
@@ -288,5 +378,11 @@ ignore:
     left|right ventricle|ventricular|atrium|atrial|heart|coronary|circumflex, left anterior descending, left main coronary, left|right anterior oblique
   contrast: enhanced depth, in contrast, by contrast, phase contrast, acoustic enhancement, echo contrast
   finding: mass like, good|bone|bony|fracture consolidation, body mass, bone mass, cystic duct|artery|fibrosis, fallopian|uterine|eustachian|neural tube, multiple|tuberous sclerosis, balloon dilation|dilatation,
-    node|neck dissection, data collection, head|surface|body coil, video|movie clip, stroke volume, nail bed, mass index
-  cues: no change|increase|decrease, no significant|interval change, no significant interval change, not only, partial|incomplete|near|high|low|spatial resolution of, not well, with and without, with or without
+    node|neck dissection, data collection, head|surface|body coil, video|movie clip, stroke volume, nail bed, mass index, enlarged view|image, compression garment|stocking, lateral mass of,
+    normal spinal|thoracic|lumbar curvature, normal curvature of the spine|thoracic|lumbar, wire|screw|rod|lead|catheter|stent|hardware fracture,
+    fractured wire|screw|rod|lead|catheter|stent|sternotomy, wire|screw|rod|lead is|are fractured, emphysematous cholecystitis|pyelonephritis|cystitis
+  cues: no change|increase|decrease|improvement|worsening|progression|growth, no significant|interval|appreciable|substantial|definite change|increase|decrease|improvement,
+    no|without significant|appreciable interval change, without change, without significant|interval change, not changed|increased|improved, not significantly|appreciably changed,
+    not only, not well, not as, with and without, with or without, consistent|compatible with, in keeping with, small or|to moderate|large, mild or|to moderate,
+    partial|incomplete|near|high|low|spatial|without|no resolution|clearing of, near|nearly|almost complete|total resolution|clearing of, partial interval resolution|clearing of,
+    not|partially|partly|nearly|almost|largely|mostly|incompletely resolved|cleared, not|nearly|almost completely|fully|entirely|yet resolved|cleared, as if

@@ -18,6 +18,7 @@ from medcap.data.sources.table.export import Export
 from medcap.data.sources.table.groups import find_groups, find_identifiers
 from medcap.data.sources.table.join import Join, choose_join, join_rows, report_joins, unit_of
 from medcap.data.sources.table.records import Entry
+from medcap.data.sources.table.reports import ReportLabels, ReportOptions
 from medcap.errors import MedcapError, listing, suggest
 from medcap.formats.concept_names import read_concept_names
 from medcap.formats.ids import IMAGE_SUFFIXES
@@ -30,7 +31,11 @@ from medcap.targets import COLUMN_KINDS, ColumnTarget, Targets, columns_called
 log = logging.getLogger(__name__)
 _DELIMITERS: dict[str | None, str] = {"space": " ", "tab": "\t", "comma": ",", "semicolon": ";"}
 _SPACED = re.compile(rf"\S+({'|'.join(map(re.escape, IMAGE_SUFFIXES))}) +\S", re.IGNORECASE)
-_MEANINGS = {"uncertain": ("absent", "present", "unknown"), "blank": ("absent", "unknown")}
+_MEANINGS = {
+    "uncertain": ("absent", "present", "unknown"),
+    "blank": ("absent", "unknown"),
+    "other_languages": ("refuse", "skip", "read"),
+}
 _FORMS = "Give one table, or [TRAIN,VAL], [TRAIN,VAL,TEST] or [TRAIN,null,TEST]."
 
 
@@ -60,6 +65,10 @@ class LabelTable(Source):
     value_columns: Mapping[str, Columns] = field(default_factory=dict)
     """For each kind of further column, what its own option names. `open_source` gathers those options here."""
     blank: str | None = None
+    report_columns: Columns = None
+    report_findings: Columns = None
+    claim_vocabulary: str | None = None
+    other_languages: str | None = None
     # `evaluate` and `report` set the rest.
     attributes: Sequence[str] = ()
     """The columns or DICOM fields to keep as `Record.attributes`, which `by=` asks for."""
@@ -82,6 +91,16 @@ class LabelTable(Source):
             raise MedcapError(f"data.delimiter must be one mark, or one of {listing(_DELIMITERS)}.")
         if len(files_by_split(self.labels)) > 1 and given_names(self.split_column):
             raise MedcapError("Each file of data.labels is one split, so leave data.split_column out.")
+        if self._reports and (self.label_columns is not None or self.label_separator):
+            raise MedcapError(
+                "data.report_columns reads the labels from reports, so set data.label_columns and "
+                "data.label_separator to null, or set data.report_columns to null."
+            )
+        for key in () if self._reports else ("report_findings", "claim_vocabulary", "other_languages"):
+            if getattr(self, key) is not None:
+                raise MedcapError(
+                    f"data.{key} is for reports. Add data.report_columns=[...], or set it to null."
+                )
 
     def load(self, cache_dir: Path) -> Corpus:
         tables = {split: self._read(path, split) for split, path in files_by_split(self.labels).items()}
@@ -100,6 +119,7 @@ class LabelTable(Source):
         has_patients = self.group_column is None or bool(roles.group)
         identifiers = find_identifiers(by_id, export, patients=has_patients)
         corpus = Corpus("table", {}, columns={name: kinds[name] for name in roles.values})
+        corpus.read_by_rules = self._reports is not None
         for record_rows, group, names in zip(by_id, groups, identifiers, strict=True):
             records.refuse_mixed_studies(record_rows, export)
             row = records.pooled(record_rows)
@@ -145,12 +165,27 @@ class LabelTable(Source):
         )
 
     @property
+    def _reports(self) -> ReportOptions | None:
+        if not (names := given_names(self.report_columns)):
+            return None
+        return ReportOptions(
+            names,
+            given_names(self.report_findings),
+            self.findings,
+            self.claim_vocabulary,
+            self.other_languages or "refuse",
+            self.uncertain or "unknown",
+            self.blank or "absent",
+        )
+
+    @property
     def _named_values(self) -> list[tuple[str, str]]:
         """Each further column as the user gave it, with its kind."""
         return [(name, kind) for kind, given in self.value_columns.items() for name in given_names(given)]
 
     def _read(self, path: Path, split: str | None) -> Table:
-        given = chain.from_iterable(map(given_names, (self.id_column, *self._columns, self.attributes)))
+        options = self.id_column, *self._columns, self.report_columns, self.attributes
+        given = chain.from_iterable(map(given_names, options))
         names = [name for name in given if not name.isdecimal()]  # They help to find the header.
         delimiter = _DELIMITERS.get(self.delimiter, self.delimiter)
         table = read_table(path, sheet=self.sheet, names=names, encoding=self.encoding, delimiter=delimiter)
@@ -160,8 +195,9 @@ class LabelTable(Source):
             raise MedcapError(f"{path} has a header but no rows. Check that it is the right file or sheet.")
         spaced = sum(bool(_SPACED.match(row.cells[0])) for row in table.rows) * 2 > len(table.rows)
         if (table.width == 1 and split != "test") or (spaced and table.delimiter and not table.header):
+            sample = "" if self._reports else f": '{table.rows[0].cells[0][:60]}'"
             raise MedcapError(
-                f"{path} has one column, or separates its columns by spaces: '{table.rows[0].cells[0][:60]}'. "
+                f"{path} has one column, or separates its columns by spaces{sample}. "
                 "Give it a column of labels or captions, or name what separates them: data.delimiter=space."
             )
         return table
@@ -176,18 +212,42 @@ class LabelTable(Source):
         entries: list[Entry] = []
         parts: list[tuple[Join, Roles]] = []
         kinds: dict[str, str] = {}
-        for split, table in tables.items():
-            named = None if self.id_column is None else [columns.named(table, self.id_column)]
-            join = choose_join(table, named or columns.id_columns(table), export, search=named is None)
-            if parts and (table.width == 1 or (table.header and first.header)):
+        joins = [self._join(table, export) for table in tables.values()]
+        keys = [join.column for join in joins]
+        reports = ReportLabels(self._reports, tables, keys) if self._reports else None
+        for (split, table), join in zip(tables.items(), joins, strict=True):
+            if reports:
+                read = reports.content(split, join.column, self._columns)
+                kinds.update(zip(read.roles.values, (kind for _, kind in self._named_values), strict=False))
+            elif parts and (table.width == 1 or (table.header and first.header)):
                 roles = roles_like(table, first, parts[0][1], is_test=split == "test")
                 read = rows.read_columns(table, roles, rules)
             else:
                 read = self._read_content(table, join.column, rules)
                 kinds.update(zip(read.roles.values, (kind for _, kind in self._named_values), strict=True))
             parts.append((join, read.roles))
-            entries += self._entries(table, split, join, read, export, kinds)
+            entries += self._entries(table, split, join, read, export, kinds, reports)
         return entries, *parts[0], kinds
+
+    def _join(self, table: Table, export: Export) -> Join:
+        named = None if self.id_column is None else [columns.named(table, self.id_column)]
+        return choose_join(table, named or columns.id_columns(table), export, search=named is None)
+
+    def _labels(
+        self, table: Table, read: rows.Content, splits: Sequence[str | None]
+    ) -> tuple[rows.Labels, rows.Unknown]:
+        """Each row's labels and its unknown ones, from the table's columns of labels."""
+        labels = rows.without_unfilled(table, read, splits)
+        if (
+            self.uncertain == "unknown"
+            and read.concepts is not None
+            and not (read.roles.flags or self.findings)
+        ):
+            raise MedcapError(f"{table.path} has no 0/1 columns, so leave data.uncertain out.")
+        labels, unknown = rows.with_unknown(
+            table, read, labels, uncertain=self.uncertain == "unknown", blank=self.blank
+        )
+        return labels, rows.with_absent_columns(table, read, unknown, self.findings)
 
     def _read_content(self, table: Table, key: int, rules: LabelRules) -> rows.Content:
         """`read_content`, with a further remedy if labels that were not asked for are the only fault."""
@@ -212,17 +272,13 @@ class LabelTable(Source):
         read: rows.Content,
         export: Export,
         kinds: Mapping[str, str],
+        reports: ReportLabels | None,
     ) -> list[Entry]:
         roles, count = read.roles, len(table.rows)
-        _report_columns(table, split, join, roles, kinds)
+        _report_columns(table, split, join, roles, kinds, reports.columns[split] if reports else [])
         targets = join_rows(table, join, export, split)
         splits = [split] * count if split else rows.read_splits(table, roles, strict=self.draw_split)
-        labels = rows.without_unfilled(table, read, splits)
-        if self.uncertain == "unknown" and read.concepts is not None and not (roles.flags or self.findings):
-            raise MedcapError(f"{table.path} has no 0/1 columns, so leave data.uncertain out.")
-        labels, unknown = rows.with_unknown(
-            table, read, labels, uncertain=self.uncertain == "unknown", blank=self.blank
-        )
+        labels, unknown = reports.labels(split) if reports else self._labels(table, read, splits)
         values = {
             name: COLUMN_KINDS[kinds[name]].read_labels(table, index) for name, index in roles.values.items()
         }
@@ -238,7 +294,7 @@ class LabelTable(Source):
                 targets,
                 splits,
                 labels,
-                rows.with_absent_columns(table, read, unknown, self.findings),
+                unknown,
                 read.captions,
                 rows.read_groups(table, roles),
                 rows.read_aliases(table, roles, join.column),
@@ -305,7 +361,7 @@ def _report_values(source: str, column: ColumnTarget, found: Sequence[Record]) -
 
 
 def _report_columns(
-    table: Table, split: str | None, join: Join, roles: Roles, kinds: Mapping[str, str]
+    table: Table, split: str | None, join: Join, roles: Roles, kinds: Mapping[str, str], reports: list[int]
 ) -> None:
     """Log which column is read as what."""
     if roles.unused_flags:
@@ -320,10 +376,13 @@ def _report_columns(
             f"{kind}s": [at for name, at in roles.values.items() if kinds[name] == kind]
             for kind in COLUMN_KINDS
         },
+        "reports": reports,
         "captions": roles.captions,
         "split": roles.split,
         "group": roles.group,
-        "not used": columns.other_columns(table, [join.column, *roles.all()]) if table.header else [],
+        "not used": columns.other_columns(table, [join.column, *roles.all(), *reports])
+        if table.header
+        else [],
     }
     uses = "; ".join(
         f"{part}: {listing(map(table.name, found), 20)}" for part, found in parts.items() if found
