@@ -21,6 +21,7 @@ bench: $(VENV)/.dev
 	$(BIN)/python -m benchmarks.phase_two
 	$(BIN)/python -m benchmarks.scale
 	$(BIN)/python -m benchmarks.serve
+	$(BIN)/python -m benchmarks.reports
 
 docs: $(VENV)/.dev
 	$(BIN)/mkdocs build --strict

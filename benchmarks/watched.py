@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from benchmarks.memory import peak_bytes
 from medcap.cli.tuning import ask_for_huge_pages, collecting_rarely
 from medcap.errors import MedcapError
 from medcap.train import main
@@ -34,15 +35,6 @@ def watch(arguments: Sequence[str], *, first_step_only: bool = False) -> Watch:
             raise MedcapError(f"This run failed: {' '.join(arguments)}")
         steps, peak = json.loads(notes.read_bytes())
     return Watch(seconds, [moment - started for moment in steps], peak)
-
-
-def peak_bytes() -> int:
-    status = Path("/proc/self/status")
-    if status.is_file():  # Linux's `ru_maxrss` would start from the parent's size.
-        return 1024 * int(status.read_text(encoding="ascii").partition("VmHWM:")[2].split()[0])
-    import resource
-
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
 
 
 def _child(notes: str, first_step_only: str, *arguments: str) -> int:

@@ -4,6 +4,7 @@ import logging
 import math
 from collections import Counter
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Literal, TypeAlias
 
 from medcap.errors import MedcapError, listing, suggest
@@ -21,7 +22,7 @@ ENOUGH_REPORTS = 10
 ENOUGH_SHARE = 0.01
 """A finding is common enough with that many reports, or with this share of a smaller table."""
 _NOT_READ = Report({}, frozenset(), is_informative=False)
-_LINES_KEPT = 10
+_LINES_KEPT = 5
 
 
 class ReportTables:
@@ -50,7 +51,7 @@ class ReportTables:
         self._language = None if other_languages == "read" else LanguageCheck(self.labeller.reader)
         self._refuses, self._prefix = other_languages == "refuse", prefix
         self.reports, self.unlabelled = 0, Counter[str]()
-        self._lines: dict[str, list[int]] = {}
+        self._lines: dict[str, tuple[Path, list[int]]] = {}
         self._mentioned, self._named, self._affirmed = Counter[str](), Counter[str](), Counter[str]()
 
     def columns(self, table: Table, names: Sequence[str], key: int) -> list[int]:
@@ -87,10 +88,12 @@ class ReportTables:
         found = []
         for row, sections, is_foreign in zip(table.rows, texts, foreign, strict=True):
             found.append(report := _NOT_READ if is_foreign else self.labeller.read(sections))
-            self._count(report, row.line, sections, is_foreign)
+            self._count(report, table.path, row.line, sections, is_foreign)
         return found
 
-    def _count(self, report: Report, line: int, sections: Sequence[str], is_foreign: bool) -> None:
+    def _count(
+        self, report: Report, path: Path, line: int, sections: Sequence[str], is_foreign: bool
+    ) -> None:
         self.reports += 1
         self._mentioned.update(report.labels.keys())
         self._named.update(report.named)
@@ -98,8 +101,9 @@ class ReportTables:
         if not report.is_informative:
             silent = "name no known finding and call nothing normal" if sections else "are empty"
             self.unlabelled[reason := "are not in English" if is_foreign else silent] += 1
-            if self.unlabelled[reason] <= _LINES_KEPT:
-                self._lines.setdefault(reason, []).append(line)
+            first_path, lines = self._lines.setdefault(reason, (path, []))
+            if path == first_path and len(lines) < _LINES_KEPT:
+                lines.append(line)
 
     def common(self, *, affirmed: bool = False) -> list[str]:
         """The findings that enough reports mention, or affirm, in alphabetical order."""
@@ -133,13 +137,10 @@ class ReportTables:
                 f"reports in English, or give their words in {self._prefix}claim_vocabulary=FILE."
             )
         for reason, count in self.unlabelled.items():
-            lines = listing(self._lines[reason]) + " and others" * (count > _LINES_KEPT)
+            path, lines = self._lines[reason]
             log.warning(
-                "%s: %d report(s) %s, so they are unlabelled, not normal: line %s.",
-                source,
-                count,
-                reason,
-                lines,
+                "%d report(s) %s, so they are unlabelled, not normal. See %s, line %s.",
+                *(count, reason, path, listing(lines)),
             )
         if own := [name for name in self.labeller.own_words if self._mentioned[name]]:
             log.warning(

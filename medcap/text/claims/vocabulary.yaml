@@ -215,7 +215,7 @@ finding:
     is: abnormality
     terms: inflammatory, inflamed, infection, stranding, appendicitis, pancreatitis, cholecystitis, colitis, diverticulitis, osteomyelitis, sinusitis, spondylodiscitis,
       synovitis, tenosynovitis, enthesitis, pyelonephritis, tuberculosis, cholangitis, sacroiliitis, septic|rheumatoid|psoriatic|inflammatory arthritis
-  pneumonia: {is: inflammation, terms: "pneumonitis, bronchopneumonia"}
+  pneumonia: {is: inflammation, terms: "pneumonic, pna, pneumonitis, bronchopneumonia"}
   pneumothorax: {is: abnormality, say: a pneumothorax, terms: "pneumothoraces, hydropneumothorax, hemopneumothorax, ptx, pleural air"}
   free air: {is: abnormality, terms: "free gas, free * air|gas, free * * air|gas, air|gas collection, pneumoperitoneum, pneumomediastinum, pneumopericardium, pneumocephalus, subcutaneous|surgical|tissue|mediastinal|wall emphysema, air|gas under"}
   emphysema: {is: abnormality, terms: emphysematous}
@@ -233,7 +233,7 @@ finding:
       borderline|increased heart|cardiac size, increase in heart|cardiac size, increased cardiothoracic ratio|index, increase of|in the cardiothoracic
     denials: normal heart|cardiac|cardiomediastinal size|silhouette|contour, normal size|sized heart, normal heart
     parts: heart, heart size|shadow|silhouette, cardiac size|silhouette|shadow|contour|outline, cardiac and mediastinal, cardiomediastinal, cardio mediastinal, cardiothoracic ratio|index
-    abnormal: enlarged, large, borderline, borderline enlarged, normal or|to enlarged, normal or|to * enlarged, increased in size
+    abnormal: enlarged, large, borderline, borderline enlarged, normal or|to enlarged, normal or|to * enlarged, increased
     normal: normal, unremarkable, wnl, borderline normal
   mediastinal widening:
     is: enlargement
@@ -263,15 +263,15 @@ finding:
   infarct: {is: abnormality, say: an infarct, terms: "infarction, infarcted, ischemia, ischemic, stroke"}
   necrosis: {is: abnormality, terms: "necrotic, osteonecrosis"}
   atrophy: {is: abnormality, terms: "atrophic, atrophied"}
-  fracture: {is: abnormality, say: a fracture, terms: "fractured, nonunion, non union"}
+  fracture: {is: abnormality, say: a fracture, terms: "fractured, fx, nonunion, non union"}
   dislocation: {is: abnormality, say: a dislocation, terms: "dislocated, subluxation, luxation, spondylolisthesis"}
   tear: {is: abnormality, say: a tear, terms: "torn, rupture, ruptured, laceration, perforation, perforated"}
   degenerative change: {is: abnormality, terms: "degenerative, degeneration, osteoarthritis, arthritis, arthrosis, osteophyte, spondylosis"}
   deformity: {is: abnormality, say: a deformity, terms: "deformation, deformed"}
   scoliosis:
     is: deformity
-    terms: scoliotic, kyphoscoliosis, dextroscoliosis, levoscoliosis, rotoscoliosis, dextrorotoscoliosis, levorotoscoliosis, dextrocurvature, levocurvature,
-      dextro|levo|dextroconvex|levoconvex|lateral|rightward|leftward|spine|spinal|shaped|thoracic|thoracolumbar|lumbar curvature,
+    terms: scoliotic, dextroscoliotic, levoscoliotic, kyphoscoliosis, dextroscoliosis, levoscoliosis, rotoscoliosis, dextrorotoscoliosis, levorotoscoliosis, dextrocurvature, levocurvature,
+      dextro|levo|convex|dextroconvex|levoconvex|lateral|rightward|leftward|spine|spinal|shaped|thoracic|thoracolumbar|lumbar curvature,
       curvature of the spine|thoracic|thoracolumbar|lumbar
   kyphosis: {is: deformity, terms: "kyphotic, kyphoscoliosis, kyphotic curvature, gibbus"}
   hernia: {is: abnormality, say: a hernia, terms: "herniation, herniated, herniating, hernie, disc protrusion|prolapse|extrusion"}

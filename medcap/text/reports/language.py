@@ -21,8 +21,8 @@ Kind: TypeAlias = Literal["english", "foreign", "known", "unknown"]
 _WORD = re.compile(r"[^\W\d_]{2,}")
 _SENTENCE_END = re.compile(r"[.;!?\n]")
 _FOREIGN_SPELLING = re.compile(
-    r"(ung|ungen|lich(e[mnrs]?)?|isch(e[mnrs]?)?|keit|zion[ei]|cion(es)?|cao|coes|aires?|iques|ijke?|iteit|[aeiou]z[ao]"
-    r"|ad[ao]s?|ic[io]|icos|eus[ei]s?|eux|ow[aey]|ych|ego|nie|os[io]|ari[eio]|tje|het|ssa)$|sz|cz|rz|ij|uu"
+    r"([^l]ung|ungen|lich(e[mnrs]?)?|isch(e[mnrs]?)?|keit|zion[ei]|cion(es)?|cao|coes|aires?|iques|ijke?|iteit|[aeiou]z[ao]"
+    r"|ad[ao]s?|ic[io]|icos|eus[ei]s?|eux|ow[ae]|ych|ego|nie|os[io]|ari[eio]|tje|het|ssa)$|sz|cz|rz|ij"
 )
 _ENGLISH_SPELLING = re.compile(
     r"^[a-z]{3,}(ing|ed|ous|[a-z]ly|ph?y|[mt]y|ary|tions?|ments?|ive|[ai]ble|ic|al|ar|sis|itis)$"

@@ -9,18 +9,18 @@ english: >
   wall tissue soft fluid blood vessel line wire tip size shape view study scan ray radiograph radiographs film arrow
   clear enlarged unremarkable abnormal abnormality disease healed thickening widening narrowing swelling scarring opacity opacities
   effusion effusions edema oedema cardiomegaly atelectasis emphysema cyst failure history comparison none yes limits low high
-  improved worse worsening resolved increased decreased follow up recommended available pending see previous
+  improved worse worsening resolved increased decreased follow up recommended available pending see previous young gross
 others:
   German: >
     kein keine keinen keiner keinem ohne nicht und der das dem des ein eine einer eines einem ist sind mit von bei im zum zur nach auf oder sowie aber
     rechts links rechte rechter rechten linke linker linken beidseits beidseitig bds regelrecht regelrechte regelrechter unauffallig unauffallige unauffalliger
-    unauffaellig befund normalbefund nachweis hinweis verdacht ausschluss herz lunge lungen erguss pleuraerguss infiltrat fraktur gross normalgross
+    unauffaellig befund normalbefund nachweis hinweis verdacht ausschluss herz lunge lungen erguss pleuraerguss infiltrat fraktur normalgross
     kardiomegalie nein ausgeschlossen unverandert altersentsprechend altersentsprechender pneumonie
   French: >
-    pas sans aucun aucune ni le la les du une un et est sont dans avec sur au aux ou de il droit droite gauche coeur cœur poumon poumons pulmonaire
+    pas sans aucun aucune ni le la les du une un est sont dans avec sur au aux ou de il droit droite gauche coeur cœur poumon poumons pulmonaire
     epanchement foyer anomalie normale normaux cliche examen radiographie thoracique cardiaque cardiomegalie montrant oui opacite particularite
   Spanish and Portuguese: >
-    sin sem nao hay ha el los las del en una uma con com por para que se da dos das na derecho derecha izquierdo izquierda direito direita esquerdo esquerda
+    sin sem nao hay el los las del en una uma con com por que se da dos das derecho derecha izquierdo izquierda direito direita esquerdo esquerda
     derrame torax pulmon pulmones pulmao pulmoes pulmonar pulmonares corazon coracao hallazgos achados alteraciones alteracoes estudio exame radiografia
     normales normais normalidad normalidade limites dentro neumotorax pneumotorax neumonia cardiomegalia atelectasia cardiaca fractura fratura signos sinais
     ausencia observa evidencia nodulo leve
@@ -28,15 +28,15 @@ others:
     senza nessun nessuna di dei della delle nel nella nei alla gli sono destro destra sinistro versamento polmone polmoni polmonare polmonari torace
     toracico cuore norma limiti lesioni assenza segni pneumotorace polmonite esame reperto reperti negativo regolare frattura
   Dutch: >
-    geen niet zonder het een van met zijn bij naar rechter linker afwijkingen normaal normale longen longvelden hart beeld aanwijzingen vocht pleuravocht
+    geen niet zonder het een van zijn bij naar rechter linker afwijkingen normaal normale longen longvelden hart beeld aanwijzingen vocht pleuravocht
   Danish, Norwegian and Swedish: >
-    ingen inga inget intet ikke inte ej uden uten utan og och med pa af av hoger vanster hojre venstre høyre højre normalt normala hjerte hjarta lunger lungor
-    tegn tecken fund funn
+    ingen inga inget intet ikke inte ej uden uten utan og och hoger vanster hojre venstre høyre højre normalt normala hjerte hjarta lunger lungor
+    tegn tecken funn
   Finnish, Estonian and Hungarian: >
-    ei ole ja ilman oikea vasen normaali sydan keuhkot keuhkoissa nincs nem nelkul az jobb bal tudo sziv mellkas negativ elteres
+    ei ole ja ilman oikea vasen normaali sydan keuhkot keuhkoissa nincs nem nelkul az jobb tudo sziv mellkas negativ elteres
   Polish, Czech, Slovak and Croatian: >
     bez nie brak cech zmian jest sie oraz płuca pluca serce odma odmy neni nema nalez nalaz uredan plice srdce srce vpravo vlevo desno lijevo normy norme normie
-  Romanian: fara nu cu si drept stang plamani cord modificari limite
-  Turkish: yok yoktur degil ve ile sag sol akciger kalp dogal normaldir izlenmedi saptanmadi mevcut pnomotoraks grafisi
+  Romanian: fara nu cu drept stang plamani modificari limite
+  Turkish: yok yoktur degil ile akciger kalp dogal normaldir izlenmedi saptanmadi mevcut pnomotoraks grafisi
   Indonesian and Malay: tidak tak tanpa tiada dan dengan pada tampak kanan kiri paru jantung pulmo dalam batas kelainan kesan efusi kardiomegali
   Vietnamese: khong phoi binh thuong trai phai
