@@ -32,6 +32,7 @@ nav:
   - Jobs:
       - try.md
       - own-data.md
+      - from-reports.md
       - studies.md
       - imageclef.md
       - papers.md
@@ -40,7 +41,7 @@ nav:
       - share.md
   - Options: [commands.md, configuration.md, limits.md]
   - Running: [runs.md, devices.md, loggers.md, privacy.md, export.md, serve.md]
-  - Data: [data.md, tables.md, images.md, audit.md]
+  - Data: [data.md, tables.md, labelling.md, images.md, audit.md]
   - Models: [models.md, concept-models.md, caption-models.md, vision-language.md, encoders.md, self-critical.md]
   - Judging answers: [scoring.md, leaks.md, claims.md, statistics.md, flags.md, report.md]
   - Measurements: [results.md, performance.md]

@@ -8,6 +8,7 @@ medspaCy splits the sentences, and its ConText rules decide what is denied, doub
 
 import csv
 import sys
+from itertools import product
 from pathlib import Path
 
 import medspacy
@@ -25,7 +26,11 @@ def matcher_of_findings() -> Matcher:
     for value in vocabulary.values("finding"):
         for term in vocabulary.terms("finding", value):
             matcher.add(term, "finding", ("pleural effusion" if value == "effusion" else value, ""))
-    for phrase in vocabulary.to_dict()["ignore"]["finding"]:
+    content = vocabulary.to_dict()
+    for value, entry in content["finding"].items():  # Such as "heart is mildly enlarged".
+        for part, state, gap in product(entry.get("parts", ()), entry.get("abnormal", ()), range(4)):
+            matcher.add(f"{part} {'* ' * gap}{state}", "finding", (value, ""))
+    for phrase in content["ignore"]["finding"]:
         matcher.add(phrase, "finding", None)
     return matcher
 

@@ -94,6 +94,19 @@ def test_your_own_data(follow):
     assert Path("flags.csv").is_file() and Path("predictions.explained").is_dir()
 
 
+def test_training_from_reports(follow):
+    captions = ["A mass.", "A rib fracture. No mass.", "Pas de fracture.", "Axial CT."]
+    for split in ("train", "validation", "test"):
+        ids, folder = [f"{split}_{n}" for n in range(12)], Path("ROCO", split, "radiology")
+        put(folder / "captions.txt", "".join(f"{name}\t {captions[n % 4]}\n" for n, name in enumerate(ids)))
+        for n, name in enumerate(ids):
+            write_dicom(folder / f"images/{name}.dcm", 12 * len(split) + n)
+    follow("from-reports.md")
+    assert [row["mass"] for row in rows("labels.csv")[:4]] == ["1", "0", "", ""]
+    truth = rows("RUN/evaluations/test/truth/test.csv")
+    assert sorted(row["CUIs"] for row in truth) == ["fracture"] * 3 + ["mass"] * 3
+
+
 def test_entering_imageclef(follow):
     test = LAYOUTS["imageclef_2026"](Path("CLEF2026")).splits["test"]
     put_images(Path("TEST_IMAGES"), test)

@@ -206,7 +206,7 @@ def test_training_straight_from_reports(cli):
 
     said.append(cli("audit", "data=table", *home, reports, "out=audit.html"))
     said += [
-        cli("report", "run=run", "out=report.html"),
+        cli("report", "runs=run", "out=report.html"),
         cli("export", "run=run", "cases=true", "out=export"),
     ]
     for page in ("report.html", "export/README.md"):

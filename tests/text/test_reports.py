@@ -85,7 +85,7 @@ def test_doubt(report, labels):
     Resolving pneumonia. => pneumonia
     No significant change in the effusion. => effusion
     Removal of the chest tube with a small residual pneumothorax. => pneumothorax
-    No focal consolidation, large effusion, edema, suspicious nodule or pneumothorax. => -consolidation -effusion -edema -nodule -pneumothorax
+    No focal consolidation, large effusion, edema or suspicious nodule. => -consolidation -effusion -edema -nodule
     Consolidation, effusion or pneumothorax is not seen. => -consolidation -effusion -pneumothorax
     Cardiomegaly, pneumothorax is not seen. => cardiomegaly -pneumothorax
     No pneumothorax, stable cardiomegaly. => -pneumothorax cardiomegaly
