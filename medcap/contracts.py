@@ -260,6 +260,7 @@ class Corpus:
         partial: For each split that is known to lack files, a sentence that says which.
         stacks: The stacks of each record that has scans, by its id and its first image.
         unused: What those records' files hold besides.
+        read_by_rules: Whether rules read the concepts from reports, so that nobody has checked them.
     """
 
     name: str
@@ -278,6 +279,7 @@ class Corpus:
     partial: dict[str, str] = field(default_factory=dict)
     stacks: dict[tuple[str, ImageRef], list[Stack]] = field(default_factory=dict)
     unused: list[Unused] = field(default_factory=list)
+    read_by_rules: bool = False
 
 
 @dataclass(frozen=True)
