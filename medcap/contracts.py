@@ -58,7 +58,7 @@ class View(NamedTuple):
 class ImageRef(NamedTuple):
     """Where one image's bytes are: a file, a member of a zip, or a row of a Parquet file.
 
-    Args:
+    Attributes:
         path: The image file, the zip or the Parquet file.
         member: The name in a zip. With `row`, it is the cache folder where a copy of the Parquet file may be kept.
         row: The image's row in a Parquet file.

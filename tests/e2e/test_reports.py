@@ -163,6 +163,7 @@ def test_what_uncertain_unmentioned_and_empty_become(options, expected):
     ("options", "message"),
     [
         ({"report_columns": "impression", "label_columns": "impression"}, "data.label_columns"),
+        ({"report_columns": "impression", "id_column": 2}, "cannot tell its ids from its reports"),
         ({"report_findings": "chexpert"}, "Add data.report_columns"),
         ({"report_columns": "impression", "report_findings": ["efusion"]}, "Did you mean 'effusion'"),
     ],

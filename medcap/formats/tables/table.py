@@ -167,7 +167,8 @@ def _is_long_text(path: Path) -> bool:
         return False
     with path.open("rb") as file:
         start = file.read(1 << 16)
-    return b"\0" not in start and not is_json(path, start.decode("utf-8-sig", "replace"))
+    is_plain = b"\0" not in start and b"```" not in start[:1000]  # Zips and UTF-16 have zero bytes.
+    return is_plain and not is_json(path, start.decode("utf-8-sig", "replace"))
 
 
 def _text_blocks(path: Path, encoding: str | None) -> Iterator[str]:

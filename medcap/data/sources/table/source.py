@@ -231,7 +231,14 @@ class LabelTable(Source):
 
     def _join(self, table: Table, export: Export) -> Join:
         named = None if self.id_column is None else [columns.named(table, self.id_column)]
-        return choose_join(table, named or columns.id_columns(table), export, search=named is None)
+        keys = named or columns.id_columns(table)
+        for name in given_names(self.report_columns):  # A failed join would quote the reports.
+            with suppress(MedcapError):
+                text = columns.named(table, name)
+                keys = [key for key in keys if key != text]
+        if not keys:
+            raise MedcapError(f"{table.path}: cannot tell its ids from its reports. Set data.id_column.")
+        return choose_join(table, keys, export, search=named is None)
 
     def _labels(
         self, table: Table, read: rows.Content, splits: Sequence[str | None]
