@@ -27,7 +27,7 @@ from medcap.runs.statistics import save_tables, show_statistics
 from medcap.scoring import LabelScores, ScoreRules, per_label
 from medcap.scoring.clinical import Answered, clinical_statistics
 from medcap.scoring.outcomes import Probabilities, affordable, ranked_labels
-from medcap.scoring.registry import CLAIM_SCORES
+from medcap.scoring.registry import CHEXPERT_SCORES, CLAIM_SCORES
 from medcap.scoring.score import Blind
 from medcap.scoring.similarity import check_trust
 from medcap.targets import COLUMN_KINDS, TASKS, Targets, column_kind_of
@@ -323,7 +323,7 @@ def caption_rules(
 ) -> ScoreRules:
     """A copy of `rules` with these options set. An option that no score in `names` uses is refused."""
     for key, given, users in (
-        ("claim_vocabulary", claim_vocabulary, CLAIM_SCORES),
+        ("claim_vocabulary", claim_vocabulary, (*CLAIM_SCORES, *CHEXPERT_SCORES)),
         ("bleurt_model", bleurt_model != ScoreRules.bleurt_model, ("bleurt",)),
         ("similarity_model", similarity_model != ScoreRules.similarity_model, ("similarity",)),
         ("images", images, ("similarity",)),

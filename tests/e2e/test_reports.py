@@ -206,6 +206,7 @@ def test_training_straight_from_reports(cli):
     assert "The model learnt from labels that were read" in said[-1].out and "true labels" not in said[-1].out
 
     said.append(cli("audit", "data=table", *home, reports, "out=audit.html"))
+    assert "read from reports by rules" in Path("audit.html").read_text(encoding="utf-8")
     said += [
         cli("report", "runs=run", "out=report.html"),
         cli("export", "run=run", "cases=true", "out=export"),

@@ -98,6 +98,10 @@ def _labels(audit: Audit) -> Iterator[Finding]:
         return
     noun, name = unit(audit), audit.studied_split
     split = audit.splits[name]
+    if audit.read_by_rules:
+        yield Finding(
+            "note", "concepts", "The labels were read from reports by rules, and nobody has checked them."
+        )
     if once := sum(count == 1 for count in audit.concepts.values()):
         text = f"{once:,} of the {counted(len(audit.concepts), 'concept')} in {name}"
         yield Finding("note", "concepts", f"{text} {'is' if once == 1 else 'are'} on one {noun} only.")

@@ -44,6 +44,7 @@ class Audit:
     name: str
     synthetic: bool
     patient_data: bool
+    read_by_rules: bool
     splits: dict[str, SplitCounts]
     studied_split: str | None
     """The split whose labels are studied: the first that has any, so normally train."""
@@ -81,6 +82,7 @@ def audit_corpus(corpus: Corpus, cache_dir: Path, *, patient_data: bool) -> Audi
         name=corpus.name,
         synthetic=corpus.synthetic,
         patient_data=patient_data,
+        read_by_rules=corpus.read_by_rules,
         splits=splits,
         studied_split=studied,
         concepts=concepts,
