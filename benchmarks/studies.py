@@ -122,8 +122,8 @@ def _predicting(root: Path, folder: Path) -> tuple[str, str]:
         arguments = [
             f"run={root / 'run'}",
             f"input={folder}",
-            f"out={root / 'out.csv'}",
-            f"cache_dir={cache}",
+            f"out={cache}/out.csv",
+            f"cache_dir={cache}/cache",
         ]
         start = time.perf_counter()
         said = subprocess.check_output(

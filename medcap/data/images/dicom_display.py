@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from functools import cache
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -16,7 +15,15 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from medcap.contracts import Window
-from medcap.data.images.levels import FEW_LEVELS, in_windows, to_8_bits, value_range, window_bounds
+from medcap.data.images.levels import (
+    FEW_LEVELS,
+    in_windows,
+    levels_of,
+    looked_up,
+    to_8_bits,
+    value_range,
+    window_bounds,
+)
 from medcap.data.images.limits import Unreadable
 
 if TYPE_CHECKING:
@@ -60,24 +67,33 @@ def display(
     if dataset.get("PresentationLUTShape") == ("IDENTITY" if negative else "INVERSE"):
         warn(_CONTRADICTED)
 
-    def show(values: NDArray[Any], low: float, high: float) -> NDArray[np.uint8]:
-        black, white = (high, low) if negative else (low, high)
-        return to_8_bits(values, black, white, in_doubles=values is not stored and values.dtype == np.int16)
+    # A modality table need not keep the values' order, so only the pixels themselves give its range.
+    has_table = "ModalityLUTSequence" in frame_settings(dataset, frame, "PixelValueTransformationSequence")
+    levels = stored if has_table else levels_of(stored)
+    values = modality_values(levels, dataset, frame)
 
-    values, real = modality_values(stored, dataset, frame), cache(lambda: _not_padding(stored, dataset))
-    if window == "range":
-        return show(values, *value_range(values[real()]))
-    if window is not None and window != "own":
+    def show(values: NDArray[Any], low: float, high: float) -> NDArray[np.uint8]:
+        return looked_up(
+            stored, levels, to_8_bits(values, high, low) if negative else to_8_bits(values, low, high)
+        )
+
+    if window is not None and not isinstance(window, str):
         return in_windows(values, window, show)
     settings = frame_settings(dataset, frame, "FrameVOILUTSequence")
-    shown = show(*(_voi(values, settings) or (values, *_usual_range(values[real()], dataset))))
-    if window == "own" and values.min() < _AIR:
-        return shown
-    levels = np.count_nonzero(Image.fromarray(shown[real()].reshape(1, -1)).histogram())
-    if levels < FEW_LEVELS and _is_crushed(stored[real()], int(levels), settings):
+    voi = None if window == "range" else _voi(values, settings)
+    if voi and window == "own" and values.min() < _AIR:
+        return show(*voi)
+    real = _not_padding(stored, dataset)
+    extent = values[real] if levels is stored else modality_values(levels_of(stored[real]), dataset, frame)
+    if window == "range":
+        return show(values, *value_range(extent))
+    shown = show(*(voi or (values, *_usual_range(extent, dataset))))
+    shades = np.count_nonzero(Image.fromarray(shown[real].reshape(1, -1)).histogram())
+    if shades < FEW_LEVELS and _is_crushed(stored[real], int(shades), settings):
         warn(_MISSED)
-        values = values if np.ptp(values[real()]) else stored
-        return show(values, *value_range(values[real()]))
+        return (
+            show(values, *value_range(extent)) if np.ptp(extent) else show(levels, *value_range(stored[real]))
+        )
     return shown
 
 
@@ -92,18 +108,7 @@ def modality_values(stored: NDArray[Any], dataset: Dataset, frame: int) -> NDArr
         table = settings.ModalityLUTSequence[0]
         return _look_up(stored, _entries(table, "LUT"), table.LUTDescriptor[1])
     slope, intercept = _number(settings, "RescaleSlope") or 1, _number(settings, "RescaleIntercept") or 0
-    if (slope, intercept) == (1, 0):
-        return stored
-    if stored.itemsize == 2 and slope == 1 and intercept % 1 == 0 and _fits_16_bits(stored, intercept):
-        # As in most CT. Whole numbers are quicker to show.
-        whole: NDArray[Any] = stored.view(np.int16) + np.int16(intercept)
-        return whole
-    return stored * float(slope) + intercept
-
-
-def _fits_16_bits(stored: NDArray[Any], intercept: float) -> bool:
-    ends = (intercept, *(end + shift for end in value_range(stored) for shift in (0, intercept)))
-    return stored.dtype.isnative and max(map(abs, ends)) < 2**15
+    return stored if (slope, intercept) == (1, 0) else stored * float(slope) + intercept
 
 
 def _voi(values: NDArray[Any], settings: Dataset) -> tuple[NDArray[Any], float, float] | None:

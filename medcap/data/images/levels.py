@@ -13,45 +13,40 @@ FEW_LEVELS = 20  # 12-bit data in a 16-bit window has 17.
 _PART = 2**15
 
 
-def to_8_bits(
-    values: NDArray[Any], black: float, white: float, *, in_doubles: bool = False
-) -> NDArray[np.uint8]:
-    """Map `black` to 0 and `white` to 255, clipping beyond them. Either may be the larger.
-
-    It works in doubles only on request, or where singles would merge levels: a large image is several copies of this
-    array.
-    """
+def to_8_bits(values: NDArray[Any], black: float, white: float) -> NDArray[np.uint8]:
+    """Map `black` to 0 and `white` to 255, clipping beyond them. Either may be the larger."""
     if black == white:
         return np.zeros(values.shape, np.uint8)
-    precision = np.result_type(values.dtype, np.float64 if in_doubles else np.float32)
-    if values.dtype.kind in "iu" and values.itemsize <= 2 and values.size:
-        least, most = int(values.min()), int(values.max())
-        if 4 * (most - least) < values.size:  # Each distinct value is then scaled once.
-            levels = np.arange(least, most + 1)
-            return _looked_up(
-                values, levels.astype(values.dtype), _scaled(levels.astype(precision), black, white)
-            )
-    return _scaled(values.astype(precision), black, white)
-
-
-def _looked_up(values: NDArray[Any], levels: NDArray[Any], shades: NDArray[np.uint8]) -> NDArray[np.uint8]:
-    """Replace each of `levels` by its shade, in parts that stay in the processor's cache."""
-    bits, table = f"u{values.itemsize}", np.empty(256**values.itemsize, np.uint8)
-    table[levels.view(bits)] = shades
-    flat = values.ravel().view(bits)
-    shown = np.empty(flat.shape, np.uint8)
-    for start in range(0, flat.size, _PART):
-        table.take(flat[start : start + _PART], out=shown[start : start + _PART], mode="wrap")
-    return shown.reshape(values.shape)
-
-
-def _scaled(scaled: NDArray[Any], black: float, white: float) -> NDArray[np.uint8]:
-    """It overwrites its argument."""
+    # Doubles only where singles would merge levels: a large image is several copies of this array.
+    scaled = values.astype(np.result_type(values.dtype, np.float32))
     scaled -= black
     scaled *= 255 / (white - black)
     np.nan_to_num(scaled, copy=False)
     np.rint(scaled.clip(0, 255, out=scaled), out=scaled)
     return np.asarray(scaled, np.uint8)
+
+
+def levels_of(values: NDArray[Any]) -> NDArray[Any]:
+    """Every value from a 16-bit image's least to its greatest, if those are far fewer than its pixels.
+
+    Showing each level once and calling `looked_up` is then quicker. Any other image is returned as it is.
+    """
+    if values.dtype.kind not in "iu" or values.itemsize != 2:
+        return values
+    least, most = int(values.min()), int(values.max())
+    return np.arange(least, most + 1).astype(values.dtype) if 4 * (most - least) < values.size else values
+
+
+def looked_up(values: NDArray[Any], levels: NDArray[Any], shades: NDArray[np.uint8]) -> NDArray[np.uint8]:
+    """Replace each of `levels_of(values)` by its shade, in parts that stay in the processor's cache."""
+    if levels is values:
+        return shades
+    table, flat = np.empty(2**16, np.uint8), values.ravel().view(np.uint16)
+    table[levels.view(np.uint16)] = shades
+    shown = np.empty(flat.shape, np.uint8)
+    for start in range(0, flat.size, _PART):
+        table.take(flat[start : start + _PART], out=shown[start : start + _PART], mode="wrap")
+    return shown.reshape(values.shape)
 
 
 def window_bounds(values: NDArray[Any], centre: float, width: float) -> tuple[float, float]:
