@@ -42,7 +42,7 @@ nav:
   - Options: [commands.md, configuration.md, limits.md]
   - Running: [runs.md, devices.md, loggers.md, privacy.md, export.md, serve.md]
   - Data: [data.md, tables.md, labelling.md, images.md, audit.md]
-  - Models: [models.md, concept-models.md, caption-models.md, vision-language.md, encoders.md, self-critical.md]
+  - Models: [models.md, concept-models.md, scans.md, caption-models.md, vision-language.md, encoders.md, self-critical.md]
   - Judging answers: [scoring.md, leaks.md, claims.md, statistics.md, flags.md, report.md]
   - Measurements: [results.md, performance.md]
   - Code: [python.md, extending.md, reference.md, architecture.md]

@@ -380,7 +380,7 @@ class Prediction:
         Returns:
             The label's key slice if it has one, and otherwise the image that stands for the record.
         """
-        return self.key_slices[token].image if token in self.key_slices else cover_of(images)
+        return for_page(self.key_slices[token].image) if token in self.key_slices else cover_of(images)
 
     @property
     def choices(self) -> dict[str, str]:

@@ -9,9 +9,10 @@ If too few are left, as with the folds of a cross-validation, the weights are eq
 
 import logging
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from medcap.cli.command import command_line, run_command
 from medcap.cli.options import option, overrides
@@ -54,6 +55,9 @@ def ensemble(options: Options) -> None:
         )
     data, trusted = data_settings(about, options.data)
     open_source(data, trusted=trusted or options.trust)
+    data = _with_shared_stacks(
+        data, [other.data for other in abouts], options, trusted=trusted or options.trust
+    )
     if data.get("fold_as") == "test" and len({other.data.get("fold") for other in abouts}) > 1:
         data["fold"] = None  # One run's held-out fold is the others' training data.
     risk = _risk(
@@ -81,6 +85,34 @@ def ensemble(options: Options) -> None:
     ]
     config |= {"data": data, "select": select, "model": model_settings}
     train({**config, "provenance": {"command": command_line("ensemble", *given)}})
+
+
+def _with_shared_stacks(
+    data: dict[str, Any], members: Sequence[Mapping[str, Any]], options: Options, *, trusted: bool
+) -> dict[str, Any]:
+    """The ensemble's data settings. It takes every slice if any member does, and refuses to cut scans otherwise."""
+    from medcap.data.cache_home import cache_home
+    from medcap.data.corpus import read_corpus
+
+    is_given = any(argument.startswith("data.slices=") for argument in options.data)
+    if not is_given and any(member.get("slices") == "all" for member in members):
+        data = data | {"slices": "all"}
+    if len(cuts := {(member.get("plane"), bool(member.get("split_series"))) for member in members}) > 1:
+        corpora = (
+            read_corpus(
+                data | {"plane": plane, "split_series": split}, cache_home(options.cache_dir), trusted=trusted
+            )
+            for plane, split in cuts
+        )
+        seen = {
+            frozenset(record.images for rows in one.splits.values() for record in rows) for one in corpora
+        }
+        if len(seen) > 1:
+            raise MedcapError(
+                "These runs differ in data.plane or data.split_series, and so saw other slices of these scans. An "
+                "ensemble shows all its members the same pictures. Combine runs that share both settings."
+            )
+    return data
 
 
 def _risk(options: Options, can_abstain: bool, risks: Sequence[float]) -> float | None:

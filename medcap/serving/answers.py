@@ -55,7 +55,9 @@ def answer(run: str, model: Model, images: Sequence[ImageRef], *, explain: bool)
             caption_parts=parts,
             maps=[HeatMap(**heat_map) for heat_map in maps],
             key_slices=[
-                KeySlice(at=label, place=key.place, slice=key.slice, picture=seen(key.image)[0])
+                KeySlice(
+                    at=label, place=key.place, slice=key.slice, picture=seen(found.image_of(label, images))[0]
+                )
                 for label, key in found.key_slices.items()
                 if len(images) > 1
             ],

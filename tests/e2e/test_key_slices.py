@@ -260,3 +260,28 @@ def test_the_server_and_its_page_show_the_key_slice(scans, runs, chromium):  # n
         assert f"image {key['place'] + 1} of {SLICES}" in page.inner_text("figcaption")
         assert page.get_attribute(".frame img", "src") == key["picture"]
         page.close()
+
+
+def test_an_ensemble_takes_every_slice_and_refuses_members_that_saw_other_planes(cli, scans, runs, tmp_path):
+    columns = "data.choice_columns=[has_lesion]"
+    cli(
+        "train",
+        "model=kernel",
+        *scans.data,
+        columns,
+        "data.slices=4",
+        "data.plane=null",
+        f"out={tmp_path / 'few'}",
+    )
+    cli("ensemble", f"runs=[{tmp_path / 'few'},{runs['kernel']}]", f"out={tmp_path / 'both'}")
+    assert medcap.load(tmp_path / "both").about.data["slices"] == "all"
+    for path in scans.folder.glob("scans/*"):
+        (tmp_path / "cubes").mkdir(exist_ok=True)
+        nibabel.save(
+            nibabel.Nifti1Image(np.asarray(nibabel.load(path).dataobj), np.eye(4)),
+            tmp_path / "cubes" / path.name,
+        )
+    data = (*scans.data[:-1], f"data.images={tmp_path / 'cubes'}", "data.slices=2")
+    for plane in ("axial", "coronal"):
+        cli("train", "model=kernel", *data, f"data.plane={plane}", f"out={tmp_path / plane}")
+    assert "data.plane" in cli("ensemble", f"runs=[{tmp_path / 'axial'},{tmp_path / 'coronal'}]", code=2).err

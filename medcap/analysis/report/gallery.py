@@ -117,7 +117,7 @@ def _claims(vocabulary: Vocabulary, caption: str, references: Sequence[str]) -> 
 
 def _pictures(study: Study, record: Record, found: Prediction, known: dict[str, Record]) -> Entry:
     load = cache(load_image)
-    shown_first = next((key.image for key in found.key_slices.values()), record.cover)
+    shown_first = found.image_of(next(iter(found.key_slices), ""), record.images)
     entry: Entry = {"picture": thumbnail(load(shown_first), PICTURE_SIDE)}
     maps = [one.on(load(found.image_of(one.token, record.images)).size) for one in found.evidence]
     if len(record.images) > 1:
