@@ -10,5 +10,5 @@ model:
   penalty: [0.03, 0.1, 0.5, 2.0, 8.0] # one number, or a list from which held-out training images choose
   landmarks: 4096 # exact for up to this many training images, and an approximation beyond
   use_captions: null # also learn from the training captions; null does so if the encoder is SigLIP and there are 100
-  pooling: learnt # over a record's slices: a soft maximum for each label where that clearly beats the mean, or mean
+  pooling: learnt # over a record's slices: a soft maximum for each label where that beats the mean, or mean
   risk: null # abstain, so that at most this share of records gets a wrong concept, or a wrong value in a column

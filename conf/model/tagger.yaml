@@ -15,5 +15,5 @@ model:
   dropout: 0.0 # on the pooled vector
   penalty: 100.0 # on the head's squared weights, against the loss summed over the images, so it fades with more data
   thresholds: shared # per_concept also tunes each concept that 10 validation images have, and needs a large split
-  pooling: learnt # over a record's slices: a soft maximum for each label where that clearly beats the mean, or mean
+  pooling: learnt # over a record's slices: a soft maximum for each label where that beats the mean, or mean
   risk: null # abstain, so that at most this share of records gets a wrong concept, or a wrong value in a column

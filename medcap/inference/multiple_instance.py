@@ -1,18 +1,19 @@
 """Multiple-instance learning: linear detectors for single images, from labels that only whole records have.
 
 The loss has many poor minima, so a detector is the weighted mean of several fits, which start from the images that
-best tell the records apart. Everything is cross-validated by patient, and runs on the CPU.
+best tell the records apart. It scores either an image itself or its contrast with its neighbours, which takes out what a
+patient's slices share. Everything is cross-validated by patient, and runs on the CPU.
 """
 
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
-from torch.nn.functional import binary_cross_entropy_with_logits, normalize
+from torch.nn.functional import avg_pool1d, binary_cross_entropy_with_logits, normalize
 
 from medcap.features.examples import Examples
 from medcap.inference.decision import fit_logistic
@@ -23,24 +24,33 @@ from medcap.progress import track
 FOLDS = 5
 FEWEST_RECORDS = 5
 """With a label and without it, for the label to get a detector."""
-COMPONENTS = 256
+CONTEXT = 12
+"""An image's neighbours are the images up to this many places before and after it."""
+COMPONENTS = 384
 COVARIANCE_IMAGES = 16_384
-SHRINKAGE = 10.0
+SHRINKAGE = 3.0
 """Is added to each principal component's variance before whitening, which spares the small ones."""
 CANDIDATES, NEIGHBOURS, STARTS = 512, 10, 4
-STEPS, RATE, START_LENGTH, PENALTY = 40, 0.25, 5.0, 0.05
+STEPS, RATE, START_LENGTH, PENALTY = 40, 0.25, 5.0, 0.1
 RIDGE_PENALTIES = tuple(10 ** (power / 2) for power in range(11))
-LEAST_GAIN, LEAST_SHARE = 4.0, 0.03
-"""A label is focal if the soft maximum cuts its held-out log loss by so many nats, and by this share."""
+LEAST_GAIN, LEAST_SHARE = 1.5, 0.1
+"""A label is focal if the soft maximum cuts its held-out log loss by so many nats, and by this share of what the mean
+has cut or has left, whichever is less. So little is asked where the mean knows nothing, and has nothing to lose."""
 
 
 class Detectors(NamedTuple):
     """As in `SlicePooling`, for the images' vectors as the encoder gives them."""
 
     weights: Tensor
+    contrasts: Tensor
     mean_weights: Tensor
     scales: Tensor
     offsets: Tensor
+
+
+def contrast(values: Tensor) -> Tensor:
+    """One record's values [images, any], each less its mean over the image and its neighbours."""
+    return values - avg_pool1d(values.T[None], 2 * CONTEXT + 1, 1, CONTEXT, count_include_pad=False)[0].T
 
 
 @dataclass(frozen=True)
@@ -49,28 +59,8 @@ class Bags:
 
     images: Tensor  # [images, components], record after record
     sizes: Tensor  # [records]
-    means: Tensor  # [records, width]: each record's mean vector
-    folds: Tensor  # [records]
     centre: Tensor
     basis: Tensor
-
-    @classmethod
-    def of(cls, examples: Examples) -> Bags:
-        sizes = torch.tensor([len(record.images) for record in examples.records])
-        sample = examples.sample(math.ceil(len(examples) * min(1, COVARIANCE_IMAGES / int(sizes.sum()))))
-        centre, basis = _whitening(
-            torch.cat(sample.map(lambda found: torch.cat(found.bags), "Sampling slices"))
-        )
-        batches = examples.map(
-            lambda found: [((bag.float() - centre) @ basis, bag.float().mean(0)) for bag in found.bags],
-            "Reading slices",
-        )
-        images, means = zip(*(pair for batch in batches for pair in batch), strict=True)
-        groups = group_numbers(examples.records)
-        if groups.max() < FOLDS:  # Too few groups would leave nothing to fit on.
-            groups = torch.arange(len(groups))
-        folds = torch.randperm(int(groups.max()) + 1, generator=_random())[groups] % FOLDS
-        return cls(torch.cat(images), sizes, torch.stack(means), folds, centre, basis)
 
     @property
     def owners(self) -> Tensor:
@@ -84,37 +74,77 @@ class Bags:
         return peaks + (sums / self.sizes[:, None]).log()
 
 
-def fit_detectors(bags: Bags, presence: Tensor) -> tuple[Detectors, Tensor]:
-    """Fit each label's detector, and combine it with a ridge regression on the mean where that is clearly better.
+@dataclass(frozen=True)
+class Sample:
+    """What the detectors learn from."""
+
+    views: list[Bags]
+    """The images themselves, and their contrasts, in half precision."""
+    means: Tensor  # [records, width]: each record's mean vector
+    folds: Tensor  # [records]
+
+    @classmethod
+    def of(cls, examples: Examples) -> Sample:
+        sizes = torch.tensor([len(record.images) for record in examples.records])
+        few = examples.sample(math.ceil(len(examples) * min(1, COVARIANCE_IMAGES / int(sizes.sum()))))
+        some = [bag for bags in few.map(lambda found: found.bags, "Sampling slices") for bag in bags]
+        views = (Tensor.float, lambda bag: contrast(bag.float()))
+        spaces = [_whitening(torch.cat([view(bag) for bag in some])) for view in views]
+
+        def read(bag: Tensor) -> list[Tensor]:
+            pairs = zip(views, spaces, strict=True)
+            return [
+                bag.float().mean(0),
+                *(((view(bag) - centre) @ basis).half() for view, (centre, basis) in pairs),
+            ]
+
+        batches = examples.map(lambda found: list(map(read, found.bags)), "Reading slices")
+        means, *images = zip(*(row for batch in batches for row in batch), strict=True)
+        groups = group_numbers(examples.records)
+        if groups.max() < FOLDS:  # Too few groups would leave nothing to fit on.
+            groups = torch.arange(len(groups))
+        folds = torch.randperm(int(groups.max()) + 1, generator=_random())[groups] % FOLDS
+        bags = [Bags(torch.cat(part), sizes, *space) for part, space in zip(images, spaces, strict=True)]
+        return cls(bags, torch.stack(means), folds)
+
+
+def fit_detectors(sample: Sample, presence: Tensor) -> tuple[Detectors, Tensor]:
+    """Fit each label's detector, and combine it with a ridge regression on the mean where that does better.
 
     Args:
-        bags: The training records.
+        sample: The training records.
         presence: [records, labels], of 1, 0, and NaN for unknown.
 
     Returns:
         The detectors, and each record's held-out logits [records, labels].
     """
-    labels, width = presence.shape[1], len(bags.centre)
-    found = Detectors(*(torch.zeros(labels, *shape) for shape in ((width,), (width,), (), ())))
-    held_out, ridge = torch.zeros_like(presence), _Ridge(bags)
-    for label in track(range(labels), "Learning which slices matter", labels):
-        known, has = ~presence[:, label].isnan(), presence[:, label] == 1
-        if min(has.sum(), (known & ~has).sum()) < FEWEST_RECORDS:
-            continue
-        # Fit k lacks fold k, and the last lacks none.
-        rows = known[:, None] & (bags.folds[:, None] != torch.arange(FOLDS + 1))
-        detectors = _fit(bags, has, rows)
-        found.weights[label] = bags.basis @ detectors[:, -1]
-        pooled = bags.soft_maximum(bags.images @ detectors)
-        centres = (pooled * rows).sum(0) / rows.sum(0).clamp(min=1)
-        soft = (pooled - centres).gather(1, bags.folds[:, None])[:, 0]
-        on_mean, constant, estimates = ridge.fit(has, rows)
-        if (line := _combination(soft[known], estimates[known], has[known])) is not None:
-            scale, slope, offset = line
-            held_out[:, label] = scale * soft + slope * estimates + offset
-            found.scales[label], found.mean_weights[label] = scale, slope * on_mean
-            shift = bags.centre @ found.weights[label] + centres[-1]
-            found.offsets[label] = offset + slope * constant - scale * shift
+    labels, width = presence.shape[1], sample.means.shape[1]
+    found = Detectors(*(torch.zeros(labels, *shape) for shape in ((width,), (), (width,), (), ())))
+    held_out, ridge, gains = torch.zeros_like(presence), _Ridge(sample), [-math.inf] * labels
+    for is_contrast, view in enumerate(sample.views):
+        bags = replace(view, images=view.images.float())
+        for label in track(range(labels), "Learning which slices matter", labels):
+            known, has = ~presence[:, label].isnan(), presence[:, label] == 1
+            if min(int(has.sum()), int((known & ~has).sum())) < FEWEST_RECORDS:
+                continue
+            # Fit k lacks fold k, and the last lacks none.
+            rows = known[:, None] & (sample.folds[:, None] != torch.arange(FOLDS + 1))
+            detectors = _fit(bags, has, rows)
+            pooled = bags.soft_maximum(bags.images @ detectors)
+            centres = (pooled * rows).sum(0) / rows.sum(0).clamp(min=1)
+            soft = (pooled - centres).gather(1, sample.folds[:, None])[:, 0]
+            on_mean, constant, estimates = ridge.fit(has, rows)
+            gain, (scale, slope, offset) = _combination(soft[known], estimates[known], has[known])
+            # Where neither view gains, the image itself is the better guide to the key slice.
+            if is_contrast and gain <= max(gains[label], 0):
+                continue
+            gains[label], found.contrasts[label] = gain, is_contrast
+            found.weights[label] = bags.basis @ detectors[:, -1]
+            if gain > 0:
+                held_out[:, label] = scale * soft + slope * estimates + offset
+                found.scales[label], found.mean_weights[label] = scale, slope * on_mean
+                shift = bags.centre @ found.weights[label] + centres[-1]
+                found.offsets[label] = offset + slope * constant - scale * shift
     return found, held_out
 
 
@@ -183,10 +213,10 @@ def _starts(bags: Bags, has: Tensor, rows: Tensor) -> Tensor:
 class _Ridge:
     """Ridge regression on the records' mean vectors: what a label's soft maximum has to beat."""
 
-    def __init__(self, bags: Bags) -> None:
-        self.folds, self.scaler = bags.folds, Standardiser("", bags.means.shape[1])
-        self.scaler.fit([bags.means])
-        self.inputs = self.scaler(bags.means)
+    def __init__(self, sample: Sample) -> None:
+        self.folds, self.scaler = sample.folds, Standardiser("", sample.means.shape[1])
+        self.scaler.fit([sample.means])
+        self.inputs = self.scaler(sample.means)
         self._rows = torch.empty(0)
         self._factors: list[tuple[Tensor, Tensor, Tensor]] = []
 
@@ -216,8 +246,12 @@ class _Ridge:
         return centre, values.square(), axes.T
 
 
-def _combination(soft: Tensor, estimates: Tensor, has: Tensor) -> list[float] | None:
-    """The logistic weights of the soft maximum and the mean's estimate, and an offset. None if the mean suffices."""
+def _combination(soft: Tensor, estimates: Tensor, has: Tensor) -> tuple[float, list[float]]:
+    """Combine the soft maximum and the mean's estimate by logistic regression.
+
+    Returns:
+        By how much the gain exceeds what makes a label focal, and the two weights with the offset.
+    """
 
     def fitted(*columns: Tensor) -> tuple[Tensor, float]:
         inputs = torch.stack(columns, dim=1).double()
@@ -227,7 +261,8 @@ def _combination(soft: Tensor, estimates: Tensor, has: Tensor) -> list[float] | 
 
     spread = float(soft.std().clamp(min=1e-6))
     (line, both), (_, alone) = fitted(soft / spread, estimates), fitted(estimates)
-    if alone - both < max(LEAST_GAIN, LEAST_SHARE * alone):
-        return None
+    share = has.double().mean()
+    blind = float(binary_cross_entropy_with_logits(share.logit(), share)) * len(has)
     scale, slope, offset = line.tolist()
-    return [scale / spread, slope, offset]
+    asked = max(LEAST_GAIN, LEAST_SHARE * min(blind - alone, alone))
+    return alone - both - asked, [scale / spread, slope, offset]

@@ -12,14 +12,14 @@ from medcap.contracts import Record
 from medcap.errors import MedcapError
 from medcap.features.examples import Examples
 from medcap.inference.heads import Head
-from medcap.inference.multiple_instance import Bags, Detectors, fit_detectors
+from medcap.inference.multiple_instance import Detectors, Sample, contrast, fit_detectors
 from medcap.models import EncoderSpec, Features
 
 log = logging.getLogger(__name__)
 POOLINGS = ("learnt", "mean")
 MOST_LABELS = 64
 """So many of the commonest concepts, and of each column's values, may get a detector."""
-MOST_SLICES = 2**18
+MOST_SLICES = 200_000
 """The detectors learn from a fixed sample of the training records that has about so many images."""
 
 
@@ -39,6 +39,8 @@ class SlicePooling(nn.Module):
     """The vectors of each image that it reads, end to end."""
     weights: Tensor
     """[labels, width]: the detectors. A label with too few records has zeros."""
+    contrasts: Tensor
+    """[labels]: 1 where a detector scores an image against its neighbours, and otherwise 0."""
     mean_weights: Tensor
     """[labels, width], on the mean of the vectors."""
     scales: Tensor
@@ -54,7 +56,7 @@ class SlicePooling(nn.Module):
         width = spec.width("pooled") + spec.width("grid")
         for name in ("weights", "mean_weights"):
             self.register_buffer(name, torch.zeros(len(self.labels), width))
-        for name in ("scales", "offsets"):
+        for name in ("contrasts", "scales", "offsets"):
             self.register_buffer(name, torch.zeros(len(self.labels)))
 
     @classmethod
@@ -76,14 +78,14 @@ class SlicePooling(nn.Module):
         sample = train.sample(math.ceil(len(train) * min(1, MOST_SLICES / images)))
         # Lightning validates in inference mode, whose tensors can take no gradient.
         with torch.inference_mode(False), torch.no_grad():
-            bags, presence = Bags.of(sample), self._presence(sample)
-            fitted, held_out = train.world.on_rank_zero(lambda: fit_detectors(bags, presence))
+            read, presence = Sample.of(sample), self._presence(sample)
+            fitted, held_out = train.world.on_rank_zero(lambda: fit_detectors(read, presence))
         for name in Detectors._fields:
             self.get_buffer(name).copy_(getattr(fitted, name))
         focal = [label for label, scale in zip(self.labels, self.scales.tolist(), strict=True) if scale]
         log.info(
-            "%d of %d labels show on a few slices, and take the soft maximum. The others take the mean.%s",
-            *(len(focal), len(self.labels), f" They are: {', '.join(focal)}." if focal else ""),
+            "%d of %d labels take the soft maximum over slices, and the others the mean.%s",
+            *(len(focal), len(self.labels), f" Those are: {', '.join(focal)}." if focal else ""),
         )
         return dict(zip(sample.records, held_out, strict=True))
 
@@ -107,9 +109,18 @@ class SlicePooling(nn.Module):
         rows = []
         for bag in features.bags:
             vectors = bag.to(self.weights)
-            soft_maximum = (vectors @ self.weights.T).logsumexp(0) - math.log(len(vectors))
+            soft_maximum = self._scores(vectors).logsumexp(0) - math.log(len(vectors))
             rows.append(self.scales * soft_maximum + self.mean_weights @ vectors.mean(0) + self.offsets)
         return torch.stack(rows)
+
+    def _scores(self, vectors: Tensor) -> Tensor:
+        """[images, labels] for one record."""
+        scores = vectors @ self.weights.T
+        return torch.where(self.contrasts > 0.5, contrast(scores), scores)
+
+    def best_image(self, label: str, bag: Tensor) -> int:
+        """The place of the image that a label's detector scores highest, among one record's."""
+        return int(self._scores(bag.to(self.weights))[:, self._places[label.upper()]].argmax())
 
     def merged(
         self, logits: Tensor, concepts: Tensor, columns: Sequence[Tensor]

@@ -84,11 +84,14 @@ def test_the_mean_misses_it_and_still_answers_for_the_whole_scan(cli, scans, run
     assert not weights(tmp_path / "run", prefix="pooling.")
 
 
-def test_random_labels_take_the_mean_and_its_answers(cli, scans, tmp_path):
+def test_a_label_of_the_whole_scan_gets_exactly_the_answers_of_the_mean(cli, scans, tmp_path):
     random, table = np.random.default_rng(0), rows(scans.folder / "labels.csv")
     with (tmp_path / "labels.csv").open("w", newline="") as file:
-        lines = ((row["image"], row["split"], *random.integers(2, size=6)) for row in table)
-        csv.writer(file).writerows([("image", "split", *(f"finding {k}" for k in "abcdef")), *lines])
+        lines = (
+            (row["image"], row["split"], int(("wide" in row["labels"]) != (random.random() < 0.15)))
+            for row in table
+        )
+        csv.writer(file).writerows([("image", "split", "wide"), *lines])
     found = {}
     for pooling in ("learnt", "mean"):
         changes = (
@@ -96,9 +99,9 @@ def test_random_labels_take_the_mean_and_its_answers(cli, scans, tmp_path):
             f"model.pooling={pooling}",
             f"out={tmp_path / pooling}",
         )
-        cli("train", "model=kernel", *(one for one in scans.data if "labels" not in one), *changes)
+        cli("train", "model=kernel", *(one for one in scans.data if "data.labels" not in one), *changes)
         found[pooling] = [one.confidences for one in predicted(tmp_path / pooling, scans)]
-    assert found["learnt"] == found["mean"]
+    assert found["learnt"] == found["mean"] and weights(tmp_path / "learnt")["pooling.weights"].any()
 
 
 def test_the_cache_holds_one_grid_for_a_long_scan_and_gives_the_live_answers(cli, scans, tmp_path):
