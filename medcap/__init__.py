@@ -25,7 +25,7 @@ def load(run: str | os.PathLike[str], *, trust: bool = False, device: str = "aut
         device: `auto`, `cpu`, `gpu` or `cuda:N`. `auto` takes a CUDA device if there is one.
 
     Returns:
-        The model, whose `predict` takes image files or PIL images.
+        The model, whose `predict` and `explain` take image files, PIL images, arrays or tensors.
 
     Raises:
         MedcapError: If the model cannot be opened, or the device does not exist.

@@ -16,6 +16,7 @@ from typing import Any
 import torch
 
 from medcap.contracts import VIEW_KEYS, Answer, Task, Unit
+from medcap.data.kept_table import with_kept_copy
 from medcap.errors import MedcapError, listing
 from medcap.formats.atomic import atomic_write
 from medcap.formats.hub_names import HUB_PREFIX, is_hub_name, is_on_hub
@@ -168,7 +169,8 @@ class Checkpoint:
 
     @cached_property
     def about(self) -> CheckpointMeta:
-        return CheckpointMeta.read(self.content["medcap"]["about"])
+        about = CheckpointMeta.read(self.content["medcap"]["about"])
+        return replace(about, data=with_kept_copy(about.data, self.path.absolute().parent.parent))
 
     @property
     def state(self) -> dict[str, Any]:

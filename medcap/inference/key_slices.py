@@ -3,14 +3,17 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+import numpy as np
 from torch import Tensor
 
 from medcap.contracts import Evidence, ImageRef, KeySlice, Prediction, Record
 from medcap.data.images import stored_index
+from medcap.errors import MedcapError
 from medcap.features.examples import Examples, Need
 from medcap.features.pixels import Picture
 from medcap.inference.maps import evidence_of
 from medcap.inference.predictor import Predictor
+from medcap.inference.probabilities import class_probabilities, rated_classes
 from medcap.inference.slice_pooling import SlicePooling
 from medcap.models import Encoder, Features
 from medcap.targets import Target
@@ -69,6 +72,26 @@ def with_key_slices(
     return found
 
 
+def key_evidence(predictor: Predictor, images: Sequence[Picture], label: str) -> tuple[Picture, Evidence]:
+    """The image of one record that speaks most for a label, predicted or not, and the label's map on it."""
+    place = 0
+    if any(pooling and pooling.detector(label) is not None for pooling in predictor.poolings()):
+        features = Features.join(1, [need.encode_records([images]) for need in predictor.needs()])
+        if (detection := _detection(predictor, features, label)) is not None:
+            encoder, detector, bags = detection
+            image = images[int((bags[0].float() @ detector).argmax())]
+            return image, _map(encoder, detector, label, image)
+    if len(images) > 1:
+        files = [image for image in images if isinstance(image, ImageRef)]
+        if not predictor.has_key_slices or label not in rated_classes(predictor):
+            raise MedcapError(
+                f"This record has {len(images)} images, and the model has no key slice for '{label}' to draw on. "
+                "Give one image, or ask model=tagger or kernel for a label or a choice."
+            )
+        place = _likeliest(predictor, files, [label])[label]
+    return images[place], predictor.evidence_for(images[place], label)
+
+
 def _said(target: Target, prediction: Prediction) -> list[str]:
     """The predicted classes that have a probability. A number has none."""
     rated = target.confidences(prediction)
@@ -85,7 +108,7 @@ def _detection(
     return None
 
 
-def _map(encoder: Encoder, detector: Tensor, label: str, image: ImageRef) -> Evidence:
+def _map(encoder: Encoder, detector: Tensor, label: str, image: Picture) -> Evidence:
     features = Need(encoder, ("grid", "pooled")).encode([image])
     scores = SlicePooling.region_scores(detector, features["grid"][0].cpu(), features["pooled"][0].cpu())
     return evidence_of(encoder, [label], scores[None])[0]
@@ -97,14 +120,13 @@ def _alone(predictor: Predictor, images: Sequence[ImageRef]) -> Examples:
 
 def _likeliest(predictor: Predictor, images: Sequence[ImageRef], labels: Sequence[str]) -> dict[str, int]:
     """For each label, the place of the image that gives it the highest probability when the model sees no other."""
-    best = dict.fromkeys(labels, (-1.0, 0))
-    predictions = (one for batch in _alone(predictor, images) for one in predictor.predict(batch))
-    for place, found in enumerate(predictions if len(images) > 1 else ()):
-        for target in predictor.targets:
-            for label, confidence in target.confidences(found).items():
-                if label in best and confidence > best[label][0]:
-                    best[label] = confidence, place
-    return {label: place for label, (_, place) in best.items()}
+    if len(images) < 2:
+        return dict.fromkeys(labels, 0)
+    batches = _alone(predictor, images)
+    rated = np.concatenate(
+        [class_probabilities(predictor, one, predictor.predict(one), labels) for one in batches]
+    )
+    return dict(zip(labels, np.nan_to_num(rated).argmax(0).tolist(), strict=True))
 
 
 def _own_maps(

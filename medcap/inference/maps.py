@@ -2,10 +2,22 @@
 
 from collections.abc import Sequence
 
+import torch
 from torch import Tensor
 
 from medcap.contracts import Evidence
+from medcap.inference.heads import Head
 from medcap.models import Encoder
+
+
+def output_names(concepts: Sequence[str], heads: Sequence[Head]) -> list[str]:
+    """What each of a classifier's outputs stands for: a concept, `COLUMN: VALUE`, or a column with one output."""
+    return [*concepts, *(name for head in heads for name in head.classes or [head.column.name] * head.size)]
+
+
+def is_mean_of(grid: Tensor, vector: Tensor) -> bool:
+    """Whether a vector [channels] is the mean of a grid [regions, channels], to the precision that both are kept in."""
+    return vector.shape == grid.shape[1:] and torch.allclose(grid.mean(0), vector, rtol=0.01, atol=0.01)
 
 
 def evidence_of(encoder: Encoder, labels: Sequence[str], scores: Tensor) -> tuple[Evidence, ...]:

@@ -6,32 +6,38 @@ import logging
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias, cast
 
+from numpy.typing import NDArray
 from PIL import Image
+from torch import Tensor
 
-from medcap.contracts import ImageRef, Prediction, Task, Unit
+from medcap.contracts import ImageRef, Prediction, Task, Unit, for_page
 from medcap.data.discovery import is_lone_file
 from medcap.data.grouping import PLURALS, Grouping
+from medcap.data.images.arrays import is_array, picture_of
 from medcap.data.images.headers import find_header, may_have_header
 from medcap.data.series import Sampler
 from medcap.distributed import choose_device
-from medcap.errors import MedcapError, listing
+from medcap.errors import MedcapError, listing, suggest
 from medcap.features.examples import BATCH_SIZE
 from medcap.features.pixels import Picture
 from medcap.formats.ids import strip_image_suffix
+from medcap.inference.answer_table import AnswerTable
 from medcap.inference.checkpoint import Checkpoint, CheckpointMeta
 from medcap.inference.familiarity import PictureFlags
-from medcap.inference.key_slices import with_key_slices
+from medcap.inference.key_slices import key_evidence, with_key_slices
+from medcap.inference.maps import output_names
+from medcap.inference.overlays import overlay
 from medcap.inference.predictor import Predictor
 from medcap.models import Features
 from medcap.models.cpu_kernels import inferring
+from medcap.text.spelling import value_key
 
 log = logging.getLogger(__name__)
-Input = str | os.PathLike[str] | Image.Image
+Input: TypeAlias = str | os.PathLike[str] | Image.Image | NDArray[Any] | Tensor
 
 
 @dataclass(frozen=True, repr=False)
@@ -85,8 +91,9 @@ class Model:
         """Predict concepts or a caption for each image, or for each folder, series or study.
 
         Args:
-            images: A path or a PIL image, or an iterable of them. With `per`, only paths, which may be folders or
-                zips too.
+            images: A path, a PIL image, an array or a tensor, or an iterable of them. An array is `[height, width]`,
+                or has grey, RGB or RGBA channels first or last. One with four axes is a batch of those. With `per`,
+                only paths, which may be folders or zips too.
             explain: Add the maps of where the model looked, as `Prediction.evidence`, if the model gives any.
                 Where a record has several images, it adds the key slices too, and each map is of its key slice.
             key_slices: Add the image that speaks most for each predicted label, as `Prediction.key_slices`.
@@ -97,30 +104,88 @@ class Model:
             id_field: With `per="series"` or `"study"`, the DICOM field that names them in place of their UID.
 
         Returns:
-            One prediction for each image, in order. A file's id is its name without the image suffix, and a PIL
+            One prediction for each image, in order. A file's id is its name without the image suffix, and any other
             image's is its position. With `per`, one prediction for each unit, sorted by id.
 
         Raises:
-            MedcapError: If a file is missing, the paths hold no image, or the model has no key slices to give.
+            MedcapError: If a file is missing, the paths hold no image, an array could be read in two ways, or the
+                model has no key slices to give.
         """
         if key_slices:
             self.check_key_slices()
-        stream = partial(self.stream, explain=explain, key_slices=key_slices)
-        given = [images] if isinstance(images, str | os.PathLike | Image.Image) else images
+        return list(
+            self.stream(self._records(images, per, depth, id_field), explain=explain, key_slices=key_slices)
+        )
+
+    def explain(self, image: Input, label: str) -> Image.Image:
+        """Draw where an image speaks for a label, whether or not the model predicts it.
+
+        Args:
+            image: One image, as for `predict`, or the file, folder or zip of one scan.
+            label: A concept or its name, a choice as `VALUE` or `COLUMN: VALUE`, a number column's name, or a word
+                of the predicted caption. Case does not matter.
+
+        Returns:
+            The image at its own size, or the scan's key slice, under the label's heat map. Each map is scaled to its
+            own peak, so it shows where the evidence is, and not how much there is.
+
+        Raises:
+            MedcapError: If the model does not know the label or has no map for it, or `image` is several records.
+        """
+        label = self._label_called(str(label))
+        is_scan = isinstance(image, str | os.PathLike) and Path(image).expanduser().is_dir()
+        per: Unit | None = "folder" if is_scan and self.about.unit == "file" else None
+        if len(records := list(self._records(image, per))) != 1:
+            raise MedcapError(
+                f"explain draws one image or scan, and this is {len(records):,}. Give one at a time."
+            )
+        with inferring(self.predictor):
+            shown, evidence = key_evidence(self.predictor, records[0][1], label)
+        return overlay(for_page(shown) if isinstance(shown, ImageRef) else shown, evidence)
+
+    def _label_called(self, name: str) -> str:
+        """The model's own spelling of a label. A caption's words are known only once it is written."""
+        predictor, key = self.predictor, value_key(name)
+        if not predictor.targets.main.is_labels:
+            return name
+        concepts = predictor.known_labels() or self.about.labels
+        labels = output_names(concepts if predictor.targets.has_labels else [], predictor.heads)
+        titles = {label: self.about.concept_names.get(label, label.partition(": ")[2]) for label in labels}
+        found = (
+            [label for label in labels if label == name]
+            or [label for label in labels if value_key(label) == key]
+            or [label for label, title in titles.items() if title and value_key(title) == key]
+        )
+        if len(found) > 1:
+            raise MedcapError(
+                f"'{name}' could be any of {listing(found, separator='; ')}. Give one of those."
+            )
+        if not found:
+            raise MedcapError(f"This model has no label '{name}'. {suggest(name, labels)}")
+        return found[0]
+
+    def _records(
+        self,
+        images: Input | Iterable[Input],
+        per: Unit | None,
+        depth: int | None = None,
+        id_field: str | None = None,
+    ) -> Iterator[tuple[str, Sequence[Picture]]]:
+        """The id and the images of each record that gets an answer."""
+        is_one = getattr(images, "ndim", 0) != 4 if is_array(images) else not isinstance(images, Iterable)
+        given = cast(Iterable[Input], [images] if is_one or isinstance(images, str) else images)
         if per is None and self.about.unit != "file":
             given = list(given)
             per = self.about.unit if _may_group(given, self.about.unit) else None
         grouping, sampler = self.grouping(per or "file", depth, id_field), self.sampler()
-        if per is not None:
-            roots = [_path(image, f" with per='{per}'. Give paths") for image in given]
-            if not (records := grouping.records(roots, sampler)):
-                raise MedcapError(
-                    f"There is no image in {listing(roots) or 'an empty list'}. Check the paths."
-                )
-            return list(stream(records.items()))
-        found = list(stream(_identify(*pair, sampler) for pair in enumerate(given)))
-        sampler.report()
-        return found
+        if per is None:
+            yield from (_identify(*pair, sampler) for pair in enumerate(given))
+            sampler.report()
+            return
+        roots = [_path(image, f" with per='{per}'. Give paths") for image in given]
+        if not (records := grouping.records(roots, sampler)):
+            raise MedcapError(f"There is no image in {listing(roots) or 'an empty list'}. Check the paths.")
+        yield from records.items()
 
     def check_key_slices(self) -> None:
         """Refuse to give key slices if this model cannot."""
@@ -149,6 +214,7 @@ class Model:
         *,
         explain: bool = False,
         key_slices: bool = False,
+        table: AnswerTable | None = None,
     ) -> Iterator[Prediction]:
         """Predict lazily, holding only one batch of images in memory at a time.
 
@@ -157,6 +223,7 @@ class Model:
                 `ImageRef` or a PIL image.
             explain: Add the maps of where the model looked, and for several images the key slices.
             key_slices: Add the key slices, if the model has any.
+            table: Is given each batch's predictions, with every label's probability.
 
         Yields:
             One prediction for each pair, in order and with its id.
@@ -181,8 +248,13 @@ class Model:
                 unfamiliar = familiarity.flags(features) if familiarity else [()] * len(batch)
             if not parts:
                 seen.look_at([image for record_images in records for image in record_images])
-            for (name, _), record, found, far in zip(batch, records, predictions, unfamiliar, strict=True):
-                yield self.named(replace(found, id=name, flags=(*found.flags, *seen.of(record), *far)))
+            predictions = [
+                self.named(replace(found, id=name, flags=(*found.flags, *seen.of(record), *far)))
+                for (name, _), record, found, far in zip(batch, records, predictions, unfamiliar, strict=True)
+            ]
+            if table is not None:
+                table.add(self.predictor, features, predictions)
+            yield from predictions
 
     def named(self, prediction: Prediction) -> Prediction:
         known = self.about.concept_names
@@ -213,7 +285,9 @@ def _path(image: Input, remedy: str) -> Path:
 def _identify(index: int, image: Input, sampler: Sampler) -> tuple[str, Sequence[Picture]]:
     if isinstance(image, Image.Image):
         return str(index), [image]
-    path = _path(image, ". Give paths or PIL images (see PIL.Image.fromarray)")
+    if is_array(image):
+        return str(index), [picture_of(image, windowed=sampler.window not in (None, "range"))]
+    path = _path(image, ". Give paths, PIL images, arrays or tensors")
     if not path.is_file():
         raise MedcapError(
             f"There is no file at {path}. Give image files, or for a folder add per='file' or per='study'."

@@ -8,9 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 from torch import nn
 
-from medcap.contracts import Prediction, Task
-from medcap.errors import MedcapError
+from medcap.contracts import Evidence, Prediction, Task
+from medcap.errors import MedcapError, suggest
 from medcap.features.examples import Examples, Need
+from medcap.features.pixels import Picture
 from medcap.inference.familiarity import Familiarity
 from medcap.inference.heads import attach_heads
 from medcap.inference.slice_pooling import SlicePooling
@@ -188,6 +189,46 @@ class Predictor(nn.Module):
             `[records, labels]`, or None if the model does not rate every concept.
         """
         return None
+
+    def probabilities(self, features: Features, labels: Sequence[str]) -> NDArray[np.float32] | None:
+        """Do what `label_probabilities` does, for one batch.
+
+        Args:
+            features: As for `predict`.
+            labels: The labels to rate.
+
+        Returns:
+            `[B, labels]`, or None if the model does not rate every concept.
+        """
+        return None
+
+    def evidence_for(self, image: Picture, label: str) -> Evidence:
+        """Map where one image speaks for a label. By default it is the map that `predict` gives, if there is one.
+
+        Args:
+            image: A file or a PIL image.
+            label: A concept, `COLUMN: VALUE`, a number column's name, or a word of the caption.
+
+        Returns:
+            The map.
+
+        Raises:
+            MedcapError: If the model has no such map.
+        """
+        features = Features.join(1, [need.encode_records([[image]]) for need in self.needs()])
+        (found,) = self.predict(features, explain=True)
+        maps = {one.token.strip().upper(): one for one in reversed(found.evidence)}
+        if not maps:
+            raise MedcapError(
+                "This model draws no maps. Use a run of model=tagger, kernel or attn_lstm, such as one member of an "
+                "ensemble. The cases behind a retrieved answer are in predict(image, explain=True)[0].neighbours."
+            )
+        if label.upper() not in maps:
+            raise MedcapError(
+                f"This model has maps only for what it says of the image, and it does not say '{label}'. "
+                f"{suggest(label, {one.token.strip() for one in found.evidence})}"
+            )
+        return maps[label.upper()]
 
     def label_thresholds(self) -> dict[str, float]:
         """Give the probability from which each concept is predicted.

@@ -72,6 +72,11 @@ class Classifier(Predictor):
             batches = examples.map(lambda features: self._rate(features, keys), "Rating labels")
         return np.concatenate([np.zeros((0, len(keys))), *batches], dtype=np.float32)
 
+    def probabilities(self, features: Features, labels: Sequence[str]) -> NDArray[np.float32] | None:
+        return (
+            self._rate(features, [label.upper() for label in labels]) if self.targets.rates_labels else None
+        )
+
     def _rate(self, features: Features, keys: Sequence[str]) -> NDArray[np.float32]:
         """[B, keys] probabilities of the labels with these upper-case names."""
         rated = (

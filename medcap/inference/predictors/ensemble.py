@@ -165,13 +165,23 @@ class EnsemblePredictor(Classifier):
             self.heads, found, (head.mixed(_rated(head, ballots) @ weights) for head, weights in pairs)
         )
 
-    def _ballots(self, features: Features, explain: bool = False) -> list[Ballot]:
+    def probabilities(self, features: Features, labels: Sequence[str]) -> NDArray[np.float32] | None:
+        """The members' weighted mean. A ballot would lack the labels that no member has among its likeliest."""
+        rated = [member.probabilities(part, labels) for member, part in self._shares(features)]
+        if len(whole := [rows for rows in rated if rows is not None]) < len(rated):
+            return super().probabilities(features, labels)
+        return np.tensordot(self.weights, whole, 1).astype(np.float32)
+
+    def _shares(self, features: Features) -> list[tuple[Predictor, Features]]:
+        """Each member, with the features that it reads."""
         parts, ends = features.split(), accumulate((len(m.needs()) for m in self._members), initial=0)
+        pairs = zip(self._members, pairwise(ends), strict=True)
+        return [(member, Features.join(features.size, parts[first:end])) for member, (first, end) in pairs]
+
+    def _ballots(self, features: Features, explain: bool = False) -> list[Ballot]:
         said = [
-            (member.propose if _abstains(member) else member.predict)(
-                Features.join(features.size, parts[first:end]), explain=explain
-            )
-            for member, (first, end) in zip(self._members, pairwise(ends), strict=True)
+            (member.propose if _abstains(member) else member.predict)(part, explain=explain)
+            for member, part in self._shares(features)
         ]
         return [Ballot(predictions, self.task) for predictions in zip(*said, strict=True)]
 

@@ -11,13 +11,15 @@ from numpy.typing import NDArray
 from scipy import sparse
 from torch import Tensor
 
-from medcap.contracts import Prediction, Record, Task
+from medcap.contracts import Evidence, Prediction, Record, Task
 from medcap.errors import MedcapError
-from medcap.features.examples import Examples
+from medcap.features.examples import Examples, Need
+from medcap.features.pixels import Picture
 from medcap.features.text import text_features
 from medcap.inference.caption_stack import CaptionStack
 from medcap.inference.decision import ConceptDecision, Ratings, log_odds
 from medcap.inference.heads import SHARPNESS, with_answers
+from medcap.inference.maps import evidence_of, is_mean_of, output_names
 from medcap.inference.predictor import Columns
 from medcap.inference.predictors.pooling_classifier import PoolingClassifier
 from medcap.inference.ridge import KernelRidge
@@ -174,6 +176,23 @@ class KernelPredictor(PoolingClassifier):
             replace(found, neighbours=neighbours)
             for found, neighbours in zip(predictions, nearest, strict=True)
         ]
+
+    def evidence_for(self, image: Picture, label: str) -> Evidence:
+        """Grad-CAM (Selvaraju et al., 2017), through the kinds of feature that are the mean of the grid."""
+        assert self.encoder is not None
+        found = Need(self.encoder, (*self.kinds, "grid")).encode([image])
+        grid = found["grid"][0]
+        if not (means := [kind for kind in self.kinds if is_mean_of(grid, found[kind][0])]):
+            raise MedcapError(
+                "With this encoder, model=kernel reads nothing that belongs to a region of the image, so it has no "
+                "map. Train model=tagger, or choose another encoder, such as encoder=resnet18."
+            )
+        output = output_names(self.known_labels(), self.heads).index(label)
+        with torch.inference_mode(False), torch.enable_grad():
+            vectors = {kind: found[kind].clone().requires_grad_() for kind in self.kinds}
+            score = self.head(Features(1, vectors))[0, output]
+            slopes = torch.autograd.grad(score, [vectors[kind] for kind in means])
+        return evidence_of(self.encoder, [label], torch.stack(slopes).sum(0) @ grid.T)[0]
 
     def known_labels(self) -> list[str]:
         return self.decision.names[:MOST_CONCEPTS]

@@ -9,6 +9,7 @@ from torch.nn.utils.rnn import pad_sequence
 from medcap.contracts import Evidence, Prediction, Task
 from medcap.errors import MedcapError, check_range
 from medcap.features.examples import Examples
+from medcap.features.pixels import Picture
 from medcap.inference.predictor import Predictor
 from medcap.models import Decoded, Decoder, Encoder, Features
 from medcap.search import Hypothesis, Search
@@ -70,6 +71,20 @@ class SequencePredictor(Predictor):
             pairs = zip(predictions, self._evidence(features, found), strict=True)
             predictions = [replace(prediction, evidence=evidence) for prediction, evidence in pairs]
         return predictions
+
+    def evidence_for(self, image: Picture, label: str) -> Evidence:
+        """The attention at the step that wrote the concept, or else at the step that came closest to writing it."""
+        if not (self.decoder.attends and self.targets.rates_labels):
+            return super().evidence_for(image, label)
+        features = self.prepared(self.needs()[0].encode([image]))
+        (found,) = self.search(self.decoder, features, self.codec)
+        token = next(at for at in range(len(self.codec)) if self.codec.token(at) == label)
+        if token not in found.tokens:
+            written = torch.tensor([found.tokens], dtype=torch.long, device=self.encoder.mean.device)
+            decoded, _ = self.teacher_forced(features, written, written.new_tensor([len(found.tokens)]))
+            step = int(decoded.logits.log_softmax(1)[:, token].argmax())
+            found = found._replace(tokens=[*found.tokens[:step], token])
+        return next(one for one in self._evidence(features, [found])[0] if one.token == label)
 
     def _prediction(self, hypothesis: Hypothesis) -> Prediction:
         answer = self.codec.decode(hypothesis.tokens)

@@ -11,10 +11,11 @@ from torch import Tensor
 
 from medcap.contracts import Evidence, Prediction, Task
 from medcap.errors import check_range
-from medcap.features.examples import Examples
+from medcap.features.examples import Examples, Need
+from medcap.features.pixels import Picture
 from medcap.inference.decision import ConceptDecision, Ratings
 from medcap.inference.heads import with_answers
-from medcap.inference.maps import evidence_of
+from medcap.inference.maps import evidence_of, output_names
 from medcap.inference.predictor import STANDARDISER_IMAGES, Columns
 from medcap.inference.predictors.pooling_classifier import PoolingClassifier
 from medcap.inference.slice_pooling import SlicePooling
@@ -110,6 +111,13 @@ class TaggerPredictor(PoolingClassifier):
     def mean_logits(self, features: Features) -> tuple[Tensor, list[Tensor]]:
         concepts, *columns = self.head(features["grid"]).split(self.sizes, dim=1)
         return concepts, columns
+
+    def evidence_for(self, image: Picture, label: str) -> Evidence:
+        grid = Need(self.encoder, self.kinds).encode([image])["grid"][0]
+        output = torch.tensor(
+            [output_names(self.decision.names, self.heads).index(label)], device=grid.device
+        )
+        return evidence_of(self.encoder, [label], self.head.activation_maps(grid, output))[0]
 
     def _evidence(self, found: Prediction, grid: Tensor) -> tuple[Evidence, ...]:
         """The class activation map of each answer."""
