@@ -7,54 +7,11 @@
 It prints a summary, and writes audit.json and the self-contained page audit.html.
 """
 
-import logging
 import sys
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
-from pathlib import Path
 
 from medcap.cli.command import run_command
-from medcap.cli.options import option, overrides
-from medcap.formats.atomic import write_json, write_text
-from medcap.outputs import Outputs
-
-log = logging.getLogger("medcap.audit")
-
-
-@dataclass(frozen=True)
-class Options:
-    data: tuple[str, ...] = overrides("the data set and its settings, as for train", "data")
-    out: Path = option("the folder to write to; an earlier audit in it is replaced", Path("outputs/audit"))
-    patient_data: bool = option("whether the results may hold images, captions, ids and paths", True)
-    cache_dir: Path | None = option("where checked images are remembered, as for train", None)
-
-
-def audit(options: Options) -> None:
-    from medcap.analysis.audit import audit_corpus, audit_page, print_audit
-    from medcap.config.compose import compose_data
-    from medcap.data.cache_home import cache_home
-    from medcap.data.corpus import read_corpus
-
-    page, figures = options.out / "audit.html", options.out / "audit.json"
-    with Outputs((), cache_dir := cache_home(options.cache_dir)) as outputs:  # No input is an earlier audit.
-        outputs.folder(options.out)
-        outputs.file(page)
-        outputs.file(figures)
-        data = compose_data(options.data)
-        corpus = read_corpus(data, cache_dir)
-        if (
-            data.get("limit") is not None
-        ):  # A sample hides leaks, so the page must not pass for the whole set's.
-            corpus.name += f" (a sample of up to {data['limit']:,} per split)"
-        outputs.private = not corpus.public
-        folder = outputs.staged(options.out)  # Before the slow part, in case nothing can be written there.
-        result = audit_corpus(corpus, cache_dir, patient_data=options.patient_data)
-        write_text(folder / page.name, audit_page(result))
-        write_json(folder / figures.name, asdict(result))
-    print_audit(result)
-    print(f"\nWrote {page} and {figures}")
-    if options.patient_data:
-        log.info("Both may hold patients' images, text or ids. Add patient_data=false for an audit without.")
+from medcap.commands.auditing import Options, audit
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -51,10 +51,11 @@ class Explainer:
             self._write(NEIGHBOURS, found.id, near.id, round(near.similarity, 6), answer)
         return found
 
-    def announce(self, folder: Path) -> None:
+    def announce(self, folder: Path, *, show: bool = True) -> None:
         """Tell the user what was written, or why nothing was. `folder` is where the files now are."""
         if self._tables:
-            print(f"Wrote the {' and '.join(Path(name).stem for name in self._tables)} to {folder}")
+            if show:
+                print(f"Wrote the {' and '.join(Path(name).stem for name in self._tables)} to {folder}")
             log.info("They may hold patients' images, text or ids. Share them only as you would the data.")
         elif not self._answered:
             log.warning(

@@ -17,6 +17,7 @@ from medcap.formats.tables.reports import USUAL_NAMES, OtherLanguages, ReportTab
 from medcap.outputs import Outputs
 from medcap.progress import Progress
 from medcap.text.claims import load_vocabulary
+from medcap.text.reports import ABSENT, PRESENT, UNCERTAIN
 
 
 @dataclass(frozen=True)
@@ -99,6 +100,20 @@ def label(options: Options) -> Labelled:
             waiting.seek(0)
             counts = _write(*staged, id_name, findings, map(json.loads, waiting))
     return Labelled(options.out, sentences, tables.reports, tables.unlabelled.total(), counts)
+
+
+def show_counts(result: Labelled, *, is_kept: bool = True) -> None:
+    """Print each finding's counts, and where the files are if they are kept."""
+    from medcap.cli.printing import print_table
+
+    rows = []
+    for finding, counts in result.counts.items():
+        found = [counts.get(value, 0) for value in (PRESENT, UNCERTAIN, ABSENT)]
+        rows.append([finding, *(f"{count:,}" for count in (*found, result.reports - sum(found)))])
+    header = ("Finding", "Present (1)", "Uncertain (-1)", "Absent (0)", "Blank")
+    print_table(f"{result.reports:,} reports, read by rules", header, rows, [False, *[True] * 4])
+    if is_kept:
+        print(f"\nWrote {result.labels}. Check a sample of its labels in {result.sentences}.")
 
 
 def _id_column(table: Table, options: Options) -> int:

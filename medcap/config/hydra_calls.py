@@ -10,6 +10,8 @@ from typing import Any, NamedTuple, cast
 
 import hydra
 from hydra.core.global_hydra import GlobalHydra
+from hydra.core.hydra_config import HydraConfig
+from hydra.core.utils import JobRuntime
 from omegaconf import DictConfig, OmegaConf
 
 from medcap.cli.overrides import literal
@@ -68,6 +70,16 @@ def environment(name: str, value: str | None) -> Iterator[None]:
         yield
     finally:
         put(before)
+
+
+@contextmanager
+def keeping_hydra_job() -> Iterator[None]:
+    """Put back what Hydra says of the present job, which a sweep overwrites."""
+    config, runtime = HydraConfig.instance().cfg, JobRuntime().conf.copy()
+    try:
+        yield
+    finally:
+        HydraConfig.instance().cfg, JobRuntime().conf = config, runtime
 
 
 @contextmanager

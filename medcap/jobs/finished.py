@@ -1,6 +1,6 @@
 """What `api.train` returns: a finished run or sweep, read from its folder."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -55,10 +55,22 @@ class Run:
 
         return Model.load(self.path, trust=True)
 
+    def _repr_html_(self) -> str:
+        from medcap.analysis.notebook import cell_html
+        from medcap.analysis.paper_tables import paper_tables
+        from medcap.runs.results import SPLIT_NAMES
+
+        tables = [
+            replace(table, title=f"{SPLIT_NAMES[split]} scores")
+            for split, metrics in self.metrics.items()
+            for table in paper_tables(metrics, {}, {})
+        ]
+        return cell_html(f"Run {self.path.name}", tables)
+
 
 @dataclass(frozen=True)
 class Sweep:
-    """A finished sweep: a folder that holds one run for each job.
+    """A finished sweep: a folder that holds one run for each job. It can be passed wherever a path is expected.
 
     Args:
         path: The sweep folder.
@@ -67,6 +79,9 @@ class Sweep:
 
     path: Path
     complete: bool
+
+    def __fspath__(self) -> str:
+        return str(self.path)
 
     @property
     def jobs(self) -> list[Outcome]:
@@ -78,3 +93,23 @@ class Sweep:
         """The runs of the jobs that finished, with the best validation score first."""
         finished = [job for job in self.jobs if job.value is not None]
         return [Run(self.path / job.folder) for job in sorted(finished, key=lambda job: -job.merit)]
+
+    def _repr_html_(self) -> str:
+        from medcap.analysis.notebook import cell_html
+        from medcap.analysis.paper_tables import Column, PaperTable
+
+        jobs = self.jobs
+        keys = dict.fromkeys(key for job in jobs for key in job.settings)
+        columns = (
+            Column("folder", "Job"),
+            *(Column(f"={key}", key) for key in keys),
+            Column("status", "Status"),
+            Column("score", "Score"),
+            Column("value", "Value", "number"),
+            Column("baseline", "Image-blind", "number"),
+        )
+        rows = [vars(job) | {f"={key}": value for key, value in job.settings.items()} for job in jobs]
+        errors = [f"{job.folder}: {job.error}" for job in jobs if job.error]
+        return cell_html(
+            f"Sweep {self.path.name}", [PaperTable("jobs", "Validation scores", "", columns, rows)], errors
+        )

@@ -14,6 +14,7 @@ from medcap.cli.command import command_line
 from medcap.config.compose import Config
 from medcap.contracts import Prediction, Record, Task
 from medcap.data.corpus import CheckedData, write_problems
+from medcap.data.kept_table import with_kept_copy
 from medcap.data.sampling import fixed_sample
 from medcap.data.series import write_unused
 from medcap.errors import MedcapError
@@ -83,6 +84,7 @@ def train(
             prepare_data(plan, data)
         data.setup("fit")
         folder = world.on_rank_zero(lambda: _open_folder(config, run, data.source, plan.task))
+        plan.config["data"] = with_kept_copy(config["data"], folder.path)
 
         # Other processes may do the rest. A CUDA error spoils its process, and so would fail a sweep's later jobs.
         if processes > 1 or (in_sweep and place is None and device.type == "cuda"):

@@ -25,6 +25,7 @@ from filelock import FileLock, Timeout
 from medcap.cli.command import command_line
 from medcap.config.stored_data import as_it_was_read
 from medcap.data.cache_home import cache_home
+from medcap.data.kept_table import keep_copy, with_kept_copy
 from medcap.errors import MedcapError
 from medcap.formats.atomic import PARTIAL_SUFFIX, write_text
 from medcap.outputs import Outputs
@@ -100,7 +101,10 @@ class RunFolder:
             "git": _git_state(),
         }
         try:
-            run.write_config({**config, "out": str(folder), "provenance": provenance})
+            if "sweep" in provenance:  # For the jobs that have not begun.
+                keep_copy(config["data"], folder.parent)
+            data = keep_copy(config["data"], folder)
+            run.write_config({**config, "data": data, "out": str(folder), "provenance": provenance})
         except BaseException:  # An empty claim could be neither resumed nor used again.
             run.config_file.unlink()
             raise
@@ -137,7 +141,7 @@ class RunFolder:
             raise MedcapError(
                 f"{self.path} has format {version}, which is newer than this medcap. Upgrade medcap."
             )
-        return with_later_keys(config) | {"data": as_it_was_read(config["data"])}
+        return with_later_keys(config) | {"data": with_kept_copy(as_it_was_read(config["data"]), self.path)}
 
     def read_metrics(self) -> dict[str, dict[str, Any]]:
         return dict(json.loads(self.metrics_file.read_text(encoding="utf-8")))

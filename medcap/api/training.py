@@ -1,7 +1,4 @@
-"""medcap from Python. Each function takes its command's arguments, as strings, and raises `MedcapError`.
-
-`show=True` also prints what the command prints. Importing this module does not import torch.
-"""
+"""Training from Python: as the command does it, or under the caller's own Trainer."""
 
 from __future__ import annotations
 
@@ -11,30 +8,33 @@ import signal
 from collections.abc import Iterator, Sequence
 from contextlib import chdir, contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from medcap.cli.command import messages, user_errors
-from medcap.cli.options import parse_options
-from medcap.commands import evaluation, exporting
+from medcap.api.arguments import command
+from medcap.cli.command import user_errors
+from medcap.cli.options import split_list
+from medcap.cli.overrides import key_of
 from medcap.errors import MedcapError, listing
-from medcap.jobs.finished import Metrics, Run, Sweep
+from medcap.jobs.finished import Run, Sweep
 from medcap.outputs import Outputs
 
 if TYPE_CHECKING:
+    import pandas as pd
+
     from medcap.jobs.request import Request
     from medcap.training import BaseModule, DataModule
 
-__all__ = ["MedcapError", "Run", "Sweep", "build", "evaluate", "export", "save", "score", "train"]
 log = logging.getLogger(__name__)
 
 
-def train(*arguments: str, show: bool = False) -> Run | Sweep:
+def train(*arguments: str, labels: pd.DataFrame | None = None, show: bool = False) -> Run | Sweep:
     """Train, resume or refit a run, or run a sweep, as `python -m medcap.train` does.
 
     Ctrl-C saves the run before `KeyboardInterrupt` is raised.
 
     Args:
         *arguments: The command's arguments, one string each, such as `"model=tagger"`. `"-m"` asks for a sweep.
+        labels: The table of `data=table`, in place of `data.labels=FILE`. Each run keeps a copy in its folder.
         show: Also print what the command prints.
 
     Returns:
@@ -43,8 +43,10 @@ def train(*arguments: str, show: bool = False) -> Run | Sweep:
     from medcap.jobs.resuming import resumed_path
     from medcap.jobs.sweeps.folder import SweepRecord
 
-    with messages(), user_errors():
-        request = _request(arguments)
+    with command(arguments, labels) as words:
+        if labels is not None:
+            _check_labels(labels, words)
+        request = _request(words)
         if "resume" in request.keys and (
             record := SweepRecord.read(folder := resumed_path(request.overrides))
         ):
@@ -53,7 +55,9 @@ def train(*arguments: str, show: bool = False) -> Run | Sweep:
                     "A sweep goes on with its own arguments. Give resume= alone, or name one job."
                 )
             with chdir(record.working_folder):
-                return _sweep(_request(record.arguments), folder, show)
+                return _sweep(
+                    _request([_with_sweeps_table(word, folder) for word in record.arguments]), folder, show
+                )
         if request.sweeps:
             return _sweep(request, None, show)
         config, run = request.single()
@@ -77,8 +81,8 @@ def build(*arguments: str) -> tuple[BaseModule, DataModule]:
     Raises:
         MedcapError: If the model takes no gradient step, and so has no LightningModule.
     """
-    with messages(), user_errors():
-        request = _request(arguments)
+    with command(arguments) as words:
+        request = _request(words)
         if request.sweeps or "resume" in request.keys:
             raise MedcapError("api.build makes one new module. To resume it, give your Trainer a ckpt_path.")
         config, _ = request.single()
@@ -132,79 +136,45 @@ def save(module: BaseModule, path: str | os.PathLike[str]) -> Path:
     return file
 
 
-def evaluate(*arguments: str | os.PathLike[str] | Run, show: bool = False) -> Metrics:
-    """Score a run on a split and write the results, as `python -m medcap.evaluate` does.
-
-    Args:
-        *arguments: The command's arguments, one string each, such as `"split=val"`. In place of `run=`, the first
-            may be a path or the `Run` that `train` returned. A `Run` is trusted unless `trust=` is given.
-        show: Also print what the command prints.
-
-    Returns:
-        The scores by split, as in `metrics.json`. `metrics["f1"]` is short for that figure of the first split.
-    """
-    with messages(), user_errors():
-        options = parse_options(evaluation.Options, _with_run(arguments))
-        return Metrics(evaluation.evaluate(options, show=show))
-
-
-def export(*arguments: str | os.PathLike[str] | Run, show: bool = False) -> Path:
-    """Write a run's model as a folder to share, as `python -m medcap.export` does.
-
-    Args:
-        *arguments: The command's arguments, one string each, such as `"out=shared_model"`. The run may come first,
-            as in `evaluate`.
-        show: Also print what the command prints.
-
-    Returns:
-        The folder that was written.
-    """
-    with messages(), user_errors():
-        return exporting.export(parse_options(exporting.Options, _with_run(arguments)), show=show)
-
-
-def score(*arguments: str, show: bool = False) -> dict[str, Any]:
-    """Score a file of predictions against the truth, as `python -m medcap.score` does.
-
-    Args:
-        *arguments: The command's arguments, one string each.
-        show: Also print what the command prints.
-
-    Returns:
-        The scores, as the command prints them with `json=true`.
-    """
-    from medcap.commands import file_scores
-
-    with messages(), user_errors():
-        return file_scores.score(parse_options(file_scores.Options, _strings(arguments)), show=show)
-
-
-def _with_run(arguments: Sequence[str | os.PathLike[str] | Run]) -> list[str]:
-    words = list(arguments)
-    if words and isinstance(words[0], Run) and not any(str(word).startswith("trust=") for word in words):
-        words.append("trust=true")
-    if words and (
-        isinstance(first := words[0], os.PathLike) or "=" not in str(first) or Path(first).exists()
-    ):
-        words[0] = f"run={os.fspath(first)}"
-    return _strings(words)
-
-
-def _strings(arguments: Sequence[object]) -> list[str]:
-    if odd := [argument for argument in arguments if not isinstance(argument, str)]:
-        raise MedcapError(
-            f'Give each argument as its own string, such as "seed=1", not as a {type(odd[0]).__name__}.'
-        )
-    return list(map(str, arguments))
-
-
 def _request(arguments: Sequence[str]) -> Request:
     from medcap.jobs.request import Request
 
-    request = Request(_strings(arguments))
+    request = Request(arguments)
     if request.flags.inspect or request.flags.cfg or request.flags.help:
         raise MedcapError("--help, --cfg and --info only print. Give them to python -m medcap.train.")
     return request
+
+
+def _check_labels(frame: pd.DataFrame, arguments: Sequence[str]) -> None:
+    """Refuse a frame for a run that has begun, and findings that would be learnt from their positives alone."""
+    import pandas as pd
+
+    from medcap.formats.tables.frames import tick_columns
+
+    given = {key_of(argument): argument.partition("=")[2] for argument in arguments}
+    if given.keys() & {"resume", "refit"}:
+        raise MedcapError("A run goes on with the table that it was trained on. Leave labels= out.")
+    named = [name.casefold() for name in split_list(given.get("data.label_columns", "[]"))]
+    ticks = [name for name in tick_columns(pd.DataFrame(frame)) if not named or name.casefold() in named]
+    if ticks and "data.blank" not in given:
+        raise MedcapError(
+            f"In the DataFrame, {listing(ticks)} is either present or missing, and a missing value is unknown, so no "
+            'image would lack it. If missing means absent, add "data.blank=absent". If the column is no finding, '
+            "drop it, or name the findings with data.label_columns."
+        )
+
+
+def _with_sweeps_table(argument: str, sweep: Path) -> str:
+    """A stored argument of a sweep. If it names a DataFrame, it names the sweep's copy."""
+    from medcap.data.kept_table import copy_name
+
+    if key_of(argument) != "data.labels" or (name := copy_name(argument.partition("=")[2])) is None:
+        return argument
+    if (copy := next(sweep.rglob(name), None)) is None:
+        raise MedcapError(
+            f"{sweep} has no copy of its DataFrame, because no job began. Start the sweep anew."
+        )
+    return f"data.labels={copy}"
 
 
 def _sweep(request: Request, resumed: Path | None, show: bool) -> Sweep:
@@ -217,13 +187,14 @@ def _sweep(request: Request, resumed: Path | None, show: bool) -> Sweep:
 
 @contextmanager
 def _as_a_guest() -> Iterator[None]:
-    """Leave the caller's random numbers alone, and end on a signal as Python itself would."""
+    """Leave the caller's random numbers and Hydra job alone, and end on a signal as Python itself would."""
     import torch
 
+    from medcap.config.hydra_calls import keeping_hydra_job
     from medcap.training.stopping import Stopped
 
     try:
-        with torch.random.fork_rng(devices=[]):
+        with torch.random.fork_rng(devices=[]), keeping_hydra_job():
             yield
     except Stopped as stop:
         raise (
