@@ -19,9 +19,9 @@ from medcap.data import Demo
 from medcap.data.cache_home import cache_home
 from medcap.formats.atomic import write_text
 from medcap.inference.checkpoint import CheckpointMeta
-from medcap.inference.provenance import Overlap
 from medcap.outputs import Outputs
 from medcap.report import Options
+from medcap.runs.answers import Answers
 from medcap.runs.scored import Scored
 from medcap.scoring.registry import DEFAULT_SCORES
 
@@ -57,7 +57,7 @@ def invent(task: Task) -> Study:
 
 def measure(study: Study, out: Path) -> None:
     started = time.perf_counter()
-    scored = Scored.of(study.records, study.predictions, study.about, Overlap(), is_validation=True)
+    scored = Scored.of(Answers(study.records, study.predictions), study.about, is_validation=True)
     study = replace(study, metrics=scored.metrics)
     terms = study_terms(study)
     page = run_page(study, terms, patient_data=True, most_bytes=int(Options.megabytes * 1e6))

@@ -44,7 +44,8 @@ data:
   limit: null # use a fixed sample of at most this many records of each split
   folds: 5 # for cross-validation, train and val are pooled and cut into this many folds, by group
   fold: null # the fold to hold out, from 0; null keeps the data's own splits
-  fold_as: val # test makes it the test split, and takes validation from the other folds
+  fold_as: test # the held-out fold is the test split, and validation comes from the others; val tunes on it, so it cannot be pooled
+  stratify: true # spreads each label and choice value evenly over the folds; false only evens their sizes
   keep_related: true # keeps a study's records and an image's copies in one split, and held-out images out of training
   allow_shared_patients: false # true accepts a patient on both sides of a split, and scores their images
   slices: all # or the most slices to take, evenly spaced, from each stack; null takes every file as stored, and its middle frame

@@ -182,6 +182,7 @@ class Record:
         unknown: Concepts that are neither present nor absent. The loss and the scores leave them out.
         attributes: Further cells of its row, by column, which define subgroups. No model reads them.
         identifiers: Every name of its patient and its study. If a source gives none, `read_corpus` takes `group`.
+        fold: In a pooled cross-validation, the fold that held it out.
     """
 
     id: str
@@ -194,6 +195,7 @@ class Record:
     unknown: frozenset[str] = frozenset()
     attributes: Mapping[str, str] = field(default_factory=dict, hash=False)
     identifiers: tuple[Identifier, ...] = field(default=(), compare=False)
+    fold: int | None = field(default=None, compare=False)
 
     @property
     def cover(self) -> ImageRef:
@@ -261,6 +263,7 @@ class Corpus:
         stacks: The stacks of each record that has scans, by its id and its first image.
         unused: What those records' files hold besides.
         read_by_rules: Whether rules read the concepts from reports, so that nobody has checked them.
+        outside_folds: With `data.fold`, how many records are in the data's own test split, and so in no fold.
     """
 
     name: str
@@ -280,6 +283,7 @@ class Corpus:
     stacks: dict[tuple[str, ImageRef], list[Stack]] = field(default_factory=dict)
     unused: list[Unused] = field(default_factory=list)
     read_by_rules: bool = False
+    outside_folds: int = 0
 
 
 @dataclass(frozen=True)

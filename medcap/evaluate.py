@@ -3,6 +3,7 @@
 python -m medcap.evaluate run=RUN split=test
 python -m medcap.evaluate run=RUN split=test data=roco data.root=OTHER out=DIR
 python -m medcap.evaluate run=RUN split=test by=[sex,age] sensitivity=0.9
+python -m medcap.evaluate run=FOLDS by=[sex] per=patient      # a sweep over data.fold, pooled
 python -m medcap.evaluate run=RUN split=all data.labels=SITE2 data.images=DIR
 python -m medcap.evaluate run=RUN split=val search=beam search.width=5
 """

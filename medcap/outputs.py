@@ -35,8 +35,8 @@ _RUN_FILES = re.compile(
     r"|(predictions|truth)(/(train|val)\.csv)?|" + _STATISTICS
 )
 _EVALUATION_FILES = re.compile(
-    r"(?i)metrics\.json|(skipped|mismatches)\.csv|(predictions|truth)/(train|val|test|all)\.csv|"
-    + _STATISTICS
+    r"(?i)metrics\.json|(skipped|mismatches|doubtful)\.csv|(predictions|truth)/(train|val|test|all)\.csv|"
+    r"(roc|calibration|confusion(_\d+)?)\.(svg|pdf)|" + _STATISTICS
 )
 Move = tuple[Path, Path]
 

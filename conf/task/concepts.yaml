@@ -4,4 +4,4 @@ defaults:
   - override /search: greedy
 
 task: concepts
-select: f1 # the score that chooses the checkpoint: one of `medcap score`'s, or package.module.function
+select: f1 # the score that chooses the checkpoint: one of `medcap score`'s, auroc, or package.module.function

@@ -13,6 +13,7 @@ from medcap.scoring.clinical import SMALL_GROUP
 from medcap.scoring.intervals import ENDS
 from medcap.scoring.score import SUFFIXES
 from medcap.targets.notes import (
+    case_title,
     direction_note,
     images_scored,
     notices,
@@ -27,7 +28,7 @@ MOST_CONFUSED = 20
 MOST_MATRICES = 50
 """The columns whose confusion matrices get files."""
 _NAMES = ["scores", "labels", "discrimination", "sensitivity", "subgroups", "subgroup_labels", "comparison"]
-_NAMES += [f"confusion_{number + 1}" for number in range(MOST_MATRICES)]
+_NAMES += ["folds", *(f"confusion_{number + 1}" for number in range(MOST_MATRICES))]
 TABLE_FILES = [f"{name}.{suffix}" for name in _NAMES for suffix in ("csv", "md", "tex")]
 
 
@@ -140,9 +141,10 @@ def paper_tables(metrics: Row, statistics: Row, names: Mapping[str, str]) -> lis
     tables = [
         _scores(metrics, method),
         rates("labels", "Each label, as the model answers", method, labels),
-        PaperTable("discrimination", "Discrimination and calibration", method, (*_LABEL, *_RANKINGS), ranked),
+        _discrimination(ranked, method),
         rates("sensitivity", target, method, named(statistics.get("at_sensitivity", ()))),
         *_confusions(statistics.get("confusion", ())),
+        _folds(statistics.get("folds", ()), metrics),
     ]
     if groups := statistics.get("subgroups"):
         unit = metrics["resampled"]
@@ -150,13 +152,11 @@ def paper_tables(metrics: Row, statistics: Row, names: Mapping[str, str]) -> lis
             method += f" * Fewer than {SMALL_GROUP} {unit}: read with care."
         groups = [{**g, "group": f"{g['by']}: {g['value']}{' *' * g['small']}"} for g in groups]
         by = Column("by", None), Column("value", None), Column("group", "Subgroup", in_csv=False)
-        sizes = (
-            Column("images", "Images", "count"),
-            Column("groups", None if unit == "images" else unit.title(), "count"),
-        )
         small = Column("small", None)
         scores = (Column(name, score_title(name), "estimate") for name in score_names(metrics))
-        tables.append(PaperTable("subgroups", "Subgroups", method, (*by, *sizes, small, *scores), groups))
+        tables.append(
+            PaperTable("subgroups", "Subgroups", method, (*by, *_sizes(metrics), small, *scores), groups)
+        )
         rows = [{**group, **row} for group in groups for row in named(group["labels"])]
         order = {row["title"]: place for place, row in enumerate(labels)}
         rows.sort(key=lambda row: order[row["title"]])
@@ -179,10 +179,34 @@ def _scores(metrics: Row, method: str) -> PaperTable:
         Column("value", "Value", "estimate"),
         Column("baseline", "Image-blind", "number"),
         Column("gain", "Image gain", "estimate"),
-        Column("images", "Images", "count"),
+        Column("images", case_title(metrics), "count"),
         *(Column(key, None) for key in ("resampled", *seen)),
     )
     return PaperTable("scores", "Scores", f"{method} {direction_note(metrics)}".strip(), columns, rows)
+
+
+def _sizes(metrics: Row) -> tuple[Column, Column]:
+    unit, cases = metrics["resampled"].title(), case_title(metrics)
+    return Column("images", cases, "count"), Column("groups", None if unit == cases else unit, "count")
+
+
+def _discrimination(rows: Sequence[Row], method: str) -> PaperTable:
+    columns = [*_LABEL, *_RANKINGS]
+    if any("auroc_across_folds" in row for row in rows):
+        columns.append(Column("auroc_across_folds", None, "estimate"))
+        method += " AUROC compares each positive with the negatives of its own fold."
+    return PaperTable("discrimination", "Discrimination and calibration", method, columns, rows)
+
+
+def _folds(rows: Sequence[Row], metrics: Row) -> PaperTable:
+    names = score_names(metrics)
+    spread = [
+        {"fold": title} | {name: metrics.get(f"{name}_fold_{key}") for name in names}
+        for title, key in (("Mean", "mean"), ("SD", "std"))
+    ]
+    columns = Column("fold", "Fold"), *_sizes(metrics), *(Column(n, score_title(n), "number") for n in names)
+    note = "SD is the sample standard deviation. Folds share training records, so it gives no interval."
+    return PaperTable("folds", "Each fold", note, columns, [*rows, *spread] if rows else [])
 
 
 def _confusions(cells: Sequence[Row]) -> Iterator[PaperTable]:

@@ -9,7 +9,14 @@ from rich.table import Table
 from rich.text import Text
 
 from medcap.targets import score_called
-from medcap.targets.notes import direction_note, notices, resampling_note, score_names, score_title
+from medcap.targets.notes import (
+    case_title,
+    direction_note,
+    notices,
+    resampling_note,
+    score_names,
+    score_title,
+)
 
 Metrics = Mapping[str, Any]
 LONGEST_WORD = 12
@@ -76,7 +83,7 @@ def _interval(metrics: Metrics, key: str, form: str) -> str:
 
 
 def _details(metrics: Metrics) -> list[str]:
-    lines = [f"Images scored: {metrics['images']:,}"]
+    lines = [f"{case_title(metrics)} scored: {metrics['images']:,}"]
     if "secondary_images" in metrics:
         lines[0] += f" ({metrics['secondary_images']:,} for secondary F1)"
     if metrics.get("claim_images", metrics["images"]) != metrics["images"]:

@@ -23,7 +23,7 @@ OWN_SHARE = 0.9
 _TARGET_KEYS = tuple(kind.option() for kind in COLUMN_KINDS.values())
 _REPORT_KEYS = ("report_columns", "report_findings", "claim_vocabulary", "other_languages")
 _LATER_TABLE_KEYS = ("encoding", "delimiter", "blank", *_TARGET_KEYS, *_REPORT_KEYS)
-_SPLITTING_KEYS = ("fold", "folds", "fold_as", "split_seed", "val_share", "test_share")
+_SPLITTING_KEYS = ("fold", "folds", "fold_as", "stratify", "split_seed", "val_share", "test_share")
 _COLUMN_KEYS = ("id_column", "group_column", "label_columns", "caption_columns", *_TARGET_KEYS)
 _LAYOUT_KEYS = ("sheet", "encoding", "delimiter", "join", *_COLUMN_KEYS, *_REPORT_KEYS)
 
@@ -46,6 +46,9 @@ def data_settings(about: CheckpointMeta, arguments: Sequence[str]) -> tuple[Conf
     )
     if "data.allow_shared_patients" not in keys and _file_names(settings) != _file_names(about.data):
         settings["allow_shared_patients"] = False  # It was given for the run's own split.
+    if saved.get("fold") is not None:  # However the data is named, its folds are drawn as in training.
+        drawn = {"fold_as": saved["fold_as"], "stratify": saved.get("stratify", False)}
+        settings |= {key: value for key, value in drawn.items() if f"data.{key}" not in keys}
     # Whatever the source, its scans are shown to the model as those of training were.
     settings |= {key: saved.get(key) for key in VIEW_KEYS if key in settings and f"data.{key}" not in keys}
     if settings.get("report_columns") and "data.claim_vocabulary" not in keys:

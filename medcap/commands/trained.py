@@ -11,7 +11,7 @@ from typing import Any
 from medcap.commands.mismatches import Mismatches, find_mismatches
 from medcap.commands.scored_data import data_settings, read_scored
 from medcap.config.compose import amended
-from medcap.contracts import Corpus
+from medcap.contracts import Corpus, Record
 from medcap.data.cache_home import cache_home
 from medcap.data.corpus import CheckedData, check_images
 from medcap.data.files import data_files
@@ -23,7 +23,8 @@ from medcap.inference.checkpoint import BEST, Checkpoint, CheckpointMeta
 from medcap.inference.model import Model
 from medcap.inference.provenance import Cases, Overlap
 from medcap.inference.retrieval import Retriever
-from medcap.runs.scored import Scored, score_model
+from medcap.runs.answers import Answers
+from medcap.runs.scored import Scored, score_answers
 from medcap.scoring import ScoreRules
 
 log = logging.getLogger(__name__)
@@ -101,21 +102,20 @@ class OpenSplit:
     def unseen(self) -> Examples:
         return self.examples.subset(self.overlap.unseen(len(self.examples)))
 
-    def score(self, device: str, about: CheckpointMeta | None = None, **options: Any) -> Scored:
+    def answers(self, *, explain: bool = False, among: Sequence[Record] = ()) -> Answers:
+        predictor, targets = self.model.predictor, self.model.about.targets()
+        return Answers.of(predictor, self.examples, targets, self.overlap, explain=explain, among=among)
+
+    def score(
+        self, device: str, about: CheckpointMeta | None = None, *, explain: bool = False, **options: Any
+    ) -> Scored:
         """Score the model on this split.
 
-        `options` are those of `score_model`. `about` can ask for other scores than the model's own.
+        `options` are those of `score_answers`. `about` can ask for other scores than the model's own.
         """
         is_validation = self.split == "val" and not self.whole
-        scored = score_model(
-            self.model.predictor,
-            self.examples,
-            about or self.model.about,
-            self.overlap,
-            device,
-            is_validation=is_validation,
-            **options,
-        )
+        answers, about = self.answers(explain=explain), about or self.model.about
+        scored = score_answers(answers, about, device, is_validation=is_validation, **options)
         counts = self.mismatches.counts() if self.is_other_data or self.whole else {}
         return scored.noting(counts | self.data.lacks(self.split)).noting_truth(self.data.corpus)
 
@@ -225,8 +225,8 @@ def validation_for(
     trust: bool,
     cache_dir: Path | None,
     cache: bool,
-) -> Examples:
-    """The run's own validation split, on which `sensitivity=` chooses thresholds, whatever data is scored."""
+) -> Answers:
+    """The answers for the run's own validation split, on which `sensitivity=` chooses thresholds."""
     check_validation(opened.model.about, split)
     read = partial(open_split, opened.model, "val", trust=trust, cache_dir=cache_dir, cache=cache)
     try:
@@ -236,7 +236,7 @@ def validation_for(
             raise MedcapError(f"sensitivity= needs the run's own validation split. {error}") from error
         validation = read(data_arguments)
     _check_apart(validation, opened)
-    return validation.unseen
+    return validation.answers().unseen()
 
 
 def _has_the_runs_validation(run: Path, opened: OpenSplit) -> bool:

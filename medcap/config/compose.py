@@ -46,6 +46,7 @@ SHARED_DATA_KEYS = (
     "folds",
     "fold",
     "fold_as",
+    "stratify",
     "keep_related",
     "allow_shared_patients",
     *VIEW_KEYS,
@@ -144,7 +145,8 @@ def start_from(saved: Config, arguments: Sequence[str]) -> Primary:
         saved["data"] = {key: value for key, value in saved["data"].items() if key in SHARED_DATA_KEYS}
     if saved.get("data"):  # Null shows scans as they were shown before each of these keys.
         saved["data"] = saved["data"] | {key: saved["data"].get(key) for key in VIEW_KEYS}
-        saved["data"] = {"keep_related": True, "allow_shared_patients": False} | saved["data"]
+        later = {"stratify": False, "keep_related": True, "allow_shared_patients": False}
+        saved["data"] = later | saved["data"]
     if "trainer" in keys:
         saved["trainer"] |= {"accelerator": "auto", "devices": 1, "num_nodes": 1}
     node = {key: value for key, value in saved.items() if value is not None or key not in PART_GROUPS}

@@ -5,7 +5,9 @@ from typing import Any
 
 
 def as_it_was_read(data: Mapping[str, Any]) -> dict[str, Any]:
-    """A stored run's data settings. One from before `keep_related` gets those that read its data as it did."""
+    """A stored run's data settings. One from before a setting gets the value that reads its data as it did."""
+    if data.get("fold") is not None:
+        data = {**data, "stratify": data.get("stratify", False)}
     if "keep_related" in data or "_target_" not in data:
         return dict(data)
     meanings = {key: data.get(key) or "absent" for key in ("uncertain", "blank") if is_table(data)}

@@ -29,7 +29,7 @@ from medcap.errors import MedcapError, check_range, listing
 from medcap.formats.concept_names import read_concept_names, read_semantic_types
 from medcap.formats.tables import write_table
 from medcap.outputs import Outputs
-from medcap.targets import COLUMN_KINDS, TASKS
+from medcap.targets import COLUMN_KINDS, TASKS, Targets
 
 log = logging.getLogger(__name__)
 PROBLEMS_SHOWN = 50
@@ -52,6 +52,7 @@ class DataSettings:
     window: str | Sequence[Any] | None = None
     plane: str | None = None
     split_series: bool | None = None
+    stratify: bool = False
     keep_related: bool = True
     allow_shared_patients: bool = False
 
@@ -96,7 +97,9 @@ def read_corpus(data: Mapping[str, Any], cache_dir: Path, *, trusted: bool = Tru
         is_drawn = corpus.draw is not None or settings.fold is not None
         _group_related(corpus, cache_dir if is_drawn and limit is None else None)
     if settings.fold is not None:
-        corpus.splits = fold_splits(corpus.splits, settings.folds, settings.fold, settings.fold_as)
+        classes = Targets.in_corpus("concepts", corpus).classes if settings.stratify else None
+        corpus.outside_folds = len(corpus.splits.get("test", ()))
+        corpus.splits = fold_splits(corpus.splits, settings.folds, settings.fold, settings.fold_as, classes)
         if corpus.partial.keys() & {"train", "val"}:
             lack = corpus.partial.get("train") or corpus.partial["val"]
             corpus.partial |= dict.fromkeys(("train", "val", settings.fold_as), lack)

@@ -36,6 +36,7 @@ from medcap.jobs.processes import Placement, joined, placement, supervise
 from medcap.jobs.watch import KILLED, Watch
 from medcap.models.cpu_kernels import inferring
 from medcap.permissions import private_files
+from medcap.runs.answers import Answers
 from medcap.runs.folder import FORMAT_VERSION, RunFolder, guard_run_folder, refuse_used
 from medcap.runs.loggers.sampling import SampleLogger
 from medcap.runs.results import Evaluation, data_title, show_next_steps, show_result, write_results
@@ -336,7 +337,7 @@ def _scored(
     overlap = meta.provenance.overlap(records, source.contents, role=split, keep_patients=keep_patients)
     if split == "val":
         overlap = replace(overlap, left_out=overlap.left_out.union(meta.seen_validation))
-    scored = Scored.of(records, found, meta, overlap, is_validation=True, device=str(device))
+    scored = Scored.of(Answers(records, found, overlap), meta, is_validation=True, device=str(device))
     return scored.noting(source.lacks(split)).noting_truth(source.corpus)
 
 

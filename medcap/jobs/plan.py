@@ -32,7 +32,14 @@ from medcap.models.encoders.base import PictureEncoder
 from medcap.models.encoders.quantization import check_speed
 from medcap.runs.loggers import build_trackers
 from medcap.scoring import ScoreRules, per_image
-from medcap.targets import ColumnTarget, Targets, column_kind_of, columns_called, restore_columns
+from medcap.targets import (
+    ColumnTarget,
+    Targets,
+    column_kind_of,
+    columns_called,
+    restore_columns,
+    score_called,
+)
 from medcap.text.claims import load_vocabulary
 from medcap.text.private_words import FEWEST_PATIENTS
 from medcap.training import Augmentation, BaseModule, DataModule, Schedule
@@ -374,6 +381,8 @@ def _check_select(select: str, targets: Targets, *, exact: bool) -> None:
             raise MedcapError(
                 f"select={select} names no {kind.kind} column. Use one of {listing(scores, 20)}."
             )
+    elif score_called(select).needs_confidences:
+        targets.score(select)
     elif not targets.has_labels:
         raise MedcapError(
             f"select={select} scores labels, and this data has no labels. "

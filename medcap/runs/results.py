@@ -11,6 +11,7 @@ from pathlib import Path
 from medcap.cli.command import command_line
 from medcap.cli.printing import print_scores
 from medcap.formats.atomic import write_json
+from medcap.formats.tables import write_table
 from medcap.runs.scored import Scored
 from medcap.runs.statistics import show_statistics, write_statistics
 from medcap.scoring.intervals import resampling
@@ -51,7 +52,9 @@ def _digest(metrics: Mapping[str, object]) -> str:
     return hashlib.sha256(json.dumps(metrics, sort_keys=True).encode()).hexdigest()
 
 
-def split_title(split: str, data_name: str) -> str:
+def split_title(split: str, data_name: str, metrics: Mapping[str, object] = {}) -> str:
+    if metrics.get("folds"):
+        return f"Cross-validation of {data_name}"
     return f"All of {data_name}" if split == "all" else f"{SPLIT_NAMES[split]} split of {data_name}"
 
 
@@ -71,8 +74,14 @@ def write_results(
             public_groups=resampling([record.group for record in records])["resampled"] == "articles",
             seen=[record.id for record in seen],
         )
+        if result.doubts is not None:
+            doubts = (
+                (r.id, doubt.label, doubt.given, float(f"{doubt.probability:.6g}"))
+                for r, doubt in result.doubts
+            )
+            write_table(folder / "doubtful.csv", ("ID", "Label", "Given", "Probability"), doubts)
         if result.statistics:
-            source = split_title("all" if evaluation.whole else split, data_name)
+            source = split_title("all" if evaluation.whole else split, data_name, result.metrics)
             write_statistics(folder / "statistics", split, result.statistics, result.tables(), source)
     metrics = {split: result.metrics for split, result in results.items()}
     evaluation.write(folder, metrics)
@@ -81,8 +90,10 @@ def write_results(
 
 def show_result(split: str, result: Scored, data_name: str, note: str = "") -> None:
     if result.metrics["images"]:
-        print_scores(split_title(split, data_name) + note, result.metrics)
+        print_scores(split_title(split, data_name, result.metrics) + note, result.metrics)
         show_statistics(result.statistics, result.tables())
+        if result.doubts:
+            print(f"\nThe models disagree with {len(result.doubts):,} given labels: see doubtful.csv.")
     elif result.left_out and not result.records:
         print(f"There is no {SPLIT_NAMES[split].lower()} score, because the model has seen those images.")
         return

@@ -1,18 +1,20 @@
 """A model's answers for a split, and their scores. Every score that a run reports is made here."""
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from medcap.analysis.paper_tables import PaperTable, paper_tables
 from medcap.contracts import Corpus, Prediction, Record
 from medcap.errors import MedcapError
-from medcap.inference import Examples, Predictor
+from medcap.inference import Predictor
 from medcap.inference.checkpoint import CheckpointMeta
-from medcap.inference.provenance import Overlap
-from medcap.scoring.clinical import Answered, clinical_statistics
-from medcap.scoring.outcomes import Probabilities, affordable, ranked_labels
+from medcap.runs.answers import Answers
+from medcap.scoring.clinical import clinical_statistics
+from medcap.scoring.doubts import Doubt
+from medcap.scoring.folds import fold_rows, fold_spread
+from medcap.scoring.intervals import resampling
 from medcap.targets import Targets
 
 log = logging.getLogger(__name__)
@@ -32,41 +34,41 @@ class Scored:
     """What `clinical_statistics` gives. Training leaves it empty."""
     left_out: Sequence[tuple[Record, Prediction]] = ()
     """The records that the model has seen. They are answered, and do not count."""
+    doubts: Sequence[tuple[Record, Doubt]] | None = None
+    """For a cross-validation, the given labels that its models disagree with, the most doubtful first."""
 
     @classmethod
     def of(
         cls,
-        records: Sequence[Record],
-        predictions: Sequence[Prediction],
+        answers: Answers,
         about: CheckpointMeta,
-        overlap: Overlap,
         *,
         is_validation: bool,
         device: str | None = None,
+        per_patient: bool = False,
     ) -> "Scored":
-        """Score the records that `overlap` allows, with the score of all, or of new patients alone, beside it."""
+        """Score the records that the overlap allows, with the score of all, or of new patients alone, beside it."""
+        targets, records, overlap = about.targets(device), answers.records, answers.overlap
+        passing = _passing(answers, targets) if per_patient else None
 
-        targets = about.targets(device)
+        def summary(part: Answers) -> dict[str, Any]:
+            blind = targets.best_blind(part.records, about.blind, is_validation=is_validation)
+            return targets.summarise(part.records, part.predictions, about.scores, blind)
 
-        def summary(places: Sequence[int]) -> dict[str, Any]:
-            counted = [records[at] for at in places]
-            blind = targets.best_blind(counted, about.blind, is_validation=is_validation)
-            return targets.summarise(counted, [predictions[at] for at in places], about.scores, blind)
+        def cases(places: Sequence[int]) -> Answers:
+            return _cases(answers.subset(places), targets, passing)
 
         _warn_of_secondary_f1(records, about)
-        kept = overlap.unseen(len(records))
-        metrics = summary(kept) | overlap.counts() | about.left_out
+        counted = cases(kept := overlap.unseen(len(records)))
+        metrics = summary(counted) | overlap.counts() | about.left_out
         if kept and overlap.left_out:
-            metrics["with_seen"] = summary(range(len(records)))
+            metrics["with_seen"] = summary(cases(range(len(records))))
         if 0 < len(new := [at for at in kept if at not in overlap.patients]) < len(kept):
-            metrics["without_shared_patients"] = summary(new)
-        return cls(
-            targets,
-            [records[at] for at in kept],
-            [predictions[at] for at in kept],
-            metrics,
-            left_out=[(records[at], predictions[at]) for at in sorted(overlap.left_out)],
-        )
+            metrics["without_shared_patients"] = summary(cases(new))
+        if passing is not None:
+            metrics |= {"per": "patient", "records": len(kept), "passing_classes": len(passing)}
+        left_out = [(records[at], answers.predictions[at]) for at in sorted(overlap.left_out)]
+        return cls(targets, counted.records, counted.predictions, metrics, left_out=left_out)
 
     def noting(self, counts: Mapping[str, Any]) -> "Scored":
         """A copy with these counts added to its metrics."""
@@ -103,65 +105,73 @@ def check_sensitivity(predictor: Predictor, sensitivity: float) -> None:
         )
 
 
-def score_model(
-    predictor: Predictor,
-    examples: Examples,
+def check_per_patient(targets: Targets) -> None:
+    """Refuse targets whose answers cannot be merged, before any image is read."""
+    for target in targets:
+        if not target.merges_by_patient:
+            raise MedcapError(
+                f"per=patient cannot make one {target.header} for a patient out of those of their records. "
+                "Leave it out: the intervals count each patient once even so."
+            )
+
+
+def score_answers(
+    answers: Answers,
     about: CheckpointMeta,
-    overlap: Overlap,
     device: str | None = None,
     *,
     is_validation: bool,
     by: Sequence[str] = (),
     sensitivity: float | None = None,
-    validation: Examples | None = None,
-    explain: bool = False,
+    validation: Answers | None = None,
+    per_patient: bool = False,
 ) -> Scored:
-    """Predict and score, with the clinical statistics. `sensitivity` chooses its thresholds on `validation`."""
-    found = predictor.predict_all(examples, explain=explain)
-    result = Scored.of(examples.records, found, about, overlap, is_validation=is_validation, device=device)
+    """Score, with the clinical statistics. `sensitivity` chooses its thresholds on `validation`."""
+    result = Scored.of(answers, about, is_validation=is_validation, device=device, per_patient=per_patient)
     if not result.metrics["images"]:
         if by or sensitivity:
             log.warning("This split has nothing to score against, so by= and sensitivity= give nothing.")
         return result
-    tuned_on = (
-        _answered(predictor, validation, predictor.predict_all(validation), result.targets)
-        if validation
-        else None
-    )
+    targets = result.targets
+    passing = _passing(answers, targets) if per_patient else None
+    counted = _cases(answers.unseen(), targets, passing)
     statistics = clinical_statistics(
-        _answered(
-            predictor, examples.subset(overlap.unseen(len(examples))), result.predictions, result.targets
-        ),
-        result.targets.scores(about.scores),
-        thresholds=predictor.label_thresholds(),
+        counted.answered(targets),
+        targets.scores(about.scores),
+        thresholds=counted.thresholds,
         by=by,
         sensitivity=sensitivity,
-        validation=tuned_on,
+        validation=_cases(validation, targets, passing).answered(targets) if validation else None,
     )
     return replace(result, statistics=statistics)
 
 
-def _answered(
-    predictor: Predictor, examples: Examples, predictions: Sequence[Prediction], targets: Targets
-) -> Answered:
-    has_truth = targets.rates_labels and any(map(targets.main.is_known, examples.records))
-    rated = _probabilities(predictor, examples, predictions, targets.main.labels) if has_truth else None
-    return targets.answered(examples.records, predictions, rated)
+def score_folds(
+    answers: Answers, about: CheckpointMeta, device: str | None, *, by: Sequence[str], per_patient: bool
+) -> Scored:
+    """Score a cross-validation's pooled answers, with each fold's own scores and the doubtful labels."""
+    result = score_answers(answers, about, device, is_validation=False, by=by, per_patient=per_patient)
+    if not result.metrics["images"]:
+        return result
+    scores, unseen = result.targets.scores(about.scores), answers.unseen()
+    rows = fold_rows(result.records, result.predictions, scores)
+    doubts = result.targets.doubts(unseen.records, unseen.predictions, unseen.rated)
+    return replace(
+        result.noting({"folds": about.data["folds"]} | fold_spread(rows, scores)),
+        statistics={**result.statistics, "folds": rows},
+        doubts=[(unseen.records[doubt.row], doubt) for doubt in doubts],
+    )
 
 
-def _probabilities(
-    predictor: Predictor, examples: Examples, predictions: Sequence[Prediction], labels: Sequence[str]
-) -> Probabilities | None:
-    records, known = examples.records, set(map(str.upper, labels))
-    ranked = ranked_labels(
-        (r.concepts or () for r in records), (p.concepts or () for p in predictions), labels
-    )
-    wanted = list(
-        affordable([label for label in ranked if label.upper() in known or not known], len(records))
-    )
-    stated = [found.confidences for found in predictions]
-    # A prediction rates only its likeliest labels, so a large vocabulary needs a second pass.
-    complete = bool(known) and all(len(rated) >= len(known) for rated in stated)
-    if not complete and (values := predictor.label_probabilities(examples, wanted)) is not None:
-        return Probabilities(wanted, values)
-    return Probabilities.of(wanted, stated, partial=not complete) if any(stated) else None
+def _passing(answers: Answers, targets: Targets) -> set[str]:
+    if resampling([record.group for record in answers.records])["resampled"] == "images":
+        raise MedcapError(
+            "per=patient needs each record's patient, and this data names none. Leave it out, or train with "
+            "the patients' column as data.group_column=."
+        )
+    return answers.unseen().passing(targets)
+
+
+def _cases(answers: Answers, targets: Targets, passing: Collection[str] | None) -> Answers:
+    """The records as they are, or with `passing`, the patients."""
+    return answers if passing is None else answers.by_patient(targets, passing)

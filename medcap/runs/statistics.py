@@ -34,8 +34,8 @@ def save_tables(outputs: Outputs, folder: Path, tables: Sequence[PaperTable], so
 def show_statistics(statistics: Mapping[str, Any], tables: Sequence[PaperTable]) -> None:
     """Print the commonest labels and every subgroup. The other tables are for files and the report."""
     for table in tables:
-        if table.name in ("labels", "discrimination", "sensitivity", "subgroups"):
-            cells = table.cells(None if table.name == "subgroups" else LABELS_SHOWN)
+        if table.name in ("labels", "discrimination", "sensitivity", "folds", "subgroups"):
+            cells = table.cells(None if table.name in ("folds", "subgroups") else LABELS_SHOWN)
             part = f" (the first {len(cells)} of {len(table.rows):,})" * (len(cells) < len(table.rows))
             plain = [[cell.replace("−", "-") for cell in row] for row in cells]
             print_table(table.title + part, table.header, plain, table.numeric)

@@ -14,6 +14,7 @@ from medcap.errors import listing
 from medcap.scoring import diagnostic
 from medcap.scoring.intervals import resampling, stored
 from medcap.scoring.outcomes import Outcomes
+from medcap.scoring.roc import roc_curve
 from medcap.scoring.score import Score
 from medcap.scoring.subgroups import subgroups
 
@@ -59,6 +60,10 @@ def clinical_statistics(
         "subgroups": _subgroups(answered, scores, by) if by else [],
         "notes": [note for part in parts if (note := _lacking(part))],
     }
+    if any(row.get("auroc_across_folds") is not None and row["auroc"] is None for row in found["labels"]):
+        found["notes"].append(
+            "A label has no AUROC where no fold has both a positive and a negative. Use fewer data.folds."
+        )
     if answered.partly_rated:
         found["notes"].append(
             "A label that an answer does not rate counts as probability 0, which can lower its AUROC."
@@ -111,14 +116,14 @@ def _confusion(part: Outcomes) -> list[Row]:
 def _curves(part: Outcomes) -> list[Row]:
     each = ((label, part.rated(place)) for place, label in enumerate(part.labels))
     drawable = (
-        (label, rated[:2]) for label, rated in each if rated and rated[0].any() and not rated[0].all()
+        (label, rated) for label, rated in each if rated and rated.truth.any() and not rated.truth.all()
     )
     return [
         {
             "column": part.column,
             "label": label,
-            "roc": diagnostic.roc_curve(*rated),
-            "calibration": diagnostic.calibration_curve(*rated),
+            "roc": roc_curve(rated),
+            "calibration": diagnostic.calibration_curve(rated.truth, rated.chances),
         }
         for label, rated in islice(drawable, MOST_CURVES)
     ]

@@ -16,13 +16,13 @@ from medcap.scoring.intervals import (
     interval_ends,
     stored,
 )
-from medcap.scoring.outcomes import Outcomes
+from medcap.scoring.outcomes import Outcomes, Rated
 from medcap.scoring.pair_scorer import Floats, Indices
+from medcap.scoring.roc import auroc
 
 RATES = ("sensitivity", "specificity", "ppv", "npv")
 RANKINGS = ("auroc", "average_precision", "brier")
 """The figures that need probabilities."""
-ROC_POINTS = 100
 _ROUNDING = 1e-9
 Flags = NDArray[np.bool_]
 
@@ -42,7 +42,10 @@ def label_rows(
         estimates: dict[str, Sequence[float]] = {n: rate[place] for n, rate in zip(RATES, rates, strict=True)}
         if rankings:
             rated = outcomes.rated(place)
-            estimates.update(zip(RANKINGS, _rankings(*rated) if rated else [UNDEFINED] * 3, strict=True))
+            estimates.update(zip(RANKINGS, _rankings(rated) if rated else [UNDEFINED] * 3, strict=True))
+            if outcomes.folds.any():
+                across = rated and rated._replace(folds=np.zeros_like(rated.folds))
+                estimates["auroc_across_folds"] = auroc(across) if across else UNDEFINED
         for name, estimate in estimates.items():
             row |= stored(name, estimate)
         rows.append(row)
@@ -64,7 +67,7 @@ def thresholds_for(outcomes: Outcomes, sensitivity: float) -> dict[str, float]:
     for place, label in enumerate(outcomes.labels):
         if not (rated := outcomes.rated(place)):
             continue
-        truth, chances, codes = rated
+        truth, chances, codes, _ = rated
         _, patients, sizes = np.unique(codes[truth], return_inverse=True, return_counts=True)
         if len(sizes) >= positives_needed(sensitivity):
             order = np.argsort(-chances[truth])
@@ -72,19 +75,6 @@ def thresholds_for(outcomes: Outcomes, sensitivity: float) -> dict[str, float]:
             last = np.searchsorted(ranks[:-1], sensitivity * (len(sizes) + 1) - _ROUNDING)
             thresholds[label.upper()] = float(chances[truth][order[last]])
     return thresholds
-
-
-def roc_curve(truth: Flags, chances: Floats) -> list[list[float]]:
-    """Points of (1 - specificity, sensitivity), thinned evenly along the curve to about `ROC_POINTS`."""
-    _, ranks = np.unique(-chances, return_inverse=True)
-    counts = (np.bincount(ranks, side).cumsum() for side in (~truth, truth))
-    points = np.vstack(
-        [(0, 0), np.column_stack([running_count / running_count[-1] for running_count in counts])]
-    )
-    steps = np.floor(points.sum(axis=1) * ROC_POINTS / 2)
-    changes = np.diff(steps) > 0
-    # Both ends of a long step stay, so that a tie is drawn as the slope that it is.
-    return list(points[np.r_[True, changes] | np.r_[changes, True]].round(4).tolist())
 
 
 def calibration_curve(truth: Flags, chances: Floats) -> list[list[float]]:
@@ -129,8 +119,9 @@ def _rate(errors: Any, base: Floats, change: Any) -> list[list[float]]:
         return list(np.column_stack([1 - wrong, *ends]).tolist())
 
 
-def _rankings(truth: Flags, chances: Floats, codes: Indices) -> tuple[Estimate, Estimate, Estimate]:
+def _rankings(rated: Rated) -> tuple[Estimate, Estimate, Estimate]:
     """AUROC, average precision and the Brier score. Only the positives are sorted, and they are usually few."""
+    truth, chances, codes, _ = rated
     if not len(truth):
         return UNDEFINED, UNDEFINED, UNDEFINED
     errors = np.square(chances - truth)
@@ -139,27 +130,18 @@ def _rankings(truth: Flags, chances: Floats, codes: Indices) -> tuple[Estimate, 
     if truth.all() or not truth.any():
         return UNDEFINED, UNDEFINED, brier
     levels = np.sort(chances[truth])
-    positives, negatives = len(levels), len(truth) - len(levels)
+    positives, cases = len(levels), effective_groups(codes[truth])
     below, reached = (np.searchsorted(levels, chances, side) for side in ("left", "right"))
 
     def past(places: Indices) -> Floats:
         """For each positive, from the lowest, how many of these records have a place beyond it."""
         return np.bincount(places, minlength=positives + 1)[::-1].cumsum()[::-1][1:].astype(np.float64)
 
-    # A record's placement is the share of the other class that it is rightly ranked against. A tie counts half.
-    rivals, positive_places = past(reached[~truth]), below[truth]
-    placements = 1 - (below + reached) / (2 * positives)
-    placements[truth] = (1 - (rivals + past(below[~truth])) / (2 * negatives))[positive_places]
-    area = float(placements[truth].mean())
-    influence = (placements - area) / np.where(truth, positives, negatives)
-    cases = effective_groups(codes[truth])
-    auroc = influence_interval(area, influence, codes, min(cases, effective_groups(codes[~truth])))
-
     # A record adds to the precision at each positive that it reaches if it is true, and dilutes it either way.
-    called = past(reached)
+    called, rivals, positive_places = past(reached), past(reached[~truth]), below[truth]
     precisions = 1 - rivals / called
     average = float(precisions.mean())
     adds, dilutes = (np.r_[0, np.cumsum(part / called)] for part in (1, precisions))
     influence = -dilutes[reached]
     influence[truth] += adds[reached[truth]] + precisions[positive_places] - average
-    return auroc, influence_interval(average, influence / positives, codes, cases), brier
+    return auroc(rated), influence_interval(average, influence / positives, codes, cases), brier

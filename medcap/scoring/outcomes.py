@@ -39,6 +39,26 @@ class Probabilities(NamedTuple):
                     row[place] = value
         return cls(labels, values, partial)
 
+    @classmethod
+    def joined(cls, parts: Sequence["Probabilities"]) -> "Probabilities":
+        """The parts' records, one after another. A label that a part lacks has 0 there."""
+        labels = {label.upper(): label for part in parts for label in part.labels}
+        places = {key: place for place, key in enumerate(labels)}
+        blocks = [np.zeros((len(part.values), len(labels)), part.values.dtype) for part in parts]
+        for block, part in zip(blocks, parts, strict=True):
+            block[:, [places[label.upper()] for label in part.labels]] = part.values
+        return cls(list(labels.values()), np.vstack(blocks), any(part.partial for part in parts))
+
+
+class Rated(NamedTuple):
+    """One label, over the records where it is known."""
+
+    truth: NDArray[np.bool_]
+    chances: Floats
+    codes: Indices
+    """Each record's group."""
+    folds: Indices
+
 
 @dataclass(frozen=True)
 class Outcomes:
@@ -58,6 +78,8 @@ class Outcomes:
     """These three are sparse arrays of 0 and 1. An unknown label is neither true nor said."""
     probabilities: Mapping[str, NDArray[np.floating[Any]]]
     """By upper-case label."""
+    folds: Indices
+    """Each record's fold, which is 0 throughout unless a cross-validation is pooled."""
 
     def subset(self, rows: Indices, most_labels: int) -> "Outcomes":
         """Some of the split's records, and the commonest labels."""
@@ -66,16 +88,19 @@ class Outcomes:
             key: getattr(self, key)[:, :most_labels][kept].tocsc() for key in ("truth", "said", "unknown")
         }
         labels = self.labels[:most_labels]
-        return replace(self, labels=labels, rows=self.rows[kept], codes=self.codes[kept], **arrays)
+        rows, codes, folds = self.rows[kept], self.codes[kept], self.folds[kept]
+        return replace(self, labels=labels, rows=rows, codes=codes, folds=folds, **arrays)
 
-    def rated(self, place: int) -> tuple[NDArray[np.bool_], Floats, Indices] | None:
-        """One label's truth, probability and group, for the records where it is known."""
+    def rated(self, place: int) -> Rated | None:
         if (chances := self.probabilities.get(self.labels[place].upper())) is None:
             return None
         truth, unknown = np.zeros((2, len(self.rows)), dtype=bool)
         for flags, array in ((truth, self.truth), (unknown, self.unknown)):
             flags[array.indices[array.indptr[place] : array.indptr[place + 1]]] = True
-        return truth[~unknown], chances[self.rows[~unknown]].astype(np.float64), self.codes[~unknown]
+        known = ~unknown
+        return Rated(
+            truth[known], chances[self.rows[known]].astype(np.float64), self.codes[known], self.folds[known]
+        )
 
     def at(self, thresholds: Mapping[str, float]) -> "Outcomes":
         """The labels that have one of these thresholds, each said where its probability reaches it."""
@@ -130,7 +155,10 @@ def outcomes_of(
     )
     codes = group_codes([records[row].group for row in rows])
     said = said - said.multiply(unknown)
-    return Outcomes(column, labels, np.array(rows, dtype=np.intp), codes, truth, said, unknown, dict(rated))
+    folds = np.array([records[row].fold or 0 for row in rows], dtype=np.intp)
+    return Outcomes(
+        column, labels, np.array(rows, dtype=np.intp), codes, truth, said, unknown, dict(rated), folds
+    )
 
 
 def _incidence(sets: Sequence[Collection[str]], places: Mapping[str, int]) -> Any:

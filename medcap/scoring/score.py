@@ -28,6 +28,7 @@ class Score:
         lower_is_better: Its direction.
         count_key: The key of `metrics.json` that counts its records, if it may cover fewer than the split has.
         splits_by_record: Whether any subgroup's score is the mean of those records' `values` in the whole split.
+        needs_confidences: Whether it reads the probabilities, which a file of predictions does not hold.
     """
 
     name: str
@@ -36,6 +37,7 @@ class Score:
     lower_is_better: bool = False
     count_key: str | None = None
     splits_by_record: bool = True
+    needs_confidences: bool = False
 
     def truth(self, record: Record) -> Truth | None:
         """What a record's answer is compared with, or None if that is not known."""

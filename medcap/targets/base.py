@@ -1,15 +1,18 @@
 """The type of everything that a model can predict."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, NamedTuple
 
 from medcap.contracts import Answer, Prediction, Record, Task, Truth
 from medcap.scoring import AnswerScore, LabelScores, ScoreRules, summarise
 from medcap.scoring.answer_score import LATEST
+from medcap.scoring.doubts import Doubt
 from medcap.scoring.outcomes import Outcomes, Probabilities
 from medcap.scoring.registry import answer_score
 from medcap.scoring.score import Blind
+
+Pair = tuple[Record, Prediction]
 
 
 class Statements(NamedTuple):
@@ -36,6 +39,11 @@ class Target:
     A model has one `TaskTarget`, its concepts or its caption, and any number of `ColumnTarget`s. `Targets` holds them.
     """
 
+    has_classes: ClassVar[bool] = False
+    """Whether its answers are classes, each of which may have a probability."""
+    merges_by_patient: ClassVar[bool] = False
+    """Whether it has `for_patient`, which `per=patient` needs."""
+
     @property
     def header(self) -> str:
         """The name of its column in a file of predictions."""
@@ -44,6 +52,10 @@ class Target:
     def is_known(self, record: Record) -> bool:
         """Whether the record has a truth for it."""
         raise NotImplementedError
+
+    def is_informative(self, record: Record) -> bool:
+        """Whether the record has a truth to learn from and to score."""
+        return self.is_known(record)
 
     def cell(self, prediction: Prediction) -> object:
         """Its cell in a file of predictions."""
@@ -91,6 +103,20 @@ class Target:
     ) -> Outcomes | None:
         """What the tables of diagnostic accuracy are made from. `rated` has the model's probabilities of labels."""
         return None
+
+    def for_patient(self, merged: Pair, visits: Sequence[Pair], passing: Collection[str]) -> Pair:
+        """Put this target's truth and answer for one patient into `merged`.
+
+        Args:
+            merged: The patient's record and prediction so far.
+            visits: Each of the patient's records, with its prediction.
+            passing: The upper-case classes that some patient has in one record and not in another.
+        """
+        raise NotImplementedError
+
+    def doubts(self, outcomes: Outcomes) -> list[Doubt]:
+        """The given labels that the model disagrees with, from what its own `outcomes` gave."""
+        return []
 
     def respelled(self, record: Record) -> Record:
         """Another table's record, with its truth spelt as the model spells it."""

@@ -16,6 +16,7 @@ from medcap.formats.tables import Table
 from medcap.formats.tables.content import read_values
 from medcap.formats.tables.labels import refuse_measurements, tidy_label
 from medcap.scoring import LabelScores, per_label
+from medcap.scoring.doubts import Doubt, value_doubts
 from medcap.scoring.intervals import ZERO_TO_ONE
 from medcap.scoring.outcomes import Outcomes, Probabilities, affordable, outcomes_of, ranked_labels
 from medcap.scoring.pair_scorer import Floats
@@ -43,6 +44,7 @@ class Choice(ColumnTarget):
     score_title = "Accuracy"
     mean_title = "Mean accuracy"
     bounds = ZERO_TO_ONE
+    has_classes = merges_by_patient = True
 
     @classmethod
     def tidy(cls, table: Table, name: str, cells: Sequence[str]) -> Sequence[str]:
@@ -99,6 +101,28 @@ class Choice(ColumnTarget):
 
     def _keys(self, records: Sequence[Record], said: Sequence[Value]) -> tuple[list[str], list[str]]:
         return list(map(value_key, self.known_cells(records))), [value_key(str(value)) for value in said]
+
+    def patient_truth(self, cells: Sequence[str]) -> str:
+        """The commonest value. A tie is unknown."""
+        (value, count), *others = _counted(cells).items()
+        return "" if others and others[0][1] == count else value
+
+    def patient_answer(self, merged: Prediction, answers: Sequence[Prediction]) -> Prediction:
+        """The value with the highest mean probability, unless the model abstains on most of the records."""
+        means: dict[str, float] = {}
+        for found in answers:
+            for value, chance in found.choice_confidences.get(self.name, {}).items():
+                means[value] = means.get(value, 0) + chance / len(answers)
+        is_answered = 2 * sum(self.cell(found) != "" for found in answers) >= len(answers)
+        value = max(means, key=means.__getitem__, default="") if is_answered else ""
+        return replace(
+            merged,
+            values=merged.values | {self.name: value},
+            choice_confidences=merged.choice_confidences | {self.name: means},
+        )
+
+    def doubts(self, outcomes: Outcomes) -> list[Doubt]:
+        return value_doubts(outcomes)
 
     def joined(self, other: Self) -> Self:
         """The folds of a cross-validation may each lack a rare value."""

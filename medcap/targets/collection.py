@@ -1,6 +1,6 @@
 """All the targets of one model, which is what commands, pages and loggers work with."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -9,9 +9,11 @@ from medcap.contracts import Answer, Corpus, Prediction, Record, Task
 from medcap.errors import MedcapError, listing, suggest
 from medcap.scoring import Score, ScoreRules
 from medcap.scoring.clinical import Answered
+from medcap.scoring.doubts import Doubt
 from medcap.scoring.intervals import resampling
 from medcap.scoring.outcomes import Probabilities
 from medcap.scoring.score import SUFFIXES, Blind
+from medcap.targets.auroc import MeanAuroc
 from medcap.targets.base import Target, TaskTarget
 from medcap.targets.column import ColumnScore, ColumnTarget
 from medcap.targets.kinds import COLUMN_KINDS, TASKS, column_kind_of, columns_called
@@ -87,10 +89,25 @@ class Targets:
     def default_score(self) -> str:
         return self.main.default_scores[0] if self.has_labels else next(iter(self.column_scores))
 
+    @property
+    def auroc(self) -> MeanAuroc:
+        if not (targets := [target for target in self if target.has_classes]):
+            raise MedcapError(
+                f"auroc needs labels or a choice column, and this model predicts {self.title}. "
+                f"Use {self.default_score}."
+            )
+        return MeanAuroc(targets=targets)
+
+    def classes(self, record: Record) -> list[str]:
+        """The record's true labels and choice values."""
+        return [name for target in self for name in target.classes(record)]
+
     def score(self, name: str) -> Score:
         """The score of this name. One that these targets do not have is refused."""
         if name in self.column_scores:
             return self.column_scores[name]
+        if name == MeanAuroc.name:
+            return self.auroc
         if self.columns and (not self.has_labels or column_kind_of(name)):
             raise MedcapError(
                 f"A run with the {self.columns_title} {listing(self.names)} has no {name}. "
@@ -98,12 +115,13 @@ class Targets:
             )
         return self.main.score(name)
 
-    def scores(self, names: Iterable[str]) -> list[Score]:
+    def scores(self, names: Collection[str]) -> list[Score]:
         """These scores, and those of every further column."""
-        return [*map(self.main.score, self._of_main(names)), *self.column_scores.values()]
+        ranked = [self.auroc] if MeanAuroc.name in names else []
+        return [*map(self.main.score, self._of_main(names)), *self.column_scores.values(), *ranked]
 
     def _of_main(self, names: Iterable[str]) -> list[str]:
-        return [name for name in dict.fromkeys(names) if name not in self.column_scores]
+        return [name for name in dict.fromkeys(names) if name not in (*self.column_scores, MeanAuroc.name)]
 
     def check_names(self) -> None:
         """Refuse a column such as `baseline`, whose score would take another figure's key in `metrics.json`."""
@@ -119,10 +137,21 @@ class Targets:
         self,
         records: Sequence[Record],
         predictions: Sequence[Prediction],
-        scores: Iterable[str],
+        scores: Collection[str],
         blind: Blind | None = None,
     ) -> dict[str, Any]:
         """One split of `metrics.json`: `scores`, and every further column's. With no truth, it has only `images`."""
+        metrics = self._summarise_answers(records, predictions, scores, blind)
+        is_ranked = metrics["images"] and MeanAuroc.name in scores
+        return metrics | self.auroc.figures(records, predictions) if is_ranked else metrics
+
+    def _summarise_answers(
+        self,
+        records: Sequence[Record],
+        predictions: Sequence[Prediction],
+        scores: Iterable[str],
+        blind: Blind | None,
+    ) -> dict[str, Any]:
         pairs, metrics = list(zip(records, predictions, strict=True)), dict[str, Any](images=0)
         labelled = [pair for pair in pairs if self.main.is_known(pair[0])]
         if labelled and (names := self._of_main(scores)):
@@ -151,6 +180,14 @@ class Targets:
             outcome for outcome in found if outcome is not None and len(outcome.rows) and outcome.labels
         ]
         return Answered(records, predictions, outcomes, bool(rated and rated.partial))
+
+    def doubts(
+        self, records: Sequence[Record], predictions: Sequence[Prediction], rated: Probabilities | None
+    ) -> list[Doubt]:
+        """The given labels and values that the model disagrees with, the most doubtful first."""
+        each = ((target, target.outcomes(records, predictions, rated)) for target in self)
+        found = [doubt for target, outcomes in each if outcomes for doubt in target.doubts(outcomes)]
+        return sorted(found, key=lambda doubt: (doubt.probability, records[doubt.row].id))
 
     def blind_answers(
         self, train: Sequence[Record], val: Sequence[Record], scores: Sequence[str] = ()

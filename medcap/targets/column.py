@@ -1,8 +1,8 @@
 """A further column of a table to predict, with one value for each record, and the scores of such columns."""
 
 import math
-from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -16,7 +16,7 @@ from medcap.scoring.gain import gain_with_interval
 from medcap.scoring.intervals import UNDEFINED, Bounds, exact_mean, stored
 from medcap.scoring.pair_scorer import Floats
 from medcap.scoring.score import Blind
-from medcap.targets.base import Target
+from medcap.targets.base import Pair, Target
 from medcap.text.spelling import value_key
 
 
@@ -82,6 +82,20 @@ class ColumnTarget(Target):
     def gain_shares(self, records: Sequence[Record], said: Sequence[Value]) -> Floats:
         """Each record's share of the image gain, as `medcap.scoring.gain` defines it."""
         raise NotImplementedError
+
+    def patient_truth(self, cells: Sequence[str]) -> str:
+        """One patient's cell, from the known cells of their records. "" is unknown."""
+        raise NotImplementedError
+
+    def patient_answer(self, merged: Prediction, answers: Sequence[Prediction]) -> Prediction:
+        """`merged`, with the one answer for a patient whose records got these."""
+        raise NotImplementedError
+
+    def for_patient(self, merged: Pair, visits: Sequence[Pair], passing: Collection[str]) -> Pair:
+        (record, found), cells = merged, self.known_cells([record for record, _ in visits])
+        if cells and (cell := self.patient_truth(cells)):
+            record = replace(record, values={**record.values, self.name: cell})
+        return record, self.patient_answer(found, [answer for _, answer in visits])
 
     def joined(self, other: Self) -> Self:
         """The column of an ensemble whose members have this one and that one."""

@@ -1,6 +1,7 @@
 """A set of concepts or labels for each image."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections import Counter
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -11,12 +12,13 @@ from medcap.formats.answers import ANSWER_HEADERS
 from medcap.formats.tables.labels import join_labels
 from medcap.scoring import LabelScores, per_label
 from medcap.scoring.blind import blind_concepts
+from medcap.scoring.doubts import Doubt, label_doubts
 from medcap.scoring.merging import vote
 from medcap.scoring.outcomes import Outcomes, Probabilities, outcomes_of, ranked_labels
-from medcap.scoring.registry import DEFAULT_SCORES
+from medcap.scoring.registry import DEFAULT_SCORES, manual_truth
 from medcap.scoring.score import Blind
 from medcap.scoring.unknowns import without_unknown
-from medcap.targets.base import CardTable, Statements, TaskTarget
+from medcap.targets.base import CardTable, Pair, Statements, TaskTarget
 from medcap.text.spelling import Speller, value_key
 
 LABELS_ON_A_CARD = 200
@@ -32,7 +34,7 @@ class Concepts(TaskTarget):
     default_scores = reported_scores = epoch_scores = DEFAULT_SCORES["concepts"]
     foreign_options = ("claim_vocabulary", "captions")
     merge_rules = ("union", "intersection", "vote")
-    is_labels = True
+    is_labels = has_classes = merges_by_patient = True
     hub_tag = "image-classification"
     caveat = (
         "A label that it does not give is not thereby absent, and its confidences are not clinical risks."
@@ -106,6 +108,35 @@ class Concepts(TaskTarget):
         truth, said = [records[i].concepts or () for i in rows], [predictions[i].concepts or () for i in rows]
         sets = truth, said, [records[row].unknown for row in rows]
         return outcomes_of("", ranked_labels(truth, said, self.labels), records, rows, sets, rated)
+
+    def for_patient(self, merged: Pair, visits: Sequence[Pair], passing: Collection[str]) -> Pair:
+        """A patient has the labels of any record. One that is `passing` is said if any record says it, at its highest
+        probability. Any other is said if half of the records do, at its mean probability."""
+        known, answers = [r for r, _ in visits if self.is_known(r)], [found for _, found in visits]
+        truth = dict.fromkeys(label for record in known for label in record.concepts or ())
+        unknown = {
+            label
+            for record in known
+            for label in record.unknown.difference(truth)
+            if label.upper() in passing or all(label in other.unknown for other in known)
+        }
+        votes = Counter(label for found in answers for label in found.concepts or ())
+        said = [label for label, n in votes.most_common() if label.upper() in passing or 2 * n >= len(visits)]
+        confidences = {}
+        for label in dict.fromkeys(label for found in answers for label in found.confidences):
+            chances = [found.confidences.get(label, 0.0) for found in answers]
+            confidences[label] = max(chances) if label.upper() in passing else sum(chances) / len(chances)
+        manual = None
+        if any(record.manual_concepts is not None for record in known):
+            manual = tuple(dict.fromkeys(label for record in known for label in manual_truth(record) or ()))
+        concepts = tuple(truth) if known else None
+        return (
+            replace(merged[0], concepts=concepts, manual_concepts=manual, unknown=frozenset(unknown)),
+            replace(merged[1], concepts=tuple(said), confidences=confidences),
+        )
+
+    def doubts(self, outcomes: Outcomes) -> list[Doubt]:
+        return label_doubts(outcomes)
 
     @cached_property
     def _spell(self) -> Speller:

@@ -6,6 +6,7 @@ from typing import Any
 from medcap.contracts import Task
 from medcap.scoring import Score
 from medcap.scoring.registry import SCORES, custom_score
+from medcap.targets.auroc import MeanAuroc
 from medcap.targets.base import TaskTarget
 from medcap.targets.caption import Caption
 from medcap.targets.choice import Choice
@@ -42,6 +43,8 @@ def column_kind_of(score: str) -> type[ColumnTarget] | None:
 
 def score_called(name: str) -> Score:
     """Any score, for its title, range and direction. To compute one, ask `Targets.score`."""
+    if name == MeanAuroc.name:
+        return MeanAuroc()
     if kind := column_kind_of(name):
         return ColumnScore.of(kind, (), name.partition("_")[2] or None)
     return next(

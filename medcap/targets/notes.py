@@ -49,6 +49,7 @@ def direction_note(metrics: Mapping[str, Any]) -> str:
 
 def notices(metrics: Mapping[str, Any]) -> list[str]:
     found = [
+        *_design(metrics),
         *_overlap(metrics),
         *(f"{text}: {metrics[key]:,}." for key, text in _COUNTS.items() if metrics.get(key)),
     ]
@@ -65,6 +66,28 @@ def notices(metrics: Mapping[str, Any]) -> list[str]:
     if not metrics.keys().isdisjoint(CHEXPERT_SCORES):
         found.append("CheXpert F1 is read by medcap's rules. It is not CheXbert's number, which papers give.")
     return found
+
+
+def case_title(metrics: Mapping[str, Any]) -> str:
+    """What a table calls the things that it counts."""
+    return str(metrics["resampled"]).title() if metrics.get("per") else "Images"
+
+
+def _design(metrics: Mapping[str, Any]) -> Iterator[str]:
+    if folds := metrics.get("folds"):
+        yield f"Pooled over {folds} folds: each record is scored once, by the model that never saw it."
+    if outside := metrics.get("outside_folds"):
+        yield (
+            f"The {outside:,} records of the data's own test split are in no fold. "
+            "If that split was drawn, training with data.test_share=0 takes them in."
+        )
+    if metrics.get("per"):
+        yield f"Each patient counts once, with one answer made from their records ({metrics['records']:,} in all)."
+    if metrics.get("passing_classes"):
+        yield (
+            "Some patients' records differ in their truth. A patient then has any record's labels, and their "
+            "commonest value in a choice column."
+        )
 
 
 def _overlap(metrics: Mapping[str, Any]) -> Iterator[str]:

@@ -6,7 +6,7 @@ import re
 import statistics
 import unicodedata
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -46,7 +46,7 @@ class Number(ColumnTarget):
     score_title = "MAE"
     mean_title = "Mean MAE"
     bounds = (0.0, math.inf)
-    lower_is_better = True
+    lower_is_better = merges_by_patient = True
 
     @classmethod
     def tidy(cls, table: Table, name: str, cells: Sequence[str]) -> Sequence[str]:
@@ -122,6 +122,13 @@ class Number(ColumnTarget):
         answers, given = np.unique(_floats(said), return_inverse=True)
         errors = _AbsoluteError(_floats(self.known_cells(records)), answers)
         return gain_shares(errors, given, self.compare(records, said))
+
+    def patient_truth(self, cells: Sequence[str]) -> str:
+        return repr(statistics.mean(map(float, cells)))
+
+    def patient_answer(self, merged: Prediction, answers: Sequence[Prediction]) -> Prediction:
+        mean = statistics.mean(float(self.cell(found)) for found in answers)
+        return replace(merged, values=merged.values | {self.name: mean})
 
     def true_cells(self, record: Record) -> Sequence[object]:
         """As a number, since a spreadsheet would take text that starts with a minus for a formula."""

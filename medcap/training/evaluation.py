@@ -18,6 +18,7 @@ from medcap.inference.predictor import Predictor
 from medcap.models.cpu_kernels import inferring
 from medcap.scoring import ScoreRules, per_image
 from medcap.scoring.unknowns import without_unknown
+from medcap.targets import score_called
 from medcap.training.batches import Batch, EvaluationBatch
 
 
@@ -97,7 +98,9 @@ class EvaluatingModule(LightningModule):
         return Predictions(model.named(replace(prediction, id=record.id)) for record, prediction in pairs)
 
     def validation_step(self, batch: EvaluationBatch, batch_idx: int = 0) -> None:
-        answers = [Prediction("", p.concepts, p.caption, values=p.values) for p in self.predict_step(batch)]
+        answers = self.predict_step(batch)
+        if not score_called(self.score).needs_confidences:  # A large split's would fill the memory.
+            answers = [Prediction("", p.concepts, p.caption, values=p.values) for p in answers]
         self._answers.update(zip(batch, answers, strict=True))
         if self.f1 is not None:
             self.f1.skip_empty = batch.examples.skip_empty

@@ -6,7 +6,7 @@ from PIL import Image
 from medcap.analysis.report import Study, run_page, study_terms
 from medcap.contracts import Corpus, Evidence, ImageRef
 from medcap.inference.checkpoint import CheckpointMeta
-from medcap.inference.provenance import Overlap
+from medcap.runs.answers import Answers
 from medcap.runs.scored import Scored
 
 
@@ -32,7 +32,7 @@ def centre_of_colour(picture):
 def study_of(records, predictions, train=(), **about):
     task, score = ("concepts", "f1") if predictions[0].concepts is not None else ("captions", "rouge1")
     about = CheckpointMeta(task=task, scores=[score], **about)
-    metrics = Scored.of(records, predictions, about, Overlap(), is_validation=True).metrics
+    metrics = Scored.of(Answers(records, predictions), about, is_validation=True).metrics
     corpus = Corpus("invented", {"train": list(train), "val": records})
     return Study("by hand", about, corpus, "val", records, predictions, metrics, {score: score})
 

@@ -21,7 +21,7 @@ from medcap.inference.predictors.classifier import Classifier
 from medcap.inference.slice_pooling import SlicePooling
 from medcap.models import Features
 from medcap.scoring.registry import build_scorer
-from medcap.targets import column_kind_of
+from medcap.targets import column_kind_of, score_called
 
 ROUNDS = 8
 SIZE_FACTORS = (1.0, 0.8, 1.25, 0.65, 1.5, 2.0)
@@ -139,9 +139,11 @@ class EnsemblePredictor(Classifier):
 
     def _tuned(self, ballots: Sequence[Ballot], val: Examples) -> tuple[NDArray[np.float64], float]:
         main = self.targets_on(val).main
-        score = main.score(
-            main.default_scores[0] if column_kind_of(self.score) and self.heads else self.score
-        )
+        # The number of concepts, which is tuned here, changes neither a column's score nor AUROC.
+        is_of_others = (column_kind_of(self.score) and self.heads) or score_called(
+            self.score
+        ).needs_confidences
+        score = main.score(main.default_scores[0] if is_of_others else self.score)
 
         def quality(counts: NDArray[np.float64], factor: float) -> float:
             found = [ballot.combine(counts / counts.sum(), factor) for ballot in ballots]

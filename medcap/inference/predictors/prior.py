@@ -10,7 +10,7 @@ from medcap.features.examples import Examples
 from medcap.inference.heads import with_answers
 from medcap.inference.predictor import Columns, Predictor
 from medcap.models import Features
-from medcap.targets import Caption, ColumnTarget, Concepts, column_kind_of
+from medcap.targets import Caption, ColumnTarget, Concepts, column_kind_of, score_called
 
 
 class PriorPredictor(Predictor):
@@ -21,7 +21,8 @@ class PriorPredictor(Predictor):
     def __init__(self, task: Task, score: str, columns: Columns = (), has_labels: bool = True) -> None:
         super().__init__(task, None, columns, has_labels)
         usual = self.targets.main.default_scores
-        self.score = usual[0] if columns and column_kind_of(score) else score
+        is_of_others = (columns and column_kind_of(score)) or score_called(score).needs_confidences
+        self.score = usual[0] if is_of_others else score
         if self.score not in usual:
             raise MedcapError(f"model=prior has no answer for {score}. Use select={'|'.join(usual)}.")
         self.answer: Answer = ""
