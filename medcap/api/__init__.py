@@ -4,7 +4,7 @@
 """
 
 from medcap.api.commands import audit, evaluate, export, label, predict, report, score
-from medcap.api.results import Audit, Evaluation, Page
+from medcap.api.results import Audit, Evaluation, Figure, Page
 from medcap.api.training import build, save, train
 from medcap.errors import MedcapError
 from medcap.jobs.finished import Run, Sweep
@@ -12,6 +12,7 @@ from medcap.jobs.finished import Run, Sweep
 __all__ = [
     "Audit",
     "Evaluation",
+    "Figure",
     "MedcapError",
     "Page",
     "Run",

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import io
+from contextlib import nullcontext, redirect_stdout
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -28,7 +30,8 @@ def evaluate(*arguments: Argument, labels: pd.DataFrame | None = None, show: boo
         The scores by split, as in `metrics.json`, with the tables and figures beside them.
     """
     with command(with_runs(arguments), labels) as words:
-        return Evaluation(evaluation.evaluate(parse_options(evaluation.Options, words), show=show))
+        evaluated = evaluation.evaluate(parse_options(evaluation.Options, words), show=show)
+        return Evaluation(evaluated, evaluated.folder.absolute())
 
 
 def predict(
@@ -73,10 +76,12 @@ def report(*arguments: Argument, labels: pd.DataFrame | None = None, show: bool 
     Returns:
         The page, which a notebook shows.
     """
-    from medcap.commands import report_pages
+    from medcap import report as reporting
 
     with command(with_runs(arguments, "runs"), labels) as words:
-        report_pages.report(options := parse_options(report_pages.Options, words), show=show)
+        options = parse_options(reporting.Options, words)
+        with nullcontext() if show else redirect_stdout(io.StringIO()):
+            reporting.report(options)
         return Page(options.out.absolute())
 
 

@@ -194,11 +194,21 @@ def test_an_optimiser_group(follow):
 def test_the_python_page(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     write_dicom(Path("scan.dcm"), 5)
+    write_images(Path("IMAGES"), [f"{n:03}.png" for n in range(30)])
+    put(
+        Path("LABELS.csv"),
+        "image,sex,Effusion\n" + "".join(f"{n:03},{'fm'[n % 2]},{n % 3 % 2}\n" for n in range(30)),
+    )
     small = ", ".join(
         map(repr, ("model=attn_lstm", "encoder=tiny", "trainer.max_epochs=1", *DATA, *SMALL_DECODER))
     )
     for code in re.findall(r"```python\n(.*?)```", manual.read("python.md"), re.DOTALL):
-        exec(code.replace('"model=attn_lstm"', small), {})
+        exec(
+            code.replace('"model=attn_lstm"', small).replace(
+                '"model=kernel"', '"model=kernel", "encoder=tiny"'
+            ),
+            {},
+        )
     printed = capsys.readouterr().out.splitlines()
     assert float(printed[0].split()[0]) == metrics("RUN")["f1"] and printed[-1].startswith("scan (")
     assert Path("model.ckpt").is_file()
