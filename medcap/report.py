@@ -5,6 +5,7 @@
     medcap report runs=RUN split=all data.labels=SITE2 data.images=DIR by=[sex,age] tables=DIR
     medcap report runs=[RUN,RUN] out=comparison.html
     medcap report runs=SWEEP                 # every finished job of a sweep
+    medcap report runs=FOLDS per=patient     # a sweep over data.fold, pooled
 
 One run gets scores, each label's diagnostic accuracy, curves, a gallery with its maps, and visual grounding.
 Several get a ranking, the settings that differ, and a paired test of each gap.
@@ -27,7 +28,7 @@ from medcap.formats.atomic import write_text
 from medcap.outputs import Outputs
 
 if TYPE_CHECKING:
-    from medcap.commands.reporting import Reader
+    from medcap.commands.reporting import Reader, Subject
 
 log = logging.getLogger("medcap.report")
 
@@ -36,8 +37,9 @@ log = logging.getLogger("medcap.report")
 class Options:
     runs: tuple[Path, ...] = option("run folders, sweep folders or exports, or one checkpoint file")
     out: Path = option("the page to write; an earlier one is replaced", Path("outputs/report.html"))
-    split: Literal["train", "val", "test", "all"] = option(
-        "the split to report on; all takes every record", "val"
+    split: Literal["train", "val", "test", "all"] | None = option(
+        "train, val, test, or all for every record; by default val, or the held-out folds of a cross-validation",
+        None,
     )
     score: str | None = option("the score that orders the images or the runs; by default the runs' own", None)
     patient_data: bool = option("whether the results may hold images, captions, ids and paths", True)
@@ -49,6 +51,7 @@ class Options:
     trust: bool = option("let the checkpoints build classes from outside medcap", False)
     by: tuple[str, ...] = option("columns or DICOM fields whose subgroups are also scored, as [sex,age]", ())
     sensitivity: float | None = option("also score at the thresholds that reach this on validation", None)
+    per: Literal["record", "patient"] = option("score each record, or one answer for each patient", "record")
     tables: Path | None = option("a folder in which to save the tables as CSV, Markdown and LaTeX", None)
 
 
@@ -58,16 +61,20 @@ def report(options: Options) -> None:
     if not 0 <= options.megabytes < math.inf:
         raise MedcapError(f"megabytes={options.megabytes} is not valid. Give a number, 0 or more.")
     from medcap.analysis.paper_tables import guard_tables
+    from medcap.commands.folds import cross_validations_among
     from medcap.commands.reporting import Reader
     from medcap.commands.trained import expand_runs, run_inputs
     from medcap.data.cache_home import cache_home
 
     runs = list({run.resolve(): run for run in expand_runs(options.runs)}.values())
-    if len(runs) > 1 and (options.by or options.sensitivity is not None):
+    folds = cross_validations_among(runs, options.split, options.data)
+    subjects: Sequence[Subject] = folds or runs
+    if len(subjects) > 1 and (options.by or options.sensitivity is not None):
         raise MedcapError(
-            "by= and sensitivity= are for a report on one run. Leave them out, or give one run."
+            "by= and sensitivity= are for a report on one run or cross-validation. Leave them out, or give one."
         )
-    reader = Reader(**{field.name: getattr(options, field.name) for field in fields(Reader)})
+    asked = {field.name: getattr(options, field.name) for field in fields(Reader)}
+    reader = Reader(**asked | {"split": "test" if folds else options.split or "val"})
     with Outputs(run_inputs(runs, options.data), cache_home(options.cache_dir)) as outputs:
         outputs.file(options.out)
         for table in ("grounding", "grounding_types"):
@@ -75,14 +82,15 @@ def report(options: Options) -> None:
             outputs.supersede(path)
         guard_tables(outputs, options.tables)
         outputs.staged(options.out)  # Before the slow part, in case nothing can be written there.
-        if len(runs) == 1:
-            summary = _one_run(reader, runs[0], options, outputs)
+        if len(subjects) == 1:
+            summary = _one_run(reader, subjects[0], options, outputs)
         else:
-            summary = _several_runs(reader, runs, options, outputs)
+            outputs.private = not reader.is_public(runs)
+            summary = _several_runs(reader, subjects, options, outputs)
     print(summary)
 
 
-def _one_run(reader: Reader, run: Path, options: Options, outputs: Outputs) -> str:
+def _one_run(reader: Reader, run: Subject, options: Options, outputs: Outputs) -> str:
     from medcap.analysis.paper_tables import paper_tables
     from medcap.analysis.report import run_page, study_terms, write_grounding
     from medcap.runs.results import data_title, split_title
@@ -97,7 +105,11 @@ def _one_run(reader: Reader, run: Path, options: Options, outputs: Outputs) -> s
     write_text(page, run_page(study, terms, patient_data=options.patient_data, most_bytes=most))
     written = [f"{out} ({page.stat().st_size / 1e6:.1f} MB)", *write_grounding(outputs, out, terms)]
     if options.tables:
-        source = split_title(study.split, data_title(study.corpus.name, study.corpus.synthetic))
+        source = split_title(
+            study.split,
+            data_title(study.corpus.name, study.corpus.synthetic),
+            is_pooled="folds" in study.metrics,
+        )
         save_tables(
             outputs,
             options.tables,
@@ -111,7 +123,7 @@ def _one_run(reader: Reader, run: Path, options: Options, outputs: Outputs) -> s
     return "\n".join([*study.notices, f"Wrote {listing(written)}"])
 
 
-def _several_runs(reader: Reader, runs: Sequence[Path], options: Options, outputs: Outputs) -> str:
+def _several_runs(reader: Reader, runs: Sequence[Subject], options: Options, outputs: Outputs) -> str:
     from medcap.analysis.report import comparison_page, comparison_table, rank_contenders
     from medcap.jobs.sweeps.ranking import REPEATS
     from medcap.runs.results import data_title, split_title
@@ -121,11 +133,17 @@ def _several_runs(reader: Reader, runs: Sequence[Path], options: Options, output
     contenders, score = reader.contenders(runs)
     title, kind = score_called(score).title, score_called(score)
     ranking = rank_contenders(contenders, REPEATS, lowest_first=kind.lower_is_better, bounds=kind.bounds)
-    outputs.private = not reader.is_public(runs)
-    page = comparison_page(ranking, split=reader.split, score=score, score_title=title)
+    is_pooled = not isinstance(runs[0], Path)
+    page = comparison_page(
+        ranking, split="folds" if is_pooled else reader.split, score=score, score_title=title
+    )
     write_text(outputs.staged(options.out), page)
     if options.tables:
-        source = split_title(reader.split, data_title("the data", any(run.synthetic for run in contenders)))
+        source = split_title(
+            reader.split,
+            data_title("the data", any(run.synthetic for run in contenders)),
+            is_pooled=is_pooled,
+        )
         save_tables(outputs, options.tables, [comparison_table(ranking, title)], source)
     lines = [
         f"{row.rank or '-':>3}{'.' if row.rank else ' '} {title} {row.value:.4f} "

@@ -102,6 +102,23 @@ def by_settings(runs: Sequence[Path]) -> list[CrossValidation]:
     return [CrossValidation([m[1] for m in group], [m[0] for m in group], group[0][2]) for group in ordered]
 
 
+def cross_validations_among(
+    runs: Sequence[Path], split: str | None, data: Sequence[str]
+) -> list[CrossValidation]:
+    """The cross-validations that a report pools, or none if it takes each run by itself.
+
+    It does that on any other split or data than their held-out folds, and for folds that were all their validation.
+    """
+    if split not in (None, "test") or {"data", "data.labels", "data.root"}.intersection(map(key_of, data)):
+        return []
+    found = by_settings(runs)
+    if not any(group.has_several_folds and group.holds_out_test for group in found):
+        return []
+    for group in found:
+        group.check()
+    return found
+
+
 def cross_validation_in(sweep: Path) -> CrossValidation:
     """The one cross-validation that a sweep's folder holds."""
     found = by_settings(expand_runs([sweep]))
@@ -137,10 +154,8 @@ class Pooled:
     def mismatches(self) -> Mismatches:
         return find_mismatches(self.about, self.answers.records, self.answers.overlap)
 
-    def score(self, device: str, first: str | None = None, *, by: Sequence[str], per_patient: bool) -> Scored:
-        """`first` is a score to report before the runs' own."""
-        about = replace(self.about, scores=list(dict.fromkeys([*filter(None, [first]), *self.about.scores])))
-        scored = score_folds(self.answers, about, device, by=by, per_patient=per_patient)
+    def score(self, device: str, *, by: Sequence[str], per_patient: bool) -> Scored:
+        scored = score_folds(self.answers, self.about, device, by=by, per_patient=per_patient)
         return scored.noting(self.counts).noting_truth(self.corpus)
 
 

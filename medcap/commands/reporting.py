@@ -14,6 +14,7 @@ import numpy as np
 
 from medcap.analysis.report import Contender, Study
 from medcap.analysis.report.curves import History
+from medcap.commands.folds import BOOKKEEPING, NO_SENSITIVITY, CrossValidation, Pooled, pool
 from medcap.commands.scored_data import data_name, data_settings
 from medcap.commands.trained import (
     OpenSplit,
@@ -25,24 +26,26 @@ from medcap.commands.trained import (
 )
 from medcap.config.compose import leaves
 from medcap.config.privacy import without_private_text
-from medcap.contracts import Prediction, Record
+from medcap.contracts import Corpus
 from medcap.distributed import choose_device
 from medcap.errors import MedcapError
 from medcap.inference.checkpoint import Checkpoint, CheckpointMeta
 from medcap.inference.model import Model
 from medcap.progress import track
+from medcap.runs.answers import Answers
 from medcap.runs.folder import RunFolder
-from medcap.runs.scored import check_sensitivity
+from medcap.runs.scored import Scored, check_per_patient, check_sensitivity
 from medcap.scoring import ScoreRules
+from medcap.scoring.folds import fold_rows, fold_spread
+from medcap.targets import score_called
 from medcap.targets.files import read_saved
 from medcap.targets.notes import notices, score_names, score_title
 
 log = logging.getLogger(__name__)
-# These say where a run went and how it was watched, not what it learnt.
-_BOOKKEEPING = ("name", "out", "provenance", "logger", "cache", "cache_dir", "sweep", "train_sample")
-
-Answers = tuple[Sequence[Record], Sequence[Prediction], CheckpointMeta, Mapping[str, Any]]
-"""The records that count, their predictions, the run, and its counts of what it had seen."""
+Subject = Path | CrossValidation
+"""What a report is on, or what has a place in a comparison."""
+Compared = tuple[Answers, CheckpointMeta, Mapping[str, Any]]
+"""The answers that count, the run, and its counts of what it had seen."""
 
 
 @dataclass(frozen=True)
@@ -57,8 +60,12 @@ class Reader:
     trust: bool
     by: Sequence[str] = ()
     sensitivity: float | None = None
+    per: str = "record"
 
-    def study(self, run: Path) -> Study:
+    def study(self, subject: Subject) -> Study:
+        return self._of_folds(subject) if isinstance(subject, CrossValidation) else self._of_run(subject)
+
+    def _of_run(self, run: Path) -> Study:
         model = self._load(run)
         if self.sensitivity is not None:
             check_sensitivity(model.predictor, self.sensitivity)
@@ -68,45 +75,66 @@ class Reader:
         opened, validation = self._open(model), None
         if self.sensitivity is not None:
             validation = validation_for(run, opened, self.split, self.data, **self._reading)
-        about = opened.model.about
-        scores = [*filter(None, [self.score]), *about.scores] or about.targets().main.default_scores
-        about = replace(about, scores=list(dict.fromkeys(scores)))
-        folder, device = RunFolder(run), str(choose_device(self.device))
+        about, folder = self._with_score(opened.model.about), RunFolder(run)
         result = opened.score(
-            device,
+            self._device,
             about,
-            by=self.by,
             sensitivity=self.sensitivity,
             validation=validation,
             explain=True,
+            **self._asked,
         )
+        study = self._study(result, about, replace(opened.corpus, problems=opened.data.corpus.problems))
+        return replace(
+            study,
+            name=run.resolve().name,
+            split="all" if opened.whole else self.split,
+            history=_curves(folder, about),
+            settings=self._settings([folder.read_config()])[0] if folder.config_file.is_file() else {},
+            notices=[*study.notices, *filter(None, [opened.note])],
+        )
+
+    def _of_folds(self, folds: CrossValidation) -> Study:
+        if self.sensitivity is not None:
+            raise MedcapError(NO_SENSITIVITY)
+        if self.score is not None:
+            Checkpoint.peek(folds.runs[0]).about.targets().score(self.score)
+        pooled = self._pool(folds, explain=True)
+        pooled = replace(pooled, about=self._with_score(pooled.about))
+        return replace(
+            self._study(pooled.score(self._device, **self._asked), pooled.about, pooled.corpus),
+            name=folds.runs[0].resolve().parent.name,
+            settings=self._settings([_config(folds, pooled.about)])[0],
+        )
+
+    def _with_score(self, about: CheckpointMeta) -> CheckpointMeta:
+        scores = [*filter(None, [self.score]), *about.scores] or about.targets().main.default_scores
+        return replace(about, scores=list(dict.fromkeys(scores)))
+
+    def _study(self, result: Scored, about: CheckpointMeta, corpus: Corpus) -> Study:
         shown = score_names(result.metrics)
         names = dict.fromkeys([*(name for name in about.scores if name in shown), *shown]) or about.scores
-        name = data_name(opened.corpus, about, data_settings(about, self.data)[0])
+        name = data_name(corpus, about, data_settings(about, self.data)[0])
         return Study(
-            name=run.resolve().name,
+            name="",
             about=about,
-            corpus=replace(
-                opened.corpus,
-                name=name if self.patient_data else opened.corpus.name,
-                problems=opened.data.corpus.problems,
-            ),
-            split="all" if opened.whole else self.split,
+            corpus=replace(corpus, name=name) if self.patient_data else corpus,
+            split=self.split,
             records=result.records,
             predictions=result.predictions,
             metrics=result.metrics,
             titles={name: score_title(name) for name in names},
-            history=_curves(folder, about),
-            device=device,
-            settings=self._settings([folder.read_config()])[0] if folder.config_file.is_file() else {},
+            device=self._device,
             statistics=result.statistics,
-            notices=[*notices(result.metrics), *filter(None, [opened.note])],
+            notices=notices(result.metrics),
+            doubts=result.doubts or (),
         )
 
-    def contenders(self, runs: Sequence[Path]) -> tuple[list[Contender], str]:
-        """The runs, and the score that they are compared by."""
+    def contenders(self, subjects: Sequence[Subject]) -> tuple[list[Contender], str]:
+        """The runs or cross-validations, and the score that they are compared by."""
+        runs = [one.runs[0] if isinstance(one, CrossValidation) else one for one in subjects]
         abouts = [Checkpoint.peek(run).about for run in runs]
-        configs = [_config(run, about) for run, about in zip(runs, abouts, strict=True)]
+        configs = [_config(one, about) for one, about in zip(subjects, abouts, strict=True)]
         by_task = {about.task: run for run, about in zip(runs, abouts, strict=True)}
         if len(by_task) > 1:
             kinds = " and ".join(f"{run} predicts {task}" for task, run in by_task.items())
@@ -116,18 +144,20 @@ class Reader:
         needed = [run / name for run in runs for name in ("metrics.json", "predictions/val.csv", table)]
         saved = self.split == "val" and not self.data and all(path.is_file() for path in needed)
         saved = saved and not any(about.refitted for about in abouts)
+        saved = saved and self.per == "record" and not score_called(score).needs_confidences
         found = []
-        each = zip(runs, _names(runs), abouts, self._settings(configs), strict=True)
-        for run, name, about, settings in track(each, "Scoring runs", len(runs)):
-            records, predictions, about, said = (
-                _saved_answers(run, about) if saved else self._new_answers(run)
-            )
+        each = zip(subjects, runs, _names(subjects), abouts, self._settings(configs), strict=True)
+        for subject, run, name, about, settings in track(each, "Scoring runs", len(runs)):
+            answers, about, said = _saved_answers(run, about) if saved else self._new_answers(subject)
             targets = about.targets().under(about.skip_empty, rules)
-            measure = targets.score(score)
-            values = measure.values(records, predictions).tolist()
+            if self.per == "patient":
+                said = {**said, "per": self.per, "records": len(answers.records)}
+                answers = answers.by_patient(targets, answers.passing(targets))
+            records, measure = answers.records, targets.score(score)
+            values = measure.values(records, answers.predictions)
             scores: dict[Hashable, float] = {}
             groups: dict[Hashable, str] = {}
-            for record, value in zip(records, values, strict=True):
+            for record, value in zip(records, values.tolist(), strict=True):
                 truth = measure.truth(record) or ()
                 if not math.isnan(value):
                     scores[key := (record.id, frozenset(map(str.upper, truth)))] = value
@@ -143,9 +173,14 @@ class Reader:
             baseline = (
                 None if blind is None else float(np.nanmean(measure.values(records, [blind] * len(records))))
             )
-            history = _curves(RunFolder(run), about)
+            history, notes = _curves(RunFolder(run), about), notices(said)
+            if isinstance(subject, CrossValidation):
+                spread = fold_spread(fold_rows(records, answers.predictions, [measure]), [measure])
+                deviation, history = spread[f"{score}_fold_std"], ()
+                notes += [] if deviation is None else [f"The SD between folds is {deviation:.3f}."]
+            estimate = measure.estimate(records, values) if measure.needs_confidences else None
             found.append(
-                Contender(name, settings, scores, baseline, history, about.synthetic, notices(said), groups)
+                Contender(name, settings, scores, baseline, history, about.synthetic, notes, groups, estimate)
             )
         return found, score
 
@@ -157,8 +192,22 @@ class Reader:
     def _reading(self) -> dict[str, Any]:
         return {"trust": self.trust, "cache_dir": self.cache_dir, "cache": self.cache}
 
+    @property
+    def _asked(self) -> dict[str, Any]:
+        return {"by": tuple(dict.fromkeys(self.by)), "per_patient": self.per == "patient"}
+
+    @property
+    def _device(self) -> str:
+        return str(choose_device(self.device))
+
     def _load(self, run: Path) -> Model:
-        return load_model(Checkpoint.open(run), (), trust=self.trust, device=self.device)
+        model = load_model(Checkpoint.open(run), (), trust=self.trust, device=self.device)
+        if self.per == "patient":
+            check_per_patient(model.about.targets())
+        return model
+
+    def _pool(self, folds: CrossValidation, *, explain: bool = False) -> Pooled:
+        return pool(folds, self.data, device=self.device, explain=explain, **self._asked, **self._reading)
 
     def _open(self, model: Model) -> OpenSplit:
         return open_split(model, self.split, self.data, by=tuple(dict.fromkeys(self.by)), **self._reading)
@@ -171,15 +220,18 @@ class Reader:
         score = self.score or (min(chosen) if len(chosen) == 1 else usual)
         for about in abouts:
             about.targets().score(score)
-        device = str(choose_device(self.device))
-        first, *others = (about.rules(device) for about in abouts)
-        return score, first if all(rules == first for rules in others) else ScoreRules(device=device)
+        first, *others = (about.rules(self._device) for about in abouts)
+        return score, first if all(rules == first for rules in others) else ScoreRules(device=self._device)
 
-    def _new_answers(self, run: Path) -> Answers:
-        opened = self._open(self._load(run))
+    def _new_answers(self, subject: Subject) -> Compared:
+        if isinstance(subject, CrossValidation):
+            pooled = self._pool(subject)
+            counts = {**pooled.answers.overlap.counts(), **pooled.counts, "folds": len(subject.runs)}
+            return pooled.answers.unseen(), pooled.about, counts
+        opened = self._open(self._load(subject))
         about, unseen = replace(opened.model.about, synthetic=opened.corpus.synthetic), opened.unseen
         counts = opened.overlap.counts() | opened.data.lacks(self.split)
-        return unseen.records, opened.model.predictor.predict_all(unseen), about, counts
+        return Answers(unseen.records, opened.model.predictor.predict_all(unseen)), about, counts
 
     def _settings(self, configs: Sequence[Mapping[str, Any]]) -> list[dict[str, str]]:
         """Each config as flat text. Private values are replaced by numbers, so that differences still show."""
@@ -195,18 +247,20 @@ class Reader:
         return [
             {
                 key.removesuffix("._target_"): text(key, value)
-                for key, value in leaves({k: v for k, v in config.items() if k not in _BOOKKEEPING})
+                for key, value in leaves({k: v for k, v in config.items() if k not in BOOKKEEPING})
             }
             for config in configs
         ]
 
 
-def _saved_answers(run: Path, about: CheckpointMeta) -> Answers:
-    return *read_saved(run, "val", about.task), about, RunFolder(run).read_metrics()["val"]
+def _saved_answers(run: Path, about: CheckpointMeta) -> Compared:
+    return Answers(*read_saved(run, "val", about.task)), about, RunFolder(run).read_metrics()["val"]
 
 
-def _config(run: Path, about: CheckpointMeta) -> dict[str, Any]:
+def _config(run: Subject, about: CheckpointMeta) -> dict[str, Any]:
     """The settings by which a run is compared with others. An export has only its task and its parts' classes."""
+    if isinstance(run, CrossValidation):
+        return dict(run.settings)
     if not about.is_export:
         return RunFolder(run).read_config()
     recipe = Checkpoint.peek(run).recipe
@@ -229,8 +283,11 @@ def _curves(run: RunFolder, about: CheckpointMeta) -> History:
         return ()
 
 
-def _names(runs: Sequence[Path]) -> list[str]:
-    """The shortest endings of the paths that tell the runs apart."""
+def _names(subjects: Sequence[Subject]) -> list[str]:
+    """The shortest endings of the paths that tell the runs apart. Folds go by their sweep, if it holds no others."""
+    runs = [one.runs[0].absolute() if isinstance(one, CrossValidation) else one for one in subjects]
+    if isinstance(subjects[0], CrossValidation) and len({run.parent for run in runs}) == len(runs):
+        runs = [run.parent for run in runs]
     parts = [Path(os.path.normpath(run.absolute())).parts for run in runs]
     depths = range(1, max(map(len, parts)) + 1)
     depth = next((d for d in depths if len({run_parts[-d:] for run_parts in parts}) == len(runs)), 1)

@@ -8,10 +8,11 @@ from itertools import accumulate
 import numpy as np
 
 from medcap.contracts import Prediction, Record
+from medcap.errors import MedcapError
 from medcap.inference import Examples, Predictor
 from medcap.inference.provenance import Overlap
 from medcap.scoring.clinical import Answered
-from medcap.scoring.intervals import group_codes
+from medcap.scoring.intervals import group_codes, resampling
 from medcap.scoring.outcomes import Probabilities, affordable, ranked_labels
 from medcap.targets import Targets
 
@@ -75,6 +76,11 @@ class Answers:
 
     def passing(self, targets: Targets) -> set[str]:
         """The upper-case classes that some patient has in one record, and is known to lack in another."""
+        if self.records and resampling([record.group for record in self.records])["resampled"] == "images":
+            raise MedcapError(
+                "per=patient needs each record's patient, and this data names none. Leave it out, or train with "
+                "the patients' column as data.group_column=."
+            )
         found: set[str] = set()
         for places in self._patients():
             for target in targets:
@@ -98,7 +104,7 @@ class Answers:
             is_passing = [label.upper() in passing for label in rated.labels]
             each = (rated.values[places] for places in patients)
             rows = [np.where(is_passing, own.max(axis=0), own.mean(axis=0, dtype=np.float64)) for own in each]
-            rated = rated._replace(values=np.array(rows))
+            rated = rated._replace(values=np.reshape(rows, (len(patients), len(rated.labels))))
         return Answers(records, predictions, Overlap(), rated)
 
     def _patients(self) -> list[list[int]]:

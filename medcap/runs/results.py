@@ -52,8 +52,8 @@ def _digest(metrics: Mapping[str, object]) -> str:
     return hashlib.sha256(json.dumps(metrics, sort_keys=True).encode()).hexdigest()
 
 
-def split_title(split: str, data_name: str, metrics: Mapping[str, object] = {}) -> str:
-    if metrics.get("folds"):
+def split_title(split: str, data_name: str, *, is_pooled: bool = False) -> str:
+    if is_pooled:
         return f"Cross-validation of {data_name}"
     return f"All of {data_name}" if split == "all" else f"{SPLIT_NAMES[split]} split of {data_name}"
 
@@ -81,7 +81,9 @@ def write_results(
             )
             write_table(folder / "doubtful.csv", ("ID", "Label", "Given", "Probability"), doubts)
         if result.statistics:
-            source = split_title("all" if evaluation.whole else split, data_name, result.metrics)
+            source = split_title(
+                "all" if evaluation.whole else split, data_name, is_pooled="folds" in result.metrics
+            )
             write_statistics(folder / "statistics", split, result.statistics, result.tables(), source)
     metrics = {split: result.metrics for split, result in results.items()}
     evaluation.write(folder, metrics)
@@ -90,7 +92,9 @@ def write_results(
 
 def show_result(split: str, result: Scored, data_name: str, note: str = "") -> None:
     if result.metrics["images"]:
-        print_scores(split_title(split, data_name, result.metrics) + note, result.metrics)
+        print_scores(
+            split_title(split, data_name, is_pooled="folds" in result.metrics) + note, result.metrics
+        )
         show_statistics(result.statistics, result.tables())
         if result.doubts:
             print(f"\nThe models disagree with {len(result.doubts):,} given labels: see doubtful.csv.")

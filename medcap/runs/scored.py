@@ -14,7 +14,6 @@ from medcap.runs.answers import Answers
 from medcap.scoring.clinical import clinical_statistics
 from medcap.scoring.doubts import Doubt
 from medcap.scoring.folds import fold_rows, fold_spread
-from medcap.scoring.intervals import resampling
 from medcap.targets import Targets
 
 log = logging.getLogger(__name__)
@@ -49,7 +48,7 @@ class Scored:
     ) -> "Scored":
         """Score the records that the overlap allows, with the score of all, or of new patients alone, beside it."""
         targets, records, overlap = about.targets(device), answers.records, answers.overlap
-        passing = _passing(answers, targets) if per_patient else None
+        passing = answers.unseen().passing(targets) if per_patient else None
 
         def summary(part: Answers) -> dict[str, Any]:
             blind = targets.best_blind(part.records, about.blind, is_validation=is_validation)
@@ -133,7 +132,7 @@ def score_answers(
             log.warning("This split has nothing to score against, so by= and sensitivity= give nothing.")
         return result
     targets = result.targets
-    passing = _passing(answers, targets) if per_patient else None
+    passing = answers.unseen().passing(targets) if per_patient else None
     counted = _cases(answers.unseen(), targets, passing)
     statistics = clinical_statistics(
         counted.answered(targets),
@@ -161,15 +160,6 @@ def score_folds(
         statistics={**result.statistics, "folds": rows},
         doubts=[(unseen.records[doubt.row], doubt) for doubt in doubts],
     )
-
-
-def _passing(answers: Answers, targets: Targets) -> set[str]:
-    if resampling([record.group for record in answers.records])["resampled"] == "images":
-        raise MedcapError(
-            "per=patient needs each record's patient, and this data names none. Leave it out, or train with "
-            "the patients' column as data.group_column=."
-        )
-    return answers.unseen().passing(targets)
 
 
 def _cases(answers: Answers, targets: Targets, passing: Collection[str] | None) -> Answers:

@@ -37,6 +37,8 @@ class Contender:
     """What it had seen of these images, and what is missing from them."""
     groups: Mapping[Hashable, str] = field(default_factory=dict)
     """The patient or article of each image that has one, by the keys of `scores`."""
+    estimate: Estimate | None = None
+    """The score with its interval, if the spread of `scores` does not give that alone."""
 
     @property
     def mean(self) -> float:
@@ -118,6 +120,9 @@ def rank_contenders(
         return mean_with_interval(values, image_units, bounds)
 
     means = {settings: estimate(image_scores) for settings, image_scores in pooled.items()}
+    means |= {
+        settings: own for settings, same in groups.items() if len(same) == 1 and (own := same[0].estimate)
+    }
     sign = -1 if lowest_first else 1
     same = len({frozenset(scores) for scores in pooled.values()}) == 1
     order = sorted(groups, key=lambda settings: -sign * means[settings][0] * same)

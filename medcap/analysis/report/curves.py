@@ -55,7 +55,10 @@ def label_charts(statistics: Mapping[str, Any], names: Mapping[str, str]) -> lis
             else names.get(label_curves["label"], label_curves["label"])
         )
         value = rows[label_curves["column"], label_curves["label"]][key]
-        return Series(f"{name} ({title} {value:.3f})", [(x, y) for x, y, *_ in label_curves[kind]])
+        return Series(
+            name if value is None else f"{name} ({title} {value:.3f})",
+            [(x, y) for x, y, *_ in label_curves[kind]],
+        )
 
     charts = []
     for column, found in itertools.groupby(

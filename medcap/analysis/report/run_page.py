@@ -5,11 +5,12 @@ from markupsafe import Markup
 from medcap.analysis.pages import render
 from medcap.analysis.paper_tables import paper_tables
 from medcap.analysis.report.curves import health_charts, label_charts, training_charts
+from medcap.analysis.report.doubts import doubt_cards
 from medcap.analysis.report.gallery import Entry, gallery_data, packed
 from medcap.analysis.report.grounding import by_term, by_type
 from medcap.analysis.report.study import Study
 from medcap.analysis.report.terms import Terms
-from medcap.targets.notes import direction_note, resampling_note
+from medcap.targets.notes import case_title, direction_note, resampling_note
 
 ROWS_SHOWN = 1000
 LEAST_SUPPORT = 5
@@ -35,6 +36,8 @@ def run_page(study: Study, terms: Terms | None, *, patient_data: bool, most_byte
         "charts": training_charts(study.history, study.titles),
         "health": health_charts(study.history),
         "terms": terms,
+        "cases": case_title(study.metrics).lower(),
+        "doubts": doubt_cards(study, most_bytes // 4) if patient_data else [],
         "rows_shown": ROWS_SHOWN,
         "least_support": LEAST_SUPPORT,
         "grounding": [row for row in grounding if row.support >= LEAST_SUPPORT and row.label in common],

@@ -8,6 +8,7 @@ from typing import Any
 from medcap.analysis.report.curves import History
 from medcap.contracts import Corpus, Prediction, Record
 from medcap.inference.checkpoint import CheckpointMeta
+from medcap.scoring.doubts import Doubt
 from medcap.targets import Targets
 
 
@@ -32,6 +33,8 @@ class Study:
     """What `clinical_statistics` gives."""
     notices: Sequence[str] = ()
     """Reasons to distrust the scores, which name no patient or image."""
+    doubts: Sequence[tuple[Record, Doubt]] = ()
+    """For a cross-validation, the given labels that its models disagree with, the most doubtful first."""
 
     @cached_property
     def targets(self) -> Targets:
