@@ -22,6 +22,7 @@ bench: $(VENV)/.dev
 	$(BIN)/python -m benchmarks.scale
 	$(BIN)/python -m benchmarks.serve
 	$(BIN)/python -m benchmarks.reports
+	$(BIN)/python -m benchmarks.folds
 
 docs: $(VENV)/.dev
 	$(BIN)/mkdocs build --strict

@@ -74,7 +74,8 @@ def report(options: Options) -> None:
             "by= and sensitivity= are for a report on one run or cross-validation. Leave them out, or give one."
         )
     asked = {field.name: getattr(options, field.name) for field in fields(Reader)}
-    reader = Reader(**asked | {"split": "test" if folds else options.split or "val"})
+    asked["split"] = "test" if folds else options.split or "val"
+    reader = Reader(**asked)
     with Outputs(run_inputs(runs, options.data), cache_home(options.cache_dir)) as outputs:
         outputs.file(options.out)
         for table in ("grounding", "grounding_types"):

@@ -5,7 +5,7 @@ import re
 import pytest
 import torch
 
-from benchmarks import phase_two, serve, speed, studies
+from benchmarks import folds, phase_two, serve, speed, studies
 from benchmarks.paper_shape import Pair
 from benchmarks.timing import operations, products_of
 from benchmarks.tutorial import END
@@ -81,3 +81,9 @@ def test_studies_are_read_in_every_form(capsys):
         ("1", "40", True),
         ("3", "16", False),
     ]
+
+
+def test_the_folds_encode_each_image_once(capsys):
+    options = folds.Options(("model=kernel", "encoder=tiny"), 2, ("data.size=48",))
+    folds.measure(options)
+    assert re.search(r"\| 2 folds, pooled .* \| 40 \| 40 \|", capsys.readouterr().out)

@@ -176,7 +176,8 @@ def pool(
         raise MedcapError(
             f"A cross-validation is scored on the folds that it was trained on. Leave {given[0]}= out."
         )
-    parts, abouts, digests, problems = [], [], [], []
+    parts: list[Answers] = []
+    abouts, digests, problems = [], [], []
     for run in track(folds.runs, "Scoring folds", len(folds.runs)):
         checkpoint = Checkpoint.open(run)
         if per_patient:

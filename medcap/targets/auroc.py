@@ -89,7 +89,7 @@ class MeanAuroc(Score):
         codes = group_codes([record.group for record in records])
         folds = np.array([record.fold or 0 for record in records], dtype=np.intp)
         for target in self.targets:
-            rows = np.flatnonzero(list(map(target.is_informative, records)))
+            rows = [at for at, record in enumerate(records) if target.is_informative(record)]
             truths = [target.classes(records[at]) for at in rows]
             classes = affordable(ranked_labels(truths, ()), len(rows))
             truth, unknown = (
@@ -98,6 +98,6 @@ class MeanAuroc(Score):
             )
             chances = Probabilities.of(classes, [target.confidences(predictions[at]) for at in rows]).values.T
             for true, rated, known in zip(truth, chances, truth | ~unknown, strict=True):
-                places = rows[known]
+                places = np.array(rows, dtype=np.intp)[known]
                 if area := area_under_roc(Rated(true[known], rated[known], codes[places], folds[places])):
                     yield places, area

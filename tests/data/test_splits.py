@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from medcap.contracts import Record
-from medcap.data.splits import grouped_folds, split_by_group
+from medcap.data.splits import fold_splits, grouped_folds, split_by_group, stratified_folds
 from medcap.errors import MedcapError
 
 SHARES = {"train": 0.8, "val": 0.1, "test": 0.1}
@@ -38,3 +38,41 @@ def test_a_share_of_zero_gets_nothing_and_too_few_groups_are_refused():
     assert split_by_group(records([2, 2]), SHARES | {"test": 0}, 0)["test"] == []
     with pytest.raises(MedcapError, match=r"too few .*\(2\)"):
         split_by_group(records([2, 2]), SHARES, 0)
+
+
+def clinic(patients=60):
+    """Five patients have `rare`, and ten `scarce`. Patients have one to six images."""
+    return [
+        Record(f"{n}-{k}", (), ("rare",) * (n % 12 == 0) + ("scarce",) * (n % 6 == 1), group=f"p{n}")
+        for n in range(patients)
+        for k in range(1 + n * 7 % 11 % 6)
+    ]
+
+
+def labels(record):
+    return record.concepts
+
+
+def test_stratified_folds_keep_patients_whole_and_spread_rare_labels():
+    parts = stratified_folds(pool := clinic(), 5, labels)
+    assert sorted(record.id for part in parts for record in part) == sorted(record.id for record in pool)
+    assert sum(len({record.group for record in part}) for part in parts) == 60
+    for label, each in (("rare", 1), ("scarce", 2)):
+        assert [len({r.group for r in part if label in r.concepts}) for part in parts] == [each] * 5
+    assert max(map(len, parts)) - min(map(len, parts)) <= 3
+    assert stratified_folds(pool[::-1], 5, labels) == parts
+
+
+def test_a_folds_own_validation_has_the_rare_labels_too():
+    for fold in range(5):
+        for part in fold_splits({"train": clinic()}, 5, fold, "test", labels).values():
+            assert {label for record in part for label in record.concepts} == {"rare", "scarce"}
+
+
+def test_stored_runs_draw_the_same_folds_in_every_release():
+    def patients(classes):
+        splits = fold_splits({"train": clinic(20)}, 4, 1, "test", classes)
+        return [sorted({int(record.group[1:]) for record in splits[name]}) for name in ("val", "test")]
+
+    assert patients(None) == [[6, 13], [0, 2, 9, 18, 19]]
+    assert patients(labels) == [[1, 2, 15], [0, 4, 11, 17, 18, 19]]
