@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import hashlib
 import os
 import re
-import tempfile
+import shutil
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
-from itertools import accumulate
+from contextlib import ExitStack, contextmanager, suppress
+from itertools import accumulate, count
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
+
+from filelock import FileLock, Timeout
 
 from medcap.cli.command import messages, user_errors
 from medcap.cli.options import unquote
@@ -44,7 +47,7 @@ def with_runs(arguments: Sequence[Argument], key: str = "run") -> list[str]:
         runs.append(words.pop(0))
         if key == "run":
             break
-    rest, paths = strings(words), list(map(os.fspath, runs))
+    rest, paths = strings(words), [os.fspath(run) for run in runs]
     if runs and all(isinstance(run, Run | Sweep) for run in runs) and "trust" not in map(key_of, rest):
         rest.append("trust=true")
     paths = [f"[{','.join(paths)}]"] if len(paths) > 1 else paths
@@ -67,12 +70,23 @@ def command(
 
 @contextmanager
 def scratch_folder(arguments: Sequence[str]) -> Iterator[Path]:
-    """A private folder that goes with the block. It is in the cache, which a cluster's other nodes can read."""
+    """A private folder that goes with the block. It is in the cache, which a cluster's other nodes can read.
+
+    The same call gets the same folder if that is free, so that a stopped sweep or a requeued job knows its own run.
+    """
     chosen = [unquote(word.partition("=")[2]) for word in arguments if key_of(word) == "cache_dir"]
     home = cache_home(chosen[-1] if chosen and chosen[-1] != "null" else None).absolute()
-    make_private_folder(home)
-    with tempfile.TemporaryDirectory(prefix="call-", dir=home) as folder:
-        yield Path(folder)
+    make_private_folder(calls := home / "calls")
+    name = hashlib.sha256(ascii(list(arguments)).encode()).hexdigest()[:8]
+    with ExitStack() as stack:
+        for number in count():
+            with suppress(Timeout):
+                stack.enter_context(FileLock(calls / f"{name}-{number}.lock", timeout=0))
+                break
+        shutil.rmtree(folder := calls / f"{name}-{number}", ignore_errors=True)  # What a killed call left.
+        make_private_folder(folder)
+        stack.callback(shutil.rmtree, folder, ignore_errors=True)
+        yield folder
 
 
 @contextmanager

@@ -86,7 +86,7 @@ class Evaluation(Metrics):
         tables = {table.name: table for table in paper_tables(metrics, statistics, names)}
         data = data_title("the data", bool(stored and stored.synthetic))
         return cell_html(
-            split_title("all" if stored and stored.whole else split, data, metrics),
+            split_title("all" if stored and stored.whole else split, data, is_pooled="folds" in metrics),
             [tables[name] for name in _SHOWN_TABLES if name in tables],
             statistics.get("notes", ()) if tables else ["There is no truth to score against."],
         )

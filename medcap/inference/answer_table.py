@@ -35,10 +35,16 @@ class AnswerTable:
         self._answers: list[Prediction] = []
         self._rated: list[NDArray[np.float64]] = []
 
-    def add(self, predictor: Predictor, features: Features, predictions: Sequence[Prediction]) -> None:
-        """Take one batch."""
+    def add(
+        self,
+        predictor: Predictor,
+        features: Features,
+        predictions: Sequence[Prediction],
+        labels: Sequence[str],
+    ) -> None:
+        """Take one batch. `labels` are those that the model's checkpoint records."""
         if not self._answers:
-            self._targets, self._classes = list(predictor.targets), rated_classes(predictor)
+            self._targets, self._classes = list(predictor.targets), rated_classes(predictor, labels)
         with inferring(predictor):
             self._rated.append(class_probabilities(predictor, features, predictions, self._classes))
         self._answers += (replace(one, confidences={}, evidence=(), neighbours=()) for one in predictions)

@@ -253,7 +253,7 @@ class Model:
                 for (name, _), record, found, far in zip(batch, records, predictions, unfamiliar, strict=True)
             ]
             if table is not None:
-                table.add(self.predictor, features, predictions)
+                table.add(self.predictor, features, predictions, self.about.labels)
             yield from predictions
 
     def named(self, prediction: Prediction) -> Prediction:

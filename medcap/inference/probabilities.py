@@ -10,9 +10,12 @@ from medcap.inference.predictor import Predictor
 from medcap.models import Features
 
 
-def rated_classes(predictor: Predictor) -> list[str]:
-    """The model's labels, and then each value of its choice columns as `COLUMN: VALUE`."""
-    labels = predictor.known_labels() if predictor.targets.rates_labels else []
+def rated_classes(predictor: Predictor, recorded: Sequence[str] = ()) -> list[str]:
+    """The model's labels, and then each value of its choice columns as `COLUMN: VALUE`.
+
+    `recorded` are its checkpoint's labels, for a model that keeps no list of its own.
+    """
+    labels = (predictor.known_labels() or recorded) if predictor.targets.rates_labels else []
     return [*labels, *(name for head in predictor.heads for name in head.classes)]
 
 

@@ -197,7 +197,7 @@ def test_the_python_page(tmp_path, monkeypatch, capsys):
     write_images(Path("IMAGES"), [f"{n:03}.png" for n in range(30)])
     put(
         Path("LABELS.csv"),
-        "image,sex,Effusion\n" + "".join(f"{n:03},{'fm'[n % 2]},{n % 3 % 2}\n" for n in range(30)),
+        "image,sex,Effusion\n" + "".join(f"{n:03},{'fm'[n % 2]},{int(n % 5 > 0)}\n" for n in range(30)),
     )
     small = ", ".join(
         map(repr, ("model=attn_lstm", "encoder=tiny", "trainer.max_epochs=1", *DATA, *SMALL_DECODER))

@@ -74,7 +74,7 @@ class SequencePredictor(Predictor):
 
     def evidence_for(self, image: Picture, label: str) -> Evidence:
         """The attention at the step that wrote the concept, or else at the step that came closest to writing it."""
-        if not (self.decoder.attends and self.targets.rates_labels):
+        if not (self.decoder.attends and label in self.known_labels()):
             return super().evidence_for(image, label)
         features = self.prepared(self.needs()[0].encode([image]))
         (found,) = self.search(self.decoder, features, self.codec)

@@ -152,10 +152,10 @@ def test_a_map_lies_on_its_own_labels_spot(study, model, label, spot):
     assert down.start - 4 <= row < down.stop + 4 and across.start - 4 <= column < across.stop + 4
 
 
-@pytest.mark.parametrize("model", ["kernel", "tagger"])
-def test_a_label_that_is_not_predicted_is_drawn_where_it_is_faintly_seen(study, model):
+@pytest.mark.parametrize(("model", "level"), [("kernel", 130), ("tagger", 105)])
+def test_a_label_that_is_not_predicted_is_drawn_where_it_is_faintly_seen(study, model, level):
     pixels, model = np.array(Image.open(study.file(1))), study.run(model).model
-    pixels[study.spots["Nodule"]] = 130
+    pixels[study.spots["Nodule"]] = level
     assert "Nodule" not in model.predict(pixels)[0].concepts
     row, column = hottest(model.explain(pixels, "Nodule"), Image.fromarray(pixels))
     assert row < 24 and column >= 40
@@ -212,6 +212,9 @@ def test_a_scan_is_explained_on_its_key_slice(pooling):
     assert Path(found["Mass (file)"]["s3"]).name == "s3.nii"
     drawn = np.asarray(run.model.explain("scans/s3.nii", "Mass"), dtype=float)
     assert drawn[8:24, 8:24].mean(2).min() > 90 and drawn[0].mean() < 60  # No colour is as bright over black.
+    Path("one").mkdir()
+    Path("one/s3.nii").write_bytes(Path("scans/s3.nii").read_bytes())
+    assert np.array_equal(run.model.explain("one", "Mass"), drawn)
     assert run.model.explain("scans/s0.nii", "Mass").size == (32, 32)
     with pytest.raises(MedcapError, match=r"through data\.window"):
         run.model.predict(np.full((32, 32), 900, np.int16))

@@ -1,6 +1,7 @@
 """A DataFrame in place of a table's file."""
 
 import shutil
+import signal
 import stat
 from pathlib import Path
 
@@ -9,6 +10,7 @@ import pandas as pd
 import pytest
 
 from medcap import MedcapError, api
+from medcap.inference import PriorPredictor
 from tests.quick import metrics, rows, same, weights
 
 KERNEL = "model=kernel", "encoder=tiny"
@@ -122,6 +124,16 @@ def test_a_moved_sweep_begins_its_remaining_jobs_from_its_copy(study):
     ) == 2
 
 
+def test_the_same_call_takes_up_a_sweep_that_was_stopped(study, monkeypatch):
+    def call():
+        return api.train("-m", "model=prior", *study.data, "seed=0,1", "out=sweep", labels=study.frame())
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(PriorPredictor, "fit", lambda *_: signal.raise_signal(signal.SIGINT))
+        call()
+    assert [job.status for job in call().jobs] == ["finished"] * 2
+
+
 def test_another_sites_frame_is_scored_as_its_file_is(study):
     frame, data = study.frame(), study.data
     run = api.train(*KERNEL, *data, labels=frame[:40])
@@ -136,7 +148,7 @@ def test_reports_are_labelled_into_a_frame_that_trains(study, cache_home):
     found = api.label("findings=[edema,pleural effusion]", reports=reports)
     expected = {"edema": [None, -1, None, 1], "pleural effusion": [1, 0, None, None]}
     assert found[:4].equals(pd.DataFrame(expected, reports.index[:4], dtype="Int64"))
-    assert not list(Path().iterdir()) and not list(cache_home.glob("call-*"))
+    assert not list(Path().iterdir()) and not list(cache_home.glob("calls/*/*"))
     reports.to_csv("reports.csv")
     assert api.label("input=reports.csv", "findings=[edema,pleural effusion]", "out=labels.csv").equals(found)
     arguments = *KERNEL, *study.data[:2], "data.blank=absent", "data.uncertain=unknown"
