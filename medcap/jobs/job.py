@@ -14,6 +14,7 @@ from medcap.cli.command import command_line
 from medcap.config.compose import Config
 from medcap.contracts import Prediction, Record, Task
 from medcap.data.corpus import CheckedData, write_problems
+from medcap.data.kept_table import with_kept_copy
 from medcap.data.sampling import fixed_sample
 from medcap.data.series import write_unused
 from medcap.errors import MedcapError
@@ -36,6 +37,7 @@ from medcap.jobs.processes import Placement, joined, placement, supervise
 from medcap.jobs.watch import KILLED, Watch
 from medcap.models.cpu_kernels import inferring
 from medcap.permissions import private_files
+from medcap.runs.answers import Answers
 from medcap.runs.folder import FORMAT_VERSION, RunFolder, guard_run_folder, refuse_used
 from medcap.runs.loggers.sampling import SampleLogger
 from medcap.runs.results import Evaluation, data_title, show_next_steps, show_result, write_results
@@ -83,6 +85,7 @@ def train(
             prepare_data(plan, data)
         data.setup("fit")
         folder = world.on_rank_zero(lambda: _open_folder(config, run, data.source, plan.task))
+        plan.config["data"] = with_kept_copy(config["data"], folder.path)
 
         # Other processes may do the rest. A CUDA error spoils its process, and so would fail a sweep's later jobs.
         if processes > 1 or (in_sweep and place is None and device.type == "cuda"):
@@ -336,7 +339,7 @@ def _scored(
     overlap = meta.provenance.overlap(records, source.contents, role=split, keep_patients=keep_patients)
     if split == "val":
         overlap = replace(overlap, left_out=overlap.left_out.union(meta.seen_validation))
-    scored = Scored.of(records, found, meta, overlap, is_validation=True, device=str(device))
+    scored = Scored.of(Answers(records, found, overlap), meta, is_validation=True, device=str(device))
     return scored.noting(source.lacks(split)).noting_truth(source.corpus)
 
 

@@ -21,7 +21,7 @@ from medcap.inference.predictors.classifier import Classifier
 from medcap.inference.slice_pooling import SlicePooling
 from medcap.models import Features
 from medcap.scoring.registry import build_scorer
-from medcap.targets import column_kind_of
+from medcap.targets import column_kind_of, score_called
 
 ROUNDS = 8
 SIZE_FACTORS = (1.0, 0.8, 1.25, 0.65, 1.5, 2.0)
@@ -139,9 +139,11 @@ class EnsemblePredictor(Classifier):
 
     def _tuned(self, ballots: Sequence[Ballot], val: Examples) -> tuple[NDArray[np.float64], float]:
         main = self.targets_on(val).main
-        score = main.score(
-            main.default_scores[0] if column_kind_of(self.score) and self.heads else self.score
-        )
+        # The number of concepts, which is tuned here, changes neither a column's score nor AUROC.
+        is_of_others = (column_kind_of(self.score) and self.heads) or score_called(
+            self.score
+        ).needs_confidences
+        score = main.score(main.default_scores[0] if is_of_others else self.score)
 
         def quality(counts: NDArray[np.float64], factor: float) -> float:
             found = [ballot.combine(counts / counts.sum(), factor) for ballot in ballots]
@@ -165,13 +167,23 @@ class EnsemblePredictor(Classifier):
             self.heads, found, (head.mixed(_rated(head, ballots) @ weights) for head, weights in pairs)
         )
 
-    def _ballots(self, features: Features, explain: bool = False) -> list[Ballot]:
+    def probabilities(self, features: Features, labels: Sequence[str]) -> NDArray[np.float32] | None:
+        """The members' weighted mean. A ballot would lack the labels that no member has among its likeliest."""
+        rated = [member.probabilities(part, labels) for member, part in self._shares(features)]
+        if len(whole := [rows for rows in rated if rows is not None]) < len(rated):
+            return super().probabilities(features, labels)
+        return np.tensordot(self.weights, whole, 1).astype(np.float32)
+
+    def _shares(self, features: Features) -> list[tuple[Predictor, Features]]:
+        """Each member, with the features that it reads."""
         parts, ends = features.split(), accumulate((len(m.needs()) for m in self._members), initial=0)
+        pairs = zip(self._members, pairwise(ends), strict=True)
+        return [(member, Features.join(features.size, parts[first:end])) for member, (first, end) in pairs]
+
+    def _ballots(self, features: Features, explain: bool = False) -> list[Ballot]:
         said = [
-            (member.propose if _abstains(member) else member.predict)(
-                Features.join(features.size, parts[first:end]), explain=explain
-            )
-            for member, (first, end) in zip(self._members, pairwise(ends), strict=True)
+            (member.propose if _abstains(member) else member.predict)(part, explain=explain)
+            for member, part in self._shares(features)
         ]
         return [Ballot(predictions, self.task) for predictions in zip(*said, strict=True)]
 
