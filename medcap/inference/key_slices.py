@@ -50,10 +50,10 @@ def with_key_slices(
         places, maps = {}, {}
         for label in labels:
             if (detection := _detection(predictor, features, label)) is not None:
-                encoder, detector, bags = detection
-                places[label] = int((bags[row].float() @ detector).argmax())
+                encoder, pooling, bags = detection
+                places[label] = pooling.best_image(label, bags[row])
                 if explain:
-                    maps[label] = _map(encoder, detector, label, images[places[label]])
+                    maps[label] = _map(encoder, pooling, label, images[places[label]])
         if search and (rest := [label for label in labels if label not in places]):
             places |= (best := _likeliest(predictor, images, rest))
             if explain and len(images) > 1:
@@ -75,12 +75,12 @@ def with_key_slices(
 def key_evidence(predictor: Predictor, images: Sequence[Picture], label: str) -> tuple[Picture, Evidence]:
     """The image of one record that speaks most for a label, predicted or not, and the label's map on it."""
     place = 0
-    if any(pooling and pooling.detector(label) is not None for pooling in predictor.poolings()):
+    if any(pooling and pooling.detects(label) for pooling in predictor.poolings()):
         features = Features.join(1, [need.encode_records([images]) for need in predictor.needs()])
         if (detection := _detection(predictor, features, label)) is not None:
-            encoder, detector, bags = detection
-            image = images[int((bags[0].float() @ detector).argmax())]
-            return image, _map(encoder, detector, label, image)
+            encoder, pooling, bags = detection
+            image = images[pooling.best_image(label, bags[0])]
+            return image, _map(encoder, pooling, label, image)
     if len(images) > 1:
         files = [image for image in images if isinstance(image, ImageRef)]
         if not predictor.has_key_slices or label not in rated_classes(predictor):
@@ -100,17 +100,17 @@ def _said(target: Target, prediction: Prediction) -> list[str]:
 
 def _detection(
     predictor: Predictor, features: Features, label: str
-) -> tuple[Encoder, Tensor, Sequence[Tensor]] | None:
-    """The first encoder that has a detector for the label, with that detector and the batch's bags."""
+) -> tuple[Encoder, SlicePooling, Sequence[Tensor]] | None:
+    """The first encoder that has a detector for the label, with its pooling and the batch's bags."""
     for need, pooling, part in zip(predictor.needs(), predictor.poolings(), features.split(), strict=True):
-        if pooling is not None and (detector := pooling.detector(label)) is not None:
-            return need.encoder, detector, part.bags
+        if pooling is not None and pooling.detects(label):
+            return need.encoder, pooling, part.bags
     return None
 
 
-def _map(encoder: Encoder, detector: Tensor, label: str, image: Picture) -> Evidence:
+def _map(encoder: Encoder, pooling: SlicePooling, label: str, image: Picture) -> Evidence:
     features = Need(encoder, ("grid", "pooled")).encode([image])
-    scores = SlicePooling.region_scores(detector, features["grid"][0].cpu(), features["pooled"][0].cpu())
+    scores = pooling.region_scores(label, features["grid"][0].cpu(), features["pooled"][0].cpu())
     return evidence_of(encoder, [label], scores[None])[0]
 
 

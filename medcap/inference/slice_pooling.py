@@ -137,18 +137,18 @@ class SlicePooling(nn.Module):
             merged.append(own.index_copy(1, places, pooled))
         return merged[0], merged[1:]
 
-    def detector(self, label: str) -> Tensor | None:
-        """A label's weights [width] on the CPU, or None if it has no detector."""
-        place = self._places.get(label.upper())
-        return self.weights[place].cpu() if place is not None and self.weights[place].any() else None
+    def detects(self, label: str) -> bool:
+        """Whether a label has a detector."""
+        return label.upper() in self._places and bool(self.weights[self._places[label.upper()]].any())
 
-    @staticmethod
-    def region_scores(detector: Tensor, grid: Tensor, pooled: Tensor) -> Tensor:
+    def region_scores(self, label: str, grid: Tensor, pooled: Tensor) -> Tensor:
         """[regions]: each region's part of one image's score, from its grid [regions, channels] and pooled vector.
 
         A channel's peak belongs to the region that has it. The pooled vector counts only if it is the grid's mean.
         """
-        on_pooled, on_peak = detector.split([len(pooled), grid.shape[1]])
+        on_pooled, on_peak = (
+            self.weights[self._places[label.upper()]].cpu().split([len(pooled), grid.shape[1]])
+        )
         peaks, regions = grid.max(0)
         scores = torch.zeros(len(grid)).index_add(0, regions, on_peak * (peaks - grid.mean(0)))
         if pooled.shape == peaks.shape and torch.allclose(grid.mean(0), pooled, rtol=0.01, atol=0.01):

@@ -8,7 +8,7 @@ import numpy as np
 LESION_SLICES = 3
 
 
-def scan(random, slices, side, *, has_lesion, is_wide, radius=0.1):
+def scan(random, slices, side, *, has_lesion, is_wide, radius=0.1, spine=True):
     """Voxels in Hounsfield units, and the slices that the lesion lies on."""
     x, y, z = np.meshgrid(*(np.linspace(-1, 1, count) for count in (side, side, slices)), indexing="ij")
     width, depth = random.uniform(0.65, 0.72) + 0.2 * is_wide, random.uniform(0.55, 0.7)
@@ -17,12 +17,11 @@ def scan(random, slices, side, *, has_lesion, is_wide, radius=0.1):
     for _ in range(12):
         centre, radii = random.uniform((-0.45, -0.4, -1), (0.45, 0.4, 1)), random.uniform(0.1, 0.35, 3)
         organ = sum(
-            ((axis - at) / radius) ** 2 for axis, at, radius in zip((x, y, z), centre, radii, strict=True)
+            ((axis - at) / size) ** 2 for axis, at, size in zip((x, y, z), centre, radii, strict=True)
         )
         voxels[body & (organ < 1)] = random.uniform(-300, 250)
-    voxels[x**2 + (y + 0.75 * depth) ** 2 < 0.1**2] = (
-        900  # The spine, so no slice's range gives the lesion away.
-    )
+    if spine:  # It looks like a lesion, and no slice's range then gives the real one away.
+        voxels[x**2 + (y + 0.75 * depth) ** 2 < 0.1**2] = 900
     first = int(random.integers(slices - LESION_SLICES + 1))
     places = range(first, first + LESION_SLICES) if has_lesion else range(0)
     across, down = random.uniform((-0.4, -0.15), (0.4, 0.35))
@@ -31,7 +30,7 @@ def scan(random, slices, side, *, has_lesion, is_wide, radius=0.1):
     return (voxels + random.normal(0, 20, voxels.shape)).astype(np.int16), places
 
 
-def write_scans(folder, sizes, slices, side, seed=0, radius=0.1):
+def write_scans(folder, sizes, slices, side, seed=0, **lesion):
     """Write the scans of each split as NIfTI, with `labels.csv`. Returns each scan's lesion, as stored slices."""
     random, lesions = np.random.default_rng(seed), {}
     (folder / "scans").mkdir(parents=True)
@@ -42,7 +41,7 @@ def write_scans(folder, sizes, slices, side, seed=0, radius=0.1):
             for number in range(count):
                 name, has_lesion, is_wide = f"{split}{number:03}", number % 2 == 0, number % 4 < 2
                 voxels, lesions[name] = scan(
-                    random, slices, side, has_lesion=has_lesion, is_wide=is_wide, radius=radius
+                    random, slices, side, has_lesion=has_lesion, is_wide=is_wide, **lesion
                 )
                 # Every third scan is stored from the head down.
                 affine = np.diag([1.0, 1.0, -3.0 if number % 3 == 0 else 3.0, 1.0])
