@@ -46,6 +46,9 @@ class Options:
     ids: Path | None = option("the ids to predict, in the order to write them", None)
     confidences: Path | None = option("also write the confidences of labels and classes to this table", None)
     key_slices: Path | None = option("also list the slice that speaks most for each predicted label", None)
+    unused: Path | None = option(
+        "also list the screens, masks and repeats that were left out of the scans", None
+    )
     explain: bool = option("also save the maps as PNG overlays, or the neighbours, beside `out`", False)
     skip_bad: bool = option("go on without missing or unreadable images, and list them beside `out`", False)
     search: tuple[str, ...] = overrides("another search, or changes to the run's own", "search")
@@ -78,8 +81,9 @@ def _predict(
     from medcap.data.corpus import write_problems
     from medcap.data.discovery import is_lone_file
     from medcap.data.inputs import gather_records
+    from medcap.data.series import UNUSED_HEADER
     from medcap.formats.submissions import write_submission
-    from medcap.formats.tables import table_writer
+    from medcap.formats.tables import table_writer, write_table
     from medcap.inference.checkpoint import Checkpoint
     from medcap.progress import track
 
@@ -94,9 +98,12 @@ def _predict(
     targets = model.about.targets()
     per = options.per or ("file" if is_lone_file(options.input) else model.about.unit)
     grouping = model.grouping(per, options.depth, options.id_field)
+    sampler = model.sampler()
     records, problems = gather_records(
-        options.input, options.ids, cache, grouping, model.sampler(), skip_bad=options.skip_bad
+        options.input, options.ids, cache, grouping, sampler, skip_bad=options.skip_bad
     )
+    if options.unused is not None:
+        write_table(outputs.staged(options.unused), UNUSED_HEADER, sampler.unused)
     readable = {name: images for name, images in records.items() if images}
     answers = model.stream(readable.items(), explain=options.explain, key_slices=key_slices, table=table)
     predictions = track(answers, "Predicting", len(readable))
@@ -194,7 +201,7 @@ def _name_files(options: Options, outputs: Outputs) -> None:
             raise MedcapError(f"explain=true would replace the overlays in {folder}. Choose another out=.")
     if options.out is not None and options.edition is None:
         check_answers_name(options.out)
-    for path in (options.out, options.flags, options.confidences, options.key_slices):
+    for path in (options.out, options.flags, options.confidences, options.key_slices, options.unused):
         outputs.file(path)
     if (out := options.out) is None:
         return

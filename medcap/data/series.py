@@ -19,6 +19,7 @@ from medcap.formats.tables import write_table
 from medcap.progress import track
 
 log = logging.getLogger(__name__)
+UNUSED_HEADER = ("ID", "File", "Slices", "Reason")
 _SAMPLED = "series or volume(s) have more slices than data.slices, and are sampled evenly"
 _ONLY_AIDS = "record(s) are only a localiser, dose report, screen capture or segmentation, and are kept"
 _NOT_HOUNSFIELD = (
@@ -153,7 +154,7 @@ def spread(images: Sequence[ImageRef], most: int) -> tuple[ImageRef, ...]:
 
 def write_unused(path: Path, unused: Sequence[Unused]) -> None:
     if unused:
-        write_table(path, ("ID", "File", "Slices", "Reason"), unused)
+        write_table(path, UNUSED_HEADER, unused)
 
 
 def _needs_sorting(files: Sequence[ImageRef]) -> bool:

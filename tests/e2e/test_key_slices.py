@@ -20,7 +20,7 @@ from medcap.features.examples import Need
 from medcap.training import batches
 from tests.analysis.browser import chromium, open_page  # noqa: F401
 from tests.data.lesions import write_scans
-from tests.data.scans import write_series
+from tests.data.scans import write_series, write_slice
 from tests.quick import QUICK, metrics, rows, weights
 from tests.serving.rig import TOKEN, in_thread, results
 
@@ -190,7 +190,10 @@ def test_a_series_names_the_file_of_its_key_slice(cli, scans, runs, tmp_path):
     voxels = np.asarray(nibabel.load(scans.test / f"{name}.nii").dataobj)
     files = write_series(tmp_path / "export", voxels[::-1, ::-1].clip(-1024))
     arguments = (f"input={tmp_path / 'export'}", "per=study", f"key_slices={tmp_path / 'slices.csv'}")
-    cli("predict", f"run={runs['kernel']}", *arguments)
+    scout = {"SeriesInstanceUID": "1.1.2", "ImageType": ["ORIGINAL", "PRIMARY", "LOCALIZER"]}
+    localiser = write_slice(tmp_path / "export" / "scout", voxels[0].clip(-1024), **scout)
+    cli("predict", f"run={runs['kernel']}", *arguments, f"unused={tmp_path / 'unused.csv'}")
+    assert [(row["File"], row["Slices"]) for row in rows(tmp_path / "unused.csv")] == [(str(localiser), "1")]
     (row,) = (row for row in rows(tmp_path / "slices.csv") if row["Label"] == "lesion")
     assert row["File"] in [str(files[place]) for place in scans.lesions[name]] and row["Slice"] == "0"
 
