@@ -33,6 +33,7 @@ nav:
       - try.md
       - own-data.md
       - from-reports.md
+      - cross-validation.md
       - studies.md
       - imageclef.md
       - papers.md

@@ -134,9 +134,10 @@ def _several_runs(reader: Reader, runs: Sequence[Subject], options: Options, out
     contenders, score = reader.contenders(runs)
     title, kind = score_called(score).title, score_called(score)
     ranking = rank_contenders(contenders, REPEATS, lowest_first=kind.lower_is_better, bounds=kind.bounds)
+    cases = "Patients" if options.per == "patient" else "Images"
     is_pooled = not isinstance(runs[0], Path)
     page = comparison_page(
-        ranking, split="folds" if is_pooled else reader.split, score=score, score_title=title
+        ranking, split="folds" if is_pooled else reader.split, score=score, score_title=title, cases=cases
     )
     write_text(outputs.staged(options.out), page)
     if options.tables:
@@ -145,7 +146,7 @@ def _several_runs(reader: Reader, runs: Sequence[Subject], options: Options, out
             data_title("the data", any(run.synthetic for run in contenders)),
             is_pooled=is_pooled,
         )
-        save_tables(outputs, options.tables, [comparison_table(ranking, title)], source)
+        save_tables(outputs, options.tables, [comparison_table(ranking, title, cases)], source)
     lines = [
         f"{row.rank or '-':>3}{'.' if row.rank else ' '} {title} {row.value:.4f} "
         f"({row.low:.3f} to {row.high:.3f})  {row.title}"

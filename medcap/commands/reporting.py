@@ -81,7 +81,7 @@ class Reader:
             about,
             sensitivity=self.sensitivity,
             validation=validation,
-            explain=True,
+            explain=self.per == "record",
             **self._asked,
         )
         study = self._study(result, about, replace(opened.corpus, problems=opened.data.corpus.problems))
@@ -99,7 +99,7 @@ class Reader:
             raise MedcapError(NO_SENSITIVITY)
         if self.score is not None:
             Checkpoint.peek(folds.runs[0]).about.targets().score(self.score)
-        pooled = self._pool(folds, explain=True)
+        pooled = self._pool(folds, explain=self.per == "record")
         pooled = replace(pooled, about=self._with_score(pooled.about))
         return replace(
             self._study(pooled.score(self._device, **self._asked), pooled.about, pooled.corpus),

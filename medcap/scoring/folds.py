@@ -2,7 +2,10 @@
 
 import statistics
 from collections.abc import Sequence
+from itertools import compress
 from typing import Any
+
+import numpy as np
 
 from medcap.contracts import Prediction, Record
 from medcap.scoring.intervals import resampling, stored
@@ -17,10 +20,11 @@ def fold_rows(
     for fold in sorted({record.fold or 0 for record in records}):
         places = [at for at, record in enumerate(records) if record.fold == fold]
         members, said = [records[at] for at in places], [predictions[at] for at in places]
-        groups = resampling([record.group for record in members])["groups"]
-        row: dict[str, Any] = {"fold": fold, "images": len(members), "groups": groups}
-        for score in scores:
-            row |= stored(score.name, score.estimate(members, score.values(members, said)))
+        values = np.array([score.values(members, said) for score in scores])
+        groups = [record.group for record in compress(members, ~np.isnan(values).all(axis=0))]
+        row: dict[str, Any] = {"fold": fold, "images": len(groups), "groups": resampling(groups)["groups"]}
+        for score, own in zip(scores, values, strict=True):
+            row |= stored(score.name, score.estimate(members, own))
         rows.append(row)
     return rows
 

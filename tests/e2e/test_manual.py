@@ -107,6 +107,16 @@ def test_training_from_reports(follow):
     assert sorted(row["CUIs"] for row in truth) == ["fracture"] * 3 + ["mass"] * 3
 
 
+def test_cross_validating_a_small_study(follow):
+    write_images(Path("COVID/images"), [f"i{n}.png" for n in range(40)])
+    table = (f"p{n // 2},i{n},{'fm'[n // 4 % 2]},{('ap', 'pa')[n // 2 % 2]}\n" for n in range(40))
+    put(Path("COVID/data.csv"), "patient_id,image_id,sex,projection\n" + "".join(table))
+    follow("cross-validation.md")
+    assert metrics("RESULTS", "test")["images"] == 20 and Path("RESULTS/roc.svg").is_file()
+    assert len(rows("RESULTS/statistics/test_subgroups.csv")) == 2 and Path("RESULTS/doubtful.csv").is_file()
+    assert sorted(row["run"] for row in rows("TABLES/comparison.csv")) == ["FOLDS", "KNN"]
+
+
 def test_entering_imageclef(follow):
     test = LAYOUTS["imageclef_2026"](Path("CLEF2026")).splits["test"]
     put_images(Path("TEST_IMAGES"), test)

@@ -149,7 +149,7 @@ def rank_contenders(
     return Ranking(standings, differing, [key for key in varied if key in repeats], same, note)
 
 
-def comparison_table(ranking: Ranking, score_title: str) -> PaperTable:
+def comparison_table(ranking: Ranking, score_title: str, cases: str = "Images") -> PaperTable:
     rows = [
         {"rank": row.rank, "run": row.title, "baseline": row.baseline, "images": row.images}
         | stored("value", (row.value, row.low, row.high))
@@ -162,14 +162,16 @@ def comparison_table(ranking: Ranking, score_title: str) -> PaperTable:
         Column("value", score_title, "estimate"),
         Column("gap", "Gap to the first", "estimate"),
         Column("baseline", "Image-blind", "number"),
-        Column("images", "Images", "count"),
+        Column("images", cases, "count"),
     )
     note = f"95% intervals in brackets, paired for the gaps. {ranking.resampling}"
     note = " ".join([note, *ranking.notices])
     return PaperTable("comparison", "Comparison of runs", note, columns, rows)
 
 
-def comparison_page(ranking: Ranking, *, split: str, score: str, score_title: str) -> str:
+def comparison_page(
+    ranking: Ranking, *, split: str, score: str, score_title: str, cases: str = "Images"
+) -> str:
     standings = ranking.standings
     lines = [curve(row.runs[0].history, f"val/{score}", row.title) for row in standings]
     lines = [line for line in lines if line.points][: len(PALETTE)]
@@ -185,6 +187,7 @@ def comparison_page(ranking: Ranking, *, split: str, score: str, score_title: st
         ranking=ranking,
         runs=runs,
         split=split,
+        cases=cases,
         score=score_title,
         scale=(min(marks), max(marks)),
         absent=ABSENT,
