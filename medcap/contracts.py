@@ -82,12 +82,14 @@ class ImageRef(NamedTuple):
         member: The name in a zip. With `row`, it is the cache folder where a copy of the Parquet file may be kept.
         row: The image's row in a Parquet file.
         view: Which slice of a DICOM or NIfTI file to show, and how. None shows the file as it asks.
+        stack: The number of its stack within its record, if it is one of a stack's several slices.
     """
 
     path: str
     member: str | None = None
     row: int | None = None
     view: View | None = None
+    stack: int | None = None
 
     def __str__(self) -> str:
         if self.row is not None:
@@ -103,12 +105,12 @@ def for_page(image: ImageRef) -> ImageRef:
 
 
 def runs_of(images: Sequence[ImageRef]) -> list[list[ImageRef]]:
-    """A record's images, cut wherever they pass to another volume, clip or folder."""
+    """A record's images, cut wherever they pass to another stack, volume, clip or folder."""
     uses = Counter(image[:3] for image in images)
 
     def origin(image: ImageRef) -> object:
         name = (image.member or image.path).replace("\\", "/")
-        return image[:3] if uses[image[:3]] > 1 else name.rpartition("/")[0]
+        return image.stack, image[:3] if uses[image[:3]] > 1 else name.rpartition("/")[0]
 
     return [list(run) for _, run in groupby(images, origin)]
 

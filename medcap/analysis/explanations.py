@@ -33,6 +33,10 @@ class Explainer:
         self._tables: dict[str, Callable[[Sequence[object]], object]] = {}
         self._count, self._answered = 0, False
 
+    @property
+    def has_maps(self) -> bool:
+        return MAPS in self._tables
+
     def save(self, found: Prediction) -> Prediction:
         self._count += 1
         self._answered |= bool(found.answer)

@@ -142,7 +142,7 @@ def _predict(
     _report_flags(flagged, options.flags)
     if out is not None and problems:
         write_problems(outputs.staged(_skipped_list(out)), problems)
-    if explainer is not None and any(len(images) > 1 for images in readable.values()):
+    if explainer is not None and explainer.has_maps and any(len(images) > 1 for images in readable.values()):
         log.info(
             "A label's map is drawn on its key slice."
             if model.predictor.has_key_slices

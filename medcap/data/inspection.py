@@ -87,7 +87,7 @@ def _hash(value: Any) -> bytes:
 
 
 def _columns(refs: list[ImageRef]) -> list[Any]:
-    *places, views = zip(*refs, strict=True) if refs else ((),)
+    *places, views, _ = zip(*refs, strict=True) if refs else ((), ())
     return [*places, list(map(_view_key, refs))] if any(views) else places
 
 

@@ -89,7 +89,7 @@ class Sampler:
             self._notes[_UNPLACED] += [name] * found.unplaced
             stacks = [self._spread(name, stack) for stack in found.stacks]
         headers = {file[:3]: header for file, header in files}
-        stacks = [self._in_window(stack, headers) for stack in stacks]
+        stacks = [_numbered(self._in_window(stack, headers), number) for number, stack in enumerate(stacks)]
         self._notes[_NOT_HOUNSFIELD] += [name] * any(stack.lacks_hounsfield for stack in stacks)
         return stacks
 
@@ -163,6 +163,12 @@ def _needs_sorting(files: Sequence[ImageRef]) -> bool:
 
 def _is_ct_with_window(header: Header) -> bool:
     return isinstance(header, DicomHeader) and header.is_ct and header.has_window
+
+
+def _numbered(stack: Stack, number: int) -> Stack:
+    if len(stack.images) == 1:
+        return stack
+    return stack._replace(images=tuple(image._replace(stack=number) for image in stack.images))
 
 
 def _images(stacks: Iterable[Stack]) -> tuple[ImageRef, ...]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import groupby
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
@@ -17,6 +18,7 @@ from medcap.features.cache import Shards, mean_key, open_cache
 from medcap.features.encoding import encode_images
 from medcap.features.pixels import Flag, Picture
 from medcap.models import Encoder, Features
+from medcap.models.features import Bag
 from medcap.progress import note_progress, track
 from medcap.scoring import ScoreRules
 
@@ -52,7 +54,18 @@ class Need(NamedTuple):
             return Features(found.size, {kind: found[kind] for kind in self.kinds})
 
         means = mean_features(read, records)
-        return replace(means, bags=torch.cat(vectors).split(list(map(len, records)))) if vectors else means
+        if not vectors:
+            return means
+        parts = torch.cat(vectors).split(list(map(len, records)))
+        return replace(means, bags=tuple(map(Bag, parts, map(_stack_sizes, records))))
+
+
+def _stack_sizes(images: Sequence[Picture]) -> list[int]:
+    sizes = []
+    for stack, run in groupby(image.stack if isinstance(image, ImageRef) else None for image in images):
+        count = len(list(run))
+        sizes += [1] * count if stack is None else [count]
+    return sizes
 
 
 def mean_features(read: Callable[[Sequence[T]], Features], records: Sequence[Sequence[T]]) -> Features:
@@ -123,9 +136,10 @@ class CachedFeatures:
         means = mean_features(partial(self.read, device=device), list(map(self.keys, records)))
         return replace(means, bags=tuple(map(self._bag, records))) if self.per_image else means
 
-    def _bag(self, images: Sequence[ImageRef]) -> torch.Tensor:
+    def _bag(self, images: Sequence[ImageRef]) -> Bag:
         digests = [self.digests[image] for image in images]
-        return torch.cat([self.shards[kind].read(digests) for kind in self.per_image], dim=1)
+        vectors = torch.cat([self.shards[kind].read(digests) for kind in self.per_image], dim=1)
+        return Bag(vectors, _stack_sizes(images))
 
 
 def _keeps_mean(kinds: Sequence[str], images: Sequence[ImageRef]) -> bool:

@@ -1,10 +1,10 @@
 """Finds the image of a record that speaks most for each predicted label, and the label's map on that image."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
-from torch import Tensor
 
 from medcap.contracts import Evidence, ImageRef, KeySlice, Prediction, Record
 from medcap.data.images import stored_index
@@ -16,6 +16,7 @@ from medcap.inference.predictor import Predictor
 from medcap.inference.probabilities import class_probabilities, rated_classes
 from medcap.inference.slice_pooling import SlicePooling
 from medcap.models import Encoder, Features
+from medcap.models.features import Bag
 from medcap.targets import Target
 
 
@@ -100,7 +101,7 @@ def _said(target: Target, prediction: Prediction) -> list[str]:
 
 def _detection(
     predictor: Predictor, features: Features, label: str
-) -> tuple[Encoder, SlicePooling, Sequence[Tensor]] | None:
+) -> tuple[Encoder, SlicePooling, Sequence[Bag]] | None:
     """The first encoder that has a detector for the label, with its pooling and the batch's bags."""
     for need, pooling, part in zip(predictor.needs(), predictor.poolings(), features.split(), strict=True):
         if pooling is not None and pooling.detects(label):
@@ -134,7 +135,7 @@ def _own_maps(
 ) -> dict[str, Evidence]:
     """The model's own maps of these labels, each on its image."""
     maps: dict[str, Evidence] = {}
-    for place in set(places.values()):
-        (found,) = predictor.predict(_alone(predictor, [images[place]]).features([0]), explain=True)
-        maps |= {one.token: one for one in found.evidence if places.get(one.token) == place}
+    for label, place in places.items():
+        with suppress(MedcapError):  # Some models draw no maps.
+            maps[label] = predictor.evidence_for(images[place], label)
     return maps

@@ -245,12 +245,19 @@ class Model:
                         self.predictor, features, records, predictions, explain=explain, search=True
                     )
                 familiarity = self.predictor.familiarity
-                unfamiliar = familiarity.flags(features) if familiarity else [()] * len(batch)
+                doubts: list[tuple[str, ...]] = (
+                    familiarity.flags(features) if familiarity else [()] * len(batch)
+                )
+                for pooling, part in zip(self.predictor.poolings(), parts, strict=True):
+                    for row, bag in enumerate(part.bags):
+                        doubts[row] = tuple(
+                            dict.fromkeys((*doubts[row], *(pooling.flags(bag) if pooling else ())))
+                        )
             if not parts:
                 seen.look_at([image for record_images in records for image in record_images])
             predictions = [
                 self.named(replace(found, id=name, flags=(*found.flags, *seen.of(record), *far)))
-                for (name, _), record, found, far in zip(batch, records, predictions, unfamiliar, strict=True)
+                for (name, _), record, found, far in zip(batch, records, predictions, doubts, strict=True)
             ]
             if table is not None:
                 table.add(self.predictor, features, predictions, self.about.labels)

@@ -1,31 +1,35 @@
 """Multiple-instance learning: linear detectors for single images, from labels that only whole records have.
 
 The loss has many poor minima, so a detector is the weighted mean of several fits, which start from the images that
-best tell the records apart. It scores either an image itself or its contrast with its neighbours, which takes out what a
-patient's slices share. Everything is cross-validated by patient, and runs on the CPU.
+best tell the records apart. It scores either an image itself or its contrast with its neighbours, which takes out what
+a patient's slices share. Everything is cross-validated by patient, and runs on the CPU.
 """
 
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
-from torch.nn.functional import avg_pool1d, binary_cross_entropy_with_logits, normalize
+from torch.nn.functional import binary_cross_entropy_with_logits, normalize, pad
 
 from medcap.features.examples import Examples
 from medcap.inference.decision import fit_logistic
 from medcap.inference.groups import group_numbers
 from medcap.models import Standardiser
+from medcap.models.features import Bag
 from medcap.progress import track
 
 FOLDS = 5
 FEWEST_RECORDS = 5
 """With a label and without it, for the label to get a detector."""
 CONTEXT = 12
-"""An image's neighbours are the images up to this many places before and after it."""
+"""An image's neighbours are those of its stack up to this many places before and after it."""
+FEWEST_SLICES, MOST_STACKED = 5, 0.95
+"""Contrasts are tried only if this share of the records has a stack of so many slices."""
 COMPONENTS = 384
 COVARIANCE_IMAGES = 16_384
 SHRINKAGE = 3.0
@@ -48,9 +52,21 @@ class Detectors(NamedTuple):
     offsets: Tensor
 
 
-def contrast(values: Tensor) -> Tensor:
-    """One record's values [images, any], each less its mean over the image and its neighbours."""
-    return values - avg_pool1d(values.T[None], 2 * CONTEXT + 1, 1, CONTEXT, count_include_pad=False)[0].T
+def has_neighbours(bag: Bag) -> bool:
+    """Whether a record has a stack that is long enough for a slice to stand out in it."""
+    return max(bag.stacks) >= FEWEST_SLICES
+
+
+def contrast(values: Tensor, stacks: list[int]) -> Tensor:
+    """One record's values [images, any], each less its mean over the image and its neighbours. A lone image gets 0."""
+    parts = []
+    for part in values.split(stacks):
+        places = torch.arange(len(part), device=part.device)
+        first, end = (places - CONTEXT).clamp(min=0), (places + CONTEXT + 1).clamp(max=len(part))
+        centred = part - part.mean(0)
+        sums = pad(centred.cumsum(0), (0, 0, 1, 0))
+        parts.append(centred - (sums[end] - sums[first]) / (end - first)[:, None])
+    return torch.cat(parts)
 
 
 @dataclass(frozen=True)
@@ -79,7 +95,7 @@ class Sample:
     """What the detectors learn from."""
 
     views: list[Bags]
-    """The images themselves, and their contrasts, in half precision."""
+    """The images themselves, and for scans their contrasts, in half precision."""
     means: Tensor  # [records, width]: each record's mean vector
     folds: Tensor  # [records]
 
@@ -88,13 +104,15 @@ class Sample:
         sizes = torch.tensor([len(record.images) for record in examples.records])
         few = examples.sample(math.ceil(len(examples) * min(1, COVARIANCE_IMAGES / int(sizes.sum()))))
         some = [bag for bags in few.map(lambda found: found.bags, "Sampling slices") for bag in bags]
-        views = (Tensor.float, lambda bag: contrast(bag.float()))
+        views: list[Callable[[Bag], Tensor]] = [lambda bag: bag.vectors.float()]
+        if sum(map(has_neighbours, some)) >= MOST_STACKED * len(some):
+            views.append(lambda bag: contrast(bag.vectors.float(), bag.stacks))
         spaces = [_whitening(torch.cat([view(bag) for bag in some])) for view in views]
 
-        def read(bag: Tensor) -> list[Tensor]:
+        def read(bag: Bag) -> list[Tensor]:
             pairs = zip(views, spaces, strict=True)
             return [
-                bag.float().mean(0),
+                bag.vectors.float().mean(0),
                 *(((view(bag) - centre) @ basis).half() for view, (centre, basis) in pairs),
             ]
 
@@ -182,7 +200,7 @@ def _fit(bags: Bags, has: Tensor, rows: Tensor) -> Tensor:
             losses.sum().backward()
             optimiser.step()
             schedule.step()
-    merits = (-losses.detach() / 2).unflatten(0, (-1, STARTS + 1)).softmax(1)
+    merits: Tensor = (-losses.detach() / 2).view(-1, STARTS + 1).softmax(1)
     return (weights.detach().view(-1, *merits.shape) * merits).sum(2)
 
 

@@ -12,11 +12,13 @@ from medcap.contracts import Record
 from medcap.errors import MedcapError
 from medcap.features.examples import Examples
 from medcap.inference.heads import Head
-from medcap.inference.multiple_instance import Detectors, Sample, contrast, fit_detectors
+from medcap.inference.multiple_instance import Detectors, Sample, contrast, fit_detectors, has_neighbours
 from medcap.models import EncoderSpec, Features
+from medcap.models.features import Bag
 
 log = logging.getLogger(__name__)
 POOLINGS = ("learnt", "mean")
+NO_NEIGHBOURS = "too few slices for a model that compares them"
 MOST_LABELS = 64
 """So many of the commonest concepts, and of each column's values, may get a detector."""
 MOST_SLICES = 200_000
@@ -108,19 +110,23 @@ class SlicePooling(nn.Module):
         """[B, labels] logits. Only those of the focal labels mean anything."""
         rows = []
         for bag in features.bags:
-            vectors = bag.to(self.weights)
-            soft_maximum = self._scores(vectors).logsumexp(0) - math.log(len(vectors))
-            rows.append(self.scales * soft_maximum + self.mean_weights @ vectors.mean(0) + self.offsets)
+            soft_maximum = self._scores(bag).logsumexp(0) - math.log(len(bag.vectors))
+            mean = bag.vectors.to(self.weights).mean(0)
+            rows.append(self.scales * soft_maximum + self.mean_weights @ mean + self.offsets)
         return torch.stack(rows)
 
-    def _scores(self, vectors: Tensor) -> Tensor:
+    def _scores(self, bag: Bag) -> Tensor:
         """[images, labels] for one record."""
-        scores = vectors @ self.weights.T
-        return torch.where(self.contrasts > 0.5, contrast(scores), scores)
+        scores = bag.vectors.to(self.weights) @ self.weights.T
+        return torch.where(self.contrasts > 0.5, contrast(scores, bag.stacks), scores)
 
-    def best_image(self, label: str, bag: Tensor) -> int:
+    def flags(self, bag: Bag) -> tuple[str, ...]:
+        """`NO_NEIGHBOURS` if a detector compares slices with their neighbours, and this record's have none."""
+        return (NO_NEIGHBOURS,) if (self.contrasts > 0.5).any() and not has_neighbours(bag) else ()
+
+    def best_image(self, label: str, bag: Bag) -> int:
         """The place of the image that a label's detector scores highest, among one record's."""
-        return int(self._scores(bag.to(self.weights))[:, self._places[label.upper()]].argmax())
+        return int(self._scores(bag)[:, self._places[label.upper()]].argmax())
 
     def merged(
         self, logits: Tensor, concepts: Tensor, columns: Sequence[Tensor]

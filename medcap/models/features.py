@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -38,6 +39,15 @@ class EncoderSpec:
         return self.widths[kind]
 
 
+class Bag(NamedTuple):
+    """The vectors of each of one record's images."""
+
+    vectors: Tensor
+    """[images, width], in half precision on the CPU."""
+    stacks: list[int]
+    """How many consecutive images each stack has. An image that is in none counts as a stack of one."""
+
+
 @dataclass
 class Features:
     """A batch's features by kind, as in `features["grid"]`.
@@ -49,8 +59,7 @@ class Features:
         records: The records that they belong to, if known, so that retrieval can leave out a record's own group.
             A predictor must not read their labels.
         contexts: For a decoder that is prompted, the text that each image's prompt begins with.
-        bags: For a predictor that pools slices, each record's own vectors, [images, width], in half precision on
-            the CPU.
+        bags: For a predictor that pools slices, each record's `Bag`.
     """
 
     size: int
@@ -58,7 +67,7 @@ class Features:
     parts: tuple[Features, ...] = ()
     records: tuple[Record, ...] = ()
     contexts: tuple[str, ...] = ()
-    bags: tuple[Tensor, ...] = ()
+    bags: tuple[Bag, ...] = ()
 
     def __getitem__(self, kind: str) -> Tensor:
         return self.tensors[kind]

@@ -17,6 +17,8 @@ import medcap
 from medcap import api
 from medcap.features import examples
 from medcap.features.examples import Need
+from medcap.inference.multiple_instance import contrast
+from medcap.inference.slice_pooling import NO_NEIGHBOURS
 from medcap.training import batches
 from tests.analysis.browser import chromium, open_page  # noqa: F401
 from tests.data.lesions import write_scans
@@ -82,6 +84,8 @@ def test_the_mean_misses_it_and_still_answers_for_the_whole_scan(cli, scans, run
     cli("train", f"model={model}", *scans.data, "model.pooling=mean", f"out={tmp_path / 'run'}")
     assert share_right(predicted(tmp_path / "run", scans), scans) < 0.8
     assert not weights(tmp_path / "run", prefix="pooling.")
+    (found,) = medcap.load(tmp_path / "run").predict(scans.test / "test001.nii", explain=True)
+    assert "wide" in found.key_slices and [one.token for one in found.evidence] == list(found.key_slices)
 
 
 def test_a_label_of_the_whole_scan_gets_exactly_the_answers_of_the_mean(cli, scans, tmp_path):
@@ -121,7 +125,7 @@ def test_the_cache_holds_one_grid_for_a_long_scan_and_gives_the_live_answers(cli
         cached["grid"], torch.stack([grid.mean(0) for grid in each]), rtol=2e-3, atol=1e-4
     )
     expected = torch.cat([each[3].mean(1), each[3].amax(1)], dim=1)
-    torch.testing.assert_close(cached.bags[3].float(), expected, rtol=2e-3, atol=1e-3)
+    torch.testing.assert_close(cached.bags[3].vectors.float(), expected, rtol=2e-3, atol=1e-3)
 
 
 def test_phase_two_encodes_a_few_slices_in_a_step_and_fits_the_pooling_again(
@@ -291,3 +295,48 @@ def test_an_ensemble_takes_every_slice_and_refuses_members_that_saw_other_planes
     for plane in ("axial", "coronal"):
         cli("train", "model=kernel", *data, f"data.plane={plane}", f"out={tmp_path / plane}")
     assert "data.plane" in cli("ensemble", f"runs=[{tmp_path / 'axial'},{tmp_path / 'coronal'}]", code=2).err
+
+
+def test_a_slice_is_compared_only_with_its_own_stack(cli, tmp_path):
+    """Each scan has a level of its own, so a lesion shows only against its neighbours."""
+    random = np.random.default_rng(0)
+
+    def write(folder, level, lesion=None, **elements):
+        voxels = level + random.normal(0, 3, (16, 16, 12))
+        if lesion is not None:
+            voxels[4:12, 4:12, lesion] += 40
+        return write_series(folder, voxels.astype(np.int16), **elements)
+
+    lines = ["folder,split,nodule"]
+    for case in range(60):
+        ids = {"StudyInstanceUID": f"1.{case}", "SeriesInstanceUID": f"1.{case}.1"}
+        write(tmp_path / f"scans/case{case}", random.uniform(0, 160), case % 12 if case % 2 else None, **ids)
+        lines.append(f"case{case},{'train' if case < 50 else 'val'},{case % 2}")
+    (tmp_path / "labels.csv").write_text("\n".join(lines))
+    data = (
+        "data=table",
+        f"data.labels={tmp_path}/labels.csv",
+        f"data.images={tmp_path}/scans",
+        "data.window=[80,400]",
+    )
+    cli("train", "model=kernel", "encoder=tiny", *data, f"out={tmp_path / 'run'}")
+    assert weights(tmp_path / "run")["pooling.contrasts"].tolist() == [1]
+    files = {}
+    for name, lesion in (("normal", None), ("nodule", 7)):
+        files[name] = write(tmp_path / "new" / name / "a", 20, lesion)
+        write(tmp_path / "new" / name / "b", 140, SeriesInstanceUID="1.1.2")
+    model = medcap.load(tmp_path / "run")
+    (normal,), (nodule,) = (
+        model.predict(tmp_path / "new" / name, per="study", key_slices=True) for name in files
+    )
+    assert normal.concepts == () and nodule.key_slices["nodule"].file == str(files["nodule"][7])
+    assert NO_NEIGHBOURS in model.predict(files["nodule"][7])[0].flags and NO_NEIGHBOURS not in nodule.flags
+
+
+def test_a_contrast_is_the_value_less_the_mean_of_its_neighbours():
+    values, stacks = torch.randn(45, 3, generator=torch.Generator().manual_seed(0)), [40, 1, 4]
+    parts = values.split(stacks)
+    expected = [
+        part[at] - part[max(at - 12, 0) : at + 13].mean(0) for part in parts for at in range(len(part))
+    ]
+    torch.testing.assert_close(contrast(values, stacks), torch.stack(expected))

@@ -40,7 +40,7 @@ function card(entry) {
       canvas.hidden = readout.hidden = !chosen;
       const figures = Object.entries({ gate: map.gate, confidence: entry.confidences?.[at] }).filter(([, value]) => value != null);
       const slice = entry.slices?.[at], place = slice?.number ? [`key slice: image ${slice.number} of ${entry.views}`] : [];
-      if (slice?.stored) place.push(`slice ${slice.stored} in its file`);
+      if (slice?.stored) place.push(`slice ${slice.stored} in its file, counting from 0`);
       readout.textContent = [...place, ...figures.map(([name, value]) => name + " " + value.toFixed(2))].join(" · ") || text;
       image.src = (chosen && slice?.picture) || entry.picture;
       paint(canvas, map, gallery.colours);

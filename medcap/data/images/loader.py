@@ -40,7 +40,7 @@ def load_image(image: ImageRef | Image.Image, flag: Callable[[str], object] | No
     """
 
     def warn(warning: str) -> None:
-        _warn_once(warning, cast(ImageRef, image)._replace(view=None))
+        _warn_once(warning, cast(ImageRef, image)._replace(view=None, stack=None))
         if flag is not None:
             flag(FALLBACKS[warning])
 
@@ -69,7 +69,7 @@ def read_image(image: ImageRef, warn: Callable[[str], object]) -> Image.Image:
 
 def warn_of(warning: str, images: Sequence[ImageRef]) -> None:
     """Log one warning for all these images. Loading them later does not repeat it."""
-    files = dict.fromkeys(image._replace(view=None) for image in images)
+    files = dict.fromkeys(image._replace(view=None, stack=None) for image in images)
     _warned[warning].update(files)
     log.warning("%s: %s.", warning, listing(files, _MOST_NAMED))
 

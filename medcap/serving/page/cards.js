@@ -38,7 +38,7 @@ function panel(answer, result, info) {
 
   function show(chosen) {
     canvas.hidden = !chosen?.map;
-    const slice = chosen?.slice, stored = slice?.slice ? `, slice ${slice.slice} in its file` : "";
+    const slice = chosen?.slice, stored = slice?.slice ? `, slice ${slice.slice} in its file, counting from 0` : "";
     const where = slice && `The key slice for “${chosen.text}”: image ${slice.place + 1} of ${answer.images}${stored}.`;
     image.src = slice?.picture ?? picture;
     readout.textContent = !chosen?.map ? where ?? plain

@@ -161,7 +161,7 @@ def report(source: str, records: Sequence[Record], *, captions: bool) -> None:
     """Log what a user should check of the records."""
     if several := sum(len(record.images) > 1 for record in records):
         most = max(len(record.images) for record in records)
-        log.info("%d record(s) have several files, at most %d. Their features are averaged.", several, most)
+        log.info("%d record(s) have several files, at most %d.", several, most)
     if normal := sum(record.concepts == () and not record.unknown for record in records):
         log.info("%d of %d records have no finding, and count as normal studies.", normal, len(records))
     if unknown := [len(record.unknown) for record in records if record.unknown]:
