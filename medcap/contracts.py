@@ -329,7 +329,7 @@ class Neighbour(NamedTuple):
 class KeySlice(NamedTuple):
     """The image of a record that speaks most for one label.
 
-    Args:
+    Attributes:
         image: The slice as the model saw it, which `overlay` takes.
         slice: Its number within its file, from 0, in the order in which the file stores its slices.
         place: Its place among all the record's images, from 0.

@@ -201,7 +201,11 @@ def test_10000_studies_stream_in_bounded_batches(run, monkeypatch):
     def encode(need, images, flag):
         sizes.append(len(images))
         return Features(
-            len(images), {kind: torch.ones(len(images), need.encoder.spec.width(kind)) for kind in need.kinds}
+            len(images),
+            {
+                kind: torch.ones(len(images), need.encoder.spec.width(kind.replace("peak", "grid")))
+                for kind in need.kinds
+            },
         )
 
     def studies():
