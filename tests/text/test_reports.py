@@ -243,3 +243,98 @@ def test_another_language_is_noticed_however_short(report):
 @pytest.mark.parametrize("report", ENGLISH.strip().splitlines())
 def test_terse_english_is_english(report):
     assert not LANGUAGE.is_foreign([report])
+
+
+@cases("""
+    COMPARISON: None.¶LUNGS AND AIRWAYS: 8 mm nodule.¶PLEURA: No effusion. => nodule -effusion
+    TECHNIQUE: CT abdomen.¶LIVER: 3 cm mass.¶KIDNEYS: Cyst.¶BONES: No fracture. => mass -fracture
+    Technique: CT. Liver: mass. Bones: No fracture. => mass -fracture
+    Comparison: none¶Other: hernia¶Impression: No mass. => hernia -mass
+    Indication: cough, question: pneumonia¶Impression: Hernia. => hernia
+    Indication: cough¶Reason for exam today: pneumonia¶Working diagnosis: mass¶Liver: nodule => nodule
+    HISTORY: Cough.¶Oncology: lung mass¶FINDINGS: Hernia. => hernia
+    COMPARISON:¶CT liver: nodule¶IMPRESSION: Hernia. => hernia
+""")
+def test_any_heading_but_a_field_of_the_request_ends_a_skipped_section(report, labels):
+    assert said(report) == labels
+
+
+@cases("""
+    Negative for:¶- pneumothorax¶- pleural effusion¶Cardiomegaly. => -pneumothorax -effusion cardiomegaly
+    There is no:¶* pneumothorax¶* effusion¶¶* Hernia => -pneumothorax -effusion hernia
+    No evidence of:¶1. Pneumothorax¶2. Large effusion¶IMPRESSION:¶1. Hernia => -pneumothorax -effusion hernia
+    No evidence of: 1. Pneumothorax 2. Effusion. Hernia. => -pneumothorax -effusion hernia
+    - No evidence of:¶  - mass¶  - nodule¶- Hernia => -mass -nodule hernia
+    Negative for:¶Mass¶Nodule¶Positive for:¶Hernia => -mass -nodule hernia
+    Negative for:<ul><li>mass</li><li>nodule</li></ul><p>Hernia</p> => -mass -nodule hernia
+    Pertinent negatives: pneumothorax, effusion. => -pneumothorax -effusion
+    Differential:¶- pneumonia¶- atelectasis => ?pneumonia ?atelectasis
+    Pneumothorax: no¶- effusion => -pneumothorax effusion
+    Mass: not seen¶- effusion => -mass effusion
+    Lungs clear w/o consolidation or effusion. Neg for mass. => -consolidation -effusion -mass
+    CT w/o contrast, large mass. => mass
+    [ ] Pneumothorax [x] Pleural effusion [ ] Consolidation => -pneumothorax effusion -consolidation
+    Pneumothorax [ ] Effusion [X] => -pneumothorax effusion
+    ☐ No pneumothorax¶☑ Hernia¶☐ Mass => hernia -mass
+    Mass: [ ] yes [x] no¶Hernia: [x] yes [ ] no¶Nodule: [ ] yes [ ] no => -mass hernia
+    A mass [] => mass
+    Nil consolidation. ?Small left effusion. Hernia. => -consolidation ?effusion hernia
+    Pneumonia? Small effusion. => ?pneumonia effusion
+    Mother had a lung mass and a fracture. Hernia. => hernia
+    Father died of emphysema but there is a nodule. => nodule
+""")
+def test_lists_shorthand_boxes_and_relatives(report, labels):
+    assert said(report) == labels
+
+
+@cases("""
+    <p>No pneumothorax</p><p>Large pleural effusion</p> => -pneumothorax effusion
+    No pneumothorax<br/>large effusion => -pneumothorax effusion
+    No pneumothorax\\.br\\Large effusion => -pneumothorax effusion
+    No <b>pneumothorax</b> or <b>Effusion</b> => -pneumothorax -effusion
+    No pneumothorax  Large left pleural effusion => -pneumothorax effusion
+    No pneumothorax is seen  Large effusion => -pneumothorax effusion
+    No  Pneumothorax or  Pleural  Effusion => -pneumothorax -effusion
+    No mass, moderate cardiomegaly and small pleural effusion are present. => -mass cardiomegaly effusion
+    There is no mass, cardiomegaly is present. => -mass cardiomegaly
+    No mass, large effusion or pneumothorax is present. => -mass -effusion -pneumothorax
+    No mass, effusion and pneumothorax are seen. => -mass -effusion -pneumothorax
+""")
+def test_a_denial_ends_with_its_line_or_clause(report, labels):
+    assert said(report) == labels
+
+
+@pytest.mark.parametrize(
+    ("report", "labels"),
+    [
+        ("Bone marrow edema. Vasogenic edema. Bowel wall edema.", set()),
+        ("Chest radiograph. Edema of the chest wall. A thyroid nodule. Breast mass.", set()),
+        ("MRI knee. Edema. A mass.", set()),
+        ("Chest radiograph. Mild edema.", {"Edema"}),
+        ("CT chest.\nLIVER: Fatty. A 3 cm mass.\nLUNGS: No nodule.", {"-Lung Lesion"}),
+        ("A liver mass. A mass in the left lung.", {"Lung Lesion"}),
+        ("CT abdomen. Atelectasis. Pulmonary edema.", {"Atelectasis", "Lung Opacity", "Edema"}),
+        ("Chest film. A nodule over the left breast.", {"Lung Lesion"}),
+        ("Chest and abdomen: mild edema.", {"Edema"}),
+        ("Opacity in the maxillary sinus.", set()),
+    ],
+)
+def test_chexperts_observations_of_the_lungs_count_only_there(report, labels):
+    assert said(report, labeller=Labeller(load_vocabulary(), ["chexpert"])) == labels
+
+
+def test_an_edema_that_is_asked_for_by_name_counts_anywhere():
+    assert said("MRI brain. Vasogenic edema.") == {"edema"}
+
+
+def test_a_vocabulary_without_the_cues_for_layout_and_sites_reads_as_it_did():
+    stored = load_vocabulary().to_dict()
+    for kind in ("line_tag", "tick", "negation_list", "degree", "skipped_word", "outside_lungs"):
+        del stored["cues"][kind]
+    labeller = Labeller(Vocabulary(stored), ["chexpert"])
+    for report, labels in {
+        "No pneumothorax<br>Fracture": {"-Pneumothorax", "-Fracture", "No Finding"},
+        "No pneumothorax, severe fracture": {"-Pneumothorax", "-Fracture", "No Finding"},
+        "[ ] Fracture. Marrow edema. There is no:\n- mass": {"Fracture", "Edema", "Lung Lesion"},
+    }.items():
+        assert said(report, labeller=labeller) == labels

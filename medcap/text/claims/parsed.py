@@ -1,5 +1,6 @@
 """A text's words, with the vocabulary's phrases that were found in them."""
 
+from bisect import bisect_left
 from collections.abc import Iterable
 from typing import Literal, TypeAlias
 
@@ -28,12 +29,15 @@ class Parsed:
     def keep(self, matches: Iterable[Match]) -> None:
         """Replace the phrases."""
         self.matches = sorted(matches, key=lambda match: match.first)
+        self._groups: dict[str, list[Match]] = {}
+        for match in self.matches:
+            self._groups.setdefault(match.group, []).append(match)
         self.covering = {
             (match.group, place): match for match in self.matches for place in range(match.first, match.after)
         }
 
     def of(self, group: str) -> list[Match]:
-        return [match for match in self.matches if match.group == group]
+        return self._groups.get(group, [])
 
     def cues(self, place: int) -> list[str]:
         """The kinds of the cue at this place."""
@@ -46,6 +50,14 @@ class Parsed:
     def span(self, match: Match) -> tuple[int, int]:
         """Where a phrase is in the text."""
         return self._tokens[match.first].start(), self._tokens[match.after - 1].end()
+
+    def place_at(self, character: int) -> int:
+        """The place of the first token that starts at this character or later."""
+        return bisect_left(self._tokens, character, key=lambda token: token.start())
+
+    def written(self, place: int) -> str:
+        """A token as the text spells it."""
+        return self._tokens[place][0] if 0 <= place < len(self._tokens) else ""
 
     def gap(self, place: int) -> str:
         """The spaces, line breaks, dashes and signs before a token."""

@@ -3,11 +3,13 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple, cast
 
+from medcap.text.claims.layout import Layout
 from medcap.text.claims.matching import Match, Matcher
 from medcap.text.claims.parsed import SENTENCE_ENDS, Mention, Parsed, Status
 from medcap.text.claims.predicates import with_predicates
 from medcap.text.claims.scope import REACH, Scopes
 from medcap.text.claims.sections import skipped_places
+from medcap.text.claims.sites import Site, named_sites, site_of
 from medcap.text.claims.vocabulary import CUES, FACETS, Vocabulary, load_vocabulary
 
 PHRASE = "phrase"
@@ -51,6 +53,8 @@ class Reading(NamedTuple):
     """Whether the text describes several pictures or times, so that claims which exclude each other can all hold."""
     all_clear: bool = False
     """Whether it calls anything normal, as "Unremarkable study" does, which makes no claim."""
+    sites: tuple[tuple[Claim, Site], ...] = ()
+    """If they were asked for, each mention of a finding or a phrase, with where it is said to be."""
 
     def affirmed(self, facet: str) -> set[str]:
         return {claim.value for claim in self.claims if claim.facet == facet and claim.status == "affirmed"}
@@ -82,22 +86,35 @@ class Reader:
         for group, ignored in content["ignore"].items():
             for phrase in ignored:
                 self._matcher.add(phrase, group, None)
-        self._knows_lists = bool(content["cues"].get("alternative"))
+        self._kinds = {kind for kind, cues in content["cues"].items() if cues}
+        self.layout = Layout(content["cues"])
         for phrase in phrases:
             self._matcher.add(phrase, f"{PHRASE} {phrase}", (phrase, "affirmed"))
 
-    def read(self, text: str) -> Reading:
+    def read(self, text: str, *, sites: bool = False) -> Reading:
         """Each distinct claim, in the order of its first mention."""
+        text, empty_boxes = self.layout.without_boxes(self.layout.without_markup(text))
         parsed = Parsed(text, self._matcher)
-        if skipped := skipped_places(parsed):
+        unticked = {p for r in empty_boxes for p in range(parsed.place_at(r.start), parsed.place_at(r.stop))}
+        if skipped := skipped_places(parsed, any_heading="skipped_word" in self._kinds):
             parsed.keep(m for m in parsed.matches if m.first not in skipped or m.group in _OF_THE_EXAMINATION)
         if parsed.of("parts"):
             parsed.keep(with_predicates(parsed))
         claims: dict[Claim, Claim] = {}
-        for match, claim in self._claims(parsed):
+        mentions: list[tuple[Claim, Site]] = []
+        named = named_sites(parsed, self.vocabulary) if sites and self.knows_sites else {}
+        for match, claim in self._claims(parsed, unticked):
             start, end = parsed.span(match)
-            claims.setdefault(claim, claim._replace(start=start, end=end))
-        return Reading(tuple(claims.values()), _has_panels(parsed), bool(parsed.of("all_clear")))
+            claims.setdefault(claim, placed := claim._replace(start=start, end=end))
+            if sites and claim.facet in ("finding", PHRASE):
+                mentions.append((placed, site_of(parsed, match, named)))
+        all_clear = any(match.first not in unticked for match in parsed.of("all_clear"))
+        return Reading(tuple(claims.values()), _has_panels(parsed), all_clear, tuple(mentions))
+
+    @property
+    def knows_sites(self) -> bool:
+        """Whether the vocabulary can tell a finding in the lungs from one elsewhere."""
+        return "outside_lungs" in self._kinds
 
     def is_skipped_heading(self, name: str) -> bool:
         """Whether a section of this name says nothing of the images, as "Clinical history" does."""
@@ -117,10 +134,19 @@ class Reader:
             if value == claim.value or not (claim.status == "negated" or vocabulary.vague(claim.facet, value))
         )
 
-    def _claims(self, parsed: Parsed) -> Iterator[tuple[Match, Claim]]:
-        scopes = Scopes(parsed, knows_lists=self._knows_lists)
+    def _claims(self, parsed: Parsed, unticked: set[int]) -> Iterator[tuple[Match, Claim]]:
+        scopes = Scopes(
+            parsed,
+            knows_lists="alternative" in self._kinds,
+            knows_layout="line_tag" in self._kinds,
+            knows_degrees="degree" in self._kinds,
+        )
 
         def of_finding(match: Match, term_status: str) -> Mention:
+            if (
+                match.after - 1 in unticked
+            ):  # An empty box denies a finding, and does not affirm a denied one.
+                return "negated" if term_status == scopes.of_finding(match) == "affirmed" else "aside"
             if term_status != "affirmed":
                 return cast(Status, term_status)
             return "aside" if self._is_label(parsed, match) else scopes.of_finding(match)

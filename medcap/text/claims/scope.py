@@ -3,10 +3,16 @@
 from collections.abc import Iterator
 
 from medcap.text.claims.forms import form_answers
+from medcap.text.claims.lists import governed
 from medcap.text.claims.matching import Match
 from medcap.text.claims.parsed import SENTENCE_ENDS, Mention, Parsed, Status
 
-_FORWARD: dict[str, Mention] = {"negation": "negated", "doubt": "uncertain", "aside": "aside"}
+_FORWARD: dict[str, Mention] = {
+    "negation": "negated",
+    "doubt": "uncertain",
+    "aside": "aside",
+    "relative": "aside",
+}
 _BACKWARD: dict[str, Mention] = {
     "negation_after": "negated",
     "resolution": "negated",
@@ -20,11 +26,18 @@ _FURTHEST = 60
 
 
 class Scopes:
-    """What the cues of one text govern. Only a vocabulary that `knows_lists` can tell an item from a wrapped line."""
+    """What the cues of one text govern. Only a vocabulary that `knows_lists` can tell an item from a wrapped line.
 
-    def __init__(self, parsed: Parsed, *, knows_lists: bool) -> None:
+    One that `knows_layout` also takes two spaces and a capital for a line break that was lost.
+    """
+
+    def __init__(self, parsed: Parsed, *, knows_lists: bool, knows_layout: bool, knows_degrees: bool) -> None:
         self.parsed, self._knows_lists = parsed, knows_lists
         self._answers, self._answer_places = form_answers(parsed)
+        self._knows_layout = knows_layout and ("  " in parsed.text or "\t" in parsed.text)
+        self._knows_degrees = knows_degrees
+        self._governed = governed(parsed)
+        self._has_relatives = any(("relative", "") in match.meanings for match in parsed.of("cues"))
         self._has_requests = any(("request", "") in match.meanings for match in parsed.of("cues"))
 
     def of_finding(self, match: Match) -> Mention:
@@ -32,6 +45,8 @@ class Scopes:
         if "negation_next" in before:
             return "negated"
         if self._has_requests and self._is_requested(match):
+            return "aside"
+        if self._has_relatives and self._is_of_relative(match):
             return "aside"
         if "doubt_next" in before and (match.first == 1 or parsed.gap(match.first - 1)):
             return "uncertain"
@@ -72,6 +87,15 @@ class Scopes:
                 break
         return False
 
+    def _is_of_relative(self, match: Match) -> bool:
+        """Whether a finding is in a clause such as "her mother had a mass and a fracture"."""
+        for place in range(match.first - 1, match.first - _FURTHEST, -1):
+            if "relative" in (kinds := self.parsed.cues(place)):
+                return True
+            if self.parsed.word(place) in ",.;:!?" or "stop" in kinds or self.parsed.breaks_before(place + 1):
+                break
+        return False
+
     def _after(self, start: int) -> Mention | None:
         """What follows a finding. It reaches across commas only in a list such as "A, B or C is not seen"."""
         parsed, past_comma, past_verb = self.parsed, False, False
@@ -93,29 +117,89 @@ class Scopes:
 
     def _before(self, start: int) -> Mention | None:
         """What precedes a finding. A hint is a doubt, unless it is itself denied: "no opacity suggesting it"."""
-        parsed, hinted = self.parsed, False
+        parsed, hinted, joints = self.parsed, False, list[int]()
+        if said := self._governed.get(start + 1):
+            return said
         for place in self._walk(start, -1):
             kinds = parsed.cues(place)
             if place in self._answer_places:
                 break
             if said := next((_FORWARD[kind] for kind in kinds if kind in _FORWARD), None):
+                if said == "negated" and any(self._starts_clause(joint, place) for joint in joints):
+                    break
                 return "uncertain" if hinted and said == "aside" else said
+            if parsed.word(place) in (",", "and"):
+                joints.append(place)
             if {"stop", "stop_forward", *_BACKWARD}.intersection(kinds) or (
                 "contrast",
                 place,
             ) in parsed.covering:
                 break
             hinted |= "hint" in kinds
+            if said := self._governed.get(place):
+                return said
         return "uncertain" if hinted else None
+
+    def _starts_clause(self, joint: int, denial: int) -> bool:
+        """Whether a comma or an "and" ends a denial, as in "no A, moderate B and C are present".
+
+        It does not where an "or" follows, which makes one list of them all.
+        """
+        parsed, has_verb = self.parsed, False
+        first = joint + 1 + (parsed.word(joint + 1) in ("a", "an"))
+        degree = parsed.covering.get(("degrees", first))
+        # In "there is no A, B is present", the denial has had its verb.
+        if not (degree or any(("verb", place) in parsed.covering for place in range(denial - 2, joint))):
+            return False
+        if not self._knows_degrees or not any(
+            ("finding", p) in parsed.covering for p in range(denial, joint)
+        ):
+            return False
+        for place in range(joint + 1, joint + _FURTHEST):
+            if parsed.word(place) in SENTENCE_ENDS or "stop" in parsed.cues(place):
+                break
+            if ("alternative", place) in parsed.covering:
+                return False
+            if has_verb := ("verb", place) in parsed.covering:
+                break
+        return has_verb or (degree is not None and degree.meanings[0][0] == "degree")
+
+    def _lost_break(self, place: int) -> bool:
+        """Whether two spaces and a capital start something new, after a finding and perhaps "seen"."""
+        parsed = self.parsed
+        if not parsed.written(place)[:1].isupper() or not ("  " in (gap := parsed.gap(place)) or "\t" in gap):
+            return False
+        if (finding := parsed.covering.get(("finding", place))) and finding.first < place:
+            return False
+        if ("finding", place - 1) in parsed.covering:
+            return True
+        is_open = (
+            not parsed.word(place - 1).isalnum()
+            or parsed.word(place - 1) == "and"
+            or any(
+                (group, place - 1) in parsed.covering for group in ("cues", "filler", "place", "alternative")
+            )
+        )
+        return (
+            not is_open
+            and parsed.written(place).istitle()
+            and parsed.written(place - 1).islower()
+            and any(("finding", p) in parsed.covering for p in range(place - REACH, place))
+        )
 
     def _starts_item(self, place: int) -> bool:
         """Whether a new line starts here with something new, after a line that ends in a finding and no stop."""
         parsed = self.parsed
         return (
-            self._knows_lists
-            and ("finding", place - 1) in parsed.covering
-            and "\n" in parsed.gap(place)
-            and parsed.covering["finding", place - 1].after == place
+            (
+                (
+                    self._knows_lists
+                    and ("finding", place - 1) in parsed.covering
+                    and "\n" in parsed.gap(place)
+                    and parsed.covering["finding", place - 1].after == place
+                )
+                or (self._knows_layout and self._lost_break(place))
+            )
             and not ({"hint", *_BACKWARD} & {*parsed.cues(place)})
             and not any((group, place) in parsed.covering for group in ("alternative", "verb", "place"))
         )

@@ -23,10 +23,14 @@ CUES = {
         ("negation", "negation_after", "negation_next", "doubt", "doubt_after", "doubt_next"), "cues"
     ),
     **dict.fromkeys(
-        ("resolution", "hint", "aside", "aside_after", "request", "stop", "stop_forward"), "cues"
+        ("resolution", "hint", "aside", "aside_after", "request", "relative", "stop", "stop_forward"), "cues"
     ),
     **dict.fromkeys(("answer_yes", "answer_no", "answer_doubt", "answer_unknown"), "answers"),
     **dict.fromkeys(("findings_heading", "heading", "skipped_heading"), "headings"),
+    **dict.fromkeys(("negation_list", "doubt_list", "aside_list"), "leads"),
+    **dict.fromkeys(("in_lungs", "outside_lungs"), "sites"),
+    **dict.fromkeys(("degree", "deniable_degree"), "degrees"),
+    **{kind: kind for kind in ("skipped_word", "doubt_opening", "line_tag", "tick", "overlying")},
     **{kind: kind for kind in ("filler", "place", "panels", "verb", "alternative", "all_clear")},
 }
 """Each kind of cue, with its group. Within a group, only the longest phrase at a place counts."""

@@ -301,7 +301,8 @@ cues:
   negation: "no, not, without, neither, nor, sans, nil, absence of, absent, lack of, free|clear of, negative for, no evidence|sign of|for, without evidence|sign of,
     not show|reveal|demonstrate|showing, failed to show|reveal|demonstrate, resolution|disappearance|removal|clearing|clearance of, resolved, ruled|ruling out, rather than,
     to suggest|indicate, no longer a|an|any, no longer evidence, excludes the|a|an, no * evidence|sign|finding of|for, no * * evidence|sign|finding of|for,
-    negative|absent :, negative|absent for|finding :, no evidence|sign of|for :"
+    negative|absent :, negative|absent for|finding :, no evidence|sign of|for :,
+    w o, neg for, w o evidence|sign of|for"
   negation_after: ": none|absent|negative|nil, : not seen|present|identified|visualized,
     not seen|visualized|identified|observed|detected|present|noted|found|evident|visible|demonstrated|appreciated|apparent|detectable|suspected,
     not definitely|clearly|convincingly|currently seen|visualized|identified|present|evident|visible|demonstrated|appreciated,
@@ -327,6 +328,14 @@ cues:
     unlikely|suspected|possible .|;, less likely .|;, is|remain a possibility|consideration, is|are also a possibility|consideration, is|are in the differential,
     may|might|could be present, may|might|could also be present, should|must|could|may be considered|excluded|ruled, to be excluded|ruled, versus, vs
   doubt_next: "?"
+  # It doubts the phrase that it opens, as in "?Small left effusion".
+  doubt_opening: "?"
+  # The lead of a list, which governs each item.
+  negation_list: no, is|are no, without, negative, negatives, absent, negative|neg for, pertinent|relevant negative, negative|absent finding, not seen|identified|present, absence of,
+    no|without evidence|sign|finding of|for, no * evidence|sign|finding of|for, no evidence|sign, none of the following, negative|neg for the following, no evidence|sign of|for the following,
+    no evidence|sign of|for any of the following, following are absent, following are not seen|identified|present
+  doubt_list: possible, differential, differential diagnosis, differential|diagnosis|consideration|possibility include, suspicious|concerning for, cannot exclude, cannot rule out
+  aside_list: history|hx of, evaluate|assess for
   # A doubt, unless a denial governs it.
   hint: suggest, suggesting, suggested, suggestive|suggestion of|for, suspicious|suspicion|concerning|concern|worrisome for|of
   # A finding that is only named: in a history, in an earlier study, or as what to look for.
@@ -334,9 +343,19 @@ cues:
     to evaluate|assess|exclude|detect, to rule out, and exclude, risk of|for, sensitive|insensitive|sensitivity for, treated|treatment for, to ensure|document|confirm resolution,
     to ensure|document|confirm * resolution, prior|previous|earlier|outside study|exam|examination|radiograph|film|scan|ct|imaging|report showed|demonstrated|revealed|described,
     prior|previous|earlier|outside * study|exam|examination|radiograph|film|scan|ct|ray showed|demonstrated|revealed|described
-  aside_after: may|might not be seen|visible|demonstrated|evident|apparent|detected, can|may be occult|missed|obscured, can|may be radiographically occult, protocol
+  aside_after: may|might not be seen|visible|demonstrated|evident|apparent|detected, can|may be occult|missed|obscured, can|may be radiographically occult, protocol,
+    in his|her|the|a mother|father|sister|brother|sibling|parent|son|daughter|aunt|uncle|cousin|grandmother|grandfather|grandparent|wife|husband .|;|and
   # The same, up to the next comma.
   request: if, recommend, recommended, recommending, advise, please
+  # The same, of somebody else.
+  relative: mother|father|sister|brother|sibling|parent|son|daughter|aunt|uncle|cousin|grandmother|grandfather|grandparent|wife|husband had|has|have|with|died|developed|suffered,
+    mother|father|sister|brother|sibling|parent|son|daughter|aunt|uncle|cousin|grandmother|grandfather|grandparent|wife|husband had|has|have|died|suffered with|of|from,
+    mother|father|sister|brother|sibling|parent|son|daughter|aunt|uncle|cousin|grandmother|grandfather|grandparent|wife|husband diagnosed|treated with|for,
+    mother|father|sister|brother|sibling|parent|son|daughter|aunt|uncle|cousin|grandmother|grandfather|grandparent|wife|husband was|were|is diagnosed|treated with|for,
+    mother|father|sister|brother|sibling|parent|son|daughter|aunt|uncle|cousin|grandmother|grandfather|grandparent|wife|husband also had|has, family history|hx, fhx
+  # After a comma or an "and", it ends a denial unless an "or" follows. A deniable one needs a verb after it too.
+  degree: moderate, moderately, severe, marked, extensive, massive, mild, small, trace, tiny, minimal
+  deniable_degree: large, significant, new, bilateral, left, right
   stop: but, however, although, though, except, apart|aside from, other than, whereas, while, which, with, show, showed, showing, shown, reveal, revealed, revealing,
     demonstrate, demonstrated, demonstrating, depicting, there, note, after, following, despite, due to, because, causing, otherwise
   stop_forward:
@@ -359,7 +378,20 @@ cues:
   skipped_heading: indication, history, hx, clinical history|indication|information|details|data|question|statement|notes|diagnosis|context|summary|findings, clinical,
     reason, reason for exam|examination|study|request|referral, reason for the|this exam|examination|study, request, question, referral, symptom, complaint,
     history of present illness, medical condition, admitting|referring|provisional|preoperative diagnosis, comparison, comparison study|exam|film, prior, prior|previous study|exam|report,
-    technique, exam, examination, procedure, protocol, recommendation, notification
+    technique, exam, examination, procedure, protocol, recommendation, notification, reason for *, reason for * *, reason for * * *, clinical concern|query|problem|impression|suspicion, fhx, pmh, pmhx
+  # Any other heading ends a skipped section, unless it has one of these words.
+  skipped_word: reason, indication, history, hx, dx, question, query, concern, clinical, symptom, complaint, request, requested, referral, referring, referred, ordering, provisional, working,
+    admitting, suspected, suspicion, rule out, r o, evaluate, exclude, known, past, prior, previous, comparison, compared, risk, problem, surgery, medication, allergy, technique, protocol, dose,
+    follow up, recommend, recommended, recommendation, purpose, background, presentation, additional information, patient
+  # HTML tags that break a line, and what ticks a box.
+  line_tag: p, br, div, li, ul, ol, tr, hr, h1, h2, h3, h4, h5, h6
+  tick: x
+  # Where a finding is, besides the regions. What it is only seen `overlying` is not its site.
+  in_lungs: lung, pulmonary, interstitial, alveolar, airspace, airway, hilar, hilum, hila, suprahilar, infrahilar, bibasilar, bibasal, retrocardiac, lingular, midlung, endobronchial, mediastinal,
+    right|left base|apex|basilar|basal|apical, upper|mid|middle|lower zone, rul, rml, rll, lul, lll
+  outside_lungs: marrow, bone, bony, osseous, subchondral, vasogenic, cytotoxic, peritumoral, perilesional, periportal, mucosal, submucosal, chest|body wall, subcutaneous, skin, cutaneous,
+    muscle, muscular, intramuscular, joint, extremity, limb, pedal, pitting, peripheral edema, soft tissue edema, breast, axilla, axillary, myocardial, atrial, cord, endplate, vertebral, glottic, subglottic
+  overlying: over, overlying, overlie, projecting, projected, superimposed, above, below, near, adjacent, behind, from, level
   verb: is, are, was, were, remain, remained, appear, seem, look, has|have been, be
   alternative: or, nor
   all_clear: normal, unremarkable, clear, negative, nad, wnl, no acute|active
@@ -383,6 +415,7 @@ ignore:
     fractured wire|screw|rod|lead|catheter|stent|sternotomy, wire|screw|rod|lead is|are fractured, emphysematous cholecystitis|pyelonephritis|cystitis
   cues: no change|increase|decrease|improvement|worsening|progression|growth, no significant|interval|appreciable|substantial|definite change|increase|decrease|improvement,
     no|without significant|appreciable interval change, without change, without significant|interval change, not changed|increased|improved, not significantly|appreciably changed,
+    w o contrast|iv|intravenous|change, w o significant|interval change, with|w and|or w o, w w o,
     not only, not well, not as, with and without, with or without, consistent|compatible with, in keeping with, small or|to moderate|large, mild or|to moderate,
     partial|incomplete|near|high|low|spatial|without|no resolution|clearing of, near|nearly|almost complete|total resolution|clearing of, partial interval resolution|clearing of,
     not|partially|partly|nearly|almost|largely|mostly|incompletely resolved|cleared, not|nearly|almost completely|fully|entirely|yet resolved|cleared, as if

@@ -26,6 +26,16 @@ CHEXPERT: dict[str, tuple[str, ...]] = {
     SUPPORT_DEVICES: ("catheter", "tube", "pacemaker", "stent"),
 }
 """The 14 observations of Irvin and others (2019), in their table's order, with the vocabulary's findings for each."""
+OF_THE_LUNGS = ("Lung Opacity", "Lung Lesion", "Edema", "Consolidation")
+"""The observations whose findings also occur elsewhere in the body, where they do not count."""
+
+
+def of_the_lungs(names: Sequence[str]) -> set[str]:
+    """The names that stand for such observations. A plain "edema" does so only among all of CheXpert's 14."""
+    given = {tuple(words_of(name)): name for name in names}
+    is_preset = all(tuple(words_of(name)) in given for name in CHEXPERT)
+    wanted = (tuple(words_of(name)) for name in OF_THE_LUNGS if is_preset or name.startswith("Lung"))
+    return {given[words] for words in wanted if words in given}
 
 
 def expanded(names: Sequence[str]) -> list[str]:
