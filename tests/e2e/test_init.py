@@ -22,7 +22,14 @@ def test_validation_images_that_the_first_run_learnt_are_known_through_a_chain_o
     cli("train", *QUICK, f"init.model={first}", "data.limit=4", f"out={first}2")
     assert LEAK not in caplog.text
     refused = cli(
-        "train", *QUICK, f"init.model={first}2", "data.fold=1", "data.fold_as=val", f"out={first}3", code=2
+        "train",
+        *QUICK,
+        f"init.model={first}2",
+        "data.fold=1",
+        "data.fold_as=val",
+        "data.stratify=false",
+        f"out={first}3",
+        code=2,
     )
     assert f"{LEAK} 8 of its 8" in refused.err
 
