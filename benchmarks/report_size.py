@@ -14,13 +14,13 @@ from pathlib import Path
 import numpy as np
 
 from medcap.analysis.report import Study, run_page, study_terms, write_grounding
+from medcap.commands.report_pages import Options
 from medcap.contracts import Corpus, Evidence, Prediction, Record, Task
 from medcap.data import Demo
 from medcap.data.cache_home import cache_home
 from medcap.formats.atomic import write_text
 from medcap.inference.checkpoint import CheckpointMeta
 from medcap.outputs import Outputs
-from medcap.report import Options
 from medcap.runs.answers import Answers
 from medcap.runs.scored import Scored
 from medcap.scoring.registry import DEFAULT_SCORES

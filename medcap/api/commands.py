@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import io
-from contextlib import nullcontext, redirect_stdout
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -11,7 +9,7 @@ from medcap.api.arguments import Argument, command, scratch_folder, with_runs
 from medcap.api.results import Audit, Evaluation, Page
 from medcap.cli.options import parse_options
 from medcap.cli.overrides import key_of
-from medcap.commands import auditing, evaluation, exporting
+from medcap.commands import auditing, evaluation, exporting, report_pages
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -76,12 +74,9 @@ def report(*arguments: Argument, labels: pd.DataFrame | None = None, show: bool 
     Returns:
         The page, which a notebook shows.
     """
-    from medcap import report as reporting
-
     with command(with_runs(arguments, "runs"), labels) as words:
-        options = parse_options(reporting.Options, words)
-        with nullcontext() if show else redirect_stdout(io.StringIO()):
-            reporting.report(options)
+        options = parse_options(report_pages.Options, words)
+        report_pages.report(options, show=show)
         return Page(options.out.absolute())
 
 
