@@ -114,8 +114,7 @@ def _one_run(reader: Reader, run: Subject, options: Options, outputs: Outputs) -
 
 def _several_runs(reader: Reader, runs: Sequence[Subject], options: Options, outputs: Outputs) -> str:
     from medcap.analysis.report import comparison_page, comparison_table, rank_contenders
-    from medcap.jobs.sweeps.ranking import REPEATS
-    from medcap.runs.results import data_title, split_title
+    from medcap.runs.results import REPEATS, data_title, split_title
     from medcap.runs.statistics import save_tables
     from medcap.targets import score_called
 

@@ -19,6 +19,8 @@ from medcap.targets.files import write_predictions, write_truth
 
 EXAMPLES_SHOWN = 3
 LABELS_SHOWN = 6
+REPEATS = ("seed", "data.fold")
+"""Runs that differ only in these settings repeat one experiment, and are ranked together."""
 SPLIT_NAMES = {"train": "Training", "val": "Validation", "test": "Test"}
 
 

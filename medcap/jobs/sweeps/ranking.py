@@ -10,9 +10,8 @@ from rich.table import Table
 
 from medcap.formats.tables import write_table
 from medcap.jobs.sweeps.outcomes import Outcome
+from medcap.runs.results import REPEATS
 from medcap.targets import score_called
-
-REPEATS = ("seed", "data.fold")
 
 
 class Figures(NamedTuple):
