@@ -205,8 +205,8 @@ def test_training_straight_from_reports(cli):
     said.append(cli("evaluate", "run=run", *checked, "out=checked"))
     assert "The model learnt from labels that were read" in said[-1].out and "true labels" not in said[-1].out
 
-    said.append(cli("audit", "data=table", *home, reports, "out=audit.html"))
-    assert "read from reports by rules" in Path("audit.html").read_text(encoding="utf-8")
+    said.append(cli("audit", "data=table", *home, reports, "out=AUDIT"))
+    assert "read from reports by rules" in Path("AUDIT/audit.html").read_text(encoding="utf-8")
     said += [
         cli("report", "runs=run", "out=report.html"),
         cli("export", "run=run", "cases=true", "out=export"),

@@ -39,7 +39,8 @@ def test_unknown_labels_and_blank_choices_add_nothing_to_the_loss(loss):
         Record("3", (), ()),
     ]
     targets = [target for own in module.targets(records) for target in own]
-    cache = SimpleNamespace(read=lambda images: Features(3, {"grid": torch.ones(3, 1, 2)}))
+    features = Features(3, {"grid": torch.ones(3, 1, 2)})
+    cache = SimpleNamespace(keys=lambda images: ["row"], read=lambda keys: features)
     batch = TrainingSet(targets, cache, 0, 0, None, 0)[MicroBatch([0, 1, 2], 3, 1, False)]
     terms = module.terms(Features(3, batch.inputs), batch)
     known = module.loss(logits[[0, 0, 1]], torch.tensor([True, False, False]))
