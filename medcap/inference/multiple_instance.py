@@ -43,7 +43,7 @@ has cut or has left, whichever is less. So little is asked where the mean knows 
 
 
 class Detectors(NamedTuple):
-    """As in `SlicePooling`, for the images' vectors as the encoder gives them."""
+    """As in `SlicePooling`, for the `roots` of the images' vectors."""
 
     weights: Tensor
     contrasts: Tensor
@@ -55,6 +55,12 @@ class Detectors(NamedTuple):
 def has_neighbours(bag: Bag) -> bool:
     """Whether a record has a stack that is long enough for a slice to stand out in it."""
     return max(bag.stacks) >= FEWEST_SLICES
+
+
+def roots(vectors: Tensor) -> Tensor:
+    """Signed square roots, which the detectors read. They keep a few very active channels from drowning the rest."""
+    values = vectors.float()
+    return values.sign() * values.abs().sqrt()
 
 
 def contrast(values: Tensor, stacks: list[int]) -> Tensor:
@@ -104,15 +110,15 @@ class Sample:
         sizes = torch.tensor([len(record.images) for record in examples.records])
         few = examples.sample(math.ceil(len(examples) * min(1, COVARIANCE_IMAGES / int(sizes.sum()))))
         some = [bag for bags in few.map(lambda found: found.bags, "Sampling slices") for bag in bags]
-        views: list[Callable[[Bag], Tensor]] = [lambda bag: bag.vectors.float()]
+        views: list[Callable[[Bag], Tensor]] = [lambda bag: roots(bag.vectors)]
         if sum(map(has_neighbours, some)) >= MOST_STACKED * len(some):
-            views.append(lambda bag: contrast(bag.vectors.float(), bag.stacks))
+            views.append(lambda bag: contrast(roots(bag.vectors), bag.stacks))
         spaces = [_whitening(torch.cat([view(bag) for bag in some])) for view in views]
 
         def read(bag: Bag) -> list[Tensor]:
             pairs = zip(views, spaces, strict=True)
             return [
-                bag.vectors.float().mean(0),
+                roots(bag.vectors).mean(0),
                 *(((view(bag) - centre) @ basis).half() for view, (centre, basis) in pairs),
             ]
 

@@ -12,7 +12,14 @@ from medcap.contracts import Record
 from medcap.errors import MedcapError
 from medcap.features.examples import Examples
 from medcap.inference.heads import Head
-from medcap.inference.multiple_instance import Detectors, Sample, contrast, fit_detectors, has_neighbours
+from medcap.inference.multiple_instance import (
+    Detectors,
+    Sample,
+    contrast,
+    fit_detectors,
+    has_neighbours,
+    roots,
+)
 from medcap.models import EncoderSpec, Features
 from medcap.models.features import Bag
 
@@ -38,13 +45,13 @@ class SlicePooling(nn.Module):
     """
 
     kinds = ("pooled", "peak")
-    """The vectors of each image that it reads, end to end."""
+    """The vectors of each image whose `roots` it reads, end to end."""
     weights: Tensor
     """[labels, width]: the detectors. A label with too few records has zeros."""
     contrasts: Tensor
     """[labels]: 1 where a detector scores an image against its neighbours, and otherwise 0."""
     mean_weights: Tensor
-    """[labels, width], on the mean of the vectors."""
+    """[labels, width], on the mean of the roots."""
     scales: Tensor
     """[labels], on the soft maximum. It is above 0 for a focal label, and otherwise 0."""
     offsets: Tensor
@@ -111,13 +118,13 @@ class SlicePooling(nn.Module):
         rows = []
         for bag in features.bags:
             soft_maximum = self._scores(bag).logsumexp(0) - math.log(len(bag.vectors))
-            mean = bag.vectors.to(self.weights).mean(0)
+            mean = roots(bag.vectors).to(self.weights).mean(0)
             rows.append(self.scales * soft_maximum + self.mean_weights @ mean + self.offsets)
         return torch.stack(rows)
 
     def _scores(self, bag: Bag) -> Tensor:
         """[images, labels] for one record."""
-        scores = bag.vectors.to(self.weights) @ self.weights.T
+        scores = roots(bag.vectors).to(self.weights) @ self.weights.T
         return torch.where(self.contrasts > 0.5, contrast(scores, bag.stacks), scores)
 
     def flags(self, bag: Bag) -> tuple[str, ...]:
@@ -152,10 +159,11 @@ class SlicePooling(nn.Module):
 
         A channel's peak belongs to the region that has it. The pooled vector counts only if it is the grid's mean.
         """
-        on_pooled, on_peak = (
-            self.weights[self._places[label.upper()]].cpu().split([len(pooled), grid.shape[1]])
-        )
         peaks, regions = grid.max(0)
+        # A root is its value times 1 / sqrt|value|, so with these weights the score is linear in the features.
+        slopes = torch.cat([pooled, peaks]).abs().clamp(min=1e-6).rsqrt()
+        weights = slopes * self.weights[self._places[label.upper()]].cpu()
+        on_pooled, on_peak = weights.split([len(pooled), len(peaks)])
         scores = torch.zeros(len(grid)).index_add(0, regions, on_peak * (peaks - grid.mean(0)))
         if pooled.shape == peaks.shape and torch.allclose(grid.mean(0), pooled, rtol=0.01, atol=0.01):
             scores += grid @ on_pooled / len(grid)
