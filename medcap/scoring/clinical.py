@@ -12,7 +12,7 @@ import numpy as np
 from medcap.contracts import Prediction, Record
 from medcap.errors import listing
 from medcap.scoring import diagnostic
-from medcap.scoring.intervals import resampling, stored
+from medcap.scoring.intervals import UNDEFINED, resampling, stored
 from medcap.scoring.outcomes import Outcomes
 from medcap.scoring.roc import roc_curve
 from medcap.scoring.score import Score
@@ -132,6 +132,7 @@ def _curves(part: Outcomes) -> list[Row]:
 def _subgroups(answered: Answered, scores: Sequence[Score], by: Sequence[str]) -> list[Row]:
     records, predictions = answered.records, answered.predictions
     values = [score.values(records, predictions) for score in scores]
+    class_counts = [score.class_count(records) for score in scores]
     scored, rows = np.flatnonzero(~np.isnan(np.reshape(values, (-1, len(records)))).all(axis=0)), []
     for column in dict.fromkeys(by):
         cells = [records[place].attributes.get(column, "") for place in scored.tolist()]
@@ -141,10 +142,11 @@ def _subgroups(answered: Answered, scores: Sequence[Score], by: Sequence[str]) -
             groups = resampling([record.group for record in members])["groups"]
             row: Row = {"by": column, "value": title, "images": len(places), "groups": groups}
             row["small"] = groups < SMALL_GROUP
-            for score, whole in zip(scores, values, strict=True):
+            for score, whole, count in zip(scores, values, class_counts, strict=True):
                 # Taking the whole split's values lets CIDEr keep the whole split's word weights.
                 part = whole[places] if score.splits_by_record else score.values(members, said)
-                row |= stored(score.name, score.estimate(members, part))
+                is_comparable = score.class_count(members) == count
+                row |= stored(score.name, score.estimate(members, part) if is_comparable else UNDEFINED)
             subsets = (outcomes.subset(places, MOST_SUBGROUP_LABELS) for outcomes in answered.outcomes)
             rows.append(
                 row | {"labels": [one for part in subsets for one in diagnostic.label_rows(part, {})]}

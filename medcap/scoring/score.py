@@ -64,6 +64,10 @@ class Score:
         known = np.flatnonzero(~np.isnan(values))
         return mean_with_interval(values[known], [records[at].group for at in known.tolist()], self.bounds)
 
+    def class_count(self, records: Sequence[Record]) -> int:
+        """How many classes the score is a mean over, for these records. Means over different classes do not compare."""
+        return 1
+
     def merit(self, value: float) -> float:
         """The value with the sign that makes higher better, by which epochs, settings and runs are ranked."""
         return -value if self.lower_is_better else value

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from statistics import harmonic_mean
 from typing import Any
 
 import numpy as np
@@ -60,13 +61,21 @@ class MeanAuroc(Score):
         return sum(areas) / len(areas)
 
     def estimate(self, records: Sequence[Record], values: Floats) -> Estimate:
-        """As for one label, the cases are the patients on the smaller side: here, their mean over the classes."""
+        """As for one label, the cases are the patients on the smaller side.
+
+        Their harmonic mean over the classes stands for all, because the rarest class adds the most variance.
+        """
         if not len(known := np.flatnonzero(~np.isnan(values))):
             return UNDEFINED
-        cases = [area.cases for _, area in self._areas(records, [Prediction(concepts=())] * len(records))]
         mean, codes = float(values[known].mean()), group_codes([records[at].group for at in known.tolist()])
         influence = (values[known] - mean) / len(known)
-        return influence_interval(mean, influence, codes, sum(cases) / len(cases))
+        return influence_interval(mean, influence, codes, harmonic_mean(self._cases(records)))
+
+    def class_count(self, records: Sequence[Record]) -> int:
+        return len(self._cases(records))
+
+    def _cases(self, records: Sequence[Record]) -> list[float]:
+        return [area.cases for _, area in self._areas(records, [Prediction(concepts=())] * len(records))]
 
     def blind_prediction(self, blind: Blind) -> Prediction:
         return Prediction(concepts=())
