@@ -47,6 +47,8 @@ class PaperTable:
     note: str
     columns: Sequence[Column]
     rows: Sequence[Row]
+    legend: str = ""
+    """The end of `note`, which explains this table's own marks."""
 
     @property
     def shown(self) -> list[Column]:
@@ -147,16 +149,14 @@ def paper_tables(metrics: Row, statistics: Row, names: Mapping[str, str]) -> lis
         _folds(statistics.get("folds", ()), metrics),
     ]
     if groups := statistics.get("subgroups"):
-        unit = metrics["resampled"]
-        if any(group["small"] for group in groups):
-            method += f" * Fewer than {SMALL_GROUP} {unit}: read with care."
+        legend = _subgroup_legend(groups, metrics["resampled"])
+        method = f"{method} {legend}".strip()
         groups = [{**g, "group": f"{g['by']}: {g['value']}{' *' * g['small']}"} for g in groups]
         by = Column("by", None), Column("value", None), Column("group", "Subgroup", in_csv=False)
         small = Column("small", None)
         scores = (Column(name, score_title(name), "estimate") for name in score_names(metrics))
-        tables.append(
-            PaperTable("subgroups", "Subgroups", method, (*by, *_sizes(metrics), small, *scores), groups)
-        )
+        columns = (*by, *_sizes(metrics), small, *scores)
+        tables.append(PaperTable("subgroups", "Subgroups", method, columns, groups, legend))
         rows = [{**group, **row} for group in groups for row in named(group["labels"])]
         order = {row["title"]: place for place, row in enumerate(labels)}
         rows.sort(key=lambda row: order[row["title"]])
@@ -165,6 +165,17 @@ def paper_tables(metrics: Row, statistics: Row, names: Mapping[str, str]) -> lis
         columns = (*by, small, *(c._replace(title=None) if c.key in hidden else c for c in figures))
         tables.append(PaperTable("subgroup_labels", "Each label in each subgroup", method, columns, rows))
     return [table for table in tables if table.rows]
+
+
+def _subgroup_legend(groups: Sequence[Row], unit: str) -> str:
+    sentences = []
+    if any(group["small"] for group in groups):
+        sentences.append(f"* Fewer than {SMALL_GROUP} {unit}: read with care.")
+    if any(group.get("auroc", 0) is None for group in groups):
+        sentences.append(
+            "A subgroup has no mean AUROC if it lacks the positives or the negatives of a label."
+        )
+    return " ".join(sentences)
 
 
 def _scores(metrics: Row, method: str) -> PaperTable:

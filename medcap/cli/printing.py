@@ -1,13 +1,10 @@
 """A split's scores as short tables on standard output."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
-from rich.console import Console
-from rich.table import Table
-from rich.text import Text
-
+from medcap.cli.tables import console, print_table
 from medcap.targets import score_called
 from medcap.targets.notes import (
     case_title,
@@ -23,40 +20,12 @@ LONGEST_WORD = 12
 
 
 def print_scores(title: str, metrics: Metrics) -> None:
-    headings = ("Value", "95% interval", "Image-blind", "Image gain", "95% interval")
-    rows = {score_title(name): _figures(metrics, name) for name in score_names(metrics)}
-    table = Table(box=None, pad_edge=False, padding=(0, 2, 0, 0))
-    table.add_column("Score", overflow="fold")
-    for heading in headings:
-        table.add_column(heading, justify="right", no_wrap=True)
-    for name, cells in rows.items():
-        table.add_row(Text(name), *cells)
-    # Names wrap between words to fit 80 columns. The table grows past that only to keep a word or a figure whole.
-    figures = sum(2 + max(map(len, column)) for column in zip(headings, *rows.values(), strict=True))
-    word = max((len(word) for name in rows for word in name.split()), default=0)
-    console = _console(max(80, figures + min(word, LONGEST_WORD)))
-    console.print(title, style="bold", soft_wrap=True)
-    console.print(table)
-    console.print("\n".join(_details(metrics)))
+    header = ("Score", "Value", "95% interval", "Image-blind", "Image gain", "95% interval")
+    rows = [[score_title(name), *_figures(metrics, name)] for name in score_names(metrics)]
+    print_table(title, header, rows, [False, *[True] * 5], wrap_names_to=LONGEST_WORD)
+    console().print("\n".join(_details(metrics)))
     for notice in notices(metrics):
-        console.print(notice, soft_wrap=True)
-
-
-def print_table(
-    title: str, header: Sequence[str], rows: Sequence[Sequence[str]], numeric: Sequence[bool]
-) -> None:
-    table = Table(box=None, pad_edge=False, padding=(0, 2, 0, 0))
-    for heading, right in zip(header, numeric, strict=True):
-        table.add_column(Text(heading), justify="right" if right else "left", max_width=40, overflow="fold")
-    for cells in rows:
-        table.add_row(*map(Text, cells))
-    console = _console(10_000)
-    console.print(f"\n{title}", style="bold")
-    console.print(table)
-
-
-def _console(width: int) -> Console:
-    return Console(width=width, highlight=False, markup=False, emoji=False)
+        print(notice)
 
 
 def _figures(metrics: Metrics, name: str) -> list[str]:

@@ -104,7 +104,7 @@ def label(options: Options) -> Labelled:
 
 def show_counts(result: Labelled, *, is_kept: bool = True) -> None:
     """Print each finding's counts, and where the files are if they are kept."""
-    from medcap.cli.printing import print_table
+    from medcap.cli.tables import print_table
 
     rows = []
     for finding, counts in result.counts.items():

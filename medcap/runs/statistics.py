@@ -6,14 +6,14 @@ from pathlib import Path
 from typing import Any
 
 from medcap.analysis.paper_tables import PaperTable, write_tables
-from medcap.cli.printing import print_table
+from medcap.cli.tables import print_table
 from medcap.errors import listing
 from medcap.formats.atomic import write_json
 from medcap.outputs import Outputs
 
 log = logging.getLogger(__name__)
 FORMAT_VERSION = 1
-LABELS_SHOWN = 15
+LABELS_SHOWN = 10
 
 
 def write_statistics(
@@ -38,8 +38,8 @@ def show_statistics(statistics: Mapping[str, Any], tables: Sequence[PaperTable])
             cells = table.cells(None if table.name in ("folds", "subgroups") else LABELS_SHOWN)
             part = f" (the first {len(cells)} of {len(table.rows):,})" * (len(cells) < len(table.rows))
             plain = [[cell.replace("−", "-") for cell in row] for row in cells]
-            print_table(table.title + part, table.header, plain, table.numeric)
-            if table.name == "subgroups":
-                print(table.note)
+            print_table(f"\n{table.title}{part}", table.header, plain, table.numeric)
+            if table.legend:
+                print(table.legend)
     for note in statistics.get("notes", ()):
         print(note)

@@ -157,6 +157,15 @@ def test_the_pooled_figures_equal_scikit_learns(pooled, answers):
         assert sk.auc(*np.transpose(curve["roc"])) == pytest.approx(labels[curve["label"]]["auroc"], abs=2e-3)
 
 
+def test_the_terminals_tables_fit_80_columns(cli, clinic, folds, tmp_path):
+    scored = cli("evaluate", f"run={folds}", "by=[sex]", f"out={tmp_path}/scored")
+    settings = "model=prior", "seed=0,1", "data.val_share=0.25,0.3", "data.split_seed=1,2"
+    swept = cli("train", "-m", *data(clinic), *settings, f"out={tmp_path}/swept")
+    rows = [line for line in (scored.out + swept.out).splitlines() if re.search(r"\S  +\S", line)]
+    assert all(any(word in row for row in rows) for word in ("NPV", "Brier", "sex: f", "data.split_seed"))
+    assert max(map(len, rows)) <= 80
+
+
 def test_a_patient_is_one_case(cli, folds, answers, tmp_path):
     shown = cli("evaluate", f"run={folds}", "per=patient", f"out={tmp_path}/out").out
     rules = {

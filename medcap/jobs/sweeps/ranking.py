@@ -5,9 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from rich.console import Console
-from rich.table import Table
-
+from medcap.cli.tables import print_table
 from medcap.formats.tables import write_table
 from medcap.jobs.sweeps.outcomes import Outcome
 from medcap.runs.results import REPEATS
@@ -112,20 +110,36 @@ def _save(path: Path, header: Sequence[str], rows: Sequence[Sequence[object]]) -
 
 
 def _show(rows: Sequence[Row], keys: Sequence[str], repeats: Sequence[str]) -> None:
-    table = Table("Rank", *keys, "Score", box=None, pad_edge=False, padding=(0, 2, 0, 0))
-    for heading in ("Mean", "Std", "Min", "Max", "Image-blind", "Runs", "Failed"):
-        table.add_column(heading, justify="right")
-    chosen = ("Epoch", "Phase") if any(row.figures.epoch for row in rows) else ()
-    for heading in chosen:
-        table.add_column(heading)
-    for rank, settings, (score, *numbers, runs, failed, epoch, phase) in rows:
-        figures = ("-" if number is None else f"{number:.4f}" for number in numbers)
-        last = (str(runs), str(failed), *((epoch or "-", phase or "-") if chosen else ()))
-        table.add_row(str(rank or "-"), *(brief(value) or "-" for value in settings), score, *figures, *last)
-    print("\nThe sweep, by validation score" + (f" over {' and '.join(repeats)}" if repeats else ""))
-    Console(width=10_000, highlight=False, markup=False, emoji=False).print(table)
+    """A column that would say nothing is left out. `ranking.csv` has them all."""
+    figures = [row.figures for row in rows]
+    scores = list(dict.fromkeys(one.score for one in figures if one.score))
+    texts = {"Rank": [str(row.rank or "-") for row in rows]}
+    texts |= {key: [brief(row.settings[at]) or "-" for row in rows] for at, key in enumerate(keys)}
+    if len(scores) > 1:
+        texts["Score"] = [one.score for one in figures]
+    columns = {
+        "Mean": [_number(one.mean) for one in figures],
+        "Std": [_number(one.std) for one in figures],
+        "Image-blind": [_number(one.baseline) for one in figures],
+        "Runs": [str(one.runs) for one in figures],
+        "Failed": [str(one.failed or "-") for one in figures],
+        "Epoch": [one.epoch or "-" for one in figures],
+        "Phase": [one.phase or "-" for one in figures],
+    }
+    numbers = {heading: cells for heading, cells in columns.items() if set(cells) != {"-"}}
+    title = f"\nThe sweep, by validation {scores[0] if len(scores) == 1 else 'score'}"
+    print_table(
+        title + (f" over {' and '.join(repeats)}" if repeats else ""),
+        [*texts, *numbers],
+        list(zip(*texts.values(), *numbers.values(), strict=True)),
+        [*[False] * len(texts), *[True] * len(numbers)],
+    )
     if any(row.rank is None and row.figures.runs for row in rows):
         print("A row with a score and no rank was scored on other images or labels than the rest.")
+
+
+def _number(value: float | None) -> str:
+    return "-" if value is None else f"{value:.4f}"
 
 
 def brief(value: str) -> str:
