@@ -1,10 +1,10 @@
-"""Show what is in a data set, with no training: its labels, their extraction errors, leaks and baselines.
+"""Show what is wrong with a data set, with no training: leaks, bad images and rare labels, and its baselines.
 
     medcap audit data=demo
     medcap audit data=roco data.root=roco-dataset/data out=outputs/roco-audit
     medcap audit data=table data.labels=labels.csv data.images=scans patient_data=false
 
-It prints a summary, and writes audit.json and the self-contained page audit.html.
+It prints the problems, the worst first, and writes audit.json and the self-contained page audit.html.
 """
 
 import sys

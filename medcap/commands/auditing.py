@@ -21,7 +21,7 @@ class Options:
 
 def audit(options: Options, *, show: bool = True) -> Path:
     """Write `audit.html` and `audit.json`, and return the page's path."""
-    from medcap.analysis.audit import audit_corpus, audit_page, print_audit
+    from medcap.analysis.audit import audit_corpus, audit_page, list_findings, print_audit
     from medcap.config.compose import compose_data
     from medcap.data.cache_home import cache_home
     from medcap.data.corpus import read_corpus
@@ -33,18 +33,15 @@ def audit(options: Options, *, show: bool = True) -> Path:
         outputs.file(figures)
         data = compose_data(options.data)
         corpus = read_corpus(data, cache_dir)
-        if (
-            data.get("limit") is not None
-        ):  # A sample hides leaks, so the page must not pass for the whole set's.
-            corpus.name += f" (a sample of up to {data['limit']:,} per split)"
         outputs.private = not corpus.public
         folder = outputs.staged(options.out)  # Before the slow part, in case nothing can be written there.
-        result = audit_corpus(corpus, cache_dir, patient_data=options.patient_data)
-        write_text(folder / page.name, audit_page(result))
-        write_json(folder / figures.name, asdict(result))
+        result = audit_corpus(corpus, cache_dir, patient_data=options.patient_data, limit=data.get("limit"))
+        write_text(folder / page.name, audit_page(result, corpus))
+        found = [asdict(finding) for finding in list_findings(result)]
+        write_json(folder / figures.name, {"findings": found, **asdict(result)})
     if show:
         print_audit(result)
-        print(f"\nWrote {page} and {figures}")
+        print(f"\nThe page, with the evidence:\n  {page}\nEvery row:\n  {figures}")
     if options.patient_data:
-        log.info("Both may hold patients' images, text or ids. Add patient_data=false for an audit without.")
+        log.info("Both may hold patients' images, text or ids. patient_data=false omits them.")
     return page

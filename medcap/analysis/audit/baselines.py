@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from medcap.analysis.audit.values import name_of
 from medcap.contracts import Answer, Corpus, Task
 from medcap.scoring.intervals import resampling, stored
 from medcap.targets import TASKS, Targets
@@ -10,6 +11,8 @@ from medcap.targets import TASKS, Targets
 @dataclass
 class Baseline:
     task: Task
+    target: str
+    """The name of the task or column that it is for."""
     score: str
     value: float | None
     low: float | None
@@ -30,14 +33,15 @@ def blind_baselines(corpus: Corpus, *, patient_data: bool = True) -> list[Baseli
         has_labels = all(any(map(targets.main.truth, split)) for split in (train, val))
         columns = [column for column in targets.columns if column.known_cells(val)]
         targets = Targets(targets.main, columns, has_labels)
-        blind = targets.best_blind(val, targets.blind_answers(train, val), is_validation=True)
-        for name, answer in blind.items():
-            if constant := (score := targets.score(name)).blind_prediction(blind):
-                estimate = score.estimate(val, score.values(val, [constant] * len(val)))
-                value, low, high = stored(name, estimate).values()
-                unit = resampling([record.group for record in val if score.truth(record) is not None])[
-                    "resampled"
-                ]
-                shown = answer if patient_data or targets.main.is_labels else None
-                baselines.append(Baseline(task, name, value, low, high, shown, unit))
+        for target in targets:
+            blind = target.blind_answers(train, val)
+            blind |= target.better_blind(val, blind, is_validation=True)
+            for name, answer in blind.items():
+                if constant := (score := targets.score(name)).blind_prediction(blind):
+                    estimate = score.estimate(val, score.values(val, [constant] * len(val)))
+                    value, low, high = stored(name, estimate).values()
+                    groups = [record.group for record in val if score.truth(record) is not None]
+                    shown = answer if patient_data or targets.main.is_labels else None
+                    unit = resampling(groups)["resampled"]
+                    baselines.append(Baseline(task, name_of(target), name, value, low, high, shown, unit))
     return baselines

@@ -1,13 +1,12 @@
 """Sizes and frequencies: what each split holds, and how the concepts are spread."""
 
 import statistics
-from collections import Counter, defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections import Counter
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from medcap.analysis.audit.incidence import by_frequency
 from medcap.contracts import Record
-from medcap.targets import ColumnTarget
 
 CAP = 19
 """The 2019 attention model was trained only on images with at most this many concepts."""
@@ -64,25 +63,6 @@ class Unseen:
     records: int
 
 
-@dataclass
-class ColumnCounts:
-    """A further column to predict."""
-
-    name: str
-    kind: str
-    known: dict[str, int]
-    """The records that have a value, by split."""
-    overview: str
-    """Its values over all the splits."""
-
-
-def count_column(column: ColumnTarget, splits: Mapping[str, Sequence[Record]]) -> ColumnCounts:
-    cells = {split: column.known_cells(records) for split, records in splits.items()}
-    every = [cell for known in cells.values() for cell in known]
-    known = {split: len(known) for split, known in cells.items()}
-    return ColumnCounts(column.name, column.kind, known, column.overview(every) if every else "")
-
-
 def count_split(records: Sequence[Record]) -> SplitCounts:
     sizes = [len(set(record.concepts)) for record in records if record.concepts is not None]
     over = [size for size in sizes if size > CAP]
@@ -113,16 +93,6 @@ def unseen_labels(records: Sequence[Record], known: Collection[str]) -> Unseen:
     new = [[concept for concept in record.concepts or () if concept not in known] for record in records]
     counts = by_frequency(new)
     return Unseen(counts, sum(counts.values()), sum(map(bool, new)))
-
-
-def shared_groups(splits: Mapping[str, Sequence[Record]]) -> dict[str, dict[str, int]]:
-    """Each patient or article that is in several splits, with its number of records in each."""
-    places: dict[str, Counter[str]] = defaultdict(Counter)
-    for split, records in splits.items():
-        for record in records:
-            if record.group is not None:
-                places[record.group][split] += 1
-    return {group: dict(places[group]) for group in sorted(places) if len(places[group]) > 1}
 
 
 def _spread(values: list[int]) -> Spread | None:

@@ -1,25 +1,47 @@
-"""The audit in a few sentences, for the terminal and the top of the page."""
+"""What is wrong with the data and what to do about it, for the terminal, the page and audit.json.
+
+No sentence here names a patient, an image or a file.
+"""
 
 from collections import Counter
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Literal
 
+from medcap.analysis.audit.incidence import LEAST_RECORDS
 from medcap.analysis.audit.result import Audit
 from medcap.analysis.audit.stacks import unused_by_reason
-from medcap.analysis.pages.rendering import percent
+from medcap.analysis.audit.values import TargetCounts, ValueCounts
 from medcap.errors import listing
 
+_LEVELS = ("problem", "note", "ok")
 
-class Finding(NamedTuple):
-    level: str
-    """Either "check" for what can spoil a score, "note" for a trait of the labels, or "ok"."""
-    section: str
+
+@dataclass(frozen=True)
+class Finding:
+    level: Literal["problem", "note", "ok"]
+    """A problem stops training or spoils a score. A note is a trait of the data, or a check that could not be made."""
     text: str
+    advice: str = ""
+    """Why it matters, and what to do. It holds no text of the user's, and backticks mark options."""
+    section: str | None = None
+    """The id of the page's section that has the evidence."""
+    mark: str | None = None
+    """The mark of the values concerned, where that section lists a target's values."""
 
 
-def findings(audit: Audit) -> list[Finding]:
-    found = [*_images(audit), *_stacks(audit), *_extraction(audit), *_labels(audit)]
-    return sorted(found, key=lambda finding: ("check", "note", "ok").index(finding.level))
+def list_findings(audit: Audit) -> list[Finding]:
+    """The worst first. Leaks lead, because they can raise a score without anything failing."""
+    checks = (_shared_groups, _copies, _faults, _splits, _stacks, _targets, _extraction)
+    found = [finding for check in checks for finding in check(audit)]
+    return sorted(found, key=lambda finding: _LEVELS.index(finding.level))
+
+
+def verdict(audit: Audit, findings: Sequence[Finding]) -> str:
+    """The audit's answer, in a few words."""
+    problems = sum(finding.level == "problem" for finding in findings)
+    where = "this data" if audit.limit is None else "this sample"
+    return f"{counted(problems, 'problem') if problems else 'No problems'} found in {where}"
 
 
 def counted(count: int, noun: str, plural: str | None = None) -> str:
@@ -31,95 +53,216 @@ def unit(audit: Audit) -> str:
     return "image" if all(split.images == split.records for split in audit.splits.values()) else "record"
 
 
-def _images(audit: Audit) -> Iterator[Finding]:
-    if kinds := Counter(fault.kind for fault in audit.faults):
-        text = ", ".join(counted(count, f"{kind} image") for kind, count in kinds.items())
-        yield Finding("check", "images", f"{text}.")
-    else:
-        yield Finding("ok", "images", "No image is missing, unreadable or blank.")
+def by_split(counts: Mapping[str, int]) -> str:
+    return ", ".join(f"{count:,} in {split}" for split, count in counts.items() if count)
 
-    leaks = sum(len(found.splits) > 1 for found in audit.duplicates)
-    if leaks:
-        text = f"{counted(leaks, 'image has', 'images have')} a copy or near copy in another split"
-        yield Finding("check", "images", f"{text}, which inflates scores.")
-    elif len(audit.splits) > 1:
-        yield Finding("ok", "images", "No image was found to have a copy in another split.")
-    if repeats := len(audit.duplicates) - leaks:
-        text = f"{counted(repeats, 'image has', 'images have')} a copy or near copy in the same split."
-        yield Finding("note", "images", text)
 
+def _have(audit: Audit, counts: Mapping[str, int], what: str) -> str:
+    noun = unit(audit)
+    return f"{counted(sum(counts.values()), f'{noun} has', f'{noun}s have')} {what}: {by_split(counts)}."
+
+
+def _shared_groups(audit: Audit) -> Iterator[Finding]:
+    if len(audit.splits) < 2:
+        return
+    unnamed = [name for name, split in audit.splits.items() if not split.groups]
     if audit.shared_groups:
-        text = counted(len(audit.shared_groups), "patient or article is", "patients or articles are")
-        yield Finding("check", "images", f"{text} in more than one split.")
-    elif len(audit.splits) > 1 and all(split.groups for split in audit.splits.values()):
-        yield Finding("ok", "images", "No patient or article is in more than one split.")
-    if len(audit.splits) > 1 and (
-        unknown := [name for name, split in audit.splits.items() if not split.groups]
-    ):
-        text = (
-            f"No patients or articles are named in {listing(unknown)}, so shared ones cannot be found there."
+        groups = counted(len(audit.shared_groups), "patient or article is", "patients or articles are")
+        counts = audit.affected.shared_groups
+        yield Finding(
+            "problem",
+            f"{groups} in more than one split, with {counted(sum(counts.values()), unit(audit))}: "
+            f"{by_split(counts)}.",
+            "A model can score well by recognising them. Keep each in one split: with one table, "
+            "`data.split_column=none` draws such a split. If the split is meant so, as one by date is, train "
+            "with `data.allow_shared_patients=true`.",
+            "patients",
         )
-        yield Finding("note", "images", text)
+    elif not unnamed:
+        yield Finding("ok", "No patient or article is in more than one split.")
+    if unnamed:
+        yield Finding(
+            "note",
+            f"No patients or articles are named in {listing(unnamed)}, so shared ones cannot be found there.",
+            "If a table has a column of patients, name it with `data.group_column=NAME`.",
+        )
+
+
+def _copies(audit: Audit) -> Iterator[Finding]:
+    if counts := audit.affected.copied_across:
+        yield Finding(
+            "problem",
+            _have(audit, counts, "a copy or near copy in another split"),
+            "A model can score well by remembering them. Compare the pictures, and keep each set of true copies in "
+            "one split. By default, training leaves out exact copies of held-out images, but not near copies.",
+            "leaks",
+        )
+    elif len(audit.splits) > 1:
+        yield Finding("ok", "No image was found to have a copy in another split.")
+    if counts := audit.affected.conflicting:
+        yield Finding(
+            "problem",
+            _have(audit, counts, "an identical copy with different labels"),
+            "One image cannot have two answers. Correct the labels, or remove the rows that are wrong.",
+            "conflicts",
+        )
+    if counts := audit.affected.copied_within:
+        yield Finding(
+            "note",
+            _have(audit, counts, "a copy or near copy in the same split"),
+            "They count more than once. Compare the pictures, and keep one of each set of true copies.",
+            "repeats",
+        )
+
+
+def _faults(audit: Audit) -> Iterator[Finding]:
+    skip = "or go on without them by `data.skip_bad=true`."
+    if audit.partial:
+        text = f"Some files of {listing(audit.partial)} are not there."
+        yield Finding(
+            "problem", text, f"Training refuses a part of a split. Download the rest, {skip}", "splits"
+        )
+    advice = {
+        "missing": f"Training stops at them. Check the ids and the folder of images, {skip}",
+        "unreadable": f"Training stops at them. Replace the files, {skip}",
+        "blank": "They are learnt and scored like any other, but show nothing. Export them again, or remove them.",
+    }
+    for kind, remedy in advice.items():
+        if splits := Counter(fault.split for fault in audit.faults if fault.kind == kind):
+            where = by_split({split: count for split, count in splits.items() if split})
+            text = f"{counted(splits.total(), 'image is', 'images are')} {kind}{where and ': '}{where}."
+            yield Finding("problem", text, remedy, "faults")
+    if audit.splits and not audit.faults:
+        yield Finding("ok", "No image is missing, unreadable or blank.")
+
+
+def _splits(audit: Audit) -> Iterator[Finding]:
+    if audit.limit is not None:
+        yield Finding(
+            "note",
+            "This is a sample, so it can miss leaks and bad images, and more labels look rare.",
+            "Leave out `data.limit` to audit everything.",
+        )
+    if empty := [name for name in ("train", "val") if name not in audit.splits]:
+        advice = "Training needs both train and val. Check the data's paths and splits."
+        yield Finding("problem", f"Nothing is in {' or '.join(empty)}.", advice, "splits")
+    if audit.splits and not audit.targets:
+        advice = "There is nothing to learn. Check the label files, or name a table's `data.label_columns`."
+        yield Finding("problem", f"No {unit(audit)} has a label, a caption or a value.", advice, "splits")
 
 
 def _stacks(audit: Audit) -> Iterator[Finding]:
-    if foreign := sum(scan.lacks_hounsfield for scan in audit.scans):
-        text = f"{counted(foreign, 'record has', 'records have')} values that are not Hounsfield units"
-        yield Finding("check", "stacks", f"{text}, so training refuses this data.window.")
+    if foreign := Counter(scan.split for scan in audit.scans if scan.lacks_hounsfield):
+        yield Finding(
+            "problem",
+            _have(audit, foreign, "values that are not Hounsfield units"),
+            "Training refuses a named CT window for them. Convert them again, or give "
+            "`data.window=[CENTRE,WIDTH]` in their own units, or `data.window=range`.",
+            "stacks",
+        )
     if reasons := unused_by_reason(*audit.scans):
         text = counted(sum(reasons.values()), "image is", "images are")
         yield Finding(
-            "note", "stacks", f"{text} left out of the stacks, most often as {next(iter(reasons))}."
+            "note",
+            f"{text} left out of the stacks, most often as {next(iter(reasons))}.",
+            "A model never sees them. Check that none is needed.",
+            "stacks",
         )
     elif audit.scans:
-        yield Finding("ok", "stacks", "Every image is in a stack.")
+        yield Finding("ok", "Every image is in a stack.")
+
+
+def _targets(audit: Audit) -> Iterator[Finding]:
+    if audit.read_by_rules:
+        text = "The labels were read from reports by rules, and nobody has checked them."
+        yield Finding("note", text, "Compare some with their reports before you trust a score.", "target-0")
+    for place, target in enumerate(audit.targets):
+        yield from _learnable(audit, target, f"target-{place}")
+        yield from _values(audit, target, f"target-{place}")
+
+
+def _learnable(audit: Audit, target: TargetCounts, section: str) -> Iterator[Finding]:
+    noun = unit(audit)
+    name = f'"{target.name}" is' if target.is_column else f"The {target.name} are"
+    if target.refusal:
+        yield Finding("problem", target.refusal, "Training refuses it as it is.", section)
+    if lacking := [split for split in ("train", "val") if target.known.get(split) == 0]:
+        advice = (
+            "It must be known in train to be learnt, and in val to be scored. Fill it in, or split again."
+        )
+        yield Finding(
+            "problem", f"{name} not known for any {noun} in {' or '.join(lacking)}.", advice, section
+        )
+        return
+    if target.distinct_in_train == 1 and target.known["train"] > 1:
+        advice = "A model has nothing to tell apart. Check that the right column was read."
+        yield Finding("problem", f"{name} the same for every {noun} in train.", advice, section)
+    unknown = {split: audit.splits[split].records - count for split, count in target.known.items()}
+    if total := sum(unknown.values()):
+        text = f"{name} not known for {counted(total, noun)}: {by_split(unknown)}."
+        yield Finding("note", text, "Its training and its scores leave those out.", section)
+
+
+def _values(audit: Audit, target: TargetCounts, section: str) -> Iterator[Finding]:
+    noun = unit(audit)
+    if far := target.marked("far"):
+        yield Finding(
+            "problem",
+            f'"{target.name}" is far from its other values in {counted(_total(far), noun)}: '
+            f"{listing((value.value for value in far), 5)}.",
+            "If these are codes for unknown, or slips, empty or correct their cells: they can dominate the score.",
+            section,
+            "far",
+        )
+    if target.form != "class" or not target.known.get("train"):
+        return
+    nouns = f'{target.noun}s of "{target.name}"' if target.is_column else f"{target.noun}s"
+    rare, unseen = target.marked("rare"), target.marked("unseen")
+    scarce = len(rare) + len(unseen)
+    if not scarce:
+        yield Finding("ok", f"All {nouns} are on at least {LEAST_RECORDS} training {noun}s.")
+        return
+    text = (
+        f"{scarce:,} of the {len(target.values):,} {nouns} {'is' if scarce == 1 else 'are'} on fewer than "
+        f"{LEAST_RECORDS} training {noun}s"
+    )
+    yield Finding(
+        "note",
+        f"{text}, and {len(unseen):,} on none." if unseen else f"{text}.",
+        "A model can hardly learn them, and they still count in its scores. Look for misspellings, merge them, or "
+        "add examples.",
+        section,
+        "scarce",
+    )
+
+
+def _total(values: Sequence[ValueCounts]) -> int:
+    return sum(sum(value.records.values()) for value in values)
 
 
 def _extraction(audit: Audit) -> Iterator[Finding]:
     if audit.concept_groups:
         first = audit.concept_groups[0]
-        text = counted(len(audit.concept_groups), "group has", "groups have")
+        text = counted(
+            len(audit.concept_groups),
+            "group of concepts nearly always occurs",
+            "groups of concepts nearly always occur",
+        )
         members = listing((audit.names.get(concept, concept) for concept in first.concepts), 6)
         cause = f', set off by the word "{first.word}"' if first.word else ""
         yield Finding(
             "note",
+            f"{text} together. The commonest is {members}, on {counted(first.with_all, unit(audit))}{cause}.",
+            "F1 counts such a group's one decision several times. In your own data, keep one concept of each.",
             "groups",
-            f"{text} concepts that nearly always occur together. The commonest is "
-            f"{members}, on {counted(first.with_all, unit(audit))}{cause}.",
         )
     if suspects := [concept for concept, cue in audit.cues.items() if cue.suspect]:
         text = counted(len(suspects), "concept follows", "concepts follow")
         example = f'"{audit.cues[suspects[0]].words[0]}" gives {audit.names.get(suspects[0], suspects[0])}'
-        yield Finding("note", "cues", f"{text} a word outside the name: a synonym, or an error. {example}.")
-
-
-def _labels(audit: Audit) -> Iterator[Finding]:
-    if not audit.concepts or audit.studied_split is None:
-        return
-    noun, name = unit(audit), audit.studied_split
-    split = audit.splits[name]
-    if audit.read_by_rules:
-        yield Finding(
-            "note", "concepts", "The labels were read from reports by rules, and nobody has checked them."
-        )
-    if once := sum(count == 1 for count in audit.concepts.values()):
-        text = f"{once:,} of the {counted(len(audit.concepts), 'concept')} in {name}"
-        yield Finding("note", "concepts", f"{text} {'is' if once == 1 else 'are'} on one {noun} only.")
-    if "val" in audit.unseen:
-        if unseen := audit.unseen["val"].labels:
-            text = f"{percent(unseen / audit.splits['val'].labels)} of val's labels never occur in train."
-            yield Finding("note", "concepts", text)
-        else:
-            yield Finding("ok", "concepts", "Every concept in val also occurs in train.")
-    if split.cap.records_over:
         yield Finding(
             "note",
-            "concepts",
-            f"A cap of {split.cap.limit} concepts would drop {counted(split.cap.records_over, noun)} "
-            f"from {name} ({percent(split.cap.records_over / split.labelled)}), "
-            f"with {percent(split.cap.labels_of_records_over / split.labels)} of its labels.",
-        )
-    if split.concepts_per_record and (empty := split.concepts_per_record.counts.get(0)):
-        yield Finding(
-            "note", "concepts", f"{counted(empty, f'{noun} has', f'{noun}s have')} no concept in {name}."
+            f"{text} a caption word that is not in the concept's name: {example}.",
+            "Each is a synonym or an error of extraction. Read its example, and remove the errors.",
+            "target-0",
+            "suspect",
         )

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from medcap.analysis.audit.clustering import cluster
+from medcap.analysis.audit.values import rows_of
 from medcap.contracts import Corpus, ImageRef
 from medcap.data.corpus import problems_of
 from medcap.data.images import LOADER_VERSION, decoding_pool, load_image
@@ -93,6 +94,8 @@ class Duplicates:
     """Whether the files are the same, byte for byte."""
     splits: list[str]
     copies: list[Copy]
+    conflicting: bool = False
+    """Whether the files are identical, and their records' labels differ."""
 
 
 class _Use(NamedTuple):
@@ -110,7 +113,7 @@ def check_pictures(corpus: Corpus, cache_dir: Path) -> tuple[list[Fault], list[D
 
     A scan is blank only if all its slices are. Its neighbouring slices, and those at its ends, are no copies.
     """
-    records = [(split, record) for split, rows in corpus.splits.items() for record in rows]
+    records = rows_of(corpus)
     digests, reasons, contents = inspect((image for _, row in records for image in row.images), cache_dir)
     faults = [Fault("missing", None, *problem) for problem in corpus.problems]
     uses: list[_Use] = []

@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from dataclasses import dataclass
 
+from medcap.analysis.audit.values import rows_of
 from medcap.contracts import Corpus, ImageRef, Stack
 from medcap.data.series import spread
 
@@ -51,8 +52,7 @@ def find_scans(corpus: Corpus, unreadable: set[str | None]) -> list[Scan]:
             unused.get(record.id, []),
             any(stack.lacks_hounsfield for stack in stacks),
         )
-        for split, records in corpus.splits.items()
-        for record in records
+        for split, record in rows_of(corpus)
         if record.images and (stacks := corpus.stacks.get((record.id, record.images[0])))
         if record.id in unused or any(stack.slices > 1 for stack in stacks)
     ]

@@ -1,59 +1,68 @@
-"""The audit's summary on standard output."""
+"""The audit on standard output: its problems first, and never wider than 80 columns."""
 
-import itertools
 from collections.abc import Iterable, Sequence
 
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from medcap.analysis.audit.findings import findings, unit
+from medcap.analysis.audit.findings import counted, list_findings, unit, verdict
 from medcap.analysis.audit.result import Audit
+from medcap.analysis.audit.values import TargetCounts
 from medcap.analysis.pages.rendering import number
+from medcap.errors import listing
+
+WIDTH = 80
+_LONGEST_VALUE = 30
 
 
 def print_audit(audit: Audit) -> None:
     console = Console(markup=False, highlight=False, emoji=False)
-    noun = unit(audit)
-    console.print(_plain(f"Audit of {audit.name}{' (synthetic)' if audit.synthetic else ''}"), style="bold")
-    sizes = [
-        (
-            name,
-            number(split.records),
-            number(split.groups or None),
-            number(split.distinct_concepts if split.labelled else None),
-            number(split.concepts_per_record.mean if split.concepts_per_record else None, 1),
-            number(split.words_per_caption.mean if split.words_per_caption else None, 1),
-        )
-        for name, split in audit.splits.items()
-    ]
-    header = ["split", f"{noun}s", "patients/articles", "concepts", f"per {noun}", "caption words"]
-    _table(console, header, "<>>>>>", sizes)
+    console.width = min(console.width, WIDTH)
+    findings = list_findings(audit)
+    title = f"Audit of {audit.name}{' (synthetic)' if audit.synthetic else ''}"
+    console.print(_plain(f"{title}: {verdict(audit, findings).lower()}."), style="bold")
 
-    commonest = [
-        (
-            f"{concept} {audit.names.get(concept, '')}".strip(),
-            number(count),
-            f"{cue.words[0]} ({cue.f1:.2f})" if (cue := audit.cues.get(concept)) else "",
-        )
-        for concept, count in itertools.islice(audit.concepts.items(), 10)
-    ]
-    cue_title = "best caption word (F1)" if audit.cues else ""
-    _table(console, (f"commonest in {audit.studied_split}", f"{noun}s", cue_title), "<><", commonest)
+    problems = [finding for finding in findings if finding.level == "problem"]
+    for place, problem in enumerate(problems, 1):
+        _list(console, None, [(f"{place}.", problem.text), ("", problem.advice.replace("`", ""))])
+    _list(console, "Worth knowing", [("-", finding.text) for finding in findings if finding.level == "note"])
+    _list(console, "Checked", [("-", finding.text) for finding in findings if finding.level == "ok"])
 
-    further = [
-        (column.name, column.kind, number(sum(column.known.values())), column.overview)
-        for column in audit.columns
-    ]
-    _table(console, ("column", "kind", "known", "values"), "<<><", further)
+    splits = audit.splits.values()
+    sizes = [(f"{unit(audit)}s", *(number(split.records) for split in splits))]
+    if any(split.groups for split in splits):
+        sizes.append(("patients or articles", *(number(split.groups or None) for split in splits)))
+    sizes += [(f"with {target.name}", *map(number, target.known.values())) for target in audit.targets]
+    _table(console, ("Split", *audit.splits), "<" + ">" * len(splits), sizes)
+    _table(console, ("Target", "Values"), "<<", [(t.name, _values(audit, t)) for t in audit.targets])
 
     scores = [
-        (f"{b.task}, {b.score}", number(b.value, 3), f"{number(b.low, 3)} to {number(b.high, 3)}")
+        (b.score, number(b.value, 3), "-" if b.low is None else f"{number(b.low, 3)} to {number(b.high, 3)}")
         for b in audit.baselines
     ]
     interval = "95% interval" + "".join(f", by {baseline.resampled}" for baseline in audit.baselines[:1])
-    _table(console, ("image-blind baseline", "on val", interval), "<><", scores)
-    _table(console, ("found", ""), "<<", [(finding.level, finding.text) for finding in findings(audit)])
+    _table(console, ("Image-blind baseline", "on val", interval), "<><", scores)
+
+
+def _values(audit: Audit, target: TargetCounts) -> str:
+    if target.form != "class":
+        return target.overview
+    commonest = (
+        f"{audit.names.get(found.value, found.value)[:_LONGEST_VALUE]} ({sum(found.records.values()):,})"
+        for found in target.values
+    )
+    return f"{counted(len(target.values), target.noun)}: {listing(commonest, 4, '; ')}"
+
+
+def _list(console: Console, title: str | None, rows: Sequence[tuple[str, str]]) -> None:
+    """Sentences that wrap beside their bullets."""
+    if not rows:
+        return
+    console.print(f"\n{title}" if title else "", style="bold")
+    for bullet, text in rows:
+        for place, line in enumerate(_plain(text).wrap(console, console.width - 3)):
+            console.print(f"{'' if place else bullet:<3}{line.plain}".rstrip())
 
 
 def _table(console: Console, header: Sequence[str], aligns: str, rows: Iterable[Sequence[str]]) -> None:
