@@ -39,9 +39,12 @@ def list_findings(audit: Audit) -> list[Finding]:
 
 def verdict(audit: Audit, findings: Sequence[Finding]) -> str:
     """The audit's answer, in a few words."""
-    problems = sum(finding.level == "problem" for finding in findings)
+    levels = Counter(finding.level for finding in findings)
     where = "this data" if audit.limit is None else "this sample"
-    return f"{counted(problems, 'problem') if problems else 'No problems'} found in {where}"
+    if levels["problem"]:
+        return f"{counted(levels['problem'], 'problem')} found in {where}"
+    notes = f", and {counted(levels['note'], 'thing')} worth knowing" if levels["note"] else ""
+    return f"No problems found in {where}{notes}"
 
 
 def counted(count: int, noun: str, plural: str | None = None) -> str:
@@ -54,12 +57,20 @@ def unit(audit: Audit) -> str:
 
 
 def by_split(counts: Mapping[str, int]) -> str:
-    return ", ".join(f"{count:,} in {split}" for split, count in counts.items() if count)
+    """Such as "3 in train, 1 in val", or only "in train" if they all are."""
+    held = {split: count for split, count in counts.items() if count}
+    return ", ".join(f"{f'{count:,} ' * (len(held) > 1)}in {split}" for split, count in held.items())
+
+
+def _where(counts: Mapping[str, int]) -> str:
+    """The end of a sentence that counts something."""
+    text = by_split(counts)
+    return f"{',' if text.startswith('in') else ':'} {text}." if text else "."
 
 
 def _have(audit: Audit, counts: Mapping[str, int], what: str) -> str:
     noun = unit(audit)
-    return f"{counted(sum(counts.values()), f'{noun} has', f'{noun}s have')} {what}: {by_split(counts)}."
+    return f"{counted(sum(counts.values()), f'{noun} has', f'{noun}s have')} {what}{_where(counts)}"
 
 
 def _shared_groups(audit: Audit) -> Iterator[Finding]:
@@ -71,8 +82,8 @@ def _shared_groups(audit: Audit) -> Iterator[Finding]:
         counts = audit.affected.shared_groups
         yield Finding(
             "problem",
-            f"{groups} in more than one split, with {counted(sum(counts.values()), unit(audit))}: "
-            f"{by_split(counts)}.",
+            f"{groups} in more than one split, with {counted(sum(counts.values()), unit(audit))}"
+            f"{_where(counts)}",
             "A model can score well by recognising them. Keep each in one split: with one table, "
             "`data.split_column=none` draws such a split. If the split is meant so, as one by date is, train "
             "with `data.allow_shared_patients=true`.",
@@ -129,8 +140,8 @@ def _faults(audit: Audit) -> Iterator[Finding]:
     }
     for kind, remedy in advice.items():
         if splits := Counter(fault.split for fault in audit.faults if fault.kind == kind):
-            where = by_split({split: count for split, count in splits.items() if split})
-            text = f"{counted(splits.total(), 'image is', 'images are')} {kind}{where and ': '}{where}."
+            where = _where({split: count for split, count in splits.items() if split})
+            text = f"{counted(splits.total(), 'image is', 'images are')} {kind}{where}"
             yield Finding("problem", text, remedy, "faults")
     if audit.splits and not audit.faults:
         yield Finding("ok", "No image is missing, unreadable or blank.")
@@ -179,6 +190,15 @@ def _targets(audit: Audit) -> Iterator[Finding]:
     for place, target in enumerate(audit.targets):
         yield from _learnable(audit, target, f"target-{place}")
         yield from _values(audit, target, f"target-{place}")
+    total = sum(split.records for split in audit.splits.values())
+    unknown = ((target.name, total - sum(target.known.values())) for target in audit.targets)
+    if gaps := [f'{count:,} without "{name}"' for name, count in unknown if count]:
+        yield Finding(
+            "note",
+            f"Some {unit(audit)}s lack a target: {listing(gaps, 6)}.",
+            "A target is learnt and scored only where it is known. Fill in any that are blank by mistake.",
+            "splits",
+        )
 
 
 def _learnable(audit: Audit, target: TargetCounts, section: str) -> Iterator[Finding]:
@@ -193,14 +213,9 @@ def _learnable(audit: Audit, target: TargetCounts, section: str) -> Iterator[Fin
         yield Finding(
             "problem", f"{name} not known for any {noun} in {' or '.join(lacking)}.", advice, section
         )
-        return
-    if target.distinct_in_train == 1 and target.known["train"] > 1:
+    elif target.distinct_in_train == 1 and target.known["train"] > 1:
         advice = "A model has nothing to tell apart. Check that the right column was read."
         yield Finding("problem", f"{name} the same for every {noun} in train.", advice, section)
-    unknown = {split: audit.splits[split].records - count for split, count in target.known.items()}
-    if total := sum(unknown.values()):
-        text = f"{name} not known for {counted(total, noun)}: {by_split(unknown)}."
-        yield Finding("note", text, "Its training and its scores leave those out.", section)
 
 
 def _values(audit: Audit, target: TargetCounts, section: str) -> Iterator[Finding]:
@@ -228,7 +243,7 @@ def _values(audit: Audit, target: TargetCounts, section: str) -> Iterator[Findin
     )
     yield Finding(
         "note",
-        f"{text}, and {len(unseen):,} on none." if unseen else f"{text}.",
+        f"{text}, including {len(unseen):,} on none." if unseen else f"{text}.",
         "A model can hardly learn them, and they still count in its scores. Look for misspellings, merge them, or "
         "add examples.",
         section,

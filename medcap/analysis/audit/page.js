@@ -177,6 +177,8 @@
     viewer.scrollTop = 0;
   }
 
+  viewer.querySelector(".head button").addEventListener("click", () => viewer.close());
+
   const resets = new Map();
   for (const within of document.querySelectorAll(".listing")) {
     resets.set(within.closest("section"), listEvidence(within));

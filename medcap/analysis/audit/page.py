@@ -8,7 +8,7 @@ from typing import NamedTuple
 from jinja2.utils import htmlsafe_json_dumps
 from markupsafe import Markup
 
-from medcap.analysis.audit import bundles, cues, incidence, pictures
+from medcap.analysis.audit import bundles, incidence, pictures
 from medcap.analysis.audit.catalogue import catalogue, readable_covers
 from medcap.analysis.audit.findings import by_split, counted, list_findings, unit, verdict
 from medcap.analysis.audit.result import Audit
@@ -71,7 +71,6 @@ def audit_page(audit: Audit, corpus: Corpus) -> str:
         least={
             "records": incidence.LEAST_RECORDS,
             "overlap": bundles.LEAST_OVERLAP,
-            "f1": cues.STRONG,
             "similarity": pictures.LEAST_SIMILARITY,
         },
         by_split=by_split,
@@ -91,7 +90,7 @@ def _cards(audit: Audit, corpus: Corpus) -> dict[str, list[Card]]:
     }
 
     def of_copy(found: pictures.Duplicates, copy: pictures.Copy) -> Member:
-        remark = "" if found.identical or copy is found.copies[0] else f"similarity {copy.similarity:.3f}"
+        remark = "" if found.identical or copy is found.copies[0] else f"{copy.similarity:.3f} alike"
         if found.conflicting and copy.id is not None:
             record = records[copy.split, copy.id]
             remark = "; ".join(

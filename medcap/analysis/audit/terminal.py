@@ -25,9 +25,9 @@ def print_audit(audit: Audit) -> None:
 
     problems = [finding for finding in findings if finding.level == "problem"]
     for place, problem in enumerate(problems, 1):
-        _list(console, None, [(f"{place}.", problem.text), ("", problem.advice.replace("`", ""))])
-    _list(console, "Worth knowing", [("-", finding.text) for finding in findings if finding.level == "note"])
-    _list(console, "Checked", [("-", finding.text) for finding in findings if finding.level == "ok"])
+        _list(console, f"Problem {place}", "", [problem.text, problem.advice.replace("`", "")])
+    _list(console, "Worth knowing", "-", [finding.text for finding in findings if finding.level == "note"])
+    _list(console, "Checked", "-", [finding.text for finding in findings if finding.level == "ok"])
 
     splits = audit.splits.values()
     sizes = [(f"{unit(audit)}s", *(number(split.records) for split in splits))]
@@ -55,14 +55,13 @@ def _values(audit: Audit, target: TargetCounts) -> str:
     return f"{counted(len(target.values), target.noun)}: {listing(commonest, 4, '; ')}"
 
 
-def _list(console: Console, title: str | None, rows: Sequence[tuple[str, str]]) -> None:
+def _list(console: Console, title: str, bullet: str, texts: Sequence[str]) -> None:
     """Sentences that wrap beside their bullets."""
-    if not rows:
-        return
-    console.print(f"\n{title}" if title else "", style="bold")
-    for bullet, text in rows:
-        for place, line in enumerate(_plain(text).wrap(console, console.width - 3)):
-            console.print(f"{'' if place else bullet:<3}{line.plain}".rstrip())
+    if texts:
+        console.print(f"\n{title}", style="bold")
+    for text in texts:
+        for place, line in enumerate(_plain(text).wrap(console, console.width - 2)):
+            console.print(f"{'' if place else bullet:<2}{line.plain}".rstrip())
 
 
 def _table(console: Console, header: Sequence[str], aligns: str, rows: Iterable[Sequence[str]]) -> None:
