@@ -21,6 +21,18 @@ class Baseline:
     resampled: str = "images"
     """What the interval resamples."""
 
+    @property
+    def shown_value(self) -> str:
+        return self._shown(self.value)
+
+    @property
+    def shown_interval(self) -> str:
+        return "" if self.low is None else f"{self._shown(self.low)} to {self._shown(self.high)}"
+
+    def _shown(self, figure: float | None) -> str:
+        """An error in a column's own unit may be too small for fixed decimals."""
+        return "-" if figure is None else format(figure, ".2e" if 0 < (self.value or 0) < 0.001 else ",.3f")
+
 
 def blind_baselines(corpus: Corpus, *, patient_data: bool = True) -> list[Baseline]:
     """The validation scores, for each target that is known in both training and validation.

@@ -6,7 +6,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from medcap.analysis.audit.incidence import by_frequency
-from medcap.contracts import Record
+from medcap.contracts import UNNAMED, Record
 
 CAP = 19
 """The 2019 attention model was trained only on images with at most this many concepts."""
@@ -70,7 +70,9 @@ def count_split(records: Sequence[Record]) -> SplitCounts:
     return SplitCounts(
         records=len(records),
         images=sum(len(record.images) for record in records),
-        groups=len({record.group for record in records} - {None}),
+        groups=len(
+            {record.group for record in records if record.group and not record.group.startswith(UNNAMED)}
+        ),
         labelled=len(sizes),
         labels=sum(sizes),
         distinct_concepts=len({concept for record in records for concept in record.concepts or ()}),

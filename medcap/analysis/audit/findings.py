@@ -134,8 +134,8 @@ def _faults(audit: Audit) -> Iterator[Finding]:
             "problem", text, f"Training refuses a part of a split. Download the rest, {skip}", "splits"
         )
     advice = {
-        "missing": f"Training stops at them. Check the ids and the folder of images, {skip}",
-        "unreadable": f"Training stops at them. Replace the files, {skip}",
+        "missing": f"Training and scoring stop at such images. Check the ids and the folder of images, {skip}",
+        "unreadable": f"Training and scoring stop at such images. Replace the files, {skip}",
         "blank": "They are learnt and scored like any other, but show nothing. Export them again, or remove them.",
     }
     for kind, remedy in advice.items():

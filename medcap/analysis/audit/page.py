@@ -16,6 +16,7 @@ from medcap.analysis.audit.stacks import Scan, unused_by_reason
 from medcap.analysis.audit.values import rows_of, targets_of
 from medcap.analysis.pages import Series, histogram, line_chart, render, thumbnail
 from medcap.contracts import Corpus, ImageRef, for_page
+from medcap.errors import listing
 from medcap.targets import score_called
 
 MOST_ROWS = 1000
@@ -75,6 +76,8 @@ def audit_page(audit: Audit, corpus: Corpus) -> str:
         },
         by_split=by_split,
         counted=counted,
+        listing=listing,
+        named=lambda labels: [audit.names.get(label, label) for label in labels],
         score_called=score_called,
         unused_by_reason=unused_by_reason,
         thumbnail=thumbnail,

@@ -37,10 +37,7 @@ def print_audit(audit: Audit) -> None:
     _table(console, ("Split", *audit.splits), "<" + ">" * len(splits), sizes)
     _table(console, ("Target", "Values"), "<<", [(t.name, _values(audit, t)) for t in audit.targets])
 
-    scores = [
-        (b.score, number(b.value, 3), "-" if b.low is None else f"{number(b.low, 3)} to {number(b.high, 3)}")
-        for b in audit.baselines
-    ]
+    scores = [(b.score, b.shown_value, b.shown_interval or "-") for b in audit.baselines]
     interval = "95% interval" + "".join(f", by {baseline.resampled}" for baseline in audit.baselines[:1])
     _table(console, ("Image-blind baseline", "on val", interval), "<><", scores)
 

@@ -120,7 +120,7 @@ def count_target(target: Target, rows: Sequence[Row], *, patient_data: bool) -> 
         values.append(ValueCounts(value, counts, unknowns, "far" if value in found.far else mark))
 
     if isinstance(target, ColumnTarget):
-        kind, noun = target.kind, "value" if found.form == "class" else found.form
+        kind, noun = target.kind, "range" if found.form == "range" else "value"
         cells = target.known_cells([record for _, record in rows])
         overview, refusal = target.overview(cells) if cells else "", _refusal(target, train)
     else:

@@ -63,6 +63,10 @@ def test_a_copy_is_not_called_a_shared_patient(tmp_path):
     rows = [(name, label, split.replace("val", "train")) for name, label, split, _ in plain_rows()]
     found = figures(audit(tmp_path, "image,labels,split", rows, seeds={"s18": 0}).parent)
     assert found["shared_groups"] == [] and found["affected"]["copied_across"]["test"] == 1
+    said = [finding["text"] for finding in found["findings"]]
+    assert (
+        "No patients or articles are named in train, val, test, so shared ones cannot be found there." in said
+    )
 
 
 def test_identical_images_with_different_labels_are_a_problem(open_page, tmp_path):
