@@ -4,6 +4,7 @@ import statistics
 from collections import Counter
 from pathlib import Path
 
+import nibabel
 import pytest
 from rich.cells import cell_len
 
@@ -77,6 +78,20 @@ def test_a_target_that_cannot_be_learnt_is_a_problem(open_page, tmp_path):
     assert "There is none" in page.inner_text("#target-1 .baselines")
 
 
+@pytest.mark.parametrize(
+    ("label", "splits", "problem"),
+    [
+        ("cyst", ["test", "test"], "Nothing is in train or val."),
+        ("", ["train", "val"], "No image has a label, a caption or a value."),
+    ],
+)
+def test_data_with_nothing_to_train_on_is_not_called_clean(open_page, tmp_path, label, splits, problem):
+    rows = [(f"s{n}", label, split) for n, split in enumerate(splits)]
+    page = open_page(audit(tmp_path, "image,labels,split", rows))
+    page.click(".problems a")
+    assert problems(page) == [problem] and page.inner_text("section:focus h2") == "Splits"
+
+
 def test_an_unknown_label_is_counted_apart(open_page, tmp_path):
     rows = [
         (f"s{n}", cell, n % 2, "train" if n < 4 else "val") for n, cell in enumerate([1, 1, -1, 0, 1, -1])
@@ -109,6 +124,18 @@ def test_every_studys_stacks_can_be_found(open_page, tmp_path, width):
     assert "NIfTI, axial: 6 of 8 images" in page.inner_text("#stacks .case")
     assert page.locator("#stacks img:visible").count() == 4
     assert page.evaluate("document.documentElement.scrollWidth") == width
+
+
+def test_a_scan_that_training_would_refuse_is_a_problem_and_comes_first(open_page, tmp_path):
+    write_scans(tmp_path, {"train": 8, "val": 2}, 8, 32)
+    scan = nibabel.load(tmp_path / "scans/val001.nii", mmap=False)
+    shifted = (scan.get_fdata() + 1100).astype("int16")
+    nibabel.save(nibabel.Nifti1Image(shifted, scan.affine), tmp_path / "scans/val001.nii")
+    data = "data=table", f"data.labels={tmp_path / 'labels.csv'}", f"data.images={tmp_path / 'scans'}"
+    assert main(["audit", *data, "data.window=lung", f"out={tmp_path / 'audit'}"]) == 0
+    page = open_page(tmp_path / "audit/audit.html")
+    assert problems(page) == ["1 record has values that are not Hounsfield units, in val."]
+    assert "val001 in val not Hounsfield units" in page.inner_text("#stacks .case >> nth=0")
 
 
 def test_long_names_fit_80_columns_in_the_terminal_and_390_px_on_the_page(
