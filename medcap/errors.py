@@ -39,7 +39,7 @@ def require(module: str, extra: str, purpose: str) -> ModuleType:
     except ImportError as error:
         raise MedcapError(
             f"{purpose} needs the '{extra}' extra ({error}). "
-            f'Install it from your medcap checkout: pip install ".[{extra}]"'
+            f'Install medcap again with that extra. In a clone: pip install ".[{extra}]"'
         ) from error
 
 

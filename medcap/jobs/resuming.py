@@ -1,6 +1,6 @@
 """The config of `resume=RUN` and of `refit=RUN`, which both start from a run's saved one.
 
-No validation is left to choose with, so every choice is the first run's: its number of epochs, the epoch at which
+A refit has no validation to choose with, so every choice is the first run's: its number of epochs, the epoch at which
 its encoder began to train, its vocabulary and its thresholds.
 """
 

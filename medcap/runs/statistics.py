@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,14 @@ from medcap.outputs import Outputs
 log = logging.getLogger(__name__)
 FORMAT_VERSION = 1
 LABELS_SHOWN = 10
+_PRINTED = {
+    "labels": ("negatives",),
+    "discrimination": ("positives", "negatives"),
+    "sensitivity": ("positives", "negatives"),
+    "folds": (),
+    "subgroups": (),
+}
+"""The tables that the terminal shows, each with the columns that it leaves to the files."""
 
 
 def write_statistics(
@@ -33,8 +42,9 @@ def save_tables(outputs: Outputs, folder: Path, tables: Sequence[PaperTable], so
 
 def show_statistics(statistics: Mapping[str, Any], tables: Sequence[PaperTable]) -> None:
     """Print the commonest labels and every subgroup. The other tables are for files and the report."""
-    for table in tables:
-        if table.name in ("labels", "discrimination", "sensitivity", "folds", "subgroups"):
+    for whole in tables:
+        if whole.name in _PRINTED:
+            table = replace(whole, columns=[c for c in whole.columns if c.key not in _PRINTED[whole.name]])
             cells = table.cells(None if table.name in ("folds", "subgroups") else LABELS_SHOWN)
             part = f" (the first {len(cells)} of {len(table.rows):,})" * (len(cells) < len(table.rows))
             plain = [[cell.replace("−", "-") for cell in row] for row in cells]
