@@ -20,7 +20,7 @@ _PRINTED = {
     "discrimination": ("positives", "negatives"),
     "sensitivity": ("positives", "negatives"),
     "folds": (),
-    "subgroups": (),
+    "subgroups": ("groups",),
 }
 """The tables that the terminal shows, each with the columns that it leaves to the files."""
 

@@ -139,7 +139,7 @@ class Grid:
         ):
             raise MedcapError(
                 "hydra.sweeper.storage needs SQLAlchemy 1.4, because the sweeper uses Optuna 2. "
-                'Install it from your medcap checkout: pip install ".[optuna]"'
+                'Install medcap again with that extra. In a clone: pip install ".[optuna]"'
             )
         if self.optuna and raw["sweeper"]["sampler"].get("seed", 0) is None:
             self._default(
