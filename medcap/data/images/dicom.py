@@ -141,7 +141,7 @@ class DicomFile:
                 raise
             raise Unreadable(
                 f"it could not be decoded ({self._syntax.name}) without the 'dicom' extra; "
-                'install that from your medcap checkout: pip install ".[dicom]"'
+                'install medcap again with it. In a clone: pip install ".[dicom]"'
             ) from error
         is_lossy_jpeg = self._syntax in (uid.JPEGBaseline8Bit, uid.JPEGExtended12Bit)
         if is_lossy_jpeg and options["photometric_interpretation"] == "RGB" and jpeg.is_ybr(coded, stored):
