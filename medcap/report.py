@@ -7,7 +7,8 @@
     medcap report runs=SWEEP                 # every finished job of a sweep
     medcap report runs=FOLDS per=patient     # a sweep over data.fold, pooled
 
-One run gets scores, each label's diagnostic accuracy, curves, a gallery with its maps, and visual grounding.
+The page opens with whether the model beats the image-blind answer, and where it fails. One run then gets scores,
+each label's diagnostic accuracy, curves, a gallery with its maps, and visual grounding.
 Several get a ranking, the settings that differ, and a paired test of each gap.
 """
 

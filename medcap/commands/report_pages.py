@@ -28,9 +28,12 @@ class Options:
         "train, val, test, or all for every record; by default val, or the held-out folds of a cross-validation",
         None,
     )
-    score: str | None = option("the score that orders the images or the runs; by default the runs' own", None)
+    score: str | None = option(
+        "the score that opens the page, and orders the images or the runs; by default the runs' own", None
+    )
     patient_data: bool = option("whether the results may hold images, captions, ids and paths", True)
     megabytes: float = option("the page's size at which no more pictures are added", 20)
+    extra_maps: int = option("how many images may be encoded again, to map labels that have no map", 200)
     data: tuple[str, ...] = overrides("other data, or changes to the runs' own, as in training", "data")
     device: str = option("auto, cpu, gpu or cuda:N", "auto")
     cache: bool = option("keep the images' features for the next time", True)
@@ -47,6 +50,8 @@ def report(options: Options, *, show: bool = True) -> None:
         raise MedcapError(f"out={options.out} must name an .html file, as in out=report.html.")
     if not 0 <= options.megabytes < math.inf:
         raise MedcapError(f"megabytes={options.megabytes} is not valid. Give a number, 0 or more.")
+    if options.extra_maps < 0:
+        raise MedcapError(f"extra_maps={options.extra_maps} is not valid. Give a whole number, 0 or more.")
     from medcap.analysis.paper_tables import guard_tables
     from medcap.commands.folds import cross_validations_among
     from medcap.commands.reporting import Reader
@@ -91,7 +96,12 @@ def _one_run(reader: Reader, run: Subject, options: Options, outputs: Outputs) -
     most = int(options.megabytes * 1e6)
     outputs.private = not (study.corpus.public and study.about.provenance.public)
     page = outputs.staged(out)
-    write_text(page, run_page(study, terms, patient_data=options.patient_data, most_bytes=most))
+    write_text(
+        page,
+        run_page(
+            study, terms, patient_data=options.patient_data, most_bytes=most, extra_maps=options.extra_maps
+        ),
+    )
     written = [f"{out} ({page.stat().st_size / 1e6:.1f} MB)", *write_grounding(outputs, out, terms)]
     if options.tables:
         source = split_title(

@@ -7,12 +7,11 @@ import os
 import re
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from medcap.analysis.report import Contender, Study
+from medcap.analysis.report import Contender, Gap, Study
 from medcap.analysis.report.curves import History
 from medcap.commands.folds import BOOKKEEPING, NO_SENSITIVITY, CrossValidation, Pooled, pool
 from medcap.commands.scored_data import data_name, data_settings
@@ -92,6 +91,7 @@ class Reader:
             history=_curves(folder, about),
             settings=self._settings([folder.read_config()])[0] if folder.config_file.is_file() else {},
             notices=[*study.notices, *filter(None, [opened.note])],
+            predictor_of=(lambda fold: model.predictor) if self.per == "record" else None,
         )
 
     def _of_folds(self, folds: CrossValidation) -> Study:
@@ -101,10 +101,12 @@ class Reader:
             Checkpoint.peek(folds.runs[0]).about.targets().score(self.score)
         pooled = self._pool(folds, explain=self.per == "record")
         pooled = replace(pooled, about=self._with_score(pooled.about))
+        predictor_of = lru_cache(maxsize=1)(lambda fold: self._load(folds.runs[fold]).predictor)
         return replace(
             self._study(pooled.score(self._device, **self._asked), pooled.about, pooled.corpus),
             name=folds.runs[0].resolve().parent.name,
             settings=self._settings([_config(folds, pooled.about)])[0],
+            predictor_of=predictor_of if self.per == "record" else None,
         )
 
     def _with_score(self, about: CheckpointMeta) -> CheckpointMeta:
@@ -128,6 +130,12 @@ class Reader:
             statistics=result.statistics,
             notices=notices(result.metrics),
             doubts=result.doubts or (),
+            blind=result.blind,
+            gaps={
+                name: Gap(*gap, result.targets.score(name).lower_is_better)
+                for name in names
+                if (gap := result.gap(name))
+            },
         )
 
     def contenders(self, subjects: Sequence[Subject]) -> tuple[list[Contender], str]:
@@ -155,24 +163,24 @@ class Reader:
                 answers = answers.by_patient(targets, answers.passing(targets))
             records, measure = answers.records, targets.score(score)
             values = measure.values(records, answers.predictions)
+            blind = measure.blind_prediction(
+                targets.best_blind(records, about.blind, is_validation=self.split == "val")
+            )
+            unseeing = None if blind is None else measure.values(records, [blind] * len(records))
             scores: dict[Hashable, float] = {}
+            blind_scores: dict[Hashable, float] = {}
             groups: dict[Hashable, str] = {}
-            for record, value in zip(records, values.tolist(), strict=True):
+            for place, (record, value) in enumerate(zip(records, values.tolist(), strict=True)):
                 truth = measure.truth(record) or ()
                 if not math.isnan(value):
                     scores[key := (record.id, frozenset(map(str.upper, truth)))] = value
                     groups |= {} if record.group is None else {key: record.group}
+                    blind_scores |= {} if unseeing is None else {key: float(unseeing[place])}
             if not scores:
                 raise MedcapError(
                     f"No {self.split} image that is new to {run} has labels that {score} covers. "
                     "Choose another split= or score=."
                 )
-            blind = measure.blind_prediction(
-                targets.best_blind(records, about.blind, is_validation=self.split == "val")
-            )
-            baseline = (
-                None if blind is None else float(np.nanmean(measure.values(records, [blind] * len(records))))
-            )
             history, notes = _curves(RunFolder(run), about), notices(said)
             if isinstance(subject, CrossValidation):
                 spread = fold_spread(fold_rows(records, answers.predictions, [measure]), [measure])
@@ -180,7 +188,9 @@ class Reader:
                 notes += [] if deviation is None else [f"The SD between folds is {deviation:.3f}."]
             estimate = measure.estimate(records, values) if measure.needs_confidences else None
             found.append(
-                Contender(name, settings, scores, baseline, history, about.synthetic, notes, groups, estimate)
+                Contender(
+                    name, settings, scores, blind_scores, history, about.synthetic, notes, groups, estimate
+                )
             )
         return found, score
 

@@ -14,6 +14,8 @@ from medcap.runs.answers import Answers
 from medcap.scoring.clinical import clinical_statistics
 from medcap.scoring.doubts import Doubt
 from medcap.scoring.folds import fold_rows, fold_spread
+from medcap.scoring.intervals import Estimate
+from medcap.scoring.score import Blind
 from medcap.targets import Targets
 
 log = logging.getLogger(__name__)
@@ -35,6 +37,8 @@ class Scored:
     """The records that the model has seen. They are answered, and do not count."""
     doubts: Sequence[tuple[Record, Doubt]] | None = None
     """For a cross-validation, the given labels that its models disagree with, the most doubtful first."""
+    blind: Blind = field(default_factory=dict)
+    """The image-blind answers behind the baselines in `metrics`."""
 
     @classmethod
     def of(
@@ -50,16 +54,18 @@ class Scored:
         targets, records, overlap = about.targets(device), answers.records, answers.overlap
         passing = answers.unseen().passing(targets) if per_patient else None
 
-        def summary(part: Answers) -> dict[str, Any]:
-            blind = targets.best_blind(part.records, about.blind, is_validation=is_validation)
-            return targets.summarise(part.records, part.predictions, about.scores, blind)
+        def blind_for(part: Answers) -> Blind:
+            return targets.best_blind(part.records, about.blind, is_validation=is_validation)
+
+        def summary(part: Answers, blind: Blind | None = None) -> dict[str, Any]:
+            return targets.summarise(part.records, part.predictions, about.scores, blind or blind_for(part))
 
         def cases(places: Sequence[int]) -> Answers:
             return _cases(answers.subset(places), targets, passing)
 
         _warn_of_secondary_f1(records, about)
         counted = cases(kept := overlap.unseen(len(records)))
-        metrics = summary(counted) | overlap.counts() | about.left_out
+        metrics = summary(counted, blind := blind_for(counted)) | overlap.counts() | about.left_out
         if kept and overlap.left_out:
             metrics["with_seen"] = summary(cases(range(len(records))))
         if 0 < len(new := [at for at in kept if at not in overlap.patients]) < len(kept):
@@ -67,7 +73,15 @@ class Scored:
         if passing is not None:
             metrics |= {"per": "patient", "records": len(kept), "passing_classes": len(passing)}
         left_out = [(records[at], answers.predictions[at]) for at in sorted(overlap.left_out)]
-        return cls(targets, counted.records, counted.predictions, metrics, left_out=left_out)
+        return cls(targets, counted.records, counted.predictions, metrics, left_out=left_out, blind=blind)
+
+    def gap(self, name: str) -> Estimate | None:
+        """A score less its image-blind baseline, with a paired 95% interval. None if either is lacking."""
+        score = self.targets.score(name)
+        if None in (self.metrics.get(name), self.metrics.get(f"{name}_baseline")):
+            return None
+        blind = score.blind_prediction(self.blind)
+        return None if blind is None else score.gap(self.records, self.predictions, blind)
 
     def noting(self, counts: Mapping[str, Any]) -> "Scored":
         """A copy with these counts added to its metrics."""

@@ -7,7 +7,7 @@ from typing import TypeAlias
 import numpy as np
 
 from medcap.contracts import Answer, Prediction, Record, Truth
-from medcap.scoring.intervals import ZERO_TO_ONE, Bounds, Estimate, mean_with_interval
+from medcap.scoring.intervals import ZERO_TO_ONE, Bounds, Estimate, mean_with_interval, paired_difference
 from medcap.scoring.pair_scorer import Floats
 
 Blind: TypeAlias = Mapping[str, Answer]
@@ -63,6 +63,13 @@ class Score:
         """The mean of these records' values, with a 95% interval that counts each patient once."""
         known = np.flatnonzero(~np.isnan(values))
         return mean_with_interval(values[known], [records[at].group for at in known.tolist()], self.bounds)
+
+    def gap(
+        self, records: Sequence[Record], predictions: Sequence[Prediction], blind: Prediction
+    ) -> Estimate:
+        """The score less that of giving `blind` for every record, with a paired 95% interval."""
+        sides = self.values(records, predictions), self.values(records, [blind] * len(records))
+        return paired_difference(*sides, [record.group for record in records], self.bounds)
 
     def merit(self, value: float) -> float:
         """The value with the sign that makes higher better, by which epochs, settings and runs are ranked."""

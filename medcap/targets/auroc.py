@@ -71,6 +71,13 @@ class MeanAuroc(Score):
     def blind_prediction(self, blind: Blind) -> Prediction:
         return Prediction(concepts=())
 
+    def gap(
+        self, records: Sequence[Record], predictions: Sequence[Prediction], blind: Prediction
+    ) -> Estimate:
+        """Chance does not vary from sample to sample, so the gap has the score's own interval."""
+        value, low, high = self.estimate(records, self.values(records, predictions))
+        return value - CHANCE, low - CHANCE, high - CHANCE
+
     def figures(self, records: Sequence[Record], predictions: Sequence[Prediction]) -> dict[str, Any]:
         """Its entries in `metrics.json`. Whatever ignores the image is at chance."""
         values = self.values(records, predictions)

@@ -3,6 +3,7 @@
 import base64
 import functools
 import io
+import math
 from pathlib import Path
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
@@ -26,6 +27,16 @@ def number(value: float | None, digits: int = 0) -> str:
     return "-" if value is None else f"{value:,.{digits}f}"
 
 
+def signed(value: float | None) -> str:
+    """A difference with its sign and three decimals, or more if it would otherwise read as zero."""
+    if value is None:
+        return "-"
+    if abs(value) < 1e-9:
+        return "0.000"
+    digits = 3 if abs(value) >= 0.0005 else -math.floor(math.log10(abs(value)))
+    return f"{value:+,.{digits}f}".replace("-", "−")
+
+
 def percent(share: float | None) -> str:
     """A percentage that shows 0.0% and 100.0% only when they are exact."""
     if share is None:
@@ -44,7 +55,7 @@ def _environment() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters.update(number=number, percent=percent)
+    environment.filters.update(number=number, percent=percent, signed=signed)
     environment.globals.update(version=__version__)
     return environment
 

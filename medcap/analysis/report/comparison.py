@@ -12,6 +12,7 @@ import numpy as np
 from medcap.analysis.pages import PALETTE, line_chart, render
 from medcap.analysis.paper_tables import Column, PaperTable
 from medcap.analysis.report.curves import History, curve
+from medcap.analysis.report.gaps import Gap
 from medcap.scoring import paired_difference
 from medcap.scoring.intervals import Bounds, Estimate, mean_with_interval, resampling, stored
 from medcap.targets.notes import resampling_note
@@ -30,7 +31,8 @@ class Contender:
     settings: Mapping[str, str]
     scores: Mapping[Hashable, float]
     """By image. Runs are paired where their keys are equal, so a key must cover the truth as well as the id."""
-    baseline: float | None
+    blind_scores: Mapping[Hashable, float] = field(default_factory=dict)
+    """Those of its image-blind answer, by the same keys. It is empty if there is no such answer."""
     history: History = ()
     synthetic: bool = False
     notices: Sequence[str] = ()
@@ -43,17 +45,6 @@ class Contender:
     @property
     def mean(self) -> float:
         return statistics.fmean(self.scores.values())
-
-
-class Gap(NamedTuple):
-    difference: float
-    low: float
-    high: float
-    images: int
-
-    @property
-    def clear(self) -> bool:
-        return self.low > 0 or self.high < 0
 
 
 class Standing(NamedTuple):
@@ -72,6 +63,7 @@ class Standing(NamedTuple):
     baseline: float | None
     to_best: Gap | None
     to_above: Gap | None
+    to_blind: Gap | None
 
 
 @dataclass(frozen=True)
@@ -82,6 +74,7 @@ class Ranking:
     same_images: bool
     resampling: str = ""
     """Says what the intervals resample."""
+    lower_is_better: bool = False
 
     @property
     def notices(self) -> list[str]:
@@ -93,6 +86,15 @@ class Ranking:
             if run.notices
         ]
         return found if self.same_images else [NOT_RANKED, *found]
+
+    @property
+    def notices_by_text(self) -> dict[str, list[str]]:
+        """Each of the runs' notices once, with the names of the runs that have it."""
+        found = defaultdict(list)
+        for run in (run for row in self.standings for run in row.runs):
+            for notice in run.notices:
+                found[notice].append(run.name)
+        return found
 
 
 def rank_contenders(
@@ -112,12 +114,16 @@ def rank_contenders(
     groups = defaultdict(list)
     for run in runs:
         groups[tuple(run.settings.get(key, ABSENT) for key in differing)].append(run)
-    pooled = {settings: _pool(members) for settings, members in groups.items()}
+    pooled = {settings: _pool([run.scores for run in members]) for settings, members in groups.items()}
     units = {image: unit for run in runs for image, unit in run.groups.items()}
 
     def estimate(scores: Mapping[Hashable, float]) -> Estimate:
         values, image_units = np.array([*scores.values()]), list(map(units.get, scores))
         return mean_with_interval(values, image_units, bounds)
+
+    def gap(scores: Mapping[Hashable, float], other: Mapping[Hashable, float]) -> Gap | None:
+        found = _difference(scores, other, units, bounds)
+        return found and Gap(*found, lowest_first)
 
     means = {settings: estimate(image_scores) for settings, image_scores in pooled.items()}
     means |= {
@@ -129,7 +135,11 @@ def rank_contenders(
     standings = []
     for place, settings in enumerate(order):
         repeated_runs, scores = groups[settings], pooled[settings]
-        baselines = [run.baseline for run in repeated_runs if run.baseline is not None]
+        blind = _pool([run.blind_scores for run in repeated_runs])
+        baseline, to_blind = statistics.fmean(blind.values()) if blind else None, gap(scores, blind)
+        if baseline is not None and len(repeated_runs) == 1 and repeated_runs[0].estimate:
+            value, low, high = (end - baseline for end in means[settings])  # As `MeanAuroc.gap` has it.
+            to_blind = Gap(value, low, high, lowest_first)
         standings.append(
             Standing(
                 1 + sum(sign * other[0] > sign * means[settings][0] for other in means.values())
@@ -140,13 +150,14 @@ def rank_contenders(
                 len(scores),
                 *means[settings],
                 statistics.stdev(run.mean for run in repeated_runs) if len(repeated_runs) > 1 else None,
-                statistics.fmean(baselines) if baselines else None,
-                _gap(scores, pooled[order[0]], units, bounds) if place and same else None,
-                _gap(scores, pooled[order[place - 1]], units, bounds) if place and same else None,
+                baseline,
+                gap(scores, pooled[order[0]]) if place and same else None,
+                gap(scores, pooled[order[place - 1]]) if place and same else None,
+                to_blind,
             )
         )
     note = resampling_note(resampling(list(map(units.get, set().union(*pooled.values())))))
-    return Ranking(standings, differing, [key for key in varied if key in repeats], same, note)
+    return Ranking(standings, differing, [key for key in varied if key in repeats], same, note, lowest_first)
 
 
 def comparison_table(ranking: Ranking, score_title: str, cases: str = "Images") -> PaperTable:
@@ -154,6 +165,7 @@ def comparison_table(ranking: Ranking, score_title: str, cases: str = "Images") 
         {"rank": row.rank, "run": row.title, "baseline": row.baseline, "images": row.images}
         | stored("value", (row.value, row.low, row.high))
         | (stored("gap", row.to_best[:3]) if row.to_best else {})
+        | (stored("blind_gap", row.to_blind[:3]) if row.to_blind else {})
         for row in ranking.standings
     ]
     columns = (
@@ -163,6 +175,7 @@ def comparison_table(ranking: Ranking, score_title: str, cases: str = "Images") 
         Column("gap", "Gap to the first", "estimate"),
         Column("baseline", "Image-blind", "number"),
         Column("images", cases, "count"),
+        Column("blind_gap", "Gap to image-blind", "estimate"),
     )
     note = f"95% intervals in brackets, paired for the gaps. {ranking.resampling}"
     note = " ".join([note, *ranking.notices])
@@ -189,32 +202,33 @@ def comparison_page(
         split=split,
         cases=cases,
         score=score_title,
-        scale=(min(marks), max(marks)),
+        scale=(max(marks), min(marks)) if ranking.lower_is_better else (min(marks), max(marks)),
+        not_ranked=NOT_RANKED,
         absent=ABSENT,
         chart=line_chart(lines, x_label="Epoch", y_label=f"Validation {score_title}") if lines else None,
     )
 
 
-def _pool(runs: Sequence[Contender]) -> dict[Hashable, float]:
+def _pool(runs: Sequence[Mapping[Hashable, float]]) -> dict[Hashable, float]:
     scores = defaultdict(list)
     for run in runs:
-        for image, score in run.scores.items():
+        for image, score in run.items():
             scores[image].append(score)
     return {image: statistics.fmean(run_scores) for image, run_scores in scores.items()}
 
 
-def _gap(
+def _difference(
     scores: Mapping[Hashable, float],
     other: Mapping[Hashable, float],
     units: Mapping[Hashable, str],
     bounds: Bounds | None,
-) -> Gap | None:
+) -> Estimate | None:
     shared = [image for image in scores if image in other]
     groups = list(map(units.get, shared))
     if resampling(groups)["groups"] < 2:
         return None
     first, second = (np.array([side[image] for image in shared]) for side in (scores, other))
-    return Gap(*paired_difference(first, second, groups, bounds), len(shared))
+    return paired_difference(first, second, groups, bounds)
 
 
 def _title(runs: Sequence[Contender], settings: Mapping[str, str]) -> str:

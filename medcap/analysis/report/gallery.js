@@ -1,93 +1,11 @@
-const gallery = JSON.parse(byId("gallery-data").textContent);
+// Filters and orders the cards. One object, `filter`, sets the controls and the list, and the history keeps it.
 const FIRST_CARDS = 8, MORE_CARDS = 24;
-const VERDICTS = ["supported", "unsupported", "contradicted", ""];
-let matches = [];
-
-function picture(source, id) {
-  return Object.assign(new Image(), { src: source, alt: "The image " + id });
-}
-
-function verdict(entry, concept) {
-  return entry.truth === null || entry.unjudged?.includes(concept) ? "" : entry.truth.includes(concept) ? "right" : "wrong";
-}
-
-function missed(entry) {
-  return (entry.truth ?? []).filter((concept) => !entry.said.includes(concept));
-}
-
-function card(entry) {
-  const canvas = make("canvas", ""), readout = make("figcaption", "");
-  const score = entry.score === null ? "not scored" : gallery.score + " " + entry.score.toFixed(2);
-  const article = make("article", "card", make("h3", "", make("span", "id", entry.id), make("span", "badge", score)));
-  canvas.hidden = readout.hidden = true;
-  readout.setAttribute("aria-live", "polite");
-  const image = entry.picture && picture(entry.picture, entry.id);
-  if (image) {
-    const frame = make("span", "frame", image, canvas);
-    image.onload = ({ target }) => frame.style.setProperty("--shape", target.naturalWidth / target.naturalHeight);
-    article.append(make("figure", "stage", frame, readout));
-  }
-
-  // A predicted concept or word, which is a button if it has a map.
-  function token(at, text, className) {
-    const map = entry.maps?.find((heatMap) => heatMap.at === at);
-    const element = make(map ? "button" : "span", className, text);
-    if (!map) return element;
-    element.setAttribute("aria-pressed", false);
-    element.onclick = () => {
-      const chosen = element.getAttribute("aria-pressed") === "false";
-      for (const other of article.querySelectorAll("button")) other.setAttribute("aria-pressed", chosen && other === element);
-      canvas.hidden = readout.hidden = !chosen;
-      const figures = Object.entries({ gate: map.gate, confidence: entry.confidences?.[at] }).filter(([, value]) => value != null);
-      const slice = entry.slices?.[at], place = slice?.number ? [`key slice: image ${slice.number} of ${entry.views}`] : [];
-      if (slice?.stored) place.push(`slice ${slice.stored} in its file, counting from 0`);
-      readout.textContent = [...place, ...figures.map(([name, value]) => name + " " + value.toFixed(2))].join(" · ") || text;
-      image.src = (chosen && slice?.picture) || entry.picture;
-      paint(canvas, map, gallery.colours);
-    };
-    return element;
-  }
-
-  if (entry.said) {
-    const chip = (concept, at, kind) => {
-      const [label, name] = gallery.concepts[concept], confidence = entry.confidences?.[at];
-      const title = [label, kind, confidence == null ? "" : "confidence " + confidence.toFixed(2)].filter(Boolean).join(", ");
-      return Object.assign(token(at, name || label, "chip " + kind), { title });
-    };
-    const chips = [
-      ...entry.said.map((concept, at) => chip(concept, at, verdict(entry, concept))),
-      ...missed(entry).map((concept) => chip(concept, -1, "missed")),
-    ];
-    article.append(make("p", "chips", ...(entry.said.length ? [] : [make("span", "quiet", "Nothing predicted")]), ...chips));
-    article.append(...(entry.remarks ?? []).map((text) => make("p", "quiet", text)));
-  } else {
-    const said = make("p", "said");
-    (entry.parts ?? [entry.caption || "(empty)"]).forEach((part, at, parts) => {
-      const word = token(at, part, "word");
-      // Tokens with nothing between them, such as a word and its comma, stay on one line.
-      if (word.tagName !== "BUTTON") said.append(part);
-      else if (parts[at - 1] === "" && said.lastElementChild) said.lastElementChild.append(word);
-      else said.append(make("span", "", word));
-    });
-    article.append(said);
-    const claims = VERDICTS.flatMap((kind) =>
-      (entry.claims[kind] ?? []).map((label) => Object.assign(make("span", "chip " + kind, label), { title: kind })));
-    if (entry.incoherent) claims.push(make("span", "chip contradicted", "contradicts itself"));
-    if (claims.length) article.append(make("p", "chips", ...claims));
-    article.append(...entry.references.map((text) => make("p", "quiet", make("b", "", "Reference: "), text)));
-  }
-  if (entry.views) {
-    const seen = entry.slices ? "Each label has its own key slice." : "The model sees their mean.";
-    article.append(make("p", "quiet", `One of ${entry.views} images. ${seen}`));
-  }
-  if (entry.slices) article.querySelector("button")?.click();
-  for (const near of entry.neighbours ?? []) {
-    const about = make("p", "", make("b", "", near.id), " · " + near.similarity.toFixed(2), make("br", ""), near.answer);
-    about.title = near.answer;
-    article.append(make("div", "neighbour", near.picture ? picture(near.picture, near.id) : make("span", "quiet", "no picture"), about));
-  }
-  return article;
-}
+// `edition` tells a filter that was kept for an earlier page at this address, whose numbers meant other things.
+const UNFILTERED = {
+  query: "", within: "", order: "best", score: 0, pictured: false, selection: null, edition: byId("gallery-data").textContent.length,
+};
+const counted = (count) => count.toLocaleString("en");
+let filter, matches = [];
 
 function searchable(entry, within) {
   if (within && VERDICTS.includes(within)) return entry.claims[within] ?? [];
@@ -98,35 +16,89 @@ function searchable(entry, within) {
   return [...(within ? [] : [entry.id]), ...concepts.flatMap((concept) => gallery.concepts[concept])];
 }
 
-function showMore(count) {
-  const shown = byId("cards").children.length;
-  byId("cards").append(...matches.slice(shown, shown + count).map(card));
-  byId("more").hidden = shown + count >= matches.length;
+function matching({ query, within, selection }) {
+  const words = query.toLowerCase().split(/\s+/);
+  const entries = gallery.selections[selection]?.ranks.map((rank) => gallery.entries[rank]) ?? gallery.entries;
+  return entries.filter((entry) => {
+    const text = searchable(entry, within).join("\n").toLowerCase();
+    // The tables spell a word with no punctuation, so "thinwalled" must find "thin-walled".
+    const plain = text.replace(/\p{P}/gu, "");
+    return (text || !within) && words.every((word) => text.includes(word) || plain.includes(word));
+  });
 }
 
-function filter() {
-  const words = byId("query").value.toLowerCase().split(/\s+/), within = byId("within").value;
-  const found = gallery.entries.filter((entry) => {
-    const text = searchable(entry, within).join("\n").toLowerCase();
-    return (text || !within) && words.every((word) => text.includes(word));
-  });
-  matches = found.filter((entry) => entry.picture || !byId("pictured").checked);
-  if (byId("order").value === "worst") matches.sort((a, b) => (a.score === null) - (b.score === null) || (a.score - b.score) * (gallery.lower_is_better ? -1 : 1));
-  const [shown, all, bare] = [matches.length, gallery.entries.length, found.length - matches.length].map((count) => count.toLocaleString("en"));
-  byId("found").value = `${shown} of ${all}` + (bare === "0" ? "" : `, and ${bare} with no picture`);
+function showMore(count) {
+  const cards = byId("cards"), shown = cards.children.length;
+  cards.append(...matches.slice(shown, shown + count).map((entry) => card(entry, filter.score)));
+  byId("more").hidden = shown + count >= matches.length;
+  byId("shown").textContent = byId("more").hidden ? "" : `Shown: the first ${counted(shown + count)} of ${counted(matches.length)}.`;
+}
+
+function apply(wanted) {
+  filter = wanted;
+  for (const id of ["query", "within", "order", "score"]) if (byId(id).value !== String(filter[id])) byId(id).value = filter[id];
+  byId("pictured").checked = filter.pictured;
+
+  const found = matching(filter), { title, lower_is_better } = gallery.scores[filter.score];
+  const sign = (filter.order === "worst") === lower_is_better ? -1 : 1, value = (entry) => scoreOf(entry, filter.score);
+  matches = found.filter((entry) => entry.picture || !filter.pictured);
+  matches.sort((a, b) => (value(a) === null) - (value(b) === null) || sign * (value(a) - value(b)));
+
+  const bare = found.length - matches.length, selection = gallery.selections[filter.selection];
+  const searched = filter.query || filter.within ? [filter.query && `“${filter.query}”`, byId("within").selectedOptions[0].text] : [];
+  byId("selection").textContent = selection ? selection.title + "." : "";
+  byId("found").textContent = `${counted(matches.length)} of ${counted(gallery.entries.length)}` + (bare ? `, and ${counted(bare)} with no picture` : "");
+  byId("filtered").textContent = (searched.length ? `· ${searched.join(" ").trim()} ` : "") + `· ${filter.order} first, by ${title}`;
+  byId("clear").hidden = !(selection || searched.length);
   byId("cards").replaceChildren();
   showMore(FIRST_CARDS);
 }
 
-function search(text) {
-  byId("query").value = text;
-  filter();
+function change(changes) {
+  apply({ ...filter, ...changes });
+  history.replaceState(filter, "");
 }
 
-for (const id of ["query", "within", "order", "pictured"]) byId(id).addEventListener("input", filter);
-for (const link of document.querySelectorAll("[data-find]")) link.onclick = () => search(link.dataset.find);
-byId("more").onclick = () => showMore(MORE_CARDS);
+// A link shows the images that it counts and no others, whatever the filter was. Back undoes it.
+function follow(link) {
+  const score = Math.max(gallery.scores.findIndex(({ name }) => name === link.dataset.score), 0);
+  history.pushState({ ...UNFILTERED, order: "worst", score, selection: link.dataset.show || null }, "");
+  apply(history.state);
+  byId("filters").focus({ preventScroll: true });
+  byId("filters").scrollIntoView();
+}
+
+byId("score").append(...gallery.scores.map(({ title }, place) => new Option("by " + title, place)));
+byId("filters").tabIndex = -1;
+byId("filters").onsubmit = (event) => event.preventDefault();
+byId("filters").oninput = () => change({
+  query: byId("query").value, within: byId("within").value, order: byId("order").value,
+  score: Number(byId("score").value), pictured: byId("pictured").checked,
+});
+byId("clear").onclick = () => {
+  change({ query: "", within: "", selection: null });
+  byId("filters").focus();
+};
+byId("more").onclick = () => {
+  const shown = byId("cards").children.length;
+  showMore(MORE_CARDS);
+  byId("cards").children[shown].querySelector("button")?.focus({ preventScroll: true });
+};
+byId("close").onclick = () => byId("enlarged").close();
+byId("enlarged").onclick = ({ target }) => { if (target === byId("enlarged")) target.close(); };
+byId("enlarged").onclose = () => byId("enlarged-card").replaceChildren();
+document.addEventListener("click", (event) => {
+  const link = event.target.closest("a[data-show]");
+  if (!link) return;
+  event.preventDefault();
+  follow(link);
+});
+// A link to a section makes an entry with no state, which keeps the filter as it is.
+addEventListener("popstate", ({ state }) => {
+  if (state?.edition !== filter.edition) history.replaceState(filter, "");
+  else if (JSON.stringify(state) !== JSON.stringify(filter)) apply(state);
+});
+
 const stops = [32, 88, 144, 200, 255].map((level) => `rgb(${gallery.colours.slice(4 * level, 4 * level + 3)})`);
 byId("ramp")?.style.setProperty("--ramp", `linear-gradient(to right, ${stops})`);
-byId("pictured").checked = !byId("pictured").parentElement.hidden;
-filter();
+change(history.state?.edition === UNFILTERED.edition ? history.state : { ...UNFILTERED, pictured: !byId("pictured").parentElement.hidden });

@@ -1,15 +1,24 @@
 """The inputs of one run's report."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
+import numpy as np
+
 from medcap.analysis.report.curves import History
+from medcap.analysis.report.gaps import Gap
 from medcap.contracts import Corpus, Prediction, Record
+from medcap.inference import Predictor
 from medcap.inference.checkpoint import CheckpointMeta
+from medcap.scoring import Score
+from medcap.scoring.claims import read_claims
 from medcap.scoring.doubts import Doubt
+from medcap.scoring.pair_scorer import Floats
+from medcap.scoring.score import Blind
 from medcap.targets import Targets
+from medcap.text.claims import verdicts
 
 
 @dataclass(frozen=True)
@@ -24,7 +33,7 @@ class Study:
     """One for each record, made with `explain=True`."""
     metrics: Mapping[str, Any]
     titles: Mapping[str, str]
-    """The readable name of each score to show. The first orders the gallery."""
+    """The readable name of each score to show. The first is the main one."""
     history: History = ()
     settings: Mapping[str, str] = field(default_factory=dict)
     device: str | None = None
@@ -32,10 +41,52 @@ class Study:
     statistics: Mapping[str, Any] = field(default_factory=dict)
     """What `clinical_statistics` gives."""
     notices: Sequence[str] = ()
-    """Reasons to distrust the scores, which name no patient or image."""
+    """What a reader must know of the scores, in sentences that name no patient or image."""
     doubts: Sequence[tuple[Record, Doubt]] = ()
     """For a cross-validation, the given labels that its models disagree with, the most doubtful first."""
+    blind: Blind = field(default_factory=dict)
+    gaps: Mapping[str, Gap] = field(default_factory=dict)
+    """Each score's gap to its image-blind answer, where it has one."""
+    predictor_of: Callable[[int], Predictor] | None = None
+    """Gives the model that answered a fold. A single run is fold 0."""
 
     @cached_property
     def targets(self) -> Targets:
         return self.about.targets(self.device)
+
+    @cached_property
+    def score(self) -> Score:
+        """The main score, which opens the page and orders the gallery."""
+        return self.targets.score(next(iter(self.titles)))
+
+    @property
+    def is_training_data(self) -> bool:
+        return self.split == "train" or (self.split == "val" and self.about.refitted)
+
+    @cached_property
+    def record_scores(self) -> dict[str, Floats]:
+        """Each record's own value of the main score, then of each further column's, by name. NaN is not scored."""
+        columns = [column.score for column in self.targets.columns]
+        return {s.name: s.shown_values(self.records, self.predictions) for s in (self.score, *columns)}
+
+    @cached_property
+    def ranking(self) -> list[int]:
+        """The records' places from the best main score to the worst. Those with no score come last."""
+        values = self.record_scores[self.score.name]
+        return list(np.argsort(values if self.score.lower_is_better else -values, kind="stable").tolist())
+
+    @cached_property
+    def claims(self) -> list[dict[str, list[str]]]:
+        """Each caption's claims under their verdicts. With no reference they have none, and come under ""."""
+        vocabulary, found = self.about.rules().vocabulary, []
+        for record, prediction in zip(self.records, self.predictions, strict=True):
+            by_verdict: dict[str, list[str]] = {}
+            if prediction.caption:
+                reading = read_claims(vocabulary, prediction.caption)
+                judged = verdicts(
+                    vocabulary, reading, [read_claims(vocabulary, text) for text in record.captions]
+                )
+                for claim, verdict in zip(reading.claims, judged, strict=True):
+                    by_verdict.setdefault(verdict if record.captions else "", []).append(claim.label)
+            found.append(by_verdict)
+        return found

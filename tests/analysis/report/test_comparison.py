@@ -8,7 +8,7 @@ from medcap.analysis.report import Contender, comparison_page, rank_contenders
 
 
 def run(name, scores, first=0, **settings):
-    return Contender(name, settings, dict(enumerate(scores, first)), baseline=None)
+    return Contender(name, settings, dict(enumerate(scores, first)))
 
 
 def test_pairing_finds_a_small_steady_gap_and_not_a_noisy_one():
