@@ -205,6 +205,7 @@ def comparison_page(
         scale=(max(marks), min(marks)) if ranking.lower_is_better else (min(marks), max(marks)),
         not_ranked=NOT_RANKED,
         absent=ABSENT,
+        charted=[line.name for line in lines],
         chart=line_chart(lines, x_label="Epoch", y_label=f"Validation {score_title}") if lines else None,
     )
 

@@ -95,7 +95,7 @@ def run_page(
 
 
 def _blind_answer(study: Study) -> str:
-    """The main score's image-blind answer in words, or "" if it says nothing."""
+    """The main score's image-blind answer in words."""
     if (blind := study.score.blind_prediction(study.blind)) is None:
         return ""
     silent = Prediction(concepts=())
@@ -103,7 +103,7 @@ def _blind_answer(study: Study) -> str:
     said = [
         part for part, target in zip(parts, study.targets, strict=True) if part != target.describe(silent)
     ]
-    return textwrap.shorten("; ".join(said), 110, placeholder=" …")
+    return f"“{textwrap.shorten('; '.join(said), 110, placeholder=' …')}”" if said else "nothing"
 
 
 def _worst_first(study: Study, score: str = "") -> list[int]:

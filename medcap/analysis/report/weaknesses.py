@@ -73,19 +73,19 @@ def _of_classes(study: Study, links: Links) -> Iterator[Weakness]:
     for name, key in weakest("ppv", MOST_WRONG):
         # In a column of two values, wrongly saying one is missing the other.
         if (wrong := links.said(key) - links.true(key)) not in seen:
-            figure = f"{len(wrong):,} of the {len(links.said(key)):,} times that it says so"
+            figure = f"in {len(wrong):,}, and rightly in {len(links.said(key) - wrong):,}"
             yield Weakness("Wrongly says", name, figure, wrong, key.upper())
 
 
 def _of_claims(study: Study) -> Iterator[Weakness]:
-    for verdict, lead in (("contradicted", "Wrongly says"), ("unsupported", "Claims")):
+    for verdict, lead in (("contradicted", "Wrongly claims"), ("unsupported", "Claims")):
         places = defaultdict(set)
         for place, claims in enumerate(study.claims):
             for label in claims.get(verdict, ()):
                 places[label].add(place)
         for label in sorted(places, key=lambda label: -len(places[label]))[:MOST_WRONG]:
-            how = "against the reference" if verdict == "contradicted" else "where the reference does not"
-            yield Weakness(lead, label, f"{how}, in {len(places[label]):,}", places[label])
+            how = "contradicts it" if verdict == "contradicted" else "does not"
+            yield Weakness(lead, label, f"in {len(places[label]):,} whose reference {how}", places[label])
 
 
 def _of_words(terms: Terms, links: Links) -> Iterator[Weakness]:
@@ -124,9 +124,13 @@ def _of_subgroups(study: Study, places: Subgroups) -> Iterator[Weakness]:
         rows = large if len(large) > 1 else rows
         if len({row[score.name] for row in rows}) > 1:
             row = min(rows, key=lambda row: score.merit(row[score.name]))
-            low, high, overall = row[f"{score.name}_low"], row[f"{score.name}_high"], study.metrics[score.name]
+            low, high, overall = (
+                row[f"{score.name}_low"],
+                row[f"{score.name}_high"],
+                study.metrics[score.name],
+            )
             figure = f"{row[score.name]:.3f}" + ("" if low is None else f" ({low:.3f} to {high:.3f})")
-            is_clear = low is not None and not low <= overall <= high
+            is_clear = low is not None and max(map(score.merit, (low, high))) < score.merit(overall)
             figure += f" in {row['images']:,}, {'clearly' if is_clear else 'not clearly'} worse than overall"
             name = f"{column}: {row['value']}"
             yield Weakness("Weakest subgroup", name, figure, places[column, row["value"]])
