@@ -3,6 +3,7 @@
 import textwrap
 from collections.abc import Sequence
 
+import numpy as np
 from markupsafe import Markup
 
 from medcap.analysis.pages import render
@@ -56,6 +57,7 @@ def run_page(
         "scores": {name: study.targets.score(name) for name in study.titles},
         "predicted": listing([study.targets.main.task] * study.targets.has_labels + study.targets.names, 5),
         "design": design,
+        "cards_average": _cards_average(study),
         "warnings": [notice for notice in study.notices if notice not in design],
         "blind_answer": _blind_answer(study) if patient_data or study.targets.main.is_labels else "",
         "weaknesses": weak,
@@ -104,6 +106,12 @@ def _blind_answer(study: Study) -> str:
         part for part, target in zip(parts, study.targets, strict=True) if part != target.describe(silent)
     ]
     return f"“{textwrap.shorten('; '.join(said), 110, placeholder=' …')}”" if said else "nothing"
+
+
+def _cards_average(study: Study) -> bool:
+    """Whether the mean of the cards' scores is the headline. A mean over columns or labels need not be."""
+    values, headline = study.record_scores[study.score.name], study.metrics.get(study.score.name)
+    return headline is None or bool(abs(np.nanmean(values) - headline) < 0.0005)
 
 
 def _worst_first(study: Study, score: str = "") -> list[int]:

@@ -65,7 +65,7 @@ def test_one_run(cli, attention, tmp_path, open_page):
     assert page.evaluate("gallery.entries.length") == saved["images"]
     assert page.locator("#encoder .chart").count() == 2
     assert page.locator(".chart .mark").count() == page.locator(".chart:not(#curves .chart)").count() == 6
-    page.locator(".card button").first.click()
+    page.locator(".card .text button").first.click()
     assert page.is_visible(".card canvas") and "gate 0." in page.inner_text("figcaption")
     assert page.evaluate("document.documentElement.scrollWidth") <= 360
     answers = [row["CUIs"].split(";") for row in rows(attention / "predictions" / "val.csv")]
@@ -79,7 +79,7 @@ def test_a_tagger_shows_maps_from_its_checkpoint_alone(cli, tmp_path, open_page)
     run = train(tmp_path / "run", "model=tagger", "encoder=tiny", *DATA, "trainer.max_epochs=1")
     cli("report", f"runs={run / 'checkpoints' / 'best.ckpt'}", f"out={tmp_path / 'r.html'}", "split=test")
     page = open_page(tmp_path / "r.html")
-    page.locator(".card button").first.click()
+    page.locator(".card .text button").first.click()
     assert page.is_visible(".card canvas") and "gate" not in page.inner_text("main")
 
 
@@ -106,10 +106,10 @@ def test_a_sweep_is_ranked_as_the_sweep_ranked_itself(cli, sweep, tmp_path, open
     saved, fresh = tmp_path / "saved.html", tmp_path / "fresh.html"
     cli("report", f"runs={sweep}", f"out={saved}")
     page, (first, second) = open_page(saved, 360), rows(sweep / "ranking.csv")
-    expected = [(f"model.k={row['model.k']}", f"{float(row['mean']):.3f}") for row in (first, second)]
-    assert [(row[1], row[2].split()[0]) for row in cells(page, "ranking-rows")] == expected
+    expected = [(f"{row['rank']}. model.k={row['model.k']}", f"{float(row['mean']):.3f}") for row in (first, second)]
+    assert [(row[0], row[1].split()[0]) for row in cells(page, "ranking-rows")] == expected
     assert cells(page, "setting-rows") == [["model.k", first["model.k"], second["model.k"]]]
-    assert cells(page, "gap-rows")[0][2].startswith(f"−{float(first['mean']) - float(second['mean']):.3f}")
+    assert cells(page, "gap-rows")[0][1].startswith(f"−{float(first['mean']) - float(second['mean']):.3f}")
     assert len(cells(page, "run-rows")) == 4 and page.evaluate("document.documentElement.scrollWidth") <= 360
     cli("report", f"runs={sweep}", f"out={fresh}", *DATA)  # Naming the data makes it predict anew.
     assert fresh.read_bytes() == saved.read_bytes()

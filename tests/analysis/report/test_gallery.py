@@ -27,7 +27,7 @@ def test_concepts_are_marked_ordered_and_searched(tmp_path, open_page):
     )
     page = open_page(write_page(study, tmp_path / "page.html"))
     assert texts(page, ".card .id") == ["whole", "half", SCRIPT, "unlabelled"]
-    marked = [texts(page, f".card:nth-child(2) .{kind}") for kind in ("right", "wrong", "missed")]
+    marked = [texts(page, f".card:nth-child(2) .{kind} > span") for kind in ("right", "wrong", "missed")]
     assert marked == [["Cyst"], [TAG], ["Liver"]]
     assert texts(page, ".card:last-child :is(.right, .wrong, .missed)") == []
     page.select_option("#order", "worst")
@@ -37,7 +37,7 @@ def test_concepts_are_marked_ordered_and_searched(tmp_path, open_page):
     page.select_option("#within", "wrong")
     assert texts(page, ".card .id") == []
     page.click("#term-rows a:has-text('Cyst')")
-    assert texts(page, ".card .id") == [SCRIPT]
+    assert texts(page, ".card .id") == ["half", "whole"]
     assert page.evaluate("window.ran") is None
 
 
@@ -53,7 +53,7 @@ def test_choosing_a_word_shows_its_own_map_in_its_place(tmp_path, open_page, siz
     page.add_style_tag(content="figcaption { opacity: 0 }")
     word = page.locator(".card button:has-text('cyst')").last
     word.click()
-    assert page.inner_text("figcaption") == "gate 0.50"
+    assert page.inner_text("figcaption") == "cyst · gate 0.50"
     shown = Image.open(io.BytesIO(page.locator(".frame img").screenshot()))
     assert shown.width / shown.height == pytest.approx(size[0] / size[1], rel=0.03)
     assert centre_of_colour(shown) == pytest.approx((0.1 + 0.8 * 3.5 / 5, 0.2 + 0.8 * 1.5 / 4), abs=0.02)
@@ -66,8 +66,8 @@ def test_a_full_page_keeps_every_answer_and_spreads_its_pictures(tmp_path, open_
     image = grey(tmp_path / "a.png")
     records = [Record(f"scan{n:03}", image, ("C1",)) for n in range(300)]
     study = study_of(records, [Prediction(concepts=("C1" if n < 150 else "C2",)) for n in range(300)])
-    path = write_page(study, tmp_path / "page.html", most_bytes=80_000)
-    assert 60_000 < path.stat().st_size <= 80_000
+    path = write_page(study, tmp_path / "page.html", most_bytes=110_000)
+    assert 100_000 < path.stat().st_size <= 110_000
     page = open_page(path)
     ranks = page.evaluate("gallery.entries.flatMap((entry, rank) => entry.picture ? [rank] : [])")
     assert (ranks[0], ranks[-1]) == (0, 299) and len(ranks) < 100
