@@ -27,7 +27,7 @@ from medcap.config.compose import leaves
 from medcap.config.privacy import without_private_text
 from medcap.contracts import Corpus
 from medcap.distributed import choose_device
-from medcap.errors import MedcapError
+from medcap.errors import MedcapError, listing
 from medcap.inference.checkpoint import Checkpoint, CheckpointMeta
 from medcap.inference.model import Model
 from medcap.progress import track
@@ -130,6 +130,7 @@ class Reader:
             statistics=result.statistics,
             notices=notices(result.metrics),
             doubts=result.doubts or (),
+            method=_method(result.metrics),
             blind=result.blind,
             gaps={
                 name: Gap(*gap, result.targets.score(name).lower_is_better)
@@ -153,8 +154,8 @@ class Reader:
         saved = self.split == "val" and not self.data and all(path.is_file() for path in needed)
         saved = saved and not any(about.refitted for about in abouts)
         saved = saved and self.per == "record" and not score_called(score).needs_confidences
-        found = []
-        each = zip(subjects, runs, _names(subjects), abouts, self._settings(configs), strict=True)
+        found, texts = [], self._settings(configs)
+        each = zip(subjects, runs, _names(subjects, texts), abouts, texts, strict=True)
         for subject, run, name, about, settings in track(each, "Scoring runs", len(runs)):
             answers, about, said = _saved_answers(run, about) if saved else self._new_answers(subject)
             targets = about.targets().under(about.skip_empty, rules)
@@ -181,15 +182,25 @@ class Reader:
                     f"No {self.split} image that is new to {run} has labels that {score} covers. "
                     "Choose another split= or score=."
                 )
-            history, notes = _curves(RunFolder(run), about), notices(said)
+            history, spread_note = _curves(RunFolder(run), about), []
             if isinstance(subject, CrossValidation):
                 spread = fold_spread(fold_rows(records, answers.predictions, [measure]), [measure])
                 deviation, history = spread[f"{score}_fold_std"], ()
-                notes += [] if deviation is None else [f"The SD between folds is {deviation:.3f}."]
+                spread_note = [] if deviation is None else [f"The SD between folds is {deviation:.3f}."]
+            notes, method = notices(said) + spread_note, _method(said) + spread_note
             estimate = measure.estimate(records, values) if measure.needs_confidences else None
             found.append(
                 Contender(
-                    name, settings, scores, blind_scores, history, about.synthetic, notes, groups, estimate
+                    name,
+                    settings,
+                    scores,
+                    blind_scores,
+                    history,
+                    about.synthetic,
+                    notes,
+                    groups,
+                    estimate,
+                    method,
                 )
             )
         return found, score
@@ -263,6 +274,11 @@ class Reader:
         ]
 
 
+def _method(metrics: Mapping[str, Any]) -> list[str]:
+    """The notices that say how the scores were made, and are no reason to distrust them."""
+    return notices({key: metrics[key] for key in ("folds", "per", "records") if key in metrics})
+
+
 def _saved_answers(run: Path, about: CheckpointMeta) -> Compared:
     return Answers(*read_saved(run, "val", about.task)), about, RunFolder(run).read_metrics()["val"]
 
@@ -293,12 +309,18 @@ def _curves(run: RunFolder, about: CheckpointMeta) -> History:
         return ()
 
 
-def _names(subjects: Sequence[Subject]) -> list[str]:
-    """The shortest endings of the paths that tell the runs apart. Folds go by their sweep, if it holds no others."""
-    runs = [one.runs[0].absolute() if isinstance(one, CrossValidation) else one for one in subjects]
-    if isinstance(subjects[0], CrossValidation) and len({run.parent for run in runs}) == len(runs):
-        runs = [run.parent for run in runs]
-    parts = [Path(os.path.normpath(run.absolute())).parts for run in runs]
+def _names(subjects: Sequence[Subject], settings: Sequence[Mapping[str, str]]) -> list[str]:
+    """The shortest endings of the paths that tell the runs apart.
+
+    A cross-validation goes by its sweep, and by the settings that tell it from the others of that sweep.
+    """
+    folders = [one.runs[0].absolute().parent if isinstance(one, CrossValidation) else one for one in subjects]
+    parts = [Path(os.path.normpath(folder.absolute())).parts for folder in folders]
     depths = range(1, max(map(len, parts)) + 1)
-    depth = next((d for d in depths if len({run_parts[-d:] for run_parts in parts}) == len(runs)), 1)
-    return ["/".join(run_parts[-depth:]) for run_parts in parts]
+    depth = next(d for d in depths if len({path[-d:] for path in parts}) == len(set(parts)))
+    names = []
+    for path, own in zip(parts, settings, strict=True):
+        siblings = [other for folder, other in zip(parts, settings, strict=True) if folder == path]
+        varied = [f"{k}={v}" for k, v in own.items() if any(other.get(k) != v for other in siblings)]
+        names.append(f"{'/'.join(path[-depth:])} {listing(varied, 3, ' ')}".strip())
+    return names

@@ -41,6 +41,8 @@ class Contender:
     """The patient or article of each image that has one, by the keys of `scores`."""
     estimate: Estimate | None = None
     """The score with its interval, if the spread of `scores` does not give that alone."""
+    method: Sequence[str] = ()
+    """Those of `notices` that only say how the scores were made. The others are warnings."""
 
     @property
     def mean(self) -> float:
@@ -87,13 +89,13 @@ class Ranking:
         ]
         return found if self.same_images else [NOT_RANKED, *found]
 
-    @property
-    def notices_by_text(self) -> dict[str, list[str]]:
-        """Each of the runs' notices once, with the names of the runs that have it."""
+    def notices_by_text(self, *, of_method: bool) -> dict[str, list[str]]:
+        """Each warning, or each note of method, with the names of the runs that have it."""
         found = defaultdict(list)
         for run in (run for row in self.standings for run in row.runs):
             for notice in run.notices:
-                found[notice].append(run.name)
+                if (notice in run.method) == of_method:
+                    found[notice].append(run.name)
         return found
 
 

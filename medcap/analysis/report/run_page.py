@@ -22,7 +22,7 @@ from medcap.analysis.report.weaknesses import Weakness, subgroup_places, weaknes
 from medcap.contracts import Prediction
 from medcap.errors import listing
 from medcap.scoring.clinical import SMALL_GROUP
-from medcap.targets.notes import case_title, notices, resampling_note
+from medcap.targets.notes import case_title, resampling_note
 
 ROWS_SHOWN = 1000
 LEAST_SUPPORT = 5
@@ -46,7 +46,6 @@ def run_page(
     links = Links(study, has_gallery=patient_data)
     subgroups = subgroup_places(study)
     weak = weaknesses(study, links, terms, subgroups)
-    design = notices({key: study.metrics[key] for key in ("folds", "per", "records") if key in study.metrics})
     values = {
         "tables": {table.name: table for table in tables},
         "confusions": list(matrices(study, tables, links)),
@@ -56,9 +55,8 @@ def run_page(
         "study": study,
         "scores": {name: study.targets.score(name) for name in study.titles},
         "predicted": listing([study.targets.main.task] * study.targets.has_labels + study.targets.names, 5),
-        "design": design,
         "cards_average": _cards_average(study),
-        "warnings": [notice for notice in study.notices if notice not in design],
+        "warnings": [notice for notice in study.notices if notice not in study.method],
         "blind_answer": _blind_answer(study) if patient_data or study.targets.main.is_labels else "",
         "weaknesses": weak,
         "links": links,

@@ -44,6 +44,8 @@ class Study:
     """What a reader must know of the scores, in sentences that name no patient or image."""
     doubts: Sequence[tuple[Record, Doubt]] = ()
     """For a cross-validation, the given labels that its models disagree with, the most doubtful first."""
+    method: Sequence[str] = ()
+    """Those of `notices` that only say how the scores were made. The others are warnings."""
     blind: Blind = field(default_factory=dict)
     gaps: Mapping[str, Gap] = field(default_factory=dict)
     """Each score's gap to its image-blind answer, where it has one."""

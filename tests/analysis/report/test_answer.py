@@ -174,3 +174,16 @@ def test_pooled_folds_open_with_their_answer_and_doubtful_labels(cli, clinic, op
     page.click(".doubt a")
     assert shown_ids(page) == [doubts[0]["ID"]]
     assert text(page, "#cards .missed").startswith(f"tint: {doubts[0]['Given']}")
+
+
+def test_cross_validations_are_named_by_their_sweeps_and_settings(clinic, open_page):
+    columns = "data.label_columns=none", "data.choice_columns=[tint]"
+    sizes = clinic.train("sizes", *FOLDS, "model=knn", "encoder=tiny", "model.k=1,9", *columns)
+    blind = clinic.train("blind", *FOLDS, "model=prior", *columns)
+    page = open_page(clinic.report("sizes", f"runs=[{sizes},{blind}]"))
+    names = page.locator("#run-rows .run").all_text_contents()
+    assert sorted(names) == ["blind", "sizes model.k=1", "sizes model.k=9"]
+    assert text(page, "#answer h2").startswith("sizes model.k=") and "blind" in text(
+        page, ".others li:has(.tie)"
+    )
+    assert page.locator("#answer .notice").count() == 0 and "Pooled over 2 folds" in text(page, "#ranking")

@@ -106,7 +106,9 @@ def test_a_sweep_is_ranked_as_the_sweep_ranked_itself(cli, sweep, tmp_path, open
     saved, fresh = tmp_path / "saved.html", tmp_path / "fresh.html"
     cli("report", f"runs={sweep}", f"out={saved}")
     page, (first, second) = open_page(saved, 360), rows(sweep / "ranking.csv")
-    expected = [(f"{row['rank']}. model.k={row['model.k']}", f"{float(row['mean']):.3f}") for row in (first, second)]
+    expected = [
+        (f"{row['rank']}. model.k={row['model.k']}", f"{float(row['mean']):.3f}") for row in (first, second)
+    ]
     assert [(row[0], row[1].split()[0]) for row in cells(page, "ranking-rows")] == expected
     assert cells(page, "setting-rows") == [["model.k", first["model.k"], second["model.k"]]]
     assert cells(page, "gap-rows")[0][1].startswith(f"−{float(first['mean']) - float(second['mean']):.3f}")
