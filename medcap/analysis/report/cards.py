@@ -98,7 +98,7 @@ class Cards:
 
     def _confidences(self, record: Record, found: Prediction) -> dict[int, Any]:
         """Of what was said, and of what is true, where the model rates them."""
-        shown = {}
+        shown: dict[str, float | None] = {}
         for target in self.study.targets:
             said, true = (
                 target.statements(_UNLABELLED, found).said,

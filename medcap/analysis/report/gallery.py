@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from itertools import islice
 
 import numpy as np
@@ -66,7 +66,7 @@ def gallery_data(
     return data
 
 
-def _spread(count: int) -> Iterator[int]:
+def _spread(count: int) -> list[int]:
     """Every index in golden-ratio steps, so that any prefix covers the whole range."""
     shares = np.arange(count) * (5**0.5 - 1) / 2 % 1
-    return iter(shares.argsort().argsort().tolist())
+    return list(shares.argsort().argsort().tolist())

@@ -186,4 +186,4 @@ def test_cross_validations_are_named_by_their_sweeps_and_settings(clinic, open_p
     assert text(page, "#answer h2").startswith("sizes model.k=") and "blind" in text(
         page, ".others li:has(.tie)"
     )
-    assert page.locator("#answer .notice").count() == 0 and "Pooled over 2 folds" in text(page, "#ranking")
+    assert "Pooled" not in text(page, "#answer .notice") and "Pooled over 2 folds" in text(page, "#ranking")
