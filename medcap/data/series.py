@@ -25,6 +25,9 @@ _ONLY_AIDS = "record(s) are only a localiser, dose report, screen capture or seg
 _NOT_HOUNSFIELD = (
     "record(s) have values that are not Hounsfield units, so data.window shows the wrong tissues"
 )
+_WITH_PICTURES = (
+    "record(s) have ordinary pictures among their scans, and the model sees those too, even a logo"
+)
 _UNPLACED = "CT or MR series lack positions, and are ordered by SliceLocation or else InstanceNumber"
 
 
@@ -90,6 +93,7 @@ class Sampler:
             stacks = [self._spread(name, stack) for stack in found.stacks]
         headers = {file[:3]: header for file, header in files}
         stacks = [_numbered(self._in_window(stack, headers), number) for number, stack in enumerate(stacks)]
+        self._notes[_WITH_PICTURES] += [name] * bool(pictures_among_scans(_images(stacks)))
         self._notes[_NOT_HOUNSFIELD] += [name] * any(stack.lacks_hounsfield for stack in stacks)
         return stacks
 
@@ -150,6 +154,12 @@ def spread(images: Sequence[ImageRef], most: int) -> tuple[ImageRef, ...]:
     """The middle of each of `most` equal parts, which avoids the empty slices at either end."""
     taken = min(most, len(images))
     return tuple(images[(2 * part + 1) * len(images) // (2 * taken)] for part in range(taken))
+
+
+def pictures_among_scans(images: Sequence[ImageRef]) -> list[ImageRef]:
+    """A record's ordinary pictures, if it has DICOM or NIfTI files too. A viewer's logo may be one."""
+    pictures = [image for image in images if not may_have_header(image)]
+    return pictures if len(pictures) < len(images) else []
 
 
 def write_unused(path: Path, unused: Sequence[Unused]) -> None:

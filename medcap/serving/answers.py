@@ -10,18 +10,21 @@ from PIL import Image
 
 from medcap.analysis.overlays import cut_caption, page_map
 from medcap.analysis.pages import thumbnail
-from medcap.contracts import Box, Evidence, ImageRef, Neighbour, cover_of, square_to_image
+from medcap.contracts import Box, Evidence, Neighbour, cover_of, square_to_image
 from medcap.data.images import load_image
 from medcap.features.pixels import central_crop, load_square
 from medcap.inference.model import Model
 from medcap.models.encoders.base import PictureEncoder
+from medcap.serving.records import Found
 from medcap.serving.schema import Choice, Concept, Explanation, HeatMap, KeySlice, RunAnswer, SimilarCase
+from medcap.serving.table import run_cells
 
 MOST_SIMILAR = 25
 _LONGEST_SIDE = 512
 
 
-def answer(run: str, model: Model, images: Sequence[ImageRef], *, explain: bool) -> RunAnswer:
+def answer(run: str, model: Model, record: Found, *, explain: bool) -> RunAnswer:
+    images = record.images
     (found,) = model.stream([("", images)], explain=explain)
 
     def rated(label: str) -> Concept:
@@ -41,6 +44,8 @@ def answer(run: str, model: Model, images: Sequence[ImageRef], *, explain: bool)
         ],
         caption=found.caption,
         flags=list(found.flags),
+        notes=list(record.notes),
+        cells=[cell for _, cell in run_cells(model, found)],
     )
     if explain:
         seen = cache(lambda image: _as_seen(model, load_image(image), found.evidence))
@@ -56,7 +61,11 @@ def answer(run: str, model: Model, images: Sequence[ImageRef], *, explain: bool)
             maps=[HeatMap(**heat_map) for heat_map in maps],
             key_slices=[
                 KeySlice(
-                    at=label, place=key.place, slice=key.slice, picture=seen(found.image_of(label, images))[0]
+                    at=label,
+                    source=record.names.get(key.image.member),
+                    place=key.place,
+                    slice=key.slice,
+                    picture=seen(found.image_of(label, images))[0],
                 )
                 for label, key in found.key_slices.items()
                 if len(images) > 1

@@ -15,18 +15,19 @@ from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 from starlette.requests import ClientDisconnect
 
 from medcap.analysis.overlays import heat_colours
-from medcap.inference.model import Model
 from medcap.serving.access import Access
 from medcap.serving.batch import Batch
+from medcap.serving.description import describe
 from medcap.serving.limits import MAX_FILES, MAX_RESULTS, MAX_ZIP_ENTRIES, RETRY_SECONDS, Limits
-from medcap.serving.schema import Health, Info, PredictOptions, Refusal, Results, Run
+from medcap.serving.models import ServedModel
+from medcap.serving.schema import Health, Info, PredictOptions, Refusal, Results
 from medcap.serving.uploads import received
 from medcap.version import __version__
 
+_SCRIPTS = ("models", "cards", "folders", "table", "connection", "page")
 _PAGE_FILES = {
     "/": ("serving/page/index.html", "text/html"),
-    "/page.js": ("serving/page/page.js", "text/javascript"),
-    "/cards.js": ("serving/page/cards.js", "text/javascript"),
+    **{f"/{name}.js": (f"serving/page/{name}.js", "text/javascript") for name in _SCRIPTS},
     "/page.css": ("serving/page/page.css", "text/css"),
     "/drawing.js": ("analysis/pages/drawing.js", "text/javascript"),
     "/base.css": ("analysis/pages/page.css", "text/css"),
@@ -44,7 +45,7 @@ _REFUSALS = {
 }
 
 
-def create_app(models: Mapping[str, Model], limits: Limits, access: Access) -> FastAPI:
+def create_app(models: Mapping[str, ServedModel], limits: Limits, access: Access) -> FastAPI:
     worker, queue = ThreadPoolExecutor(1), set[Request]()
     about = _describe(models, limits)
 
@@ -123,17 +124,8 @@ def create_app(models: Mapping[str, Model], limits: Limits, access: Access) -> F
     return app
 
 
-def _describe(models: Mapping[str, Model], limits: Limits) -> Info:
-    runs = [
-        Run(
-            name=name,
-            task=model.task,
-            unit=model.about.unit,
-            synthetic=model.about.synthetic,
-            sees_image=bool(model.predictor.needs()),
-        )
-        for name, model in models.items()
-    ]
+def _describe(models: Mapping[str, ServedModel], limits: Limits) -> Info:
+    runs = [describe(name, model) for name, model in models.items()]
     fixed = {"max_files": MAX_FILES, "max_results": MAX_RESULTS, "max_zip_entries": MAX_ZIP_ENTRIES}
     colours = heat_colours().ravel().tolist()
     return Info(version=__version__, runs=runs, limits=asdict(limits) | fixed, heat_colours=colours)

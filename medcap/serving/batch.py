@@ -3,14 +3,16 @@
 import logging
 import threading
 import traceback
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from medcap.contracts import Unit
 from medcap.data.images.limits import Unreadable
-from medcap.inference.model import Model
+from medcap.formats.ids import strip_image_suffix
 from medcap.serving.answers import answer
 from medcap.serving.limits import MAX_RESULTS, Limits
+from medcap.serving.models import ServedModel
 from medcap.serving.records import Found, find_records, left_out, on_disk, why_unreadable
 from medcap.serving.schema import PredictOptions, Result, Results
 from medcap.serving.table import csv_header, csv_row
@@ -21,7 +23,7 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Batch:
-    models: Mapping[str, Model]
+    models: Mapping[str, ServedModel]
     limits: Limits
     options: PredictOptions
     abandoned: threading.Event = field(default_factory=threading.Event)
@@ -38,17 +40,21 @@ class Batch:
                 is_explained = isinstance(error, Unreadable)
                 message = f"Cannot use this file: {error}." if is_explained else _unexpected(error)
                 results.append(Result(file=upload.name, id=upload.name, error=message))
+        uses: Counter[str] = Counter()
         for result in results:
+            uses[result.id] += 1
+            result.id += f" #{uses[result.id]}" * (uses[result.id] > 1)
             result.csv_row = csv_row(self.models, result)
-        return Results(results=results, csv_header=csv_header(self.models))
+        digests = {run: model.digest for run, model in self.models.items()}
+        return Results(results=results, csv_header=csv_header(self.models), digests=digests)
 
     def _results(self, upload: Upload, room: int) -> list[Result]:
         """Answer one upload with every run. Runs that group a zip's files alike share their `Result` objects."""
         results: dict[tuple[Unit, str], Result] = {}
         with on_disk(upload, self.limits.max_unpacked_mb) as path:
-            note = left_out(path)
+            others = left_out(path)
             for run, model in self.models.items():
-                records = find_records(path, upload.name, model, self._unit(model))
+                records = find_records(path, model, self._unit(model))
                 if len(records) > room:
                     raise Unreadable(
                         f"a request gets at most {MAX_RESULTS} results; send fewer, or use the predict command"
@@ -56,24 +62,31 @@ class Batch:
                 for found in records:
                     if self.abandoned.is_set():
                         return []
-                    empty = Result(file=upload.name, id=found.id, per=found.per, note=note)
+                    empty = Result(
+                        file=upload.name,
+                        id=f"{upload.name}: {found.source}"
+                        if found.source
+                        else strip_image_suffix(upload.name),
+                        source=found.source,
+                        per=found.per,
+                        note=" ".join(filter(None, (found.stray, others))) or None,
+                    )
                     self._add_answer(results.setdefault((found.per, found.key), empty), run, found)
         return list(results.values())
 
-    def _unit(self, model: Model) -> Unit:
+    def _unit(self, model: ServedModel) -> Unit:
         """A model of single files follows the runs beside it, so that their answers stand side by side."""
         units = (served.about.unit for served in (model, *self.models.values()))
         return self.options.per or next((unit for unit in units if unit != "file"), "study")
 
     def _add_answer(self, result: Result, run: str, found: Found) -> None:
+        if found.refusal:
+            result.error = found.refusal
+            return
         try:
-            result.answers.append(answer(run, self.models[run], found.images, explain=self.options.explain))
+            result.answers.append(answer(run, self.models[run], found, explain=self.options.explain))
         except Exception as error:
-            what = "this file" if found.per == "file" else f"an image of this {found.per}"
-            why = why_unreadable(found.images)
-            result.error = (
-                f"Cannot read {what}: {why}. Replace it or leave it out." if why else _unexpected(error)
-            )
+            result.error = why_unreadable(found) or _unexpected(error)
 
 
 def _unexpected(error: Exception) -> str:

@@ -3,6 +3,7 @@
 import logging
 import os
 from collections.abc import Sequence
+from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
 
@@ -10,18 +11,40 @@ from PIL import Image
 
 from medcap.commands.trained import expand_runs
 from medcap.errors import MedcapError
+from medcap.inference.checkpoint import Checkpoint
 from medcap.inference.exported import CONFIG, WEIGHTS
 from medcap.inference.model import Model
 from medcap.runs.anonymity import Kept, rare_words_kept
+from medcap.serving.scores import Measured, measured
 
 log = logging.getLogger(__name__)
 
 
+@dataclass(frozen=True, repr=False)
+class ServedModel(Model):
+    """A model, with what its run's folder says of it.
+
+    Attributes:
+        digest: The start of `Checkpoint.digest`.
+        scores: Its scores on held-out images, if it has any.
+    """
+
+    digest: str = ""
+    scores: Measured | None = None
+
+    @classmethod
+    def open(cls, run: Path, *, trust: bool, device: str) -> "ServedModel":
+        checkpoint = Checkpoint.open(run)
+        model = Model.of(checkpoint, trust=trust, device=device)
+        digest = checkpoint.digest(model.predictor)
+        return cls(model.predictor, model.about, digest[:8], measured(checkpoint, digest))
+
+
 def load_models(
     runs: Sequence[Path], *, trust: bool, device: str, captions: bool = False
-) -> dict[str, Model]:
+) -> dict[str, ServedModel]:
     """Each predicts once, so that a fault shows at the start and the first request is not slow."""
-    models: dict[str, Model] = {}
+    models: dict[str, ServedModel] = {}
     runs = expand_runs(runs)
     names = list(map(_name, runs))
     for run, plain in zip(runs, names, strict=True):
@@ -33,7 +56,7 @@ def load_models(
             )
         if names.count(plain) > 1:
             log.info("%s is shown as '%s'.", run, name)
-        models[name] = model = Model.load(run, trust=trust, device=device)
+        models[name] = model = ServedModel.open(run, trust=trust, device=device)
         said = [*Kept.by(model.predictor).captions, *rare_words_kept(model.predictor, model.about.provenance)]
         if said and not (captions or model.about.provenance.public):
             raise MedcapError(

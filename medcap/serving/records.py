@@ -1,38 +1,80 @@
-"""From an upload to the records that `predict` would find in it, under names that identify nobody."""
+"""From an upload to the records that `predict` would find in it, each named by where it lies in the upload.
 
+The names are those of the sender's own files and folders, and go back to the sender alone. None comes from a header.
+"""
+
+import posixpath
 import re
 import shutil
 import tempfile
 import zipfile
+from bisect import bisect_left
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
-from medcap.contracts import ImageRef, Unit
+from medcap.contracts import VIEW_KEYS, ImageRef, Unit, Unused
 from medcap.data.discovery import list_files, sort_out
 from medcap.data.grouping import Grouping
 from medcap.data.identity import MixedPatients, series_key
-from medcap.data.images.headers import DicomHeader, find_header
+from medcap.data.images.headers import DicomHeader, find_header, may_have_header
 from medcap.data.images.limits import Unreadable
 from medcap.data.images.loader import forget_files, read_image, reason
 from medcap.data.images.storage import open_zip
-from medcap.errors import MedcapError
-from medcap.formats.ids import IMAGE_SUFFIXES, PICTURE_SUFFIXES, base_name, strip_image_suffix
+from medcap.data.series import Sampler, pictures_among_scans
+from medcap.data.stacks import File
+from medcap.errors import MedcapError, listing
+from medcap.formats.ids import IMAGE_SUFFIXES
 from medcap.inference.model import Model
 from medcap.serving.limits import MAX_ZIP_ENTRIES, MB
 from medcap.serving.uploads import Upload
 
 _ZIP_ENTRY = b"PK\x01\x02"
+_MOST_NAMED = 3
 
 
 class Found(NamedTuple):
+    """One record of an upload, as one model sees it."""
+
     key: str
-    """As `predict` names it. It can be a UID or a patient's folder, so it never leaves the server."""
-    id: str
+    """As `predict` names it. It can be a UID, so it never leaves the server."""
     per: Unit
     images: Sequence[ImageRef]
+    source: str | None = None
+    """Where it lies in its zip."""
+    names: Mapping[str | None, str] = {}
+    """The path to show for each member of the zip."""
+    notes: Sequence[str] = ()
+    stray: str | None = None
+    """A sentence, if it is a picture beside the zip's studies or series."""
+    refusal: str | None = None
+    """Why it gets no answer."""
+
+
+class _Sampled(NamedTuple):
+    files: list[ImageRef]
+    unused: list[Unused]
+    refusal: str | None
+
+
+class _ListingSampler(Sampler):
+    """Also keeps each record's files, by its first image. A record of several patients spoils no other."""
+
+    def __init__(self, model: Model) -> None:
+        super().__init__(**{key: model.about.data.get(key) for key in VIEW_KEYS})
+        self.sampled: dict[ImageRef, _Sampled] = {}
+
+    def sample(self, name: str, files: Iterable[File]) -> tuple[ImageRef, ...]:
+        files, before, refusal = list(files), len(self.unused), None
+        try:
+            images = super().sample(name, files)
+        except MixedPatients as error:
+            images = (files[0][0],)
+            refusal = f"No answer, because {error.reason}. Keep each patient's files apart."
+        self.sampled[images[0]] = _Sampled([file for file, _ in files], self.unused[before:], refusal)
+        return images
 
 
 @contextmanager
@@ -71,49 +113,86 @@ def _check_sizes(archive: zipfile.ZipFile, most_mb: int) -> None:
         raise Unreadable("it uses an unusual compression; make it again as an ordinary zip")
 
 
-def find_records(path: Path, name: str, model: Model, per: Unit) -> list[Found]:
-    """The records in an upload, in `predict`'s order and with the model's own slices and window.
+def find_records(path: Path, model: Model, per: Unit) -> list[Found]:
+    """The records in an upload, in the order of their paths and with the model's own slices and window.
 
     A file outside a zip is one record.
     """
+    sampler = _ListingSampler(model)
     if path.suffix != ".zip":
         file = ImageRef(str(path))
-        images = model.sampler().sample("", [(file, find_header(file))])
-        return [Found("", strip_image_suffix(name), "file", images)]
+        images = sampler.sample("", [(file, find_header(file))])
+        return [Found("", "file", images, notes=_unused_notes(sampler.unused))]
     try:
-        records = Grouping(per, height=model.about.folder_height).records([path], model.sampler())
-    except MixedPatients as error:
-        raise Unreadable(
-            f"a {per} in it has images of {error.count} patients; zip each patient apart"
-        ) from None
+        records = Grouping(per, height=model.about.folder_height).records([path], sampler)
     except MedcapError:
         if per == "file":
             raise Unreadable("two of its files have the same name; rename one") from None
-        return find_records(path, name, model, "file")  # As for a zip of PNGs, which has no study.
+        return find_records(path, model, "file")  # As for a zip of PNGs, which has no study.
     if not records:
-        raise Unreadable(
-            "it holds no image; zip JPEG, PNG, TIFF, BMP, DICOM or NIfTI files, and not other zips"
-        )
-    counts: Counter[str] = Counter()
+        raise Unreadable("it holds no picture, DICOM file or NIfTI volume")
+    names = {entry.ref.member: entry.relative for entry in list_files(path)}
+    sampled = [sampler.sampled[images[0]] for images in records.values()]
+    units = [per if per == "folder" or _is_grouped(images[0], per) else "file" for images in records.values()]
+    sources = _sources([[names[file.member] for file in one.files] for one in sampled], units)
+    stray = f"This picture is in no {per}, so it is answered alone. If it is a viewer's logo, ignore it."
     found = []
-    for key, images in records.items():
-        unit = per if per == "folder" or _is_grouped(images[0], per) else "file"
-        counts[unit] += 1
-        label = f"{name}: {'image' if unit == 'file' else unit} {counts[unit]}"
-        member = base_name(images[0].member or "")
-        # DICOM files are often named after their UIDs or their patients.
-        is_named = unit == "file" and member.lower().endswith(PICTURE_SUFFIXES)
-        found.append(Found(key, f"{label} ({member})" if is_named else label, unit, images))
-    return found
+    for (key, images), one, unit, source in zip(records.items(), sampled, units, sources, strict=True):
+        notes = _unused_notes(one.unused)
+        if pictures := [names[image.member] for image in pictures_among_scans(images)]:
+            notes.append(
+                f"Seen as part of the scan, though it may be a logo: {listing(pictures, _MOST_NAMED)}."
+            )
+        is_stray = unit != per and per in units and not may_have_header(images[0])
+        found.append(Found(key, unit, images, source, names, notes, stray if is_stray else None, one.refusal))
+    return sorted(found, key=lambda record: _in_natural_order(record.source or ""))
+
+
+def _sources(records: Sequence[Sequence[str]], units: Sequence[Unit]) -> list[str]:
+    """A name for each record, given its files' paths: its folder if that holds no other, and else its first file."""
+    grouped = sorted((path, at) for at, paths in enumerate(records) if units[at] != "file" for path in paths)
+    sources = []
+    for place, paths in enumerate(records):
+        folder = posixpath.dirname(posixpath.commonprefix(list(paths)))
+        first, last = (bisect_left(grouped, (folder + end,)) for end in "/0")  # "0" comes right after "/".
+        if units[place] != "file" and {at for _, at in grouped[first:last]} == {place}:
+            sources.append(folder)
+        else:
+            more = f" and {len(paths) - 1:,} more" * (len(paths) > 1)
+            sources.append(min(paths, key=_in_natural_order) + more)
+    return sources
+
+
+def _in_natural_order(path: str) -> list[tuple[int, str]]:
+    """A key that puts `case2` before `case10`, as a file manager does."""
+    parts = re.split(r"(\d+)", path.casefold())
+    return [
+        (len(part.lstrip("0")), part.lstrip("0")) if at % 2 else (0, part) for at, part in enumerate(parts)
+    ]
+
+
+def _unused_notes(unused: Iterable[Unused]) -> list[str]:
+    counts: Counter[str] = Counter()
+    for row in unused:
+        counts[row.reason] += row.slices
+    return [f"Left out {count:,} image(s), each {why}." for why, count in counts.items()]
 
 
 def left_out(path: Path) -> str | None:
-    """What `predict` says in the terminal of a zip's other files, without their names. One may be a lost slice."""
+    """What `predict` says in the terminal of a zip's other files. One may be a lost slice."""
     if path.suffix != ".zip":
         return None
-    names = (entry.name.lower() for entry in sort_out(list_files(path))[1])
-    others = sum(name != "dicomdir" and not name.endswith(".zip") for name in names)  # A zip gets an error.
-    return f"Left out of this zip: {others:,} file(s) with no image that medcap reads." if others else None
+    others = [
+        entry.relative
+        for entry in sort_out(list_files(path))[1]
+        if entry.name.lower() != "dicomdir"
+        and not entry.name.lower().endswith(".zip")  # A zip gets an error.
+    ]
+    if not others:
+        return None
+    return (
+        f"Left out {len(others):,} file(s) with no image that medcap reads: {listing(others, _MOST_NAMED)}."
+    )
 
 
 def _is_grouped(image: ImageRef, per: Unit) -> bool:
@@ -122,11 +201,18 @@ def _is_grouped(image: ImageRef, per: Unit) -> bool:
     return bool(header.study if per == "study" else series_key(image, header))
 
 
-def why_unreadable(images: Sequence[ImageRef]) -> str | None:
-    """The first bad image's fault, without the decoder's own words, which can quote a header or a path."""
-    for image in images:
+def why_unreadable(found: Found) -> str | None:
+    """Which of a record's files cannot be read, and why. A decoder's own words can quote a header, and are left out."""
+    faults: dict[str, str] = {}
+    for image in found.images:
+        name = "this file" if found.per == "file" else found.names[image.member]
         try:
-            read_image(image, lambda warning: None)
+            if name not in faults:
+                read_image(image, lambda warning: None)
         except Exception as error:  # Decoders raise every kind of error on a damaged file.
-            return re.sub(r" \(.*\)", "", reason(error), flags=re.DOTALL)
-    return None
+            faults[name] = re.sub(r" \(.*\)", "", reason(error), flags=re.DOTALL)
+    if not faults:
+        return None
+    (name, why), *others = faults.items()
+    more = f" The same goes for {listing((name for name, _ in others), _MOST_NAMED)}." * bool(others)
+    return f"Cannot read {name}: {why}. Replace it or leave it out.{more}"

@@ -49,6 +49,8 @@ class KeySlice(Schema):
 
     at: str
     """A concept's label, or `COLUMN: VALUE`."""
+    source: str | None
+    """Its file's path in the zip."""
     place: int
     """Its place among the record's images, from 0."""
     slice: int
@@ -91,6 +93,10 @@ class RunAnswer(Schema):
     caption: str | None
     flags: list[str]
     """Reasons to distrust the answer."""
+    notes: list[str] = []
+    """What the model did not see of the record's files, or saw although it may not belong."""
+    cells: list[str | float | None] = []
+    """The answer under the run's `columns`."""
     explanation: Explanation | None = None
 
 
@@ -100,13 +106,16 @@ class Result(Schema):
     file: str
     """The upload's name."""
     id: str
-    """That name without its image suffix. What a zip holds is numbered, as in `export.zip: study 2`."""
+    """That name without its image suffix, or for a zip with `source` after it, as in `export.zip: case7/CT`.
+    A request's second result of one id ends in ` #2`."""
+    source: str | None = None
+    """Where it lies in its zip: its file, or its folder, or its first file if other results share that folder."""
     per: Unit = "file"
     answers: list[RunAnswer] = []
     error: str | None = None
     """Why a run has no answer."""
     note: str | None = None
-    """How many of its zip's files were left out, if any."""
+    """Which of its zip's files were left out, and whether it belongs to none of the zip's studies."""
     csv_row: str = ""
     """Its line below `csv_header`, which no spreadsheet runs as a formula."""
 
@@ -114,6 +123,20 @@ class Result(Schema):
 class Results(Schema):
     results: list[Result]
     csv_header: str
+    digests: dict[str, str]
+    """Each run's `digest`, by which a client can tell that the server was started again with other models."""
+
+
+class RunScore(Schema):
+    title: str
+    value: float
+    interval: tuple[float, float] | None
+    """Its 95% interval."""
+    blind: float | None
+    """The score of the best answer that ignores the image."""
+    lower_is_better: bool
+    measured_on: str
+    """Such as `393 validation images`."""
 
 
 class Run(Schema):
@@ -124,6 +147,20 @@ class Run(Schema):
     synthetic: bool
     """Whether it was trained on the synthetic demo set."""
     sees_image: bool
+    digest: str
+    """It tells two models of one name apart."""
+    purpose: str
+    """What it predicts, in words."""
+    training: str
+    """How much it was trained on, in words."""
+    scores: list[RunScore]
+    """Its main score and each further column's, on the test split if that was scored, and else on validation."""
+    caveats: list[str]
+    """What a reader must know of those scores."""
+    flags_unfamiliar: bool
+    """Whether it can flag an image that is unlike its training images."""
+    columns: list[str]
+    """The names of its columns in a table of results."""
 
 
 class Info(Schema):

@@ -57,4 +57,5 @@ async def received(request: Request, most_mb: int) -> AsyncIterator[list[Upload]
 
 
 def _name(given: str | None) -> str:
-    return base_name(given or "")[-_LONGEST_NAME:] or "upload"
+    """Browsers and curl send a quotation mark as %22."""
+    return base_name((given or "").replace("%22", '"'))[-_LONGEST_NAME:] or "upload"

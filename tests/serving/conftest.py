@@ -5,31 +5,41 @@ from types import SimpleNamespace
 import pytest
 from PIL import Image
 
-import medcap
 from medcap import api
 from medcap.inference.model import Model
 from tests.analysis.browser import chromium
 from tests.data.scans import body, write_slice
 from tests.quick import QUICK, rows
-from tests.serving.rig import HOSTILE, as_public, command, identity, manual_commands, voxels, write_study
+from tests.serving.browsing import visit
+from tests.serving.rig import (
+    HOSTILE,
+    as_public,
+    command,
+    identity,
+    manual_commands,
+    served,
+    voxels,
+    write_study,
+)
 
-__all__ = ["chromium"]
+__all__ = ["chromium", "visit"]
 
 
 @pytest.fixture(scope="session")
 def folder(tmp_path_factory):
     """RUN is a tagger of studies, OTHER a captioner of single files, and `near` finds similar cases."""
     folder = tmp_path_factory.mktemp("serving")
-    table = ["id,labels,size,split"]
+    table = ["id,labels,size,age,split"]
     for case in range(24):
         write_study(folder / "export", case)
         labels = f"{['C0000001', HOSTILE][case % 2]};C0000003"
-        table.append(f"1.2.826.99.{case},{labels},{'SML'[case % 3]},{'val' if case >= 18 else 'train'}")
+        split = "val" if case >= 18 else "train"
+        table.append(f"1.2.826.99.{case},{labels},{'SML'[case % 3]},{20 + 30 * (case % 2)},{split}")
     (folder / "labels.csv").write_text("\n".join(table), encoding="utf-8")
     (folder / "names.csv").write_text("CUI,Name\nC0000001,Cyst\nC0000003,Chest", encoding="utf-8")
     data = ["data=table", f"data.labels={folder}/labels.csv", f"data.images={folder}/export"]
     data += ["data.label_columns=labels", "data.choice_columns=[size]", f"data.names={folder}/names.csv"]
-    data += ["data.slices=3", "data.window=lung", "encoder=tiny"]
+    data += ["data.number_columns=[age]", "data.slices=3", "data.window=lung", "encoder=tiny"]
     api.train("model=tagger", *data, "trainer.max_epochs=8", "optim.lr=0.03", f"out={folder}/RUN")
     api.train("model=attn_lstm", "task=captions", *QUICK, "optim.lr=0.03", f"out={folder}/OTHER")
 
@@ -61,7 +71,7 @@ def server(folder, tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def near(folder):
-    return {"near": as_public(medcap.load(folder / "near"))}
+    return {"near": as_public(served(folder / "near"))}
 
 
 @pytest.fixture

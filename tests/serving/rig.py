@@ -20,12 +20,14 @@ import httpx
 from medcap.serving.access import Access
 from medcap.serving.app import create_app
 from medcap.serving.limits import Limits
+from medcap.serving.models import ServedModel
 from medcap.serving.server import address_of, listen, make_server
 from tests.data.scans import body, write_series, write_slice
 
 MANUAL = Path(__file__).parents[2] / "docs/serve.md"
 SECRETS = ("Quixote", "MRN77", "ACC55", "1.2.826.99", "TRAINEE")
-"""A name, a patient id, an accession number, the root of every UID, and the start of every training id."""
+"""From the headers, a name, a patient id, an accession number and the root of every UID; then the start of every
+training id."""
 TOKEN = "sixteen-letters!"
 HOSTILE = "=<img src=x onerror=window.ran=1>"
 
@@ -50,10 +52,10 @@ def voxels(case):
 
 def write_study(root, case):
     """Six slices, of which the study model takes three, and a localiser that it leaves out."""
-    folder = root / f"Quixote_MRN77{case}"
+    folder = root / f"case{case}"
     write_series(folder / "axial", voxels(case), **identity(case))
     scout = {"SeriesInstanceUID": f"1.2.826.99.{case}.2", "ImageType": ["ORIGINAL", "PRIMARY", "LOCALIZER"]}
-    write_slice(folder / f"1.2.826.99.{case}.2.1.dcm", body(case)[0], **identity(case) | scout)
+    write_slice(folder / "scout.dcm", body(case)[0], **identity(case) | scout)
 
 
 def zipped(members, compression=zipfile.ZIP_DEFLATED):
@@ -71,6 +73,15 @@ def send(client, *files, **options):
 
 def results(client, *files, **options):
     return send(client, *files, **options).raise_for_status().json()["results"]
+
+
+def served(run):
+    return ServedModel.open(run, trust=False, device="cpu")
+
+
+def encoded(picture, kind, **options):
+    picture.save(content := io.BytesIO(), kind, **options)
+    return content.getvalue()
 
 
 def as_public(model):
@@ -121,10 +132,14 @@ def command(line, folder, scratch):
 
 
 @contextmanager
-def in_thread(models, token=TOKEN, **limits):
+def in_thread(models, token=TOKEN, port=0, **limits):
     """A client of a server in this process, whose models a test can reach."""
+    models = {
+        name: model if isinstance(model, ServedModel) else ServedModel(model.predictor, model.about)
+        for name, model in models.items()
+    }
     server = make_server(create_app(models, Limits(**limits), Access(token=token)))
-    with listen("127.0.0.1", 0) as listener, client_of(address_of(listener), token) as client:
+    with listen("127.0.0.1", port) as listener, client_of(address_of(listener), token) as client:
         thread = threading.Thread(target=server.run, args=([listener],))
         thread.start()
         try:

@@ -19,7 +19,7 @@ from medcap import api
 from medcap.inference.model import Model
 from medcap.serving.models import load_models
 from tests.data.scans import nifti, write_slice
-from tests.quick import DATA, rows
+from tests.quick import DATA, metrics, rows
 from tests.serving.rig import (
     HOSTILE,
     SECRETS,
@@ -30,7 +30,9 @@ from tests.serving.rig import (
     manual_commands,
     results,
     send,
+    served,
     voxels,
+    write_study,
     zipped,
 )
 
@@ -63,27 +65,45 @@ def test_answers_and_confidences_are_the_predict_commands(
         (size,) = tagger["choices"]
         assert (labels(tagger), size["value"]) == (tags["CUIs"].removeprefix("'"), tags["size"])
         assert captioner["caption"] == caption["Caption"] and result["per"] == per
-        served = {own["label"]: own["confidence"] for own in tagger["concepts"] + tagger["runners_up"]}
-        served |= {f"size: {value}": share for value, share in size["confidences"].items()}
+        given = {own["label"]: own["confidence"] for own in tagger["concepts"] + tagger["runners_up"]}
+        given |= {f"size: {value}": share for value, share in size["confidences"].items()}
         expected = {
             list(r.values())[1].removeprefix("'"): float(r["Confidence"])
             for r in rated
             if r["ID"] == tags["ID"]
         }
-        assert served == pytest.approx(expected, abs=2e-3)
+        assert given == pytest.approx(expected, abs=2e-3)
         assert tagger["explanation"] is None
 
 
-def test_a_zips_records_are_numbered_and_its_pictures_named(server, folder):
+def test_a_zips_records_are_named_by_where_they_lie(server, folder, tmp_path):
+    def ids(*files, **options):
+        return [own["id"] for own in results(server.client, *files, **options)]
+
     studies = results(server.client, folder / "studies.zip")
-    assert [own["id"] for own in studies] == ["studies.zip: study 1", "studies.zip: study 2"]
-    assert [answer["images"] for answer in studies[0]["answers"]] == [3, 6]
-    picture = (folder / "picture.png").read_bytes()
-    found = results(server.client, ("a.zip", zipped({"Quixote/x.png": picture, "MRN77/x.png": b"no"})))
-    assert [(own["id"], bool(own["error"])) for own in found] == [
-        ("a.zip: image 1 (x.png)", True),
-        ("a.zip: image 2 (x.png)", False),
+    assert [(own["id"], own["source"]) for own in studies] == [
+        ("studies.zip: case30", "case30"),
+        ("studies.zip: case31", "case31"),
     ]
+    assert [answer["images"] for answer in studies[0]["answers"]] == [3, 6]
+    assert ids(folder / "studies.zip", per="series")[:2] == [
+        "studies.zip: case30/axial",
+        "studies.zip: case30/scout.dcm",
+    ]
+    picture = (folder / "picture.png").read_bytes()
+    found = results(server.client, ("a.zip", zipped({"p10/x.png": picture, "p9/x.png": b"no"})))
+    assert [(own["id"], bool(own["error"])) for own in found] == [
+        ("a.zip: p9/x.png", True),
+        ("a.zip: p10/x.png", False),
+    ]
+    mingled = {
+        f"export/IM{number}": write_slice(
+            tmp_path / "s", voxels(case)[..., number], **identity(case)
+        ).read_bytes()
+        for number, case in enumerate((2, 1, 2, 1, 1))
+    }
+    assert ids(("b.zip", zipped(mingled))) == ["b.zip: export/IM0 and 1 more", "b.zip: export/IM1 and 2 more"]
+    assert ids(('a"b.png', picture), ('a"b.jpg', picture)) == ['a"b', 'a"b #2']
 
 
 def test_the_table_keeps_text_as_text_and_lists_flags(server, folder):
@@ -131,14 +151,14 @@ def test_runs_of_any_form_get_plain_names_and_similar_cases_no_ids(cli, folder, 
 
 
 def test_no_identity_path_or_upload_is_shown_logged_or_kept(server, folder, tmp_path):
-    scan, name = (folder / "scan.dcm").read_bytes(), "Quixote_MRN77/1.2.826.99.5.dcm"
+    scan, name = (folder / "scan.dcm").read_bytes(), "case5/slice.dcm"
     missed = write_slice(tmp_path / "w", voxels(2)[..., 0], WindowCenter=9000, WindowWidth=5, **identity(2))
     bad_crc = zipped({name: scan}, zipfile.ZIP_STORED).replace(b"Don", b"Dan")
     uploads = {
         "crc.zip": (bad_crc, "it is damaged or cut short."),
-        "short.zip": (zipped({name: scan[:-100]}), "an image of this study: it is cut short"),
+        "short.zip": (zipped({name: scan[:-100]}), "Cannot read case5/slice.dcm: it is cut short"),
         "syntax.dcm": (scan.replace(b"1.2.840.10008.1.2\0", b"1.2.826.99.1234567"), "Cannot read this file"),
-        "nested.zip": (zipped({"Quixote.zip": b"", "Quixote.txt": b""}), "Cannot read this file"),
+        "nested.zip": (zipped({"inner.zip": b"", "inner.txt": b""}), "Cannot read this file"),
         "half.zip": (bad_crc[:200], "not a whole zip"),
         "bzip.zip": (zipped({name: scan}, zipfile.ZIP_BZIP2), "unusual compression"),
         "empty.png": (b"", "the file is empty"),
@@ -152,7 +172,9 @@ def test_no_identity_path_or_upload_is_shown_logged_or_kept(server, folder, tmp_
     assert "DICOM fallback: the window misses the pixel values" in found[7]["answers"][1]["flags"]
     said = response.text + send(server.client, folder / "studies.zip", per="file").text
     said += send(server.client, folder / "studies.zip", per="folder").text + server.log.read_text()
+    said += server.client.get("/info").text
     assert [secret for secret in (*SECRETS, str(folder.parent)) if secret in said] == []
+    assert "case5" in said and "case" not in server.log.read_text()  # A zip's names go to its sender alone.
     assert [path for path in server.tmp.rglob("*") if path.is_file() or "upload" in path.name] == []
     held = [str(link.resolve()) for link in Path(f"/proc/{server.pid}/fd").glob("*")]
     assert [path for path in held if str(server.tmp) in path] == []
@@ -185,9 +207,9 @@ def test_twenty_clients_each_get_their_own_answer_or_busy(server, folder):
         if response.status_code == 503:
             assert "busy" in response.json()["detail"]
             continue
-        served = response.json()["results"][0]["answers"][0]["choices"][0]["confidences"]
-        distances = [sum(abs(served[value] - other[value]) for value in served) for other in expected]
-        assert np.argmin(distances) == own and served == pytest.approx(expected[own], abs=2e-3)
+        given = response.json()["results"][0]["answers"][0]["choices"][0]["confidences"]
+        distances = [sum(abs(given[value] - other[value]) for value in given) for other in expected]
+        assert np.argmin(distances) == own and given == pytest.approx(expected[own], abs=2e-3)
     assert sum(response.status_code == 200 for response in responses) >= 8
 
 
@@ -211,17 +233,17 @@ def test_openapi_describes_the_real_response(server, folder):
     assert [server.client.get(path).status_code for path in ("/docs", "/redoc")] == [404, 404]
 
 
-def test_what_a_zip_leaves_out_is_counted_but_not_named(server, folder):
-    study = {"Quixote/IM1": (folder / "scan.dcm").read_bytes()}
+def test_what_a_zip_leaves_out_is_named_to_its_sender_alone(server, folder):
+    study = {"Sancho/IM1": (folder / "scan.dcm").read_bytes()}
     usual = {"DICOMDIR": b"", ".DS_Store": b"", "__MACOSX/._a.zip": b""}
-    lost = {"Quixote/IM2": b"", "MRN77.webp": b"RIFF", "MRN77.ZIP": zipped(study)}
+    lost = {"Sancho/IM2": b"", "Sancho.heic": b"ftyp", "Z.ZIP": zipped(study)}
     response = send(server.client, ("a.zip", zipped(study | usual)), ("b.zip", zipped(study | usual | lost)))
     whole, partial, inner = response.json()["results"]
-    note = "Left out of this zip: 2 file(s) with no image that medcap reads."
+    note = "Left out 2 file(s) with no image that medcap reads: Sancho.heic, Sancho/IM2."
     assert "it is a zip among the images" in inner["error"]
     assert (whole["note"], partial["note"]) == (None, note) and partial["answers"]
     assert next(csv.DictReader([response.json()["csv_header"], partial["csv_row"]]))["Note"] == note
-    assert [secret for secret in SECRETS if secret in response.text + server.log.read_text()] == []
+    assert "Sancho" not in server.log.read_text()
 
 
 def test_runs_are_named_as_given_and_namesakes_told_apart(tmp_path, caplog):
@@ -240,11 +262,26 @@ def test_a_searchs_warnings_name_the_commands_that_take_their_option(caplog):
     assert "Give predict or evaluate search.no_repeat_ngram=0" in said
 
 
-def test_a_study_of_two_patients_gets_no_answer(server, tmp_path):
+def test_a_study_of_two_patients_gets_no_answer_and_spoils_no_other(server, tmp_path):
     for case in (1, 2):
         fields = identity(case) | {"StudyInstanceUID": "1.2.826.99.1"}
-        write_slice(tmp_path / "study" / f"{case}.dcm", voxels(case)[..., 0], **fields)
-    shutil.make_archive(tmp_path / "mixed", "zip", tmp_path / "study")
-    (result,) = results(server.client, tmp_path / "mixed.zip")
-    assert "has images of 2 patients" in result["error"] and not result["answers"]
-    assert not any(secret in result["error"] for secret in SECRETS)
+        write_slice(tmp_path / "all/mixed" / f"{case}.dcm", voxels(case)[..., 0], **fields)
+    write_study(tmp_path / "all", 3)
+    whole, mixed = results(server.client, Path(shutil.make_archive(tmp_path / "a", "zip", tmp_path / "all")))
+    assert (
+        mixed["source"] == "mixed" and "has images of 2 patients" in mixed["error"] and not mixed["answers"]
+    )
+    assert whole["answers"] and not any(secret in mixed["error"] for secret in SECRETS)
+
+
+def test_a_runs_scores_are_its_own_and_the_test_splits_come_first(cli, folder, tmp_path):
+    run = shutil.copytree(folder / "OTHER", tmp_path / "run")
+    (before,) = served(run).scores.scores
+    assert (before.value, before.measured_on) == (metrics(run)["rouge1"], "8 validation images")
+    cli("evaluate", f"run={run}", "split=test")
+    (after,) = served(run).scores.scores
+    tested = metrics(run / "evaluations/test", "test")
+    assert (after.value, after.blind) == (tested["rouge1"], tested["rouge1_baseline"])
+    assert after.measured_on == "8 test images"
+    shutil.copy(folder / "near/checkpoints/best.ckpt", run / "checkpoints")
+    assert served(run).scores is None and served(RELEASED / "export1").scores is None

@@ -27,7 +27,15 @@ LOADER_VERSION = 3
 
 # Listed, so that a file's content cannot choose a reader that starts another program, as EPS does.
 _FORMATS = ("JPEG", "PNG", "TIFF", "BMP", "GIF", "WEBP", "JPEG2000", "PPM")
-FALLBACKS = dicom_display.FALLBACKS | nifti.FALLBACKS
+_FURTHER_PAGES = (
+    "Only the first page of a TIFF, or the first frame of an animation, is read. "
+    "To use the others, save each as a file of its own"
+)
+FALLBACKS = (
+    dicom_display.FALLBACKS | nifti.FALLBACKS | {_FURTHER_PAGES: "only the first of its pages is read"}
+)
+_TIFF_PREVIEW_OR_MASK = 0b101
+_MOST_PREVIEWS = 32
 _MOST_THREADS = 8
 _MOST_NAMED = 5
 _warned: dict[str, set[ImageRef]] = defaultdict(set)
@@ -109,7 +117,22 @@ def decode(
     except UnidentifiedImageError:
         raise Unreadable(_what_it_is(head)) from None
     check_pixels(*picture.size)
-    return _finish(picture, stretch_colour(picture, lambda: Image.open(stream, formats=_FORMATS)))
+    shown = _finish(picture, stretch_colour(picture, lambda: Image.open(stream, formats=_FORMATS)))
+    if _has_further_pages(picture):
+        warn(_FURTHER_PAGES)
+    return shown
+
+
+def _has_further_pages(picture: Image.Image) -> bool:
+    """Whether a file holds more pictures than its first. A camera's previews and a pyramid's levels do not count."""
+    with suppress(Exception):  # The pages end, or a later one is damaged, which leaves the first as it is.
+        if picture.format != "TIFF":
+            return picture.format != "MPO" and bool(getattr(picture, "is_animated", False))
+        for page in range(1, _MOST_PREVIEWS):
+            picture.seek(page)
+            if not picture.getexif().get(ExifTags.Base.NewSubfileType, 0) & _TIFF_PREVIEW_OR_MASK:
+                return True
+    return False
 
 
 def _picture(pixels: NDArray[np.uint8]) -> Image.Image:

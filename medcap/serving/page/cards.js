@@ -1,101 +1,154 @@
-// The card of one result, with a panel for each run.
-const SIMILAR_SHOWN = 4, RUNNERS_UP_SHOWN = 3;
-const PLURALS = { file: "single images", folder: "whole folders", series: "whole series", study: "whole studies" };
+// The card of one result: whether to trust it, one picture, and each model's answer beside that.
+const CONCEPTS_SHOWN = 6, SIMILAR_SHOWN = 4, RUNNERS_UP_SHOWN = 3;
+const PLURALS = { folder: "whole folders", series: "whole series", study: "whole studies" };
 const WORD = /([\p{L}\p{N}]+)/u;
 
-const percent = (share) => (share == null ? "" : Math.round(100 * share) + "%");
 const nameOf = (concept) => concept.name || concept.label;
+const quotedRun = (answer) => `“${answer.run}”`;
+const flagsOf = (result) => [...new Set(result.answers.flatMap((answer) => answer.flags))];
+const notesOf = (result) => [...new Set([result.note, ...result.answers.flatMap((answer) => answer.notes)])].filter(Boolean);
+const runOf = (answer, runs) => runs.find((run) => run.name === answer.run);
+
+function percent(share) {
+  if (share == null) return "";
+  return share >= 0.995 ? ">99%" : share < 0.005 ? "<1%" : Math.round(100 * share) + "%";
+}
 
 function card(title, ...content) {
   return make("section", "result", make("h2", "", title), ...content);
 }
 
 function resultCard(result, info) {
-  const title = result.id.startsWith(result.file + ": ") ? result.id : result.file;
-  const element = card(title);
+  const element = card(result.title);
   if (result.error) element.append(make("p", "error", result.error));
-  if (result.note) element.append(make("p", "flag", result.note));
-  if (result.answers.length) element.append(make("div", "panels", ...result.answers.map((answer) => panel(answer, result, info))));
+  if (result.answers.length) element.append(trustLine(result, info.runs));
+  element.append(...notesOf(result).map((note) => make("p", "note", note)));
+  if (!result.answers.length) return element;
+  const viewer = pictureViewer(result, info), panels = result.answers.map((answer) => panel(answer, result, runOf(answer, info.runs), viewer));
+  element.append(make("div", "reading", viewer.element, make("div", "panels", ...panels)));
+  const keyed = result.answers.findIndex((answer) => answer.explanation.key_slices.length);
+  panels[keyed]?.querySelector("button")?.click(); // A scan opens on the key slice of its surest label.
   return element;
 }
 
-function meter(share) {
-  const bar = make("span", "");
-  bar.style.width = percent(share);
-  return make("span", share == null ? "" : "meter", bar);
+function trustLine(result, runs) {
+  const { answers } = result, flagged = answers.filter((answer) => answer.flags.length);
+  if (flagged.length) {
+    const whose = flagged.length < answers.length ? flagged.map(quotedRun).join(" or ") + " here" : answers.length > 1 ? "these answers" : "this answer";
+    return make("p", "trust flagged", make("b", "", `Do not trust ${whose}. `), `Flagged: ${flagsOf(result).join("; ")}.`);
+  }
+  const unable = answers.filter((answer) => !runOf(answer, runs).flags_unfamiliar).map(quotedRun);
+  const reason = unable.length ? `But the model${unable.length > 1 ? "s" : ""} ${unable.join(" and ")} cannot tell whether this is like the training images.`
+    : "Nothing marks this as unlike the training images. An answer can still be wrong.";
+  return make("p", "trust", make("b", "", "No flag. "), reason);
 }
 
-function panel(answer, result, info) {
-  const run = info.runs.find((served) => served.name === answer.run), { picture, maps, key_slices, similar, caption_parts } = answer.explanation;
-  const image = Object.assign(new Image(), { src: picture, alt: `${result.id}, as ${run.name} saw it` });
-  const canvas = make("canvas", ""), readout = make("figcaption", "quiet"), cases = make("div", "similar");
-  const findings = make("div", "findings");
-  const plain = !run.sees_image ? "This model does not look at the image."
-    : answer.images > 1 ? `One of the ${answer.images} images that the model saw.` : "As the model saw it.";
+// The card's one picture. It shows the chosen label's key slice and map, as that label's model saw them.
+function pictureViewer(result, info) {
+  const image = Object.assign(new Image(), { alt: result.title }), canvas = make("canvas", ""), readout = make("figcaption", "quiet");
+  const first = result.answers.find((answer) => runOf(answer, info.runs).sees_image) ?? result.answers[0];
+  const hasMaps = result.answers.some((answer) => answer.explanation.maps.length);
+  let pressed = null;
   canvas.setAttribute("role", "img");
   readout.setAttribute("aria-live", "polite");
-  cases.setAttribute("aria-live", "polite");
+
+  function describe({ answer, text, map, slice }) {
+    const model = result.answers.length > 1 ? quotedRun(answer) : "the model";
+    if (slice) {
+      const stored = [slice.source, slice.slice && `slice ${slice.slice} of its file, counting from 0`].filter(Boolean).join(", ");
+      const where = `The key slice for “${text}”: image ${slice.place + 1} of ${answer.images}${stored && ` (${stored})`}.`;
+      return where + (map ? ` Yellow is where ${model} looked most.` : "");
+    }
+    if (map) return `Where ${model} looked for “${text}”. Yellow is the most.` + (answer.images > 1 ? ` The map is the mean of ${answer.images} images.` : "");
+    if (!runOf(answer, info.runs).sees_image) return "This model does not look at the image.";
+    const seen = answer.images > 1 ? `One of the ${answer.images} images that ${model} saw.` : `As ${model} saw it.`;
+    return seen + (hasMaps ? " Choose an underlined answer to see its map." : "");
+  }
 
   function show(chosen) {
-    canvas.hidden = !chosen?.map;
-    const slice = chosen?.slice, stored = slice?.slice ? `, slice ${slice.slice} in its file, counting from 0` : "";
-    const where = slice && `The key slice for “${chosen.text}”: image ${slice.place + 1} of ${answer.images}${stored}.`;
-    image.src = slice?.picture ?? picture;
-    readout.textContent = !chosen?.map ? where ?? plain
-      : slice ? where + " Yellow is where it looked most." : `Where it looked for “${chosen.text}”. Yellow is the most.`;
+    image.src = chosen.slice?.picture ?? chosen.answer.explanation.picture;
+    canvas.hidden = !chosen.map;
+    if (chosen.map) paint(canvas, chosen.map, info.heat_colours);
+    readout.textContent = describe(chosen);
     canvas.setAttribute("aria-label", readout.textContent);
-    if (chosen?.map) paint(canvas, chosen.map, info.heat_colours);
-    cases.replaceChildren(...similarCases(similar, chosen));
   }
 
-  // A concept, choice or word. It is a button if choosing it shows anything.
+  // One button of a card is pressed at a time. `listCases` is told of the choice, and of its end.
+  function toggle(button, chosen, listCases) {
+    pressed?.button.setAttribute("aria-pressed", false);
+    pressed?.listCases(null);
+    pressed = pressed?.button === button ? null : { button, listCases };
+    pressed?.button.setAttribute("aria-pressed", true);
+    pressed?.listCases(chosen);
+    show(pressed ? chosen : { answer: first });
+  }
+
+  show({ answer: first });
+  return { element: make("figure", "", make("span", "frame", image, canvas), readout), toggle };
+}
+
+function panel(answer, result, run, viewer) {
+  const { maps, key_slices, similar } = answer.explanation, cases = make("div", "");
+  const details = make("details", "similar", make("summary", "", "Similar training cases"), cases);
+
+  function listCases(chosen) {
+    cases.replaceChildren(...similarCases(similar, chosen));
+    details.open ||= Boolean(chosen && !chosen.map && !chosen.slice); // Otherwise the choice would show nothing.
+  }
+
+  // A concept, value or word. It is a button if choosing it shows anything.
   function token(at, text, className, ...content) {
     const map = maps.find((heatMap) => heatMap.at === at), slice = key_slices.find((key) => key.at === at);
-    const isButton = Boolean(map || slice || similar.length);
-    const element = make(isButton ? "button" : "span", className, ...content);
-    if (!isButton) return element;
-    element.setAttribute("aria-pressed", false);
-    element.onclick = () => {
-      const isChosen = element.getAttribute("aria-pressed") === "false";
-      for (const other of findings.querySelectorAll("button")) other.setAttribute("aria-pressed", isChosen && other === element);
-      show(isChosen ? { at, text, map, slice } : null);
-    };
-    return element;
+    if (!(map || slice || (similar.length && !className.includes("column")))) return make("span", className, ...content);
+    const button = make("button", className + (map || slice ? " mapped" : ""), ...content);
+    button.setAttribute("aria-pressed", false);
+    button.onclick = () => viewer.toggle(button, { answer, at, text, map, slice }, listCases);
+    return button;
   }
 
-  const row = (at, text, share, kind) =>
-    token(at, text, "row " + kind, make("span", "name", text), meter(share), make("span", "share", percent(share)));
-
-  findings.append(...answer.flags.map((flag) => make("p", "flag", make("b", "", "Flag: "), flag)));
+  const element = make("article", answer.flags.length ? "panel flagged" : "panel", runTitle(run));
+  if (answer.flags.length) element.firstChild.append(make("span", "badge alarm", "flagged"));
   if (run.unit !== "file" && run.unit !== result.per) {
-    findings.append(make("p", "quiet", `This model was trained on ${PLURALS[run.unit]}, and this is one ${result.per}.`));
+    element.append(make("p", "note", `This model was trained on ${PLURALS[run.unit]}, and this is one ${result.per}.`));
+  } else if (run.unit === "file" && result.per !== "file" && answer.images > 1) {
+    element.append(make("p", "note", `This model was trained on single files, and answers here for ${answer.images} images together.`));
   }
-  if (answer.concepts) {
-    const rows = answer.concepts.map((concept) => Object.assign(row(concept.label, nameOf(concept), concept.confidence, "concept"), { title: concept.label }));
-    findings.append(make("h4", "", rows.length > 8 ? `${rows.length} concepts` : "Concepts"), rows.length ? make("div", "rows", ...rows) : make("p", "quiet", "None predicted."));
-    const others = answer.runners_up.slice(0, RUNNERS_UP_SHOWN).map((concept) => `${nameOf(concept)} ${percent(concept.confidence)}`);
-    if (others.length) findings.append(make("p", "quiet others", "Not predicted: " + others.join("; ")));
-  }
-  if (Object.keys(answer.values).length) findings.append(make("h4", "", "Columns"));
-  for (const [column, value] of Object.entries(answer.values)) {
-    const text = `${column}: ${value ?? "unsure"}`, confidence = answer.choices.find((choice) => choice.column === column)?.confidences[value];
-    findings.append(value === null ? make("span", "row choice", text) : row(text, text, confidence, "choice"));
-  }
-  if (answer.caption !== null) {
-    // Either way, the odd parts are the words.
-    const parts = caption_parts.length ? caption_parts : answer.caption.split(WORD);
-    const words = parts.map((part, at) => (at % 2 ? token(at, part, "word", part) : part));
-    findings.append(make("h4", "", "Caption"), answer.caption ? make("p", "caption", ...words) : make("p", "quiet", "It says nothing."));
-  }
-  if (findings.querySelector("button")) {
-    const what = answer.caption === null ? "a row" : "a word";
-    findings.append(make("p", "quiet hint", `Choose ${what} to see ${key_slices.length ? "its key slice" : maps.length ? "its map" : "the cases that have it"}.`));
-  }
-  findings.append(cases);
-  show(null);
-  if (key_slices.length) findings.querySelector("button")?.click();
-  const heading = make("h3", "", run.name, ...(run.synthetic ? [make("span", "badge warn", "trained on synthetic images")] : []));
-  return make("article", "panel", heading, make("figure", "", make("span", "frame", image, canvas), readout), findings);
+  element.append(...conceptRows(answer, token), ...columnRows(answer, token), ...captionWords(answer, token), ...scoreTable(run, modelLink(run)));
+  if (similar.length) element.append(details);
+  listCases(null);
+  return element;
+}
+
+function answerRow(token, at, text, share, kind) {
+  const bar = make("span", "");
+  bar.style.width = `${100 * share}%`;
+  const rating = share == null ? [] : [make("span", "meter", bar), make("span", "share", percent(share))];
+  return token(at, text, "row " + kind, make("span", "name", text), ...rating);
+}
+
+function conceptRows({ concepts, runners_up }, token) {
+  if (!concepts) return [];
+  const rows = concepts.toSorted((a, b) => (b.confidence ?? 0) - (a.confidence ?? 0))
+    .map((concept) => Object.assign(answerRow(token, concept.label, nameOf(concept), concept.confidence, "concept"), { title: concept.label }));
+  const further = rows.length > CONCEPTS_SHOWN + 1 ? rows.splice(CONCEPTS_SHOWN) : [];
+  const others = runners_up.slice(0, RUNNERS_UP_SHOWN).map((concept) => `${nameOf(concept)} ${percent(concept.confidence)}`);
+  const passedOver = others.length ? [make("p", "quiet", "Not predicted: " + others.join("; "))] : [];
+  if (further.length) return [...rows, make("details", "further", make("summary", "", `${further.length} more concepts`), ...further, ...passedOver)];
+  return [...(rows.length ? rows : [make("p", "", "No concept is predicted.")]), ...passedOver];
+}
+
+function columnRows({ values, choices }, token) {
+  return Object.entries(values).map(([column, value]) => {
+    const text = `${column}: ${value ?? "unsure"}`;
+    return answerRow(token, text, text, choices.find((choice) => choice.column === column)?.confidences[value], "column");
+  });
+}
+
+function captionWords({ caption, explanation }, token) {
+  if (caption === null) return [];
+  if (!caption) return [make("p", "", "The caption is empty.")];
+  const parts = explanation.caption_parts.length ? explanation.caption_parts : caption.split(WORD); // The odd parts are the words.
+  return [make("p", "caption", ...parts.map((part, at) => (at % 2 ? token(at, part, "word", part) : part)))];
 }
 
 function hasToken(near, { at, text }) {
@@ -104,13 +157,12 @@ function hasToken(near, { at, text }) {
 }
 
 function similarCases(similar, chosen) {
-  if (!similar.length) return [];
   const matching = chosen ? similar.filter((near) => hasToken(near, chosen)) : similar;
   const items = matching.slice(0, SIMILAR_SHOWN).map((near) => {
     const text = near.caption ?? near.concepts.map(nameOf).join("; ");
-    const similarity = Object.assign(make("span", "badge", near.similarity.toFixed(2)), { title: "Similarity, from −1 to 1" });
-    return make("li", "", similarity, make("span", "", text || "(no label)"));
+    return make("li", "", make("span", "badge", near.similarity.toFixed(2)), make("span", "", text || "(no label)"));
   });
-  const count = chosen ? [make("p", "quiet", `“${chosen.text}” is in ${matching.length} of the ${similar.length} nearest.`)] : [];
-  return [make("h4", "", "Similar training cases"), ...count, make("ol", "", ...items)];
+  const lead = chosen ? `“${chosen.text}” is in ${matching.length} of the ${similar.length} nearest.`
+    : "The nearest, each with its similarity, where 1 is the most. Choose an answer to see those that have it.";
+  return [make("p", "quiet", lead), make("ol", "", ...items)];
 }
