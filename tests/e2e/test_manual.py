@@ -37,7 +37,7 @@ def made_small(words):
     if words[0] != "train" or keys & {"refit", "resume"}:
         return words
     small = ["encoder=tiny", "trainer.max_epochs=1", *(() if "data" in keys else DATA)]
-    small += SMALL_SEQUENCE if re.search("cradle|sweep=|decoder.gate|logger=", " ".join(words)) else ()
+    small += SMALL_SEQUENCE if re.search("cradle|sweep=|logger=", " ".join(words)) else ()
     return [*words, *(setting for setting in small if setting.partition("=")[0] not in keys)]
 
 
@@ -85,7 +85,7 @@ def test_a_first_run(follow):
 
 def test_your_own_data(follow):
     for n in range(20):
-        write_dicom(Path(f"EXPORT/PA{n}/IM0"), 12 * n, AccessionNumber=f"{n:06d}", PatientID=f"P{n}")
+        write_dicom(Path(f"IMAGES/PA{n}/IM0"), 12 * n, AccessionNumber=f"{n:06d}", PatientID=f"P{n}")
     write_dicom(Path("NEW_SCANS/scan.dcm"), 5)
     findings = [[f"{n:06d}", "Pleural effusion;Cardiomegaly" if n < 10 else None] for n in range(20)]
     workbook(Sheet=[["Accession number", "Findings"], *findings]).save("LABELS.xlsx")
@@ -142,8 +142,8 @@ def test_reproducing_the_papers(follow, capfd):
 
 def test_trying_an_idea(follow):
     printed, *_ = follow("idea.md")
-    assert "gate: false" in printed.out and len(rows("outputs/gate/ranking.csv")) == 2
-    assert "decoder.gate" in Path("outputs/gate.html").read_text(encoding="utf-8")
+    assert "margin: 0.05" in printed.out and len(rows("outputs/losses/ranking.csv")) == 2
+    assert "asymmetric" in Path("outputs/losses.html").read_text(encoding="utf-8")
     assert metrics("outputs/ensemble/evaluations/test", "test")["images"] == 8
 
 
