@@ -2,7 +2,7 @@
 
 import logging
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any
@@ -14,6 +14,7 @@ from medcap.errors import listing
 from medcap.scoring import diagnostic
 from medcap.scoring.intervals import UNDEFINED, resampling, stored
 from medcap.scoring.outcomes import Outcomes
+from medcap.scoring.pair_scorer import Floats, Indices
 from medcap.scoring.roc import roc_curve
 from medcap.scoring.score import Score
 from medcap.scoring.subgroups import subgroups
@@ -129,26 +130,32 @@ def _curves(part: Outcomes) -> list[Row]:
     ]
 
 
+def scored_subgroups(
+    records: Sequence[Record], values: Sequence[Floats], by: Iterable[str]
+) -> dict[tuple[str, str], Indices]:
+    """The places of each subgroup's records, by its column and value. `values` are each score's, for all records."""
+    scored = np.flatnonzero(~np.isnan(np.reshape(values, (-1, len(records)))).all(axis=0))
+    return {
+        (column, title): scored[inner]
+        for column in by
+        for title, inner in subgroups([records[at].attributes.get(column, "") for at in scored]).items()
+    }
+
+
 def _subgroups(answered: Answered, scores: Sequence[Score], by: Sequence[str]) -> list[Row]:
-    records, predictions = answered.records, answered.predictions
+    records, predictions, rows = answered.records, answered.predictions, []
     values = [score.values(records, predictions) for score in scores]
     class_counts = [score.class_count(records) for score in scores]
-    scored, rows = np.flatnonzero(~np.isnan(np.reshape(values, (-1, len(records)))).all(axis=0)), []
-    for column in dict.fromkeys(by):
-        cells = [records[place].attributes.get(column, "") for place in scored.tolist()]
-        for title, inner in subgroups(cells).items():
-            places = scored[inner]
-            members, said = [records[place] for place in places], [predictions[place] for place in places]
-            groups = resampling([record.group for record in members])["groups"]
-            row: Row = {"by": column, "value": title, "images": len(places), "groups": groups}
-            row["small"] = groups < SMALL_GROUP
-            for score, whole, count in zip(scores, values, class_counts, strict=True):
-                # Taking the whole split's values lets CIDEr keep the whole split's word weights.
-                part = whole[places] if score.splits_by_record else score.values(members, said)
-                is_comparable = score.class_count(members) == count
-                row |= stored(score.name, score.estimate(members, part) if is_comparable else UNDEFINED)
-            subsets = (outcomes.subset(places, MOST_SUBGROUP_LABELS) for outcomes in answered.outcomes)
-            rows.append(
-                row | {"labels": [one for part in subsets for one in diagnostic.label_rows(part, {})]}
-            )
+    for (column, title), places in scored_subgroups(records, values, by).items():
+        members, said = [records[place] for place in places], [predictions[place] for place in places]
+        groups = resampling([record.group for record in members])["groups"]
+        row: Row = {"by": column, "value": title, "images": len(places), "groups": groups}
+        row["small"] = groups < SMALL_GROUP
+        for score, whole, count in zip(scores, values, class_counts, strict=True):
+            # Taking the whole split's values lets CIDEr keep the whole split's word weights.
+            part = whole[places] if score.splits_by_record else score.values(members, said)
+            is_comparable = score.class_count(members) == count
+            row |= stored(score.name, score.estimate(members, part) if is_comparable else UNDEFINED)
+        subsets = (outcomes.subset(places, MOST_SUBGROUP_LABELS) for outcomes in answered.outcomes)
+        rows.append(row | {"labels": [one for part in subsets for one in diagnostic.label_rows(part, {})]})
     return rows

@@ -11,7 +11,7 @@ from medcap.analysis.paper_tables import label_title
 from medcap.analysis.report.links import Links
 from medcap.analysis.report.study import Study
 from medcap.analysis.report.terms import Terms
-from medcap.scoring.subgroups import subgroups
+from medcap.scoring.clinical import scored_subgroups
 
 MOST_MISSED, MOST_WRONG = 3, 2
 Subgroups = dict[tuple[str, str], set[int]]
@@ -43,11 +43,8 @@ def subgroup_places(study: Study) -> Subgroups:
     columns = dict.fromkeys(row["by"] for row in study.statistics.get("subgroups", ()))
     scores = study.targets.scores(study.about.scores) if columns else []
     values = [score.values(study.records, study.predictions) for score in scores]
-    scored = np.flatnonzero(~np.isnan(np.reshape(values, (-1, len(study.records)))).all(axis=0)).tolist()
     return {
-        (column, value): {scored[at] for at in inner.tolist()}
-        for column in columns
-        for value, inner in subgroups([study.records[at].attributes.get(column, "") for at in scored]).items()
+        key: set(places.tolist()) for key, places in scored_subgroups(study.records, values, columns).items()
     }
 
 
