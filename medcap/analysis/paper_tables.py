@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple
 
 from medcap.formats.atomic import write_text
 from medcap.formats.tables import write_table
-from medcap.formats.typesetting import latex_table, markdown_table
+from medcap.formats.typesetting import decimal, estimate_text, latex_table, markdown_table
 from medcap.outputs import Outputs
 from medcap.scoring.clinical import SMALL_GROUP
 from medcap.scoring.intervals import ENDS
@@ -251,6 +251,6 @@ def _text(row: Row, column: Column) -> str:
     if column.kind in ("text", "count"):
         return str(value) if column.kind == "text" else f"{value:,}"
     if column.kind == "number":
-        return f"{value:.3f}" if not 0 < value < 0.01 else f"{value:.2g}"
+        return decimal(value)
     low, high = (row.get(column.key + end) for end in ENDS[1:])
-    return (f"{value:.3f}" + ("" if low is None else f" ({low:.3f} to {high:.3f})")).replace("-", "−")
+    return estimate_text(value, low, high).replace("-", "−")

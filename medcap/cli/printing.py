@@ -5,8 +5,12 @@ from collections.abc import Mapping
 from typing import Any
 
 from medcap.cli.tables import console, print_table
+from medcap.formats.typesetting import decimal
+from medcap.scoring.intervals import ENDS
+from medcap.scoring.score import GAP
 from medcap.targets import score_called
 from medcap.targets.notes import (
+    blind_gap,
     case_title,
     direction_note,
     notices,
@@ -78,5 +82,15 @@ def _details(metrics: Metrics) -> list[str]:
         *lines,
         f"Distinct answers: {metrics['distinct']:.1%}",
         resampling_note(metrics),
-        *filter(None, [direction_note(metrics)]),
+        *filter(None, [direction_note(metrics), _gap_note(metrics)]),
     ]
+
+
+def _gap_note(metrics: Metrics) -> str:
+    """The first score's paired gap, which says whether the model beats the image-blind answer."""
+    name = next((name for name in score_names(metrics) if blind_gap(metrics, name)), None)
+    if name is None:
+        return ""
+    gap, low, high = (metrics[name + GAP + end] for end in ENDS)
+    ends = "" if low is None else f" ({decimal(low, high, sign=True)} to {decimal(high, low, sign=True)})"
+    return f"{score_title(name)} less the image-blind score: {decimal(gap, sign=True)}{ends}"

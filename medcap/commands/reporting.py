@@ -28,6 +28,7 @@ from medcap.config.privacy import without_private_text
 from medcap.contracts import Corpus
 from medcap.distributed import choose_device
 from medcap.errors import MedcapError, listing
+from medcap.formats.typesetting import decimal
 from medcap.inference.checkpoint import Checkpoint, CheckpointMeta
 from medcap.inference.model import Model
 from medcap.progress import track
@@ -38,7 +39,7 @@ from medcap.scoring import ScoreRules
 from medcap.scoring.folds import fold_rows, fold_spread
 from medcap.targets import score_called
 from medcap.targets.files import read_saved
-from medcap.targets.notes import notices, score_names, score_title
+from medcap.targets.notes import blind_gap, notices, score_names, score_title
 
 log = logging.getLogger(__name__)
 Subject = Path | CrossValidation
@@ -135,7 +136,7 @@ class Reader:
             gaps={
                 name: Gap(*gap, result.targets.score(name).lower_is_better)
                 for name in names
-                if (gap := result.gap(name))
+                if (gap := blind_gap(result.metrics, name))
             },
         )
 
@@ -186,7 +187,7 @@ class Reader:
             if isinstance(subject, CrossValidation):
                 spread = fold_spread(fold_rows(records, answers.predictions, [measure]), [measure])
                 deviation, history = spread[f"{score}_fold_std"], ()
-                spread_note = [] if deviation is None else [f"The SD between folds is {deviation:.3f}."]
+                spread_note = [] if deviation is None else [f"The SD between folds is {decimal(deviation)}."]
             notes, method = notices(said) + spread_note, _method(said) + spread_note
             estimate = measure.estimate(records, values) if measure.needs_confidences else None
             found.append(

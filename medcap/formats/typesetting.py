@@ -1,5 +1,6 @@
-"""Tables of text as Markdown and LaTeX. Every cell is escaped, so a label can never become markup."""
+"""Scores as text, and tables as Markdown and LaTeX. Every cell is escaped, so a label can never become markup."""
 
+import math
 import re
 from collections.abc import Sequence
 
@@ -69,3 +70,24 @@ def latex_table(
 
 def _one_line(text: str) -> str:
     return " ".join("".join(char if char.isprintable() else " " for char in text).split())
+
+
+def decimal(value: float | None, *beside: float | None, sign: bool = False) -> str:
+    """A score with three decimals, or with two significant digits if it is below 0.01, as an error in some units is.
+
+    Args:
+        value: The score. None gives a dash.
+        beside: Figures that stand with it, such as an interval's other end. The largest sets the digits.
+        sign: Whether to show a plus too.
+    """
+    if value is None:
+        return "-"
+    size = max((abs(figure) for figure in (value, *beside) if figure and math.isfinite(figure)), default=0)
+    digits = 1 - math.floor(math.log10(size)) if 1e-12 < size < 0.01 else 3
+    return f"{value:{'+' * sign}.{digits}f}"
+
+
+def estimate_text(value: float, low: float | None, high: float | None) -> str:
+    """Such as `0.957 (0.883 to 0.990)`, with the same digits for all three."""
+    shown, first, last = (decimal(figure, value, low, high) for figure in (value, low, high))
+    return shown if low is None else f"{shown} ({first} to {last})"

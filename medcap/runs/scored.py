@@ -14,7 +14,6 @@ from medcap.runs.answers import Answers
 from medcap.scoring.clinical import clinical_statistics
 from medcap.scoring.doubts import Doubt
 from medcap.scoring.folds import fold_rows, fold_spread
-from medcap.scoring.intervals import Estimate
 from medcap.scoring.score import Blind
 from medcap.targets import Targets
 
@@ -74,14 +73,6 @@ class Scored:
             metrics |= {"per": "patient", "records": len(kept), "passing_classes": len(passing)}
         left_out = [(records[at], answers.predictions[at]) for at in sorted(overlap.left_out)]
         return cls(targets, counted.records, counted.predictions, metrics, left_out=left_out, blind=blind)
-
-    def gap(self, name: str) -> Estimate | None:
-        """A score less its image-blind baseline, with a paired 95% interval. None if either is lacking."""
-        score = self.targets.score(name)
-        if None in (self.metrics.get(name), self.metrics.get(f"{name}_baseline")):
-            return None
-        blind = score.blind_prediction(self.blind)
-        return None if blind is None else score.gap(self.records, self.predictions, blind)
 
     def noting(self, counts: Mapping[str, Any]) -> "Scored":
         """A copy with these counts added to its metrics."""

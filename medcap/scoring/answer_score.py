@@ -12,10 +12,17 @@ from PIL.Image import Image
 from medcap.contracts import Answer, Prediction, Record, Truth
 from medcap.errors import MedcapError, require
 from medcap.scoring.gain import gain_shares, gain_with_interval
-from medcap.scoring.intervals import Groups, exact_mean, mean_with_interval
+from medcap.scoring.intervals import (
+    UNDEFINED,
+    Groups,
+    exact_mean,
+    mean_with_interval,
+    paired_difference,
+    stored,
+)
 from medcap.scoring.overlap import concept_set
 from medcap.scoring.pair_scorer import Floats, PairScorer
-from medcap.scoring.score import SUFFIXES, Blind, Score
+from medcap.scoring.score import GAP, SUFFIXES, Blind, Score
 from medcap.scoring.similarity import MEDIMAGEINSIGHTS
 from medcap.scoring.unknowns import KnownLabelsOnly, Unknown
 from medcap.text.claims import Vocabulary, load_vocabulary
@@ -168,6 +175,7 @@ class ScoredAnswers:
         score = self.score
         keys, count = [score.name + suffix for suffix in SUFFIXES], {score.count_key: len(self.places)}
         found: dict[str, Any] = dict.fromkeys(keys) | {key: size for key, size in count.items() if key}
+        found |= stored(score.name + GAP, UNDEFINED)
         if not self.places:
             return found
         estimate, gain = mean_with_interval(self.values, self.groups, score.bounds), (0.0, 0.0, 0.0)
@@ -176,7 +184,12 @@ class ScoredAnswers:
             gain = gain_with_interval(
                 shares, self.values, self.groups, score.bounds, lower_is_better=score.lower_is_better
             )
-        baseline = math.nan if self.blind is None else exact_mean(self.scorer(self.images, self.blind))
+        baseline = math.nan
+        if self.blind is not None:
+            baseline = exact_mean(blind := self.scorer(self.images, self.blind))
+            found |= stored(
+                score.name + GAP, paired_difference(self.values, blind, self.groups, score.bounds)
+            )
         figures = zip(keys, (*estimate, *gain, baseline), strict=True)
         found |= {key: value for key, value in figures if not math.isnan(value)}
         parts = self.scorer.parts(self.images, self.answers)

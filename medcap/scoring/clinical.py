@@ -138,7 +138,9 @@ def scored_subgroups(
     return {
         (column, title): scored[inner]
         for column in by
-        for title, inner in subgroups([records[at].attributes.get(column, "") for at in scored]).items()
+        for title, inner in subgroups(
+            [records[at].attributes.get(column, "") for at in scored.tolist()]
+        ).items()
     }
 
 

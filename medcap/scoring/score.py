@@ -7,13 +7,15 @@ from typing import TypeAlias
 import numpy as np
 
 from medcap.contracts import Answer, Prediction, Record, Truth
-from medcap.scoring.intervals import ZERO_TO_ONE, Bounds, Estimate, mean_with_interval, paired_difference
+from medcap.scoring.intervals import ZERO_TO_ONE, Bounds, Estimate, mean_with_interval
 from medcap.scoring.pair_scorer import Floats
 
 Blind: TypeAlias = Mapping[str, Answer]
 """For each score by name, the best answer that ignores the image."""
 
 SUFFIXES = ("", "_low", "_high", "_gain", "_gain_low", "_gain_high", "_baseline")
+GAP = "_blind_gap"
+"""What follows a score's name in the key of its paired gap to the image-blind answer, which has an interval."""
 """What follows a score's name in the keys of `metrics.json`."""
 
 
@@ -67,13 +69,6 @@ class Score:
     def class_count(self, records: Sequence[Record]) -> int:
         """How many classes the score is a mean over, for these records. Means over different classes do not compare."""
         return 1
-
-    def gap(
-        self, records: Sequence[Record], predictions: Sequence[Prediction], blind: Prediction
-    ) -> Estimate:
-        """The score less that of giving `blind` for every record, with a paired 95% interval."""
-        sides = self.values(records, predictions), self.values(records, [blind] * len(records))
-        return paired_difference(*sides, [record.group for record in records], self.bounds)
 
     def merit(self, value: float) -> float:
         """The value with the sign that makes higher better, by which epochs, settings and runs are ranked."""

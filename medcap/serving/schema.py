@@ -134,6 +134,8 @@ class RunScore(Schema):
     """Its 95% interval."""
     blind: float | None
     """The score of the best answer that ignores the image."""
+    is_gap_clear: bool | None
+    """Whether the paired 95% interval of its gap to `blind` leaves out zero. None if the run does not record that."""
     lower_is_better: bool
     measured_on: str
     """Such as `393 validation images`."""

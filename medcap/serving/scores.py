@@ -13,7 +13,7 @@ from medcap.runs.folder import RunFolder
 from medcap.runs.results import SPLIT_NAMES, Evaluation
 from medcap.serving.schema import RunScore
 from medcap.targets import score_called
-from medcap.targets.notes import images_scored, notices, score_names
+from medcap.targets.notes import blind_gap, images_scored, notices, score_names
 
 _TUNED = "Training made its choices on the validation split, so these scores may be a little too good."
 _MEMBERS = "The ensemble itself has no held-out score. These are the means of its members' own."
@@ -63,13 +63,20 @@ def _scores(metrics: Mapping[str, Any], split: str, about: CheckpointMeta) -> li
         RunScore(
             title=score_called(name).title,
             value=metrics[name],
-            interval=None if None in (ends := (metrics[f"{name}_low"], metrics[f"{name}_high"])) else ends,
+            interval=_interval(metrics, name),
             blind=metrics.get(f"{name}_baseline"),
+            is_gap_clear=(gap[1] > 0 or gap[2] < 0) if (gap := blind_gap(metrics, name)) else None,
             lower_is_better=score_called(name).lower_is_better,
             measured_on=f"{images_scored(metrics, name):,} {SPLIT_NAMES[split].lower()} {PLURALS[about.unit]}",
         )
         for name in names
     ]
+
+
+def _interval(metrics: Mapping[str, Any], name: str) -> tuple[float, float] | None:
+    """Releases that did not count the seen images had intervals that were too narrow with few patients."""
+    low, high = metrics[f"{name}_low"], metrics[f"{name}_high"]
+    return None if low is None or "left_out" not in metrics else (low, high)
 
 
 def _of_members(run: Path, about: CheckpointMeta) -> Measured | None:
@@ -94,6 +101,7 @@ def _mean(scores: Sequence[RunScore]) -> RunScore:
         update={
             "value": statistics.fmean(score.value for score in scores),
             "interval": None,
+            "is_gap_clear": None,
             "blind": statistics.fmean(blinds) if len(blinds) == len(scores) else None,
             "measured_on": f"the validation splits of its {len(scores)} members",
         }

@@ -14,7 +14,7 @@ from medcap.scoring.intervals import UNDEFINED, Estimate, group_codes, influence
 from medcap.scoring.outcomes import Probabilities, Rated, affordable, ranked_labels
 from medcap.scoring.pair_scorer import Floats, Indices
 from medcap.scoring.roc import Area, area_under_roc
-from medcap.scoring.score import Blind
+from medcap.scoring.score import GAP, Blind
 from medcap.targets.base import Target
 
 CHANCE = 0.5
@@ -80,13 +80,6 @@ class MeanAuroc(Score):
     def blind_prediction(self, blind: Blind) -> Prediction:
         return Prediction(concepts=())
 
-    def gap(
-        self, records: Sequence[Record], predictions: Sequence[Prediction], blind: Prediction
-    ) -> Estimate:
-        """Chance does not vary from sample to sample, so the gap has the score's own interval."""
-        value, low, high = self.estimate(records, self.values(records, predictions))
-        return value - CHANCE, low - CHANCE, high - CHANCE
-
     def figures(self, records: Sequence[Record], predictions: Sequence[Prediction]) -> dict[str, Any]:
         """Its entries in `metrics.json`. Whatever ignores the image is at chance."""
         values = self.values(records, predictions)
@@ -94,6 +87,7 @@ class MeanAuroc(Score):
         return {
             **stored(self.name, estimate),
             **stored(f"{self.name}_gain", [end - CHANCE for end in estimate]),
+            **stored(self.name + GAP, [end - CHANCE for end in estimate]),
             f"{self.name}_baseline": CHANCE,
             f"{self.name}_images": int((~np.isnan(values)).sum()),
         }

@@ -10,9 +10,9 @@ from medcap.errors import MedcapError, listing, suggest
 from medcap.scoring import Score, ScoreRules
 from medcap.scoring.clinical import Answered
 from medcap.scoring.doubts import Doubt
-from medcap.scoring.intervals import resampling
+from medcap.scoring.intervals import ENDS, resampling
 from medcap.scoring.outcomes import Probabilities
-from medcap.scoring.score import SUFFIXES, Blind
+from medcap.scoring.score import GAP, SUFFIXES, Blind
 from medcap.targets.auroc import MeanAuroc
 from medcap.targets.base import Target, TaskTarget
 from medcap.targets.column import ColumnScore, ColumnTarget
@@ -125,7 +125,8 @@ class Targets:
 
     def check_names(self) -> None:
         """Refuse a column such as `baseline`, whose score would take another figure's key in `metrics.json`."""
-        taken = {name + end for name in self.column_scores for end in (*SUFFIXES[1:], "_images", "_answered")}
+        ends = *SUFFIXES[1:], *(GAP + end for end in ENDS), "_images", "_answered"
+        taken = {name + end for name in self.column_scores for end in ends}
         for column in self.columns:
             if column.score.name in taken:
                 raise MedcapError(

@@ -13,9 +13,9 @@ from medcap.formats.tables import Table
 from medcap.formats.tables.content import read_values
 from medcap.scoring import Score
 from medcap.scoring.gain import gain_with_interval
-from medcap.scoring.intervals import UNDEFINED, Bounds, exact_mean, stored
+from medcap.scoring.intervals import UNDEFINED, Bounds, exact_mean, paired_difference, stored
 from medcap.scoring.pair_scorer import Floats
-from medcap.scoring.score import Blind
+from medcap.scoring.score import GAP, Blind
 from medcap.targets.base import Pair, Target
 from medcap.text.spelling import value_key
 
@@ -190,7 +190,7 @@ class ColumnScore(Score):
     def figures(
         self, records: Sequence[Record], predictions: Sequence[Prediction], blind: Blind
     ) -> dict[str, Any]:
-        """Its entries in `metrics.json`: one for each of `SUFFIXES`, and its counts."""
+        """Its entries in `metrics.json`: one for each of `SUFFIXES`, its gap and its counts."""
         name, values = self.name, self.values(records, predictions)
         known = np.flatnonzero(~np.isnan(values))
         pairs = list(zip(records, predictions, strict=True))
@@ -206,13 +206,16 @@ class ColumnScore(Score):
             gain = gain_with_interval(
                 shares[known], values[known], groups, self.bounds, lower_is_better=self.lower_is_better
             )
-        baseline, given = None, [bool(cell) for cells in said for cell in cells]
+        baseline, gap, given = None, UNDEFINED, [bool(cell) for cells in said for cell in cells]
         if len(known) and (usual := self.blind_prediction(blind)):
-            baseline = exact_mean(self.values(records, [usual] * len(records))[known])
+            usual_values, patients = self.values(records, [usual] * len(records)), [r.group for r in records]
+            baseline = exact_mean(usual_values[known])
+            gap = paired_difference(values, usual_values, patients, self.bounds)
         return {
             **stored(name, self.estimate(records, values)),
             **stored(f"{name}_gain", gain),
             f"{name}_baseline": baseline,
+            **stored(name + GAP, gap),
             f"{name}_images": len(known),
             f"{name}_answered": sum(given) / len(given) if given else None,
         }

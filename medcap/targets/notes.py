@@ -3,11 +3,15 @@
 The terminal, the tables, the report and the card all take them from the split's entry in `metrics.json`.
 """
 
+import math
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 from medcap.errors import listing
+from medcap.formats.typesetting import decimal
+from medcap.scoring.intervals import ENDS, Estimate
 from medcap.scoring.registry import CHEXPERT_SCORES
+from medcap.scoring.score import GAP
 from medcap.targets.kinds import COLUMN_KINDS, score_called
 
 _COUNTS = {
@@ -32,6 +36,14 @@ def score_names(metrics: Mapping[str, Any]) -> list[str]:
 
 def images_scored(metrics: Mapping[str, Any], name: str) -> int:
     return int(metrics.get(score_called(name).count_key or "images", metrics["images"]))
+
+
+def blind_gap(metrics: Mapping[str, Any], name: str) -> Estimate | None:
+    """A score less its image-blind baseline, with the paired interval, whose ends may be NaN."""
+    gap, low, high = (metrics.get(name + GAP + end) for end in ENDS)
+    if gap is None:
+        return None
+    return (gap, math.nan, math.nan) if low is None or high is None else (gap, low, high)
 
 
 def resampling_note(metrics: Mapping[str, Any]) -> str:
@@ -86,7 +98,7 @@ def _design(metrics: Mapping[str, Any]) -> Iterator[str]:
     if metrics.get("passing_classes"):
         yield (
             "Some patients' records differ in their truth. A patient then has any record's labels, and their "
-            "commonest value in a choice column."
+            "commonest value in a choice column. If two values tie, that column does not score the patient."
         )
 
 
@@ -115,4 +127,4 @@ def _main(metrics: Mapping[str, Any]) -> str:
     name = next((name for name in score_names(metrics) if metrics[name] is not None), None)
     if name is None:
         return "there is no score"
-    return f"{score_title(name)} is {metrics[name]:.3f} on {metrics['images']:,} records"
+    return f"{score_title(name)} is {decimal(metrics[name])} on {metrics['images']:,} records"

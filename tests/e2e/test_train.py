@@ -70,7 +70,8 @@ def test_training_evaluate_and_score_give_the_same_numbers(cli, run, tmp_path, t
     names = ["scores=[rouge1,bleu,cider,claim_f1,consistency,unsupported_findings]"] * (task == "captions")
     scored = json.loads(cli("score", f"task={task}", *files, *names, "json=true").out)
     assert scored | {"shared_images": 0, "shared_patients": 0, "left_out": 0} == {
-        key: None if key.endswith("_baseline") else value for key, value in metrics(run).items()
+        key: None if "_baseline" in key or "_blind_gap" in key else value
+        for key, value in metrics(run).items()
     }
 
 

@@ -76,21 +76,23 @@ def test_each_models_purpose_training_and_scores_stay_at_hand(visit, server, fol
 
 
 def test_a_model_that_does_not_beat_the_image_blind_answer_says_so(visit, folder, near):
-    def with_score(value, lower_is_better):
+    def with_score(value, lower_is_better, is_gap_clear):
         (score,) = (model := near["near"]).scores.scores
-        figures = {"value": value, "interval": (value - 0.05, value + 0.05), "blind": 0.5}
+        figures = {"value": value, "is_gap_clear": is_gap_clear, "blind": 0.5}
         score = score.model_copy(update=figures | {"lower_is_better": lower_is_better})
         return replace(model, scores=model.scores._replace(scores=[score]))
 
-    no_better, close = "No better than ignoring the image", "The image-blind score is within the 95% interval"
-    cases = {(0.6, False): [], (0.5, False): [no_better], (0.52, False): [close]}
-    cases |= {(0.4, True): [], (0.6, True): [no_better], (0.48, True): [close]}
+    warnings = no_better, close, unknown = (
+        "No better than",
+        "Not clearly better than",
+        "chance is not recorded",
+    )
+    cases = {(0.6, False, True): [], (0.5, False, False): [no_better], (0.9, False, False): [close]}
+    cases |= {(0.4, True, True): [], (0.6, True, True): [no_better], (0.48, True, None): [unknown]}
     with in_thread({str(case): with_score(*case) for case in cases}) as client:
         (card,) = answered(visit(client), folder / "picture.png")
     texts = card.locator(".panel").all_inner_texts()
-    assert [[words for words in (no_better, close) if words in text] for text in texts] == list(
-        cases.values()
-    )
+    assert [[words for words in warnings if words in text] for text in texts] == list(cases.values())
 
 
 def test_an_ensemble_of_folds_that_predicts_only_a_choice(visit, cli, folder, tmp_path):

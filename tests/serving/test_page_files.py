@@ -136,7 +136,7 @@ def test_the_csv_holds_what_the_page_shows(visit, server, folder, predicted, tmp
     upload(page, ("scan.png", encoded(RAMP, "PNG")), folder / "damaged.dcm")
     status(page, "1 error")
     assert titles(page) == ["scan.png #2", "damaged.dcm", "scan.png", odd]
-    assert "An earlier upload had this name" in page.locator(".result").first.inner_text()
+    assert "An earlier answer has this id" in page.locator(".result").first.inner_text()
     assert save(page).path().read_bytes().startswith(codecs.BOM_UTF8 + b"ID,")
     _, damaged, plain, quoted = saved = saved_rows(page)
     assert [row["ID"] for row in saved] == ["scan #2", "damaged", "scan", "'" + odd.removesuffix(".png")]

@@ -8,7 +8,7 @@ from medcap.analysis.audit.pictures import Duplicates
 from medcap.analysis.audit.values import Row
 from medcap.contracts import SPLITS, Record
 from medcap.data.related import patients_in_several, with_related_groups
-from medcap.targets import Target
+from medcap.targets import ColumnTarget, Target
 
 
 @dataclass
@@ -52,7 +52,7 @@ def shared_groups(rows: Sequence[Row]) -> list[SharedGroup]:
 
 
 def find_conflicts(duplicates: Iterable[Duplicates], rows: Sequence[Row], targets: Sequence[Target]) -> None:
-    """Set `conflicting` on each set of identical files whose records differ in a class that both know of.
+    """Set `conflicting` on each set of identical files whose records differ in a class or a number that both know.
 
     Only records of one image are compared: studies that share one picture may differ in their others.
     """
@@ -61,9 +61,15 @@ def find_conflicts(duplicates: Iterable[Duplicates], rows: Sequence[Row], target
         records = [single[key] for copy in found.copies if (key := (copy.split, copy.id or "")) in single]
         unknown = frozenset[str]().union(*(record.unknown for record in records))
         found.conflicting = found.identical and any(
-            len({frozenset(target.classes(r)) - unknown for r in records if target.is_known(r)}) > 1
+            len({_labels(target, r) - unknown for r in records if target.is_known(r)}) > 1
             for target in targets
         )
+
+
+def _labels(target: Target, record: Record) -> frozenset[object]:
+    """A caption is none, since one image can have several."""
+    is_number = isinstance(target, ColumnTarget) and not target.has_classes
+    return frozenset(target.true_cells(record) if is_number else target.classes(record))
 
 
 def count_affected(shared: Sequence[SharedGroup], duplicates: Sequence[Duplicates]) -> Affected:

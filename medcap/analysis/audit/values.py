@@ -172,7 +172,9 @@ def _ranges(numbers: Sequence[tuple[float, int]]) -> Values:
     """Round ranges, from the lowest up. A far-out number stands alone, and so does each of a few distinct ones."""
     middle = statistics.median(number for number, _ in numbers)
     distances = sorted(abs(number - middle) for number, _ in numbers)
-    usual = distances[3 * (len(distances) - 1) // 4]
+    usual = distances[3 * (len(distances) - 1) // 4] or statistics.median_low(
+        [d for d in distances if d] or [0]
+    )
     distinct = {number for number, _ in numbers}
     far = {number for number in distinct if usual and abs(number - middle) > FAR * usual}
     titles = {number: _plain(Decimal(repr(number))) for number in distinct}

@@ -3,7 +3,6 @@
 import base64
 import functools
 import io
-import math
 from pathlib import Path
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
@@ -11,6 +10,7 @@ from PIL import Image
 
 from medcap.contracts import ImageRef
 from medcap.data.images import load_image
+from medcap.formats.typesetting import decimal
 from medcap.version import __version__
 
 _QUALITY = 70
@@ -28,13 +28,12 @@ def number(value: float | None, digits: int = 0) -> str:
 
 
 def signed(value: float | None) -> str:
-    """A difference with its sign and three decimals, or more if it would otherwise read as zero."""
+    """A difference with its sign. A small one has more decimals, so that it does not read as zero."""
     if value is None:
         return "-"
     if abs(value) < 1e-9:
         return "0.000"
-    digits = 3 if abs(value) >= 0.0005 else -math.floor(math.log10(abs(value)))
-    return f"{value:+,.{digits}f}".replace("-", "−")
+    return decimal(value, sign=True).replace("-", "−")
 
 
 def percent(share: float | None) -> str:
@@ -55,7 +54,7 @@ def _environment() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters.update(number=number, percent=percent, signed=signed)
+    environment.filters.update(decimal=decimal, number=number, percent=percent, signed=signed)
     environment.globals.update(version=__version__)
     return environment
 

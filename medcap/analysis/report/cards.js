@@ -75,7 +75,7 @@ function neighbour(near) {
 // `score` is a place in `gallery.scores`. `chosen` is the label or word whose map is shown at first.
 function card(entry, score, chosen, isEnlarged = false) {
   const value = scoreOf(entry, score), buttons = new Map();
-  const badge = value === null ? "not scored" : gallery.scores[score].title + " " + value.toFixed(3);
+  const badge = value === null ? "not scored" : gallery.scores[score].title + " " + (value && Math.abs(value) < 0.01 ? value.toPrecision(2) : value.toFixed(3));
   const enlarge = () => {
     byId("enlarged-card").replaceChildren(card(entry, score, chosen, true));
     byId("enlarged").showModal();

@@ -133,7 +133,7 @@ class Cards:
 
 
 def _rounded(score: float) -> float | None:
-    return None if math.isnan(score) else round(float(score), 6)
+    return None if math.isnan(score) else float(f"{score:.6g}")
 
 
 def _slice(found: Prediction, record: Record, label: str, shown_first: ImageRef, side: int) -> Entry:

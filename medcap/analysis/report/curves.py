@@ -7,6 +7,7 @@ from typing import Any, TypeAlias
 from markupsafe import Markup
 
 from medcap.analysis.pages import PALETTE, Series, line_chart, share_chart
+from medcap.formats.typesetting import decimal
 
 History: TypeAlias = Sequence[Mapping[str, float | str]]
 """A row for each epoch. `phase` is text, and a value that was not measured is absent."""
@@ -56,7 +57,7 @@ def label_charts(statistics: Mapping[str, Any], names: Mapping[str, str]) -> lis
         )
         value = rows[label_curves["column"], label_curves["label"]][key]
         return Series(
-            name if value is None else f"{name} ({title} {value:.3f})",
+            name if value is None else f"{name} ({title} {decimal(value)})",
             [(x, y) for x, y, *_ in label_curves[kind]],
         )
 

@@ -63,7 +63,9 @@ class Study:
 
     @property
     def is_training_data(self) -> bool:
-        return self.split == "train" or (self.split == "val" and self.about.refitted)
+        """Another table's split of that name does not count, unless the model has seen its images."""
+        is_learnt_from = self.split == "train" or (self.split == "val" and self.about.refitted)
+        return is_learnt_from and self.metrics.get("shared_images") != 0 and not self.metrics.get("left_out")
 
     @cached_property
     def record_scores(self) -> dict[str, Floats]:

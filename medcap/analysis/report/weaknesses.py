@@ -11,6 +11,7 @@ from medcap.analysis.paper_tables import label_title
 from medcap.analysis.report.links import Links
 from medcap.analysis.report.study import Study
 from medcap.analysis.report.terms import Terms
+from medcap.formats.typesetting import decimal, estimate_text
 from medcap.scoring.clinical import scored_subgroups
 
 MOST_MISSED, MOST_WRONG = 3, 2
@@ -103,7 +104,7 @@ def _worst_tenths(study: Study) -> Iterator[Weakness]:
         if len(known) and np.ptp(values[known]):
             order = np.argsort(score.merit(1) * values[known], kind="stable")
             worst = known[order[: math.ceil(len(known) / 10)]]
-            figure = f"averages {values[worst].mean():.3f}"
+            figure = f"averages {decimal(values[worst].mean())}"
             yield Weakness(
                 f"{score.title}:", "the worst tenth", figure, set(worst.tolist()), score=score.name
             )
@@ -126,8 +127,11 @@ def _of_subgroups(study: Study, places: Subgroups) -> Iterator[Weakness]:
                 row[f"{score.name}_high"],
                 study.metrics[score.name],
             )
-            figure = f"{row[score.name]:.3f}" + ("" if low is None else f" ({low:.3f} to {high:.3f})")
             is_clear = low is not None and max(map(score.merit, (low, high))) < score.merit(overall)
-            figure += f" in {row['images']:,}, {'clearly' if is_clear else 'not clearly'} worse than overall"
+            scored = {
+                at for at in places[column, row["value"]] if not np.isnan(study.record_scores[score.name][at])
+            }
+            figure = f"{estimate_text(row[score.name], low, high)} in {len(scored):,}, "
+            figure += f"{'clearly' if is_clear else 'not clearly'} worse than overall"
             name = f"{column}: {row['value']}"
-            yield Weakness("Weakest subgroup", name, figure, places[column, row["value"]])
+            yield Weakness("Weakest subgroup", name, figure, scored)

@@ -3,7 +3,7 @@ const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${count =
 const figure = (value) => (value === 0 || (Math.abs(value) >= 0.01 && Math.abs(value) < 1e6) ? value.toFixed(3) : value.toPrecision(3));
 const identityOf = (run) => `${run.name}-${run.digest}`;
 const isNoBetter = ({ value, blind, lower_is_better }) => blind !== null && (lower_is_better ? value >= blind : value <= blind);
-const isClose = (score) => score.blind !== null && score.interval && !isNoBetter(score) && score.interval[0] <= score.blind && score.blind <= score.interval[1];
+const isAhead = (score, clear) => score.blind !== null && !isNoBetter(score) && score.is_gap_clear === clear;
 
 function runTitle(run) {
   return make("h3", "", run.name, ...(run.synthetic ? [make("span", "badge warn", "trained on synthetic images")] : []));
@@ -20,7 +20,8 @@ function scoreTable(run, heading, detail = () => []) {
   return [
     make("table", "scores", head, make("tbody", "", ...rows)),
     ...warning("weak", "No better than ignoring the image", run.scores.filter(isNoBetter)),
-    ...warning("note", "The image-blind score is within the 95% interval", run.scores.filter(isClose)),
+    ...warning("note", "Not clearly better than ignoring the image", run.scores.filter((score) => isAhead(score, false))),
+    ...warning("note", "Whether its lead is more than chance is not recorded", run.scores.filter((score) => isAhead(score, null))),
   ];
 }
 

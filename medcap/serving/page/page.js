@@ -41,7 +41,7 @@ function named(result, job, taken) {
   for (let uses = 2; taken.has(id + mark); uses++) mark = ` #${uses}`;
   taken.add(id + mark);
   const changed = job.file && `, last changed on ${new Date(job.file.lastModified).toLocaleString()}`;
-  const namesake = mark && "An earlier upload had this name." + (job.file ? ` This one has ${counted(job.file.size, "byte")}${changed}.` : "");
+  const namesake = mark && "An earlier answer has this id." + (job.file ? ` This one has ${counted(job.file.size, "byte")}${changed}.` : "");
   return { ...result, id: id + mark, title: (inside || job.name) + mark, file: job.name, note: [namesake, result.note].filter(Boolean).join(" ") };
 }
 

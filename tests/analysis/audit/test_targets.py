@@ -59,6 +59,18 @@ def test_a_number_column_has_ranges_its_far_out_values_and_its_baseline(open_pag
     assert page.locator("#viewer li").all_inner_texts() == ["train s00"]
 
 
+def test_a_far_out_number_is_found_among_mostly_zeros_and_a_copy_with_another_number(open_page, tmp_path):
+    days = [0] * 25 + [1, 2, 3, 4, 9999]
+    rows = [(f"s{n:02}", day, "train" if n % 5 else "val") for n, day in enumerate(days)]
+    page = open_page(
+        audit(tmp_path, "image,days,split", rows, "data.number_columns=[days]", seeds={"s26": 1})
+    )
+    assert sorted(problems(page)) == [
+        '"days" is far from its other values in 1 image: 9999.',
+        "2 images have an identical copy with different labels, in train.",
+    ]
+
+
 def test_captions_have_their_repeats_rare_words_and_baselines(open_page, tmp_path):
     texts = ["No finding", "No finding", "A small cyst", "A large cyst", "No finding", "A stone"]
     rows = [(f"s{n}", text, "train" if n < 4 else "val") for n, text in enumerate(texts)]

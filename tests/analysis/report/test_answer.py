@@ -6,6 +6,7 @@ import statistics
 
 import numpy as np
 import pytest
+from PIL import Image
 from scipy import stats
 
 from medcap.analysis.report import Gap
@@ -46,6 +47,8 @@ def test_the_gap_is_paired_and_counts_each_patient_once(clinic, open_page):
     wanted = by_patient.mean(), *stats.ttest_1samp(by_patient, 0).confidence_interval()
     gap, low, high = numbers(text(page, ".figures"))[-3:]
     assert gap == pytest.approx(wanted[0], abs=5e-4)
+    saved = [metrics(clinic.kernel)[f"mae_{LEVEL}_blind_gap{end}"] for end in ("", "_low", "_high")]
+    assert saved == pytest.approx([gap, low, high], abs=5e-4)
     assert low <= wanted[1] + 5e-4 and high >= wanted[2] - 5e-4 and high - low < 1.2 * (wanted[2] - wanted[1])
 
 
@@ -105,6 +108,56 @@ def test_training_images_are_named_in_the_answer(clinic, open_page):
     page = open_page(clinic.report("train", f"runs={clinic.kernel}", "split=train", "patient_data=false"))
     assert text(page, "#answer h2").startswith("On images that it was trained on")
     assert "too good" in text(page, "#answer .notice") and page.locator("#answer.better").count() == 0
+
+
+@pytest.fixture(scope="module")
+def elsewhere(tmp_path_factory):
+    """Other images, of which the first woman and the first man alone have a tint. The level is in a huge unit."""
+    folder, random = tmp_path_factory.mktemp("elsewhere"), np.random.default_rng(1)
+    lines = [f"image,split,sex,glow,hidden,tint,ward,{LEVEL}"]
+    for n in range(24):
+        pixels = random.integers(0, 30, (32, 32, 3)) + 80 * (n % 4 < 2) + [90, 0, 0]
+        Image.fromarray(pixels.astype(np.uint8)).save(folder / f"e{n}.png")
+        tint, level = ("red", "blue", "")[min(n, 2)], (1 + 5 * (n % 4 < 2) + random.random()) / 1e4
+        lines.append(f"e{n},{'train' if n < 16 else 'val'},{'FM'[n % 2]},1,0,{tint},x,{level:.7f}")
+    (folder / "table.csv").write_text("\n".join(lines), encoding="utf-8")
+    return f"data.labels={folder / 'table.csv'}", f"data.images={folder}"
+
+
+def test_another_tables_training_split_is_unseen_and_a_subgroup_counts_its_scored_images(
+    clinic, elsewhere, open_page
+):
+    options = "split=train", "score=accuracy_tint", "by=[sex]", "extra_maps=0"
+    page = open_page(clinic.report("elsewhere", f"runs={clinic.kernel}", *elsewhere, *options))
+    assert "trained on" not in text(page, "#answer") and re.search(
+        r"sex: M 0.000 \(.*?\) in 1,", text(page, "#answer")
+    )
+    page.click("#answer a:has-text('sex: M')")
+    assert shown_ids(page) == ["e1"]
+
+
+def test_a_small_error_keeps_its_digits(cli, elsewhere, open_page, tmp_path):
+    columns = "data.label_columns=none", f"data.number_columns=[{LEVEL}]"
+    cli("train", "model=kernel", "encoder=tiny", "data=table", *elsewhere, *columns, f"out={tmp_path}/run")
+    cli("report", f"runs={tmp_path}/run", "by=[sex]", f"out={tmp_path}/page.html")
+    page, saved = open_page(tmp_path / "page.html"), metrics(tmp_path / "run")
+    value, _, _, blind, gap, *_ = numbers(text(page, ".figures"))
+    error, baseline = saved[f"mae_{LEVEL}"], saved[f"mae_{LEVEL}_baseline"]
+    assert (value, blind, gap) == pytest.approx((error, baseline, error - baseline), rel=0.06)
+    assert not re.search(r"0\.000\b", text(page, "#answer") + text(page, "#cards"))
+
+
+def test_a_right_to_left_label_stays_before_its_confidence(clinic, open_page):
+    page = open_page(clinic.page)
+    name, confidence = page.locator("#cards .chip:has(small)").first.evaluate(
+        """chip => {
+            const name = document.createTreeWalker(chip, NodeFilter.SHOW_TEXT).nextNode(), range = new Range();
+            name.data = "שלום";
+            range.selectNode(name);
+            return [range, chip.querySelector("small")].map(part => part.getBoundingClientRect().x);
+        }"""
+    )
+    assert name < confidence
 
 
 def test_a_leak_stands_above_the_figures(clinic, open_page):

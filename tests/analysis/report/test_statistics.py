@@ -105,7 +105,8 @@ def test_evaluate_gives_scikit_learns_figures_for_the_models_own_probabilities(c
 def test_a_runs_own_files_give_its_figures_again_and_name_no_patient(run):
     scored = api.score(f"truth={run / 'truth/val.csv'}", f"predictions={run / 'predictions/val.csv'}")
     assert scored | {"shared_images": 0, "shared_patients": 0, "left_out": 0} == {
-        key: None if key.endswith("_baseline") else value for key, value in metrics(run).items()
+        key: None if "_baseline" in key or "_blind_gap" in key else value
+        for key, value in metrics(run).items()
     }
     assert scored["groups"] == 20 and "secret" not in (run / "truth/val.json").read_text(encoding="utf-8")
 
