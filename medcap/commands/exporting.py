@@ -91,7 +91,7 @@ def _export(options: Options, outputs: Outputs) -> str:
     ids = forget_ids(predictor) | origin.ids
     needed = base_folders(predictor.recipe, recipe := anonymous_recipe(predictor.recipe))
     predictor.recipe = recipe
-    content = Checkpoint.of(predictor, shared).content
+    content = Checkpoint.of(predictor, shared).with_scores(origin.held_out).content
     licences = Licences(options.licence, options.data_licence, options.base_licence)
     refuse_leaks([content, licences], set(_places(checkpoint.path, about.data)), ids, about)
     card = model_card(predictor, about, origin, kept, licences, list(needed))

@@ -173,7 +173,8 @@ def _check_model(options: Options, model: "Model") -> None:
     if options.flags is not None and model.predictor.familiarity is None:
         log.warning(
             "This model has no sample of its training features, so it flags no image as unfamiliar, only blank "
-            "pictures and fallbacks. A finished run's best.ckpt has one, if false_alarms is set and the data allows."
+            "pictures and fallbacks. A finished run's best.ckpt has one, if false_alarms is set and the data allows. "
+            "An export of private data keeps it only with cases=true."
         )
 
 

@@ -195,7 +195,7 @@ def labelled(corpus: Corpus, split: str, task: Task) -> list[Record]:
         raise MedcapError(f"The {split} split of {corpus.name} has no {task}. {remedy}")
     if len(kept) < len(records):
         log.warning(
-            "%d of %d %s images have no %s, and are left out.",
+            "%d of %d %s images are not labelled with %s, and are left out.",
             len(records) - len(kept),
             len(records),
             split,

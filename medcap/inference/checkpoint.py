@@ -144,6 +144,14 @@ class Checkpoint:
         states = {"state": _on_cpu(self.state), "module_state": _on_cpu(self.module_state)}
         return Checkpoint({"medcap": self.content["medcap"], **states})
 
+    @property
+    def scores(self) -> Mapping[str, Mapping[str, Any]]:
+        """An export's scores on its run's own data, as `metrics.json` has them. A run keeps its own in its folder."""
+        return dict(self.content.get("scores", {}))
+
+    def with_scores(self, scores: Mapping[str, Mapping[str, Any]]) -> "Checkpoint":
+        return Checkpoint({**self.content, "scores": dict(scores)}, self.path)
+
     def with_familiarity(self, familiarity: Familiarity) -> "Checkpoint":
         return Checkpoint({**self.content, "familiarity": asdict(familiarity)}, self.path)
 

@@ -35,7 +35,8 @@ def export_files(content: Mapping[str, Any]) -> dict[str, bytes]:
     packer = Packer()
     config = {
         key: packer.pack(content[key], "" if key == "state" else key)
-        for key in ("medcap", "familiarity", "state")
+        for key in ("medcap", "scores", "familiarity", "state")
+        if key in content
     }
     weights = safetensors.torch.save(packer.tensors, {"format": "pt"})
     config = {_FORMAT_KEY: EXPORT_FORMAT, "weights_sha256": hashlib.sha256(weights).hexdigest(), **config}
@@ -50,7 +51,8 @@ def read_export(folder: Path, *, tensors: bool = True) -> dict[str, Any]:
         _check_weights(folder / WEIGHTS, config.get("weights_sha256"))
     try:
         stored = safetensors.torch.load_file(folder / WEIGHTS) if tensors else {}
-        keys = ("medcap", "familiarity", "state") if tensors else ("medcap",)
+        keys: tuple[str, ...] = ("medcap", "familiarity", "state") if tensors else ("medcap",)
+        keys += ("scores",) * ("scores" in config)
         return {key: unpack(config[key], stored, folder) for key in keys}
     except (KeyError, TypeError, ValueError, RuntimeError, safetensors.SafetensorError) as error:
         raise MedcapError(

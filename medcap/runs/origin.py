@@ -24,6 +24,7 @@ class CardScores(NamedTuple):
     """Its note says what the model had seen."""
     is_own_data: bool
     is_synthetic: bool
+    metrics: Mapping[str, Any]
 
 
 class Base(NamedTuple):
@@ -41,6 +42,12 @@ class Origin:
     outside_classes: list[str]
     ids: set[str]
     """Of the images that the run has scored."""
+
+    @property
+    def held_out(self) -> dict[str, Mapping[str, Any]]:
+        """The card's scores for each image of the run's own validation and test splits, by split."""
+        own = (one for one in self.scores if one.is_own_data and not one.metrics.get("per"))
+        return {one.split: one.metrics for one in own if one.split in ("val", "test")}
 
     @classmethod
     def read(
@@ -112,9 +119,8 @@ def _scores(folder: Path, evaluation: Evaluation) -> Iterator[CardScores]:
     try:
         for split, metrics in RunFolder(folder).read_metrics().items():
             for table in paper_tables({"resampled": "images", **metrics}, {}, {})[:1]:
-                yield CardScores(
-                    "all" if evaluation.whole else split, table, evaluation.own_data, evaluation.synthetic
-                )
+                name = "all" if evaluation.whole else split
+                yield CardScores(name, table, evaluation.own_data, evaluation.synthetic, metrics)
     except (ValueError, KeyError, TypeError, AttributeError) as error:
         raise MedcapError(f"{folder} has no metrics.json as medcap writes it. Restore the file.") from error
 

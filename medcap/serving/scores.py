@@ -1,4 +1,4 @@
-"""A served model's scores on held-out images, from its run's folder."""
+"""A served model's scores on held-out images, from its run's folder or its export."""
 
 import statistics
 from collections.abc import Mapping, Sequence
@@ -26,10 +26,14 @@ class Measured(NamedTuple):
 
 
 def measured(checkpoint: Checkpoint, digest: str) -> Measured | None:
-    """The scores that are recorded for this very model. An export, or a checkpoint on its own, has none."""
+    """The scores that are recorded for this very model. A checkpoint on its own has none."""
     with suppress(MedcapError, OSError, ValueError, LookupError, TypeError):  # A model serves without them.
         if (run := _run_of(checkpoint)) is not None:
             return _recorded(run, checkpoint, digest) or _of_members(run, checkpoint.about)
+        exported = (
+            _of_split(checkpoint.scores.get(split, {}), split, checkpoint.about) for split in ("test", "val")
+        )
+        return next(filter(None, exported), None)
     return None
 
 
@@ -48,9 +52,15 @@ def _recorded(run: Path, checkpoint: Checkpoint, digest: str) -> Measured | None
         else:  # An earlier release did not record which model it had scored.
             is_own = folder == run and checkpoint.format < 3 and not about.refitted
         metrics = RunFolder(folder).read_metrics().get(split, {}) if is_own else {}
-        if not metrics.get("per") and (scores := _scores(metrics, split, about)):
-            return Measured(scores, [*[_TUNED] * (split == "val"), *notices(metrics)])
+        if scored := _of_split(metrics, split, about):
+            return scored
     return None
+
+
+def _of_split(metrics: Mapping[str, Any], split: str, about: CheckpointMeta) -> Measured | None:
+    if metrics.get("per") or not (scores := _scores(metrics, split, about)):
+        return None
+    return Measured(scores, [*[_TUNED] * (split == "val"), *notices(metrics)])
 
 
 def _scores(metrics: Mapping[str, Any], split: str, about: CheckpointMeta) -> list[RunScore]:

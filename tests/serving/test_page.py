@@ -15,6 +15,7 @@ import medcap
 from medcap import api
 from medcap.data.corpus import read_corpus
 from medcap.inference.model import Model
+from medcap.serving.models import load_models
 from tests.quick import DATA, metrics
 from tests.serving.browsing import answered, in_view, status, titles, upload
 from tests.serving.rig import HOSTILE, SECRETS, as_public, encoded, in_thread, served
@@ -73,6 +74,14 @@ def test_each_models_purpose_training_and_scores_stay_at_hand(visit, server, fol
     assert not in_view(page, entry)
     card.get_by_role("link", name="About RUN").press("Enter")
     assert in_view(page, entry) and str(folder) not in page.content()
+
+
+def test_an_export_shows_the_scores_of_its_card(cli, visit, folder, tmp_path):
+    cli("export", f"run={folder}/RUN", f"out={tmp_path}/shared", "cases=true")
+    with in_thread(load_models([tmp_path / "shared"], trust=False, device="cpu")) as client:
+        entry, scores = visit(client).locator(".model"), metrics(folder / "RUN")
+        assert "on 6 validation studies; 95% interval" in entry.inner_text()
+        assert score_rows(entry)[0] == [f"{scores[key]:.3f}" for key in ("f1", "f1_baseline")]
 
 
 def test_a_model_that_does_not_beat_the_image_blind_answer_says_so(visit, folder, near):

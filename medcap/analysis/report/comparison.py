@@ -140,7 +140,7 @@ def rank_contenders(
         blind = _pool([run.blind_scores for run in repeated_runs])
         baseline, to_blind = statistics.fmean(blind.values()) if blind else None, gap(scores, blind)
         if baseline is not None and len(repeated_runs) == 1 and repeated_runs[0].estimate:
-            value, low, high = (end - baseline for end in means[settings])  # As `MeanAuroc.gap` has it.
+            value, low, high = (end - baseline for end in means[settings])  # Chance does not vary.
             to_blind = Gap(value, low, high, lowest_first)
         standings.append(
             Standing(
