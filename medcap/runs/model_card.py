@@ -161,7 +161,7 @@ def _scores(scores: Sequence[CardScores], about: CheckpointMeta) -> Iterator[str
         "*Image-blind* is the score of the best answer that ignores the image. *Image gain* is what the score "
         "loses when the predictions are shuffled among the images."
     )
-    for split, table, is_own, is_synthetic in scores:
+    for split, table, is_own, is_synthetic, _ in scores:
         data = "the run's own data" if is_own else "data that was named to medcap.evaluate"
         title = split_title(split, data + " (synthetic)" * is_synthetic)
         if is_own and split == "train":
