@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Literal
 from medcap.cli.options import option, overrides
 from medcap.errors import MedcapError, listing
 from medcap.formats.atomic import write_text
-from medcap.formats.typesetting import estimate_text
+from medcap.formats.typesetting import decimal
 from medcap.outputs import Outputs
 
 if TYPE_CHECKING:
@@ -146,8 +146,8 @@ def _several_runs(reader: Reader, runs: Sequence[Subject], options: Options, out
         )
         save_tables(outputs, options.tables, [comparison_table(ranking, title, cases)], source)
     lines = [
-        f"{row.rank or '-':>3}{'.' if row.rank else ' '} {title} "
-        f"{estimate_text(row.value, row.low, row.high)}  {row.title}"
+        f"{row.rank or '-':>3}{'.' if row.rank else ' '} {title} {decimal(row.value, digits=4)} "
+        f"({decimal(row.low, row.high)} to {decimal(row.high, row.low)})  {row.title}"
         for row in ranking.standings
     ]
     return "\n".join([*lines, ranking.resampling, *ranking.notices, f"\nWrote {options.out}"])

@@ -72,18 +72,20 @@ def _one_line(text: str) -> str:
     return " ".join("".join(char if char.isprintable() else " " for char in text).split())
 
 
-def decimal(value: float | None, *beside: float | None, sign: bool = False) -> str:
-    """A score with three decimals, or with two significant digits if it is below 0.01, as an error in some units is.
+def decimal(value: float | None, *beside: float | None, sign: bool = False, digits: int = 3) -> str:
+    """A score as text. One below 0.01, as an error in some units is, gets more decimals, so that it keeps its digits.
 
     Args:
         value: The score. None gives a dash.
         beside: Figures that stand with it, such as an interval's other end. The largest sets the digits.
         sign: Whether to show a plus too.
+        digits: The usual number of decimals.
     """
     if value is None:
         return "-"
     size = max((abs(figure) for figure in (value, *beside) if figure and math.isfinite(figure)), default=0)
-    digits = 1 - math.floor(math.log10(size)) if 1e-12 < size < 0.01 else 3
+    if 1e-12 < size < 0.01:
+        digits = max(digits, 1 - math.floor(math.log10(size)))
     return f"{value:{'+' * sign}.{digits}f}"
 
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from medcap.cli.tables import print_table
 from medcap.formats.tables import write_table
+from medcap.formats.typesetting import decimal
 from medcap.jobs.sweeps.outcomes import Outcome
 from medcap.runs.results import REPEATS
 from medcap.targets import score_called
@@ -118,9 +119,9 @@ def _show(rows: Sequence[Row], keys: Sequence[str], repeats: Sequence[str]) -> N
     if len(scores) > 1:
         texts["Score"] = [one.score for one in figures]
     columns = {
-        "Mean": [_number(one.mean) for one in figures],
-        "Std": [_number(one.std) for one in figures],
-        "Image-blind": [_number(one.baseline) for one in figures],
+        "Mean": [decimal(one.mean, digits=4) for one in figures],
+        "Std": [decimal(one.std, one.mean, digits=4) for one in figures],
+        "Image-blind": [decimal(one.baseline, one.mean, digits=4) for one in figures],
         "Runs": [str(one.runs) for one in figures],
         "Failed": [str(one.failed or "-") for one in figures],
         "Epoch": [one.epoch or "-" for one in figures],
@@ -136,10 +137,6 @@ def _show(rows: Sequence[Row], keys: Sequence[str], repeats: Sequence[str]) -> N
     )
     if any(row.rank is None and row.figures.runs for row in rows):
         print("A row with a score and no rank was scored on other images or labels than the rest.")
-
-
-def _number(value: float | None) -> str:
-    return "-" if value is None else f"{value:.4f}"
 
 
 def brief(value: str) -> str:

@@ -42,7 +42,7 @@ def test_jobs_are_ranked_over_seeds_and_share_the_cache(cli, tmp_path):
     for row in table:
         own = scores[row["optim.lr"]]
         assert [float(row["mean"]), float(row["std"])] == pytest.approx([np.mean(own), np.std(own, ddof=1)])
-        assert f"{np.mean(own):.4f}" in said.out.partition("by validation score over seeds")[2]
+        assert f"{np.mean(own):.4f}" in said.out.partition("by validation f1 over seeds")[2]
     before = (sweep / "ranking.csv").read_bytes()
     assert "never overwrites" in cli("train", "-m", *QUICK, *arguments, code=2).err
     assert (sweep / "ranking.csv").read_bytes() == before
