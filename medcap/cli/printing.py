@@ -6,8 +6,6 @@ from typing import Any
 
 from medcap.cli.tables import console, print_table
 from medcap.formats.typesetting import decimal
-from medcap.scoring.intervals import ENDS
-from medcap.scoring.score import GAP
 from medcap.targets import score_called
 from medcap.targets.notes import (
     blind_gap,
@@ -88,9 +86,11 @@ def _details(metrics: Metrics) -> list[str]:
 
 def _gap_note(metrics: Metrics) -> str:
     """The first score's paired gap, which says whether the model beats the image-blind answer."""
-    name = next((name for name in score_names(metrics) if blind_gap(metrics, name)), None)
-    if name is None:
-        return ""
-    gap, low, high = (metrics[name + GAP + end] for end in ENDS)
-    ends = "" if low is None else f" ({decimal(low, high, sign=True)} to {decimal(high, low, sign=True)})"
-    return f"{score_title(name)} less the image-blind score: {decimal(gap, sign=True)}{ends}"
+    for name in score_names(metrics):
+        if gap := blind_gap(metrics, name):
+            low, high = decimal(gap.low, gap.high, sign=True), decimal(gap.high, gap.low, sign=True)
+            ends = f" ({low} to {high})" if gap.has_interval else ""
+            return (
+                f"{score_title(name)} less the image-blind score: {decimal(gap.difference, sign=True)}{ends}"
+            )
+    return ""

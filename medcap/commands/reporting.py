@@ -11,7 +11,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from medcap.analysis.report import Contender, Gap, Study
+from medcap.analysis.report import Contender, Study
 from medcap.analysis.report.curves import History
 from medcap.commands.folds import BOOKKEEPING, NO_SENSITIVITY, CrossValidation, Pooled, pool
 from medcap.commands.scored_data import data_name, data_settings
@@ -39,7 +39,7 @@ from medcap.scoring import ScoreRules
 from medcap.scoring.folds import fold_rows, fold_spread
 from medcap.targets import score_called
 from medcap.targets.files import read_saved
-from medcap.targets.notes import blind_gap, notices, score_names, score_title
+from medcap.targets.notes import notices, score_names, score_title
 
 log = logging.getLogger(__name__)
 Subject = Path | CrossValidation
@@ -133,11 +133,6 @@ class Reader:
             doubts=result.doubts or (),
             method=_method(result.metrics),
             blind=result.blind,
-            gaps={
-                name: Gap(*gap, result.targets.score(name).lower_is_better)
-                for name in names
-                if (gap := blind_gap(result.metrics, name))
-            },
         )
 
     def contenders(self, subjects: Sequence[Subject]) -> tuple[list[Contender], str]:

@@ -117,15 +117,15 @@ class SlicePooling(nn.Module):
         """[B, labels] logits. Only those of the focal labels mean anything."""
         rows = []
         for bag in features.bags:
-            soft_maximum = self._scores(bag).logsumexp(0) - math.log(len(bag.vectors))
-            mean = roots(bag.vectors).to(self.weights).mean(0)
-            rows.append(self.scales * soft_maximum + self.mean_weights @ mean + self.offsets)
+            vectors = roots(bag.vectors).to(self.weights)
+            soft_maximum = self._scores(vectors, bag.stacks).logsumexp(0) - math.log(len(vectors))
+            rows.append(self.scales * soft_maximum + self.mean_weights @ vectors.mean(0) + self.offsets)
         return torch.stack(rows)
 
-    def _scores(self, bag: Bag) -> Tensor:
-        """[images, labels] for one record."""
-        scores = roots(bag.vectors).to(self.weights) @ self.weights.T
-        return torch.where(self.contrasts > 0.5, contrast(scores, bag.stacks), scores)
+    def _scores(self, vectors: Tensor, stacks: list[int]) -> Tensor:
+        """[images, labels], from the roots of one record's vectors."""
+        scores = vectors @ self.weights.T
+        return torch.where(self.contrasts > 0.5, contrast(scores, stacks), scores)
 
     def flags(self, bag: Bag) -> tuple[str, ...]:
         """`NO_NEIGHBOURS` if a detector compares slices with their neighbours, and this record's have none."""
@@ -133,7 +133,8 @@ class SlicePooling(nn.Module):
 
     def best_image(self, label: str, bag: Bag) -> int:
         """The place of the image that a label's detector scores highest, among one record's."""
-        return int(self._scores(bag)[:, self._places[label.upper()]].argmax())
+        scores = self._scores(roots(bag.vectors).to(self.weights), bag.stacks)
+        return int(scores[:, self._places[label.upper()]].argmax())
 
     def merged(
         self, logits: Tensor, concepts: Tensor, columns: Sequence[Tensor]

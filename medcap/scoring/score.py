@@ -14,9 +14,9 @@ Blind: TypeAlias = Mapping[str, Answer]
 """For each score by name, the best answer that ignores the image."""
 
 SUFFIXES = ("", "_low", "_high", "_gain", "_gain_low", "_gain_high", "_baseline")
+"""What follows a score's name in the keys of `metrics.json`."""
 GAP = "_blind_gap"
 """What follows a score's name in the key of its paired gap to the image-blind answer, which has an interval."""
-"""What follows a score's name in the keys of `metrics.json`."""
 
 
 @dataclass(frozen=True, kw_only=True)

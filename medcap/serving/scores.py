@@ -75,7 +75,7 @@ def _scores(metrics: Mapping[str, Any], split: str, about: CheckpointMeta) -> li
             value=metrics[name],
             interval=_interval(metrics, name),
             blind=metrics.get(f"{name}_baseline"),
-            is_gap_clear=(gap[1] > 0 or gap[2] < 0) if (gap := blind_gap(metrics, name)) else None,
+            is_gap_clear=gap.clear if (gap := blind_gap(metrics, name)) else None,
             lower_is_better=score_called(name).lower_is_better,
             measured_on=f"{images_scored(metrics, name):,} {SPLIT_NAMES[split].lower()} {PLURALS[about.unit]}",
         )

@@ -9,7 +9,8 @@ from typing import Any
 
 from medcap.errors import listing
 from medcap.formats.typesetting import decimal
-from medcap.scoring.intervals import ENDS, Estimate
+from medcap.scoring.gaps import Gap
+from medcap.scoring.intervals import ENDS
 from medcap.scoring.registry import CHEXPERT_SCORES
 from medcap.scoring.score import GAP
 from medcap.targets.kinds import COLUMN_KINDS, score_called
@@ -38,12 +39,14 @@ def images_scored(metrics: Mapping[str, Any], name: str) -> int:
     return int(metrics.get(score_called(name).count_key or "images", metrics["images"]))
 
 
-def blind_gap(metrics: Mapping[str, Any], name: str) -> Estimate | None:
+def blind_gap(metrics: Mapping[str, Any], name: str) -> Gap | None:
     """A score less its image-blind baseline, with the paired interval, whose ends may be NaN."""
     gap, low, high = (metrics.get(name + GAP + end) for end in ENDS)
     if gap is None:
         return None
-    return (gap, math.nan, math.nan) if low is None or high is None else (gap, low, high)
+    if low is None or high is None:
+        low = high = math.nan
+    return Gap(gap, low, high, score_called(name).lower_is_better)
 
 
 def resampling_note(metrics: Mapping[str, Any]) -> str:

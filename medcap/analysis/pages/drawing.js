@@ -28,3 +28,8 @@ function paint(canvas, map, colours) {
   const [left, top, right, bottom] = map.box.map((share) => 100 * share);
   canvas.style.cssText = `left:${left}%;top:${top}%;width:${right - left}%;height:${bottom - top}%`;
 }
+
+function percent(share) {
+  if (share == null) return "";
+  return share >= 0.995 ? ">99%" : share < 0.005 ? "<1%" : Math.round(100 * share) + "%";
+}

@@ -6,7 +6,6 @@ const picture = (source, id) => Object.assign(new Image(), { src: source, alt: "
 const scoreOf = (entry, place) => (place ? entry.others[place - 1] : entry.score);
 const verdict = (entry, concept) => (entry.unjudged?.includes(concept) ? "" : entry.truth.includes(concept) ? "right" : "wrong");
 const missed = (entry) => entry.truth.filter((concept) => !entry.said.includes(concept));
-const percent = (share) => (share < 0.005 ? "<1%" : share >= 0.995 ? ">99%" : Math.round(100 * share) + "%");
 
 // The picture, and a function that lays a label's or word's map over it, or takes the map away.
 function stage(entry, enlarge) {

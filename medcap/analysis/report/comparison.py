@@ -12,8 +12,8 @@ import numpy as np
 from medcap.analysis.pages import PALETTE, line_chart, render
 from medcap.analysis.paper_tables import Column, PaperTable
 from medcap.analysis.report.curves import History, curve
-from medcap.analysis.report.gaps import Gap
 from medcap.scoring import paired_difference
+from medcap.scoring.gaps import Gap
 from medcap.scoring.intervals import Bounds, Estimate, mean_with_interval, resampling, stored
 from medcap.targets.notes import resampling_note
 

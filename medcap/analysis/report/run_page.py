@@ -21,7 +21,6 @@ from medcap.analysis.report.terms import Terms
 from medcap.analysis.report.weaknesses import Weakness, subgroup_places, weaknesses
 from medcap.contracts import Prediction
 from medcap.errors import listing
-from medcap.scoring.clinical import SMALL_GROUP
 from medcap.targets.notes import case_title, resampling_note
 
 ROWS_SHOWN = 1000
@@ -62,7 +61,6 @@ def run_page(
         "links": links,
         "label_key": lambda row: label_title(row, {}),
         "subgroups": subgroups,
-        "small_group": SMALL_GROUP,
         "patient_data": patient_data,
         "noun": study.targets.main.unit,
         "charts": training_charts(study.history, study.titles),

@@ -8,16 +8,17 @@ from typing import Any
 import numpy as np
 
 from medcap.analysis.report.curves import History
-from medcap.analysis.report.gaps import Gap
 from medcap.contracts import Corpus, Prediction, Record
 from medcap.inference import Predictor
 from medcap.inference.checkpoint import CheckpointMeta
 from medcap.scoring import Score
 from medcap.scoring.claims import read_claims
 from medcap.scoring.doubts import Doubt
+from medcap.scoring.gaps import Gap
 from medcap.scoring.pair_scorer import Floats
 from medcap.scoring.score import Blind
 from medcap.targets import Targets
+from medcap.targets.notes import blind_gap
 from medcap.text.claims import verdicts
 
 
@@ -47,8 +48,6 @@ class Study:
     method: Sequence[str] = ()
     """Those of `notices` that only say how the scores were made. The others are warnings."""
     blind: Blind = field(default_factory=dict)
-    gaps: Mapping[str, Gap] = field(default_factory=dict)
-    """Each score's gap to its image-blind answer, where it has one."""
     predictor_of: Callable[[int], Predictor] | None = None
     """Gives the model that answered a fold. A single run is fold 0."""
 
@@ -60,6 +59,11 @@ class Study:
     def score(self) -> Score:
         """The main score, which opens the page and orders the gallery."""
         return self.targets.score(next(iter(self.titles)))
+
+    @cached_property
+    def gaps(self) -> dict[str, Gap]:
+        """Each score's gap to its image-blind answer, where it has one."""
+        return {name: gap for name in self.titles if (gap := blind_gap(self.metrics, name))}
 
     @property
     def is_training_data(self) -> bool:

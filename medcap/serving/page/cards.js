@@ -9,11 +9,6 @@ const flagsOf = (result) => [...new Set(result.answers.flatMap((answer) => answe
 const notesOf = (result) => [...new Set([result.note, ...result.answers.flatMap((answer) => answer.notes)])].filter(Boolean);
 const runOf = (answer, runs) => runs.find((run) => run.name === answer.run);
 
-function percent(share) {
-  if (share == null) return "";
-  return share >= 0.995 ? ">99%" : share < 0.005 ? "<1%" : Math.round(100 * share) + "%";
-}
-
 function card(title, ...content) {
   return make("section", "result", make("h2", "", title), ...content);
 }

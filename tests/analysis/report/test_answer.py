@@ -9,7 +9,7 @@ import pytest
 from PIL import Image
 from scipy import stats
 
-from medcap.analysis.report import Gap
+from medcap.scoring.gaps import Gap
 from tests.analysis.report.clinic import LABELS, LEVEL, shown_ids, text
 from tests.quick import metrics, rows
 
